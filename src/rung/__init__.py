@@ -1,0 +1,62 @@
+"""Rung trains, compares and ships models whose labels have an order."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rung._errors import RungError, RungWarning
+from rung._version import __version__
+
+if TYPE_CHECKING:
+    from rung import compat, methods, metrics, report
+    from rung.data.audit import inspect
+    from rung.data.preparing import prepare
+    from rung.data.scoring import score
+    from rung.estimators.corn import CornClassifier
+    from rung.estimators.network import OrdinalClassifier
+    from rung.model.model import Model, load
+    from rung.study.compare import compare
+    from rung.training.fit import fit
+
+# Loaded on first use, so that `import rung.methods` and `rung --help` stay light.
+_HOMES = {
+    "CornClassifier": "estimators.corn",
+    "Model": "model.model",
+    "OrdinalClassifier": "estimators.network",
+    "compare": "study.compare",
+    "fit": "training.fit",
+    "inspect": "data.audit",
+    "load": "model.model",
+    "prepare": "data.preparing",
+    "score": "data.scoring",
+}
+
+__all__ = [
+    "CornClassifier",
+    "Model",
+    "OrdinalClassifier",
+    "RungError",
+    "RungWarning",
+    "__version__",
+    "compare",
+    "compat",
+    "fit",
+    "inspect",
+    "load",
+    "methods",
+    "metrics",
+    "prepare",
+    "report",
+    "score",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"rung.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"rung.{name}")
+    raise AttributeError(f"module 'rung' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

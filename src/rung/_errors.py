@@ -1,0 +1,32 @@
+"""The one error and the one warning that Rung raises, and help with wording them."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class RungError(ValueError):
+    """A mistake that the user can mend. The message names the place and the remedy."""
+
+
+class RungWarning(UserWarning):
+    """Something that may make a result misleading."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, RungWarning, stacklevel=3)
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Join items for a message, cutting a long list short."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def choices(name: str, known: Iterable[str]) -> str:
+    """The remedy for an unknown name: the nearest known one, then the list."""
+    names = list(known)
+    near = difflib.get_close_matches(str(name), names, n=1)
+    guess = f"Did you mean {near[0]!r}? " if near else ""
+    return f"{guess}Choose from: {listing(names, most=20)}."

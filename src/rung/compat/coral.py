@@ -1,0 +1,87 @@
+"""coral-pytorch's names and signatures on Rung's losses. Its checkpoints load unchanged."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rung._errors import RungError
+from rung.methods import functional
+from rung.methods._batch import Batch, full_precision
+
+__all__ = [
+    "CoralLayer",
+    "coral_loss",
+    "corn_label_from_logits",
+    "corn_loss",
+    "levels_from_labelbatch",
+    "proba_to_label",
+]
+
+
+class CoralLayer(nn.Module):
+    """One shared score plus K-1 biases, which are sorted so that they cannot cross."""
+
+    def __init__(self, size_in: int, num_classes: int, preinit_bias: bool = True) -> None:
+        super().__init__()
+        self.size_in = size_in
+        self.size_out = 1
+        self.coral_weights = nn.Linear(size_in, 1, bias=False)
+        falling = torch.linspace(1, 0, num_classes)[:-1]
+        self.coral_bias = nn.Parameter(falling * preinit_bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        score: Tensor = self.coral_weights(x)
+        return score + self.coral_bias.sort(descending=True, stable=True).values
+
+
+def levels_from_labelbatch(
+    labels: Tensor | Sequence[int], num_classes: int, dtype: torch.dtype = torch.float32
+) -> Tensor:
+    """Row n answers "is label n above j?" for j in 0..K-2."""
+    target = torch.as_tensor(labels)
+    cuts = torch.arange(num_classes - 1, device=target.device)
+    rows = torch.empty(len(target), 0, device=target.device)
+    checked = Batch(rows, target, num_classes, ignore_index=None).target
+    return (checked[:, None] > cuts).to(dtype)
+
+
+def coral_loss(
+    logits: Tensor,
+    levels: Tensor,
+    importance_weights: Tensor | None = None,
+    reduction: str | None = "mean",
+) -> Tensor:
+    """CORAL's loss against the output of `levels_from_labelbatch`."""
+    if logits.shape != levels.shape:
+        raise RungError(
+            f"logits have shape {tuple(logits.shape)} and levels {tuple(levels.shape)}. "
+            "Make the levels with levels_from_labelbatch(labels, num_classes)."
+        )
+    if reduction not in ("mean", "sum", None):
+        raise RungError(f"Unknown reduction {reduction!r}. Use 'mean', 'sum' or None.")
+    logits = full_precision(logits)
+    tasks = F.binary_cross_entropy_with_logits(logits, levels.to(logits), reduction="none")
+    rows = (tasks if importance_weights is None else tasks * importance_weights).sum(1)
+    return rows if reduction is None else rows.mean() if reduction == "mean" else rows.sum()
+
+
+def corn_loss(logits: Tensor, y_train: Tensor, num_classes: int) -> Tensor:
+    """CORN's loss against labels 0..K-1."""
+    if logits.shape[-1] != num_classes - 1:
+        raise RungError(
+            f"logits have {logits.shape[-1]} columns. For {num_classes} classes the last layer "
+            f"needs {num_classes - 1} outputs."
+        )
+    return functional.corn_loss(logits, y_train)
+
+
+def proba_to_label(probas: Tensor) -> Tensor:
+    """The number of tasks whose probability is above one half."""
+    return (probas > 0.5).sum(1)
+
+
+def corn_label_from_logits(logits: Tensor) -> Tensor:
+    """The median level under CORN's chain of conditional probabilities."""
+    return proba_to_label(full_precision(logits).sigmoid().cumprod(1))

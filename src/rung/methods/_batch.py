@@ -1,0 +1,161 @@
+"""What every loss does before and after its formula: check, flatten, weight and reduce."""
+
+from collections.abc import Sequence
+from typing import Literal, TypedDict
+
+import torch
+from torch import Tensor
+
+from rung._errors import RungError
+
+Reduction = Literal["mean", "sum", "none"]
+
+
+class Weighting(TypedDict, total=False):
+    """The keywords that every loss takes."""
+
+    sample_weight: Tensor | None
+    class_weight: Tensor | Sequence[float] | None
+    ignore_index: int | None
+    reduction: Reduction
+
+
+def full_precision(values: Tensor) -> Tensor:
+    """Half precision overflows in sums and exponentials, so formulas run in float32 or more."""
+    return values if values.dtype in (torch.float32, torch.float64) else values.float()
+
+
+class Batch:
+    """Outputs as (N, width) and labels as (N,), checked against the scale."""
+
+    __slots__ = ("num_classes", "outputs", "reduction", "shape", "target", "weight")
+
+    def __init__(
+        self,
+        outputs: Tensor,
+        target: Tensor,
+        num_classes: int,
+        *,
+        sample_weight: Tensor | None = None,
+        class_weight: Tensor | Sequence[float] | None = None,
+        ignore_index: int | None = -100,
+        reduction: Reduction = "mean",
+    ) -> None:
+        if reduction not in ("mean", "sum", "none"):
+            raise RungError(f"Unknown reduction {reduction!r}. Use 'mean', 'sum' or 'none'.")
+        self.num_classes = num_classes
+        self.reduction = reduction
+        self.shape = outputs.shape[:-1]
+        outputs = full_precision(outputs)
+        if outputs.dim() != 2:
+            outputs = outputs.reshape(-1, outputs.shape[-1])
+        target, kept = _checked(self._per_row(target, "target"), num_classes, ignore_index)
+
+        weight = None
+        if kept is not None:
+            # An ignored row may be padding, whose outputs are anything, NaN included.
+            outputs = torch.where(kept[:, None], outputs, 0.0)
+            weight = kept.to(outputs.dtype)
+        if sample_weight is not None:
+            per_row = self._per_row(torch.as_tensor(sample_weight), "sample_weight")
+            per_row = _usable_weights(per_row, outputs, "sample_weight")
+            weight = per_row if weight is None else weight * per_row
+        if class_weight is not None:
+            per_class = weights_of(class_weight, num_classes, outputs, "class_weight")
+            weight = per_class[target] if weight is None else weight * per_class[target]
+        self.outputs = outputs
+        self.target = target
+        self.weight = weight
+
+    def _per_row(self, values: Tensor, name: str) -> Tensor:
+        if values.shape != self.shape and values.shape != (*self.shape, 1):
+            raise RungError(
+                f"{name} has shape {tuple(values.shape)}, but the outputs need "
+                f"{tuple(self.shape)}: one value per row, with the levels in the outputs' last axis."
+            )
+        return values if values.dim() == 1 else values.reshape(-1)
+
+    def levels(self) -> Tensor:
+        """The indices 0..K-1, in the outputs' type."""
+        return torch.arange(self.num_classes, dtype=self.outputs.dtype, device=self.outputs.device)
+
+    def at_target(self, values: Tensor) -> Tensor:
+        return values.gather(1, self.target[:, None]).squeeze(1)
+
+    def reduce(self, losses: Tensor, terms: Tensor | None = None) -> Tensor:
+        """Reduce losses of shape (N,), or (N, M) where a row's loss is the sum of M parts.
+
+        `terms` says how many terms each row adds to the mean; by default one.
+        """
+        if self.weight is None and self.reduction != "none" and losses.shape[0]:
+            if self.reduction == "sum":
+                return losses.sum()
+            if terms is None and losses.dim() == 1:
+                return losses.mean()
+            return losses.sum() / (losses.shape[0] if terms is None else terms.sum())
+        if losses.dim() == 2:
+            losses = losses.sum(1)
+        weight = torch.ones_like(losses) if self.weight is None else self.weight
+        if self.reduction == "none":
+            return (losses * weight).reshape(self.shape)
+        total = (losses * weight).sum()
+        if self.reduction == "sum":
+            return total
+        return safe_ratio(total, (weight if terms is None else weight * terms).sum())
+
+
+def safe_ratio(total: Tensor, count: Tensor) -> Tensor:
+    """total / count, where an empty total over an empty count is 0 with a gradient of 0."""
+    return total / torch.where(count > 0, count, 1.0)
+
+
+def weights_of(values: Tensor | Sequence[float], count: int, like: Tensor, name: str) -> Tensor:
+    weights = torch.as_tensor(values, dtype=like.dtype)
+    if weights.shape != (count,):
+        raise RungError(f"{name} has shape {tuple(weights.shape)}. Give {count} values.")
+    return _usable_weights(weights, like, name)
+
+
+def can_read(values: Tensor) -> bool:
+    """Whether a value can be read at once: no device to wait for and no graph to break."""
+    return values.is_cpu and not torch.compiler.is_compiling()
+
+
+def _usable_weights(weights: Tensor, like: Tensor, name: str) -> Tensor:
+    if can_read(weights) and not bool((weights.isfinite() & (weights >= 0)).all()):
+        raise RungError(
+            f"{name} holds a negative, infinite or NaN value. Use weights of 0 or more."
+        )
+    return weights.to(like.device, like.dtype, non_blocking=weights.is_cpu)
+
+
+def _checked(
+    target: Tensor, num_classes: int, ignore_index: int | None
+) -> tuple[Tensor, Tensor | None]:
+    """Labels as int64, and which rows count (None for all)."""
+    readable = can_read(target)
+    if readable and target.dtype == torch.int64 and target.shape[0]:
+        lowest, highest = torch.aminmax(target)
+        low, high = int(lowest), int(highest)
+        if (
+            low >= 0
+            and high < num_classes
+            and not (ignore_index is not None and low <= ignore_index <= high)
+        ):
+            return target, None
+
+    labels = target.long()
+    kept = torch.ones_like(labels, dtype=torch.bool)
+    if ignore_index is not None:
+        kept = labels != ignore_index
+    on_scale = ~kept | ((labels >= 0) & (labels < num_classes) & (labels == target))
+    if not readable:
+        torch._assert_async(on_scale.all(), "A label is off the scale 0..num_classes-1.")
+    elif not bool(on_scale.all()):
+        row = int((~on_scale).nonzero()[0])
+        raise RungError(
+            f"Label {target[row].item()} (row {row}) is off the scale: {num_classes} classes "
+            f"take the whole numbers 0..{num_classes - 1}. Shift labels that start at 1, or "
+            "pass ignore_index for rows that have no label."
+        )
+    return torch.where(kept, labels, 0), kept

@@ -1,0 +1,147 @@
+"""The contract that every method meets, and the registry of methods by name."""
+
+import inspect
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, TypeVar, Unpack
+
+from torch import Tensor, nn
+
+from rung._errors import RungError, choices
+from rung.methods._batch import Weighting, full_precision
+
+
+class Range(NamedTuple):
+    """Where tuning looks for an option's value."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+class Method(nn.Module, ABC):
+    """An output layer, its loss and its probabilities, kept together so that they always match.
+
+    A subclass takes its options as keyword arguments and defines `loss`. By default the layer is
+    linear with `num_outputs` outputs (one per class), and the probabilities are its softmax.
+    """
+
+    search_space: ClassVar[Mapping[str, Range]] = {}
+
+    def __init__(self, in_features: int, num_classes: int, num_outputs: int | None = None) -> None:
+        super().__init__()
+        self.in_features = in_features
+        self.num_classes = num_classes
+        self.linear = nn.Linear(in_features, num_classes if num_outputs is None else num_outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        outputs: Tensor = self.linear(features)
+        return outputs
+
+    @abstractmethod
+    def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
+        """The loss of outputs (..., width) against level indices (...) or (..., 1).
+
+        Keywords: `sample_weight` per row, `class_weight` per level, `ignore_index` (default -100)
+        and `reduction` ("mean", "sum" or "none"). The mean is weighted, and 0 if no row counts.
+        """
+
+    def probs(self, outputs: Tensor) -> Tensor:
+        """Class probabilities (..., K), in float32 or more."""
+        return full_precision(outputs).softmax(-1)
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        """The median level's index, which is the grade of least absolute error."""
+        return (self.probs(outputs).cumsum(-1)[..., :-1] < 0.5).sum(-1)
+
+    def start_from(self, counts: Tensor) -> None:
+        """Optional, before training: use the number of training rows at each level."""
+
+    def finish(self, outputs: Tensor, target: Tensor) -> None:
+        """Optional, after training: fit what the loss leaves open, on held-out outputs."""
+
+    def _sized(self, outputs: Tensor, width: int) -> Tensor:
+        if outputs.dim() == 0 or outputs.shape[-1] != width:
+            raise RungError(
+                f"The outputs have shape {tuple(outputs.shape)}, but this head gives {width} per "
+                f"row for {self.num_classes} classes. Pass the head's own outputs: head(features)."
+            )
+        return outputs
+
+
+MethodClass = TypeVar("MethodClass", bound=type[Method])
+_registry: dict[str, type[Method]] = {}
+
+
+def register(name: str) -> Callable[[MethodClass], MethodClass]:
+    """A class decorator that makes a `Method` available by name, to `fit` and `compare` too."""
+
+    def add(method: MethodClass) -> MethodClass:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
+            raise RungError(f"{name!r} cannot name a method. Use lower case, digits, - and _.")
+        if not (isinstance(method, type) and issubclass(method, Method)):
+            raise RungError(f"{name!r} must be a subclass of rung.methods.Method.")
+        # The same class may come again, as when a notebook cell is run twice.
+        taken = _registry.get(name, method)
+        if (taken.__module__, taken.__qualname__) != (method.__module__, method.__qualname__):
+            raise RungError(f"The method name {name!r} is taken. Choose another.")
+        _registry[name] = method
+        return method
+
+    return add
+
+
+def names() -> list[str]:
+    """The names that `create` accepts."""
+    return list(_registry)
+
+
+def lookup(name: str) -> type[Method]:
+    if name not in _registry:
+        raise RungError(
+            f"Unknown method {name!r}. {choices(name, _registry)} "
+            "A method of your own needs rung.methods.register first."
+        )
+    return _registry[name]
+
+
+def default_options(name: str) -> dict[str, Any]:
+    parameters = list(inspect.signature(lookup(name).__init__).parameters.values())[3:]
+    return {
+        each.name: each.default
+        for each in parameters
+        if each.default is not each.empty and each.name != "num_outputs"
+    }
+
+
+def create(name: str, in_features: int, num_classes: int, **options: Any) -> Method:
+    """Build a method's head, as in `create("corn", in_features=512, num_classes=5)`."""
+    known = default_options(name)
+    for option in options.keys() - known.keys():
+        remedy = choices(option, known) if known else "It has no options."
+        raise RungError(f"The method {name!r} has no option {option!r}. {remedy}")
+    sizes: dict[str, tuple[object, int]] = {
+        "in_features": (in_features, 1),
+        "num_classes": (num_classes, 2),
+    }
+    for label, (value, least) in sizes.items():
+        if not isinstance(value, Integral) or int(value) < least:
+            raise RungError(f"{label} is {value!r}. Give a whole number of {least} or more.")
+    return lookup(name)(int(in_features), int(num_classes), **options)
+
+
+def number(name: str, value: object, low: float = 0.0, high: float = math.inf) -> float:
+    """An option's value, checked against its bounds."""
+    if not isinstance(value, Real) or not low <= float(value) <= high or math.isinf(value):
+        bounds = f"of {low:g} or more" if math.isinf(high) else f"from {low:g} to {high:g}"
+        raise RungError(f"The option {name} is {value!r}. Give a number {bounds}.")
+    return float(value)
+
+
+def one_of(name: str, value: str, allowed: tuple[str, ...]) -> Any:
+    if value not in allowed:
+        raise RungError(f"Unknown {name} {value!r}. {choices(value, allowed)}")
+    return value

@@ -1,0 +1,81 @@
+"""Helpers shared by the tests: real data where present, and small generated data."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image, ImageDraw
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("RUNG_TEST_DATA", ROOT.parent / "shared" / "data"))
+WORDS = ["low", "medium", "high"]
+
+
+def real(relative):
+    path = DATA / relative
+    if not path.exists():
+        pytest.skip(f"{relative} is absent; set RUNG_TEST_DATA to the data folder")
+    return path
+
+
+def vectors(kind):
+    return json.loads(real("../reference/vectors.json").read_text())[kind]
+
+
+def table(rows=240, seed=0):
+    """A grade that follows two numbers and a category."""
+    rng = np.random.default_rng(seed)
+    size, age = rng.normal(size=rows), rng.normal(50, 10, size=rows)
+    colour = rng.choice(["red", "green", "blue"], rows)
+    score = 2 * size + (age - 50) / 10 + (colour == "red") + rng.normal(0, 0.3, rows)
+    return pd.DataFrame(
+        {
+            "id": [f"{row:04d}" for row in range(rows)],
+            "size": size.round(4),
+            "age": age.round(1),
+            "colour": colour,
+            "grade": np.array(WORDS)[np.digitize(score, [-0.7, 1.3])],
+        }
+    )
+
+
+def reviews(rows=150, seed=0):
+    rng = np.random.default_rng(seed)
+    filler = ["the", "film", "was", "really", "quite", "plot", "and", "so", "very", "it"]
+    stars = rng.integers(3, size=rows)
+    texts = [
+        " ".join([*rng.choice(filler, rng.integers(3, 9)), ["awful", "okay", "superb"][star]])
+        for star in stars
+    ]
+    return pd.DataFrame({"review": texts, "stars": stars + 1})
+
+
+def picture(level=0, seed=0, size=48):
+    """Coarse noise whose brightness rises with the level."""
+    rng = np.random.default_rng(seed)
+    pixels = rng.integers(0, 70, (8, 8, 3)) + 20 + 35 * level
+    return Image.fromarray(pixels.astype(np.uint8)).resize((size, size), Image.Resampling.BICUBIC)
+
+
+def fundus(seed=0, frame=(200, 140), radius=80, backdrop="black"):
+    image, mask = Image.new("RGB", frame, backdrop), Image.new("1", frame)
+    x, y = frame[0] // 2 + 6, frame[1] // 2
+    ImageDraw.Draw(mask).ellipse((x - radius, y - radius, x + radius, y + radius), fill=1)
+    image.paste(picture(3, seed).resize(frame), mask=mask)
+    return image
+
+
+def save(image, path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, **options)
+    return path
+
+
+def class_folders(root, per_level=12):
+    for level, word in enumerate(WORDS):
+        for row in range(per_level):
+            save(picture(2 * level, 100 * level + row), root / word / f"{word}{row}.png")
+    return root
