@@ -1,0 +1,254 @@
+"""Every setting, declared once. Flags, TOML files, presets and keywords all fill these classes.
+
+None means "let Rung choose". The choice is announced and saved with the model.
+"""
+
+import csv
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from rung._errors import RungError, choices
+
+Rule = Literal["mode", "median", "mean", "balanced-mode", "balanced-median", "thresholds", "cost"]
+Metric = Literal[
+    "mae",
+    "rmse",
+    "accuracy",
+    "off_by_one",
+    "balanced_accuracy",
+    "amae",
+    "mmae",
+    "auoc",
+    "qwk",
+    "kendall_tau_b",
+]
+RULES: tuple[str, ...] = get_args(Rule)
+
+
+def _items(value: Any) -> Any:
+    """A list from `a,b,"c, d"`, or from any sequence."""
+    if isinstance(value, str):
+        return [item.strip() for item in next(csv.reader([value], skipinitialspace=True), [])]
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return list(value) if isinstance(value, range) else [value] if isinstance(value, int) else value
+
+
+def _texts(value: Any) -> Any:
+    items = _items(value)
+    return [str(item) for item in items] if isinstance(items, list | tuple) else items
+
+
+def _repeated(value: Any) -> Any:
+    return _texts([value] if isinstance(value, str) else value)
+
+
+def _options(value: Any) -> Any:
+    """A dictionary from `name=value` texts, whose values are JSON or plain words."""
+    if isinstance(value, Mapping):
+        return {
+            key: item.tolist() if hasattr(item, "tolist") else item for key, item in value.items()
+        }
+    options = {}
+    for pair in _repeated(value):
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise ValueError("write it as name=value, such as lam=0.1")
+        try:
+            options[name.strip()] = json.loads(text)
+        except ValueError:
+            options[name.strip()] = text.strip()
+    return options
+
+
+def _matrix(value: Any) -> Any:
+    """Rows from `0,1;5,0`, or from a file with one row per line."""
+    if not isinstance(value, str | Path):
+        return _items(value)
+    text = str(value)
+    if len(text) < 250 and Path(text).is_file():
+        lines = Path(text).read_text(encoding="utf-8-sig").replace(";", ",").splitlines()
+    else:
+        lines = text.split(";")
+    return [line.replace(",", " ").split() for line in lines if line.strip()]
+
+
+Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | Path) else v)]
+Listed = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+Repeated = Annotated[tuple[str, ...], BeforeValidator(_repeated)]
+Sizes = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_items)]
+Options = Annotated[dict[str, Any], BeforeValidator(_options)]
+Costs = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(_matrix)]
+
+
+def _setting(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Validate, with errors in the user's terms."""
+        try:
+            return cls(**{key: value for key, value in values.items() if value is not None})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0])
+            if problem["type"] == "extra_forbidden":
+                raise RungError(
+                    f"Unknown setting {name!r}. {choices(name, cls.model_fields)}"
+                ) from None
+            reason = problem["msg"].removeprefix("Value error, ")
+            raise RungError(f"{flag(name)} cannot be {values[name]!r}: {reason}.") from None
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_copy(update=values)
+
+    def filled(self, **defaults: Any) -> Self:
+        """A copy with these values wherever the choice was left to Rung."""
+        return self.changed(**{k: v for k, v in defaults.items() if getattr(self, k) is None})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+class FileSettings(Settings):
+    """How to read a table file."""
+
+    sep: str | None = _setting(None, "The separator, such as ';', 'tab' or 'space'.")
+    encoding: str | None = _setting(None, "The text encoding, such as cp1250.")
+    header: bool | None = _setting(None, "Whether the first row names the columns.")
+    decimal: Literal[".", ","] | None = _setting(None, "The decimal mark.")
+    dates: Literal["day-first", "month-first"] | None = _setting(None, "How to read 01/02/2024.")
+    sheet: str | None = _setting(None, "The sheet of an xlsx file.")
+    missing: Repeated = _setting((), "A further text that means a missing value. Repeatable.")
+
+
+class ReadSettings(FileSettings):
+    """How to find the rows and their inputs."""
+
+    images: Path | None = _setting(None, "The folder of the images that a label file names.")
+    image_column: Name | None = _setting(None, "The column of image names.")
+    text: Name | None = _setting(None, "The column of free text to learn from.")
+    id_column: Name | None = _setting(None, "The column that identifies a row in predictions.")
+
+
+class LabelSettings(ReadSettings):
+    """Where the labels are."""
+
+    target: Name | None = _setting(None, "The column of labels.")
+    ignore_label: Repeated = _setting(
+        (), "A label off the scale, whose rows are skipped. Repeatable."
+    )
+    group: Name | None = _setting(
+        None, "A column, such as the patient, whose rows belong together."
+    )
+
+
+class DataSettings(LabelSettings):
+    """What to learn from, and how to split it."""
+
+    order: Listed | None = _setting(None, "The labels, lowest first: low,medium,high.")
+    valid: Any = _setting(None, "Validation data.")
+    test: Any = _setting(None, "Test data.")
+    drop: Repeated = _setting((), "A column to leave out. Repeatable.")
+    category: Repeated = _setting((), "A column to read as categories. Repeatable.")
+    fundus: bool | None = _setting(None, "Crop photographs to the retina. On for known sets.")
+
+
+class RuleSettings(Settings):
+    """How probabilities become a grade."""
+
+    rule: Rule | None = _setting(None, "The decision rule. By default it matches --optimize.")
+    costs: Costs | None = _setting(None, "Costs with a row per true level: '0,1;5,0', or a file.")
+
+
+class TrainSettings(RuleSettings):
+    """How to train, whatever the method."""
+
+    optimize: Metric = _setting("mae", "The metric that picks the rule and the epoch.")
+    coverage: float | None = _setting(
+        None, "Fit intervals of this coverage, such as 0.9.", gt=0, lt=1
+    )
+    calibrate: bool = _setting(True, "Calibrate the probabilities on held-out rows.")
+    balance: Literal["none", "weights", "sampling"] = _setting(
+        "none", "Even out the levels in training."
+    )
+    test_share: float = _setting(0.2, "The share held out when there is no test data.", ge=0, lt=1)
+    valid_share: float | None = _setting(
+        None, "The share for validation, with one fold.", gt=0, lt=1
+    )
+    split_seed: int | None = _setting(None, "Seeds the test split alone.", ge=0, lt=2**32)
+    folds: int | None = _setting(None, "Average this many networks, one per fold.", ge=1, le=50)
+
+    encoder: Name | None = _setting(
+        None, "tabm, mlp, lstm, a timm or transformers name, or a folder."
+    )
+    pretrained: bool = _setting(True, "Start a named encoder from its published weights.")
+    tune: Literal["frozen", "partial", "full"] | None = _setting(
+        None, "How much of that encoder learns."
+    )
+    hidden: Sizes | None = _setting(None, "The widths of the hidden layers: 300,200.")
+    dropout: float | None = _setting(None, "The dropout rate.", ge=0, lt=1)
+    batch_norm: bool = _setting(False, "Build the mlp from the CORN paper's blocks.")
+    standardize: bool = _setting(True, "Scale the numbers of a table.")
+    image_size: int | None = _setting(
+        None, "The side of the square that the encoder sees.", ge=16, le=4096
+    )
+    augment: Literal["none", "flips", "paper"] | None = _setting(
+        None, "The augmentation of images."
+    )
+    max_tokens: int | None = _setting(None, "Texts are cut to this many tokens.", ge=4)
+
+    epochs: int | None = _setting(None, "The most epochs to train.", ge=1)
+    patience: int | None = _setting(
+        None, "Stop after this many epochs without gain; 0 never stops.", ge=0
+    )
+    keep: Literal["best", "last"] | None = _setting(None, "Which epoch's weights to keep.")
+    lr: float | None = _setting(None, "The learning rate.", gt=0)
+    schedule: Literal["constant", "cosine"] | None = _setting(None, "The learning rate's course.")
+    weight_decay: float | None = _setting(None, "AdamW's weight decay.", ge=0)
+    batch_size: int | None = _setting(None, "Rows per step, over all devices.", ge=1)
+
+    accelerator: Literal["auto", "cpu", "cuda", "mps"] = _setting("auto", "The kind of device.")
+    devices: int = _setting(1, "Train each network on this many devices, with DDP.", ge=1)
+    precision: Literal["32", "16-mixed", "bf16-mixed"] | None = _setting(
+        None, "Mixed on a GPU by default."
+    )
+    logger: Literal["csv", "tensorboard"] | None = _setting(None, "Also log through Lightning.")
+    examples: bool = _setting(True, "Show examples and identifiers in the report.")
+
+
+class FitSettings(TrainSettings):
+    """One model."""
+
+    method: str | None = _setting(None, "The ordinal method, such as corn, coral or exp-mse.")
+    option: Options = _setting({}, "An option of the method: lam=0.1. Repeatable.")
+    seed: int = _setting(0, "Seeds the splits and the training.", ge=0, lt=2**32)
+
+
+class StudySettings(Settings):
+    """Many models."""
+
+    methods: Listed | None = _setting(
+        None, "Methods, with any fixed options: ce,corn,exp-mse:power=1."
+    )
+    seeds: int = _setting(5, "The number of seeds per method.", ge=1)
+    trials: int = _setting(0, "Tuning trials per method.", ge=0)
+    trial_epochs: int | None = _setting(None, "The epochs of a tuning trial.", ge=1)
+    threads: int = _setting(1, "Threads per run. Results depend on it, so it is fixed.", ge=1)
+
+
+Chosen = TypeVar("Chosen", bound=Settings)
+
+
+def pick(kind: type[Chosen], values: Mapping[str, Any]) -> Chosen:
+    """The settings of one class, from values meant for several."""
+    return kind.of({key: value for key, value in values.items() if key in kind.model_fields})

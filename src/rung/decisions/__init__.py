@@ -1,0 +1,1 @@
+"""From probabilities to grades: calibration, rules and intervals."""

@@ -1,0 +1,70 @@
+"""All that a saved model needs to turn its network's probabilities into grades."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from rung.decisions import intervals, rules
+from rung.decisions.calibration import Calibration, fit_calibration
+from rung.metrics._confusion import Array
+
+
+class Decisions(NamedTuple):
+    probs: Array
+    grades: Array
+    bounds: tuple[Array, Array] | None
+
+
+class Decider(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    rule: str
+    counts: tuple[float, ...]
+    costs: tuple[tuple[float, ...], ...] | None = None
+    class_weights: tuple[float, ...] | None = None
+    calibration: Calibration | None = None
+    thresholds: tuple[float, ...] | None = None
+    interval_bar: float | None = None
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        count = len(self.counts)
+        bias = self.calibration and self.calibration.bias
+        sizes = {len(part) for part in (self.class_weights, bias) if part is not None}
+        if sizes - {count} or self.cost_matrix().shape != (count, count):
+            raise ValueError("its parts differ in their number of levels")
+        return self
+
+    def changed(self, **parts: object) -> Self:
+        return self.model_copy(update=parts)
+
+    def fitted(self, raw: Array, true: Array, calibrate: bool, keep_shape: bool = False) -> Self:
+        """Fit the calibration and the thresholds, so that any rule can be chosen later."""
+        plain = self.changed(calibration=None)
+        if calibrate:
+            calibration = fit_calibration(plain.probabilities(raw), true, keep_shape)
+            plain = plain.changed(calibration=calibration)
+        thresholds = rules.fit_thresholds(plain.probabilities(raw), true)
+        return plain.changed(thresholds=tuple(thresholds.tolist()))
+
+    def with_intervals(self, raw: Array, true: Array, coverage: float) -> Self:
+        return self.changed(interval_bar=intervals.fit_bar(self.probabilities(raw), true, coverage))
+
+    def cost_matrix(self) -> Array:
+        return rules.rule_costs(self.rule, np.array(self.counts), self.thresholds, self.costs)
+
+    def probabilities(self, raw: Array) -> Array:
+        probs = raw.astype(np.float64)
+        if self.class_weights is not None:
+            # Weighting shifted the class frequencies that training saw; this shifts them back.
+            probs /= np.array(self.class_weights)
+        probs /= probs.sum(1, keepdims=True)
+        return self.calibration.apply(probs) if self.calibration else probs
+
+    def decide(self, raw: Array) -> Decisions:
+        probs = self.probabilities(raw)
+        grades = rules.decide(probs, self.cost_matrix())
+        if self.interval_bar is None:
+            return Decisions(probs, grades, None)
+        return Decisions(probs, grades, intervals.bounds(probs, self.interval_bar, grades))

@@ -1,0 +1,32 @@
+"""Split-conformal intervals: from the first to the last level whose probability clears a bar."""
+
+import math
+
+import numpy as np
+
+from rung.metrics._confusion import Array
+
+
+def rows_needed(coverage: float) -> int:
+    """With fewer rows than this, only the whole scale can promise the coverage."""
+    return math.ceil(coverage / (1 - coverage) - 1e-9)
+
+
+def _envelope(probs: Array) -> Array:
+    """The least distribution-like curve above `probs` that has one peak."""
+    from_left = np.maximum.accumulate(probs, axis=1)
+    return np.minimum(from_left, np.maximum.accumulate(probs[:, ::-1], axis=1)[:, ::-1])
+
+
+def fit_bar(probs: Array, true: Array, coverage: float) -> float:
+    """The highest bar that the true level's interval clears with the promised probability."""
+    heights = np.sort(_envelope(probs)[np.arange(len(true)), true])
+    misses = math.floor((1 - coverage) * (len(true) + 1) + 1e-9)
+    return float(heights[misses - 1]) if misses else 0.0
+
+
+def bounds(probs: Array, bar: float, predicted: Array) -> tuple[Array, Array]:
+    """Widening to hold the prediction only adds coverage, so the bar serves every rule."""
+    inside = probs >= bar
+    inside[np.arange(len(probs)), predicted] = True
+    return inside.argmax(1), probs.shape[1] - 1 - inside[:, ::-1].argmax(1)

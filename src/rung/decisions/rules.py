@@ -1,0 +1,84 @@
+"""Decision rules. Each is a K x K cost matrix, and the grade is the level of least expected cost."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rung._errors import RungError, choices
+from rung._settings import RULES
+from rung.metrics._confusion import Array, distances
+
+RULE_FOR_METRIC = {
+    "accuracy": "mode",
+    "mae": "median",
+    "rmse": "mean",
+    "balanced_accuracy": "balanced-mode",
+    "amae": "balanced-median",
+    "auoc": "balanced-median",
+    "mmae": "balanced-median",
+    "qwk": "thresholds",
+    "kendall_tau_b": "median",
+    "off_by_one": "median",
+}
+
+
+def rule_costs(
+    rule: str,
+    counts: Array,
+    thresholds: Sequence[float] | Array | None = None,
+    costs: Sequence[Sequence[float]] | None = None,
+) -> Array:
+    """The cost of predicting each level (columns) for each true level (rows)."""
+    count = len(counts)
+    if rule not in RULES:
+        raise RungError(f"Unknown rule {rule!r}. {choices(rule, RULES)}")
+    if rule == "cost":
+        return checked_costs(costs, count)
+    if rule == "thresholds":
+        # Each step up costs its threshold minus the mean, so steps are taken while that is < 0.
+        edges = np.arange(count - 1) + 0.5 if thresholds is None else np.asarray(thresholds)
+        return np.pad((edges - np.arange(count)[:, None]).cumsum(1), ((0, 0), (1, 0)))
+    distance = distances(count).astype(np.float64)
+    plain = {"mode": distance > 0, "median": distance, "mean": distance**2}
+    matrix = plain[rule.removeprefix("balanced-")].astype(np.float64)
+    if rule.startswith("balanced-"):
+        # A level that training never saw is no part of a class average.
+        matrix *= np.where(counts > 0, counts.sum() / np.maximum(counts, 1e-12), 0)[:, None] / count
+    return matrix
+
+
+def checked_costs(costs: Sequence[Sequence[float]] | None, count: int) -> Array:
+    if costs is None or len(costs) != count or any(len(row) != count for row in costs):
+        raise RungError(
+            f"The cost rule needs --costs with {count} rows of {count} numbers: one row per true "
+            "level and one column per predicted level, lowest first."
+        )
+    return np.asarray(costs, dtype=np.float64)
+
+
+def decide(probs: Array, costs: Array) -> Array:
+    # Rounded, so that an exact tie goes to the lower level whatever the order of summation.
+    return np.asarray((probs @ costs).round(12).argmin(1))
+
+
+def expected_index(probs: Array) -> Array:
+    return np.asarray(probs @ np.arange(probs.shape[1]))
+
+
+def fit_thresholds(probs: Array, true: Array) -> Array:
+    """Thresholds on the mean level that maximise quadratic weighted kappa on held-out rows.
+
+    For calibrated means, kappa is best when they are stretched about their centre and rounded.
+    Fitting that one stretch is far steadier on few rows than fitting K - 1 free thresholds.
+    """
+    count = probs.shape[1]
+    mean, edges = expected_index(probs), np.arange(count - 1) + 0.5
+    best, least = edges, np.inf
+    for shrink in np.linspace(1, 0.3, 29):
+        trial = mean.mean() + (edges - true.mean()) * shrink
+        predicted = np.searchsorted(trial, mean)
+        by_chance = true.var() + predicted.var() + (true.mean() - predicted.mean()) ** 2
+        disagreement = np.square(predicted - true).mean() / max(by_chance, 1e-12)
+        if disagreement < least:
+            best, least = trial, disagreement
+    return best

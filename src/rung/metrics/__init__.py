@@ -1,0 +1,41 @@
+"""Ordinal metrics on level indices 0..K-1. This package needs NumPy alone.
+
+A metric that is undefined on the data is NaN, with a warning that says why.
+"""
+
+from rung.metrics._confusion import confusion_matrix
+from rung.metrics._grades import (
+    accuracy,
+    amae,
+    auoc,
+    balanced_accuracy,
+    imbalance,
+    kendall_tau_b,
+    mae,
+    mmae,
+    off_by_one,
+    qwk,
+    rmse,
+    summary,
+)
+from rung.metrics._probabilities import ece, nll, rps, unimodal_share
+
+__all__ = [
+    "accuracy",
+    "amae",
+    "auoc",
+    "balanced_accuracy",
+    "confusion_matrix",
+    "ece",
+    "imbalance",
+    "kendall_tau_b",
+    "mae",
+    "mmae",
+    "nll",
+    "off_by_one",
+    "qwk",
+    "rmse",
+    "rps",
+    "summary",
+    "unimodal_share",
+]
