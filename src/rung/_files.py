@@ -12,6 +12,9 @@ from typing import Any
 
 from rung._errors import RungError
 
+RUN, STUDY = "run.json", "study.json"
+RESULTS_FORMAT = 1
+
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d*)?([eE][+-]?\d+)?")
 
@@ -47,9 +50,10 @@ def remove(path: Path) -> None:
         path.unlink()
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
+def refuse_existing(path: Path, overwrite: bool, can_overwrite: bool = True) -> None:
     if not overwrite and path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        raise RungError(f"{path} already exists. Choose another name, or pass --overwrite.")
+        other_way = ", or pass --overwrite" if can_overwrite else ""
+        raise RungError(f"{path} already exists. Choose another name{other_way}.")
 
 
 def jsonable(value: Any) -> Any:
@@ -97,6 +101,12 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
 def damaged(path: Path, reason: object) -> RungError:
     first_line = (str(reason).strip().splitlines() or ["unreadable"])[0][:200]
     return RungError(f"{path} is damaged ({first_line}). Restore it from a copy, or train again.")
+
+
+def without_identifiers(audit: dict[str, Any]) -> dict[str, Any]:
+    """A data audit with no row's name or value in it."""
+    duplicates = {**audit["duplicates"], "members": []}
+    return {**audit, "duplicates": duplicates, "notes": [], "image_problems": []}
 
 
 def spreadsheet_text(value: Any) -> Any:

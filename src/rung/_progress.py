@@ -57,3 +57,7 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
             say(f"{title}: {done / total:.0%}, up to {left // 60:.0f}:{int(left % 60):02d} left")
 
     yield advance
+
+
+def is_quiet() -> bool:
+    return _quiet.get()

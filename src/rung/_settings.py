@@ -140,22 +140,28 @@ class ReadSettings(FileSettings):
     id_column: Name | None = _setting(None, "The column that identifies a row in predictions.")
 
 
-class LabelSettings(ReadSettings):
+class RowSettings(Settings):
+    """Which rows count, and which belong together."""
+
+    ignore_label: Repeated = _setting((), "A label off the scale, whose rows are skipped. Repeatable.")
+    group: Name | None = _setting(None, "A column, such as the patient, whose rows belong together.")
+
+
+class ScoreSettings(FileSettings, RowSettings):
+    """How to read labels with no model at hand."""
+
+    order: Listed | None = _setting(None, "The labels, lowest first: low,medium,high.")
+
+
+class LabelSettings(ReadSettings, RowSettings):
     """Where the labels are."""
 
     target: Name | None = _setting(None, "The column of labels.")
-    ignore_label: Repeated = _setting(
-        (), "A label off the scale, whose rows are skipped. Repeatable."
-    )
-    group: Name | None = _setting(
-        None, "A column, such as the patient, whose rows belong together."
-    )
 
 
-class DataSettings(LabelSettings):
-    """What to learn from, and how to split it."""
+class DataSettings(ScoreSettings, LabelSettings):
+    """What to learn from."""
 
-    order: Listed | None = _setting(None, "The labels, lowest first: low,medium,high.")
     valid: Any = _setting(None, "Validation data.")
     test: Any = _setting(None, "Test data.")
     drop: Repeated = _setting((), "A column to leave out. Repeatable.")

@@ -38,19 +38,20 @@ def _terms(probs: Array, floor: float) -> tuple[Array, Array]:
     return np.log(probs + floor), (np.arange(count) - expected_index(probs)[:, None]) ** 2 / count
 
 
-def fit_calibration(probs: Array, true: Array, keep_shape: bool = False) -> Calibration:
+def fit_calibration(probs: Array, true: Array, keep_shape: bool = False, weights: Array | None = None) -> Calibration:
     """Fit by penalised likelihood. `keep_shape` fits the temperature alone, which adds no peak."""
     count = probs.shape[1]
     rows = np.random.default_rng(0).permutation(len(true))[: _MOST_CELLS // count]
     floor = 5e-4 / count  # Above float32's noise, which a low sharpness would magnify.
     evidence, spread = _terms(probs[rows], floor)
-    labels = np.eye(count)[true[rows]]
+    weight = np.ones((len(rows), 1)) if weights is None else weights[rows, None] / weights.mean()
+    labels = np.eye(count)[true[rows]] * weight
     start = np.r_[1.0, 0.0, np.zeros(count)]
     precision = np.r_[1.0, 0.25, np.full(count, _BIAS_PRIOR_SD**-2)]
 
     def objective(values: Array) -> tuple[float, Array]:
         log_q = log_softmax(values[0] * evidence - values[1] * spread + values[2:], axis=1)
-        error, offset = np.exp(log_q) - labels, values - start
+        error, offset = np.exp(log_q) * weight - labels, values - start
         slope = np.r_[(error * evidence).sum(), -(error * spread).sum(), error.sum(0)]
         loss = (precision * offset**2).sum() / 2 - (labels * log_q).sum()
         return loss / len(rows), (slope + precision * offset) / len(rows)

@@ -39,11 +39,11 @@ class Decider(BaseModel):
     def changed(self, **parts: object) -> Self:
         return self.model_copy(update=parts)
 
-    def fitted(self, raw: Array, true: Array, calibrate: bool, keep_shape: bool = False) -> Self:
+    def fitted(self, raw: Array, true: Array, calibrate: bool, keep_shape: bool = False, weights: Array | None = None) -> Self:
         """Fit the calibration and the thresholds, so that any rule can be chosen later."""
         plain = self.changed(calibration=None)
         if calibrate:
-            calibration = fit_calibration(plain.probabilities(raw), true, keep_shape)
+            calibration = fit_calibration(plain.probabilities(raw), true, keep_shape, weights)
             plain = plain.changed(calibration=calibration)
         thresholds = rules.fit_thresholds(plain.probabilities(raw), true)
         return plain.changed(thresholds=tuple(thresholds.tolist()))

@@ -30,6 +30,7 @@ class Method(nn.Module, ABC):
     """
 
     search_space: ClassVar[Mapping[str, Range]] = {}
+    has_one_peak: ClassVar[bool] = False  # If so, calibration keeps to a temperature.
 
     def __init__(self, in_features: int, num_classes: int, num_outputs: int | None = None) -> None:
         super().__init__()
@@ -61,7 +62,11 @@ class Method(nn.Module, ABC):
         """Optional, before training: use the number of training rows at each level."""
 
     def finish(self, outputs: Tensor, target: Tensor) -> None:
-        """Optional, after training: fit what the loss leaves open, on held-out outputs."""
+        """Optional, after training or each epoch: fit what the loss leaves open, on held-out outputs."""
+
+    def contradicts(self, outputs: Tensor) -> Tensor | None:
+        """Optional, for the report: which rows answer "above j?" in a rank-inconsistent way."""
+        return None
 
     def _sized(self, outputs: Tensor, width: int) -> Tensor:
         if outputs.dim() == 0 or outputs.shape[-1] != width:

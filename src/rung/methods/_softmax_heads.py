@@ -115,6 +115,8 @@ class WuWass(_Softmax):
 
 @register("unimodal-net")
 class UnimodalNet(_Softmax):
+    has_one_peak: ClassVar[bool] = True
+
     def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
         return losses.unimodal_net_loss(self._logits(outputs), target, **weighting)
 

@@ -34,6 +34,9 @@ class OrdinalEncoding(_Cuts):
     def probs(self, outputs: Tensor) -> Tensor:
         return losses.coral_probs(self._cuts(outputs))
 
+    def contradicts(self, outputs: Tensor) -> Tensor:
+        return (outputs.diff(dim=-1) > 0).any(-1)
+
     @torch.no_grad()
     def start_from(self, counts: Tensor) -> None:
         self.linear.bias.copy_(_share_above(counts).logit())

@@ -1,0 +1,1 @@
+"""Reading files, the Scale, splits, known data sets and the audit."""

@@ -1,0 +1,126 @@
+"""What was read, and what is wrong with it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rung._config import settings_of
+from rung._errors import listing
+from rung._files import jsonable
+from rung._settings import DataSettings
+from rung.data.dataset import Dataset, read_dataset
+from rung.metrics import imbalance
+
+_MOST_LISTED = 1000
+_WHY_LEFT_OUT = {
+    "identifier": "they identify rows (--group keeps repeated ones together; --category uses one)",
+    "text": "they are free text (--text learns from one)",
+    "empty": "they are empty",
+}
+
+
+def inspect(data: str | Path | pd.DataFrame, **settings: Any) -> dict[str, Any]:
+    """Read data as `fit` would, and describe it. Keywords mirror the flags of `rung inspect`."""
+    return audit(read_dataset(data, settings_of(DataSettings, settings)))
+
+
+def audit(dataset: Dataset) -> dict[str, Any]:
+    schema, counts = dataset.schema, dataset.counts
+    frame = pd.DataFrame({"label": dataset.labels, "split": dataset.official, "copy": dataset.copies})
+    repeated = frame[frame["copy"].duplicated(keep=False)].groupby("copy")
+    sets = repeated.agg(rows=("label", "size"), labels=("label", "nunique"), splits=("split", "nunique"))
+    sets = sets.sort_values(["splits", "labels"], ascending=False, kind="stable")
+    members = frame.index[frame["copy"].isin(sets.index[:_MOST_LISTED])]
+    listed: dict[int, list[dict[str, Any]]] = {copy: [] for copy in sets.index[:_MOST_LISTED]}
+    for row in members:
+        if len(listed[dataset.copies[row]]) < 20:
+            label = dataset.scale.levels[dataset.labels[row]]
+            listed[dataset.copies[row]].append({"id": dataset.ids[row], "split": str(dataset.official[row]), "label": label})
+
+    crossing_groups = 0
+    if dataset.groups is not None:
+        crossing_groups = int((frame.groupby(dataset.groups)["split"].nunique() > 1).sum())
+    splits = {
+        split: np.bincount(dataset.labels[dataset.official == split], minlength=len(counts))
+        for split in dict.fromkeys(dataset.official.tolist())
+    }
+    found = {
+        "name": dataset.name,
+        "known_set": dataset.known_set,
+        "kind": schema.kind,
+        "target": schema.target,
+        "levels": dataset.scale.levels,
+        "order_from": dataset.scale_origin,
+        "counts": counts,
+        "splits": splits,
+        "rows": len(dataset.labels),
+        "skipped": dataset.skipped,
+        "imbalance": imbalance(counts) if counts.all() else {**imbalance(np.maximum(counts, 1e-300)), "ir": None, "min_max": 0.0},
+        "columns": {column.name: column.kind for column in schema.inputs},
+        "left_out": {column.name: column.kind for column in dataset.left_out},
+        "duplicates": {
+            "sets": len(sets),
+            "extra_rows": int(sets["rows"].sum()) - len(sets),
+            "conflicting": int((sets["labels"] > 1).sum()),
+            "across_splits": int((sets["splits"] > 1).sum()),
+            "members": list(listed.values()),
+        },
+        "groups_across_splits": crossing_groups,
+        "image_problems": dataset.image_problems,
+        "notes": [*dataset.notes, *_notes(dataset)],
+    }
+    found["warnings"] = _warnings(dataset, found)
+    return dict(jsonable(found))
+
+
+def _notes(dataset: Dataset) -> list[str]:
+    notes = []
+    if dataset.known_set:
+        notes.append(f"Recognised the data set {dataset.known_set}.")
+    if dataset.schema.fundus:
+        notes.append("Photographs are cropped to the retina; --no-fundus turns that off.")
+    elif dataset.schema.kind == "image" and dataset.scale_origin == "retinopathy grades":
+        notes.append("If these are raw fundus photographs, --fundus crops them to the retina.")
+    if dataset.skipped:
+        notes.append(f"Skipped {dataset.skipped} rows whose label is missing or ignored.")
+    for kind, reason in _WHY_LEFT_OUT.items() if dataset.schema.kind == "table" else ():
+        if names := [column.name for column in dataset.left_out if column.kind == kind]:
+            notes.append(f"Left out {listing(map(repr, names))}: {reason}.")
+    return notes
+
+
+def _warnings(dataset: Dataset, found: dict[str, Any]) -> list[str]:
+    warnings = []
+    schema, counts, levels = dataset.schema, dataset.counts, np.array(dataset.scale.levels, object)
+    unused = [repr(column.name) for column in dataset.left_out if column.kind not in ("identifier", "empty")]
+    if schema.kind != "table" and unused and not dataset.known_set:
+        warnings.append(
+            f"The model learns from the {schema.kind}s alone, so {listing(unused)} were left out. "
+            f"To learn from those instead, --drop the {schema.kind} column."
+        )
+    if not counts.all():
+        warnings.append(f"No row has the level {listing(levels[counts == 0])}. If the scale lacks it, give --order.")
+    if ((counts > 0) & (counts < 5)).any():
+        warnings.append(f"Fewer than 5 rows have the level {listing(levels[(counts > 0) & (counts < 5)])}, so results for it are rough.")
+    if len(counts) > 30 and counts.sum() < 5 * len(counts):
+        warnings.append(f"The target has {len(counts)} levels in {counts.sum()} rows. If it is continuous, bin it.")
+    if (found["imbalance"]["ir"] or 0) > 1.5:
+        warnings.append(
+            f"The levels are highly imbalanced (ratio {found['imbalance']['ir']:.2f}). "
+            "--optimize amae gives each level the same weight."
+        )
+    repeats, things = found["duplicates"], "rows" if schema.kind == "table" else f"{schema.kind}s"
+    if repeats["sets"]:
+        fate = "Equal rows may fall on both sides of a split and flatter the test." if schema.kind == "table" else "Splits that Rung makes keep each set together."
+        warnings.append(
+            f"{repeats['sets']} sets of {things} are duplicates, {repeats['conflicting']} of them with conflicting labels. {fate}"
+        )
+    if repeats["across_splits"]:
+        warnings.append(f"{repeats['across_splits']} sets of duplicates cross the given splits, which flatters held-out results.")
+    if found["groups_across_splits"]:
+        warnings.append(f"{found['groups_across_splits']} groups of {schema.group!r} cross the given splits, which flatters held-out results.")
+    if dataset.image_problems:
+        warnings.append(f"{len(dataset.image_problems)} images are missing or unreadable. The first: {dataset.image_problems[0]}")
+    return warnings

@@ -1,0 +1,183 @@
+"""Labelled data, read and checked once, ready for any number of fits."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rung._errors import RungError
+from rung._progress import progress
+from rung._settings import DataSettings
+from rung.data import duplicates, known
+from rung.data.cells import as_text, keys
+from rung.data.columns import Column
+from rung.data.pictures import on_all_cores
+from rung.data.scale import UNLABELLED, Scale, find_scale
+from rung.data.schema import Rows, Schema, find_schema
+from rung.data.sources import Piece, pieces
+from rung.data.tables import joined
+from rung.metrics._confusion import Array
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One entry per labelled row."""
+
+    name: str
+    schema: Schema
+    scale: Scale
+    scale_origin: str
+    inputs: pd.DataFrame
+    labels: Array
+    ids: pd.Series
+    official: Array  # "train", "valid" or "test", as the source says.
+    copies: Array  # Rows with the same input share a number.
+    groups: Array | None = None
+    digests: Array | None = None  # Of each image file.
+    image_side: int | None = None  # The median of the images' longer sides.
+    weights: Array | None = None
+    known_set: str | None = None
+    skipped: int = 0
+    left_out: tuple[Column, ...] = ()
+    notes: tuple[str, ...] = ()
+    image_problems: tuple[str, ...] = ()
+
+    @property
+    def counts(self) -> Array:
+        return np.bincount(self.labels, minlength=len(self.scale))
+
+    @cached_property
+    def units(self) -> Array:
+        """Rows that a split keeps together. Equal rows of a table may well be different cases."""
+        alone = np.arange(len(self.labels))
+        copies = alone if self.schema.kind == "table" else self.copies
+        return copies if self.groups is None else duplicates.merged(copies, self.groups)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that training sees, wherever the files lie."""
+        content = self.inputs if self.digests is None else pd.DataFrame({"image": self.digests})
+        digest = hashlib.sha256(repr((self.scale.levels, self.schema.model_dump())).encode())
+        digest.update(pd.util.hash_pandas_object(content, index=False).to_numpy().tobytes())
+        for values in (self.labels, self.units, self.official == "valid", self.official == "test"):
+            digest.update(values.astype(np.int64).tobytes())
+        return digest.hexdigest()
+
+    def require_images(self) -> None:
+        if problems := self.image_problems:
+            rest = [f"... and {len(problems) - 50} more; rung inspect --json lists all."]
+            shown = [*problems[:50], *(rest if len(problems) > 50 else [])]
+            raise RungError(
+                f"{len(problems)} of {len(self.labels)} images are missing or unreadable. "
+                "Check --images, mend them or remove their rows:\n  " + "\n  ".join(shown)
+            )
+
+
+def _splits(source: Any, settings: DataSettings) -> dict[str, Piece]:
+    expected = [name for name in (settings.target, settings.text, settings.image_column) if name]
+    found = _whole(source, settings, expected)
+    for split, given in (("valid", settings.valid), ("test", settings.test)):
+        if given is not None:
+            first = found["train"].table
+            same = settings.filled(header=first.has_header)
+            parts = _whole(given, same, [*expected, *first.cells.columns])
+            found[split] = replace(parts.get(split) or parts["train"], split=split)
+    return {split: found[split] for split in ("train", "valid", "test") if split in found}
+
+
+def _whole(source: Any, settings: DataSettings, expected: list[str]) -> dict[str, Piece]:
+    chunks: dict[str, list[Piece]] = {}
+    for piece in pieces(source, settings, expected):
+        chunks.setdefault(piece.split, []).append(piece)
+    return {split: replace(each[0], table=joined(p.table for p in each)) for split, each in chunks.items()}
+
+
+def target_in(piece: Piece, schema: Schema, given: str | None) -> str:
+    """The column of labels in any piece of data."""
+    if given:
+        return piece.table.column(given, "--target")
+    return piece.table.find(schema.target) or piece.target or piece.table.column(schema.target, "the labels")
+
+
+def read_dataset(source: Any, settings: DataSettings) -> Dataset:
+    splits = _splits(source, settings)
+    first = splits["train"]
+    notes = [note for piece in splits.values() for note in piece.table.notes]
+    schema, left_out = find_schema(first, settings, notes)
+    ignored = (*schema.ignore_label, *settings.missing)
+    targets = [(piece.table, target_in(piece, schema, None)) for piece in splits.values()]
+    is_graded_set = first.known_set is not None and schema.target == first.target
+    if is_graded_set and settings.order is None:
+        scale, origin = find_scale(targets, known.GRADES, ignored)[0], "retinopathy grades"
+    else:
+        scale, origin = find_scale(targets, settings.order, ignored)
+
+    parts: list[Rows] = []
+    labels, groups, ids = [], [], []
+    for (split, piece), (table, target) in zip(splits.items(), targets, strict=True):
+        encoded = scale.encode(table, target, ignored)
+        kept = encoded != UNLABELLED
+        if not kept.any():
+            raise RungError(f"{table.source} has no labelled {split} rows in {target!r}. Check the file.")
+        part = schema.rows(replace(piece, table=table.with_cells(table.cells[kept])), settings)
+        parts.append(part)
+        labels.append(encoded[kept])
+        ids.append(pd.Series(np.flatnonzero(kept) + 1, name="row") if part.ids is None else part.ids)
+        if schema.group:
+            groups.append(keys(part.piece.table.cells[table.column(schema.group, "--group")]))
+
+    inputs = pd.concat([part.inputs for part in parts], ignore_index=True)
+    known_set = first.known_set.title(first.table) if first.known_set else None
+    dataset = Dataset(
+        name=known_set or (Path(source).resolve().name if isinstance(source, str | Path) else "DataFrame"),
+        schema=schema,
+        scale=scale,
+        scale_origin=origin,
+        inputs=inputs,
+        labels=np.concatenate(labels),
+        ids=as_text(pd.concat(ids, ignore_index=True)).rename(ids[0].name),
+        official=np.repeat(list(splits), [len(each) for each in labels]),
+        copies=_copies(inputs, schema),
+        groups=duplicates.codes(pd.concat(groups, ignore_index=True)) if groups else None,
+        known_set=known_set,
+        skipped=sum(len(table.cells) for table, _ in targets) - len(inputs),
+        left_out=tuple(left_out),
+        notes=tuple(notes),
+    )
+    return _with_images(dataset, parts) if schema.kind == "image" else dataset
+
+
+def _copies(inputs: pd.DataFrame, schema: Schema) -> Array:
+    if schema.kind == "text":
+        plain = inputs.iloc[:, 0].str.lower().str.replace(r"\s+", " ", regex=True).str.strip()
+        return duplicates.codes(plain)
+    return np.asarray(pd.factorize(pd.util.hash_pandas_object(inputs, index=False))[0])
+
+
+def _with_images(dataset: Dataset, parts: list[Rows]) -> Dataset:
+    paths = dataset.inputs.iloc[:, 0]
+    with progress("Checking images", len(paths)) as advance:
+
+        def look(path: str) -> duplicates.Look:
+            advance(1)
+            return duplicates.look_at(path) if path else duplicates.Look()
+
+        looks = on_all_cores(look, paths)
+    problems = [
+        f"{part.piece.table.place(position)}: {reason}"
+        for part in parts
+        for position, reason in enumerate(part.problems)
+        if reason
+    ]
+    sides = [look.side for look in looks if look.side]
+    return replace(
+        dataset,
+        copies=duplicates.image_copies(looks),
+        digests=np.array([look.digest for look in looks], dtype=object),
+        image_side=int(np.median(sides)) if sides else None,
+        image_problems=(*problems, *(look.problem for look in looks if look.problem)),
+    )

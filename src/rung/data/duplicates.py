@@ -1,0 +1,97 @@
+"""Finding repeated rows, texts and images, re-encoded copies included."""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from scipy import ndimage
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from rung._errors import RungError
+from rung.data.pictures import open_picture
+from rung.metrics._confusion import Array
+
+_SIDE = 32
+# Limits on how far two thumbnails may differ, in grey levels, and on how alike their detail is.
+# A JPEG copy at quality 30 or a quarter of the size is within 0.85 (RMS); different solar cells
+# from one module, which are far more alike than different eyes, are 1.3 or more apart.
+_MOST_RMS, _MOST_PEAK, _LEAST_DETAIL_CORRELATION = 1.0, 16, 0.97
+
+
+class Look(NamedTuple):
+    """What one pass over an image file learns."""
+
+    digest: str = ""
+    side: int = 0  # The longer side, in pixels.
+    thumbnail: Array | None = None
+    problem: str = ""
+
+
+def look_at(path: str) -> Look:
+    try:
+        picture = open_picture(path, at_least=8 * _SIDE)
+    except RungError as error:
+        return Look(problem=str(error))
+    thumbnail = np.asarray(picture.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+    side = round(max(picture.size) * picture.info["reduction"])
+    return Look(digest_of(path), side, thumbnail)
+
+
+def digest_of(path: str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def codes(values: pd.Series | Array) -> Array:
+    """A number per distinct value. An empty text is like no other."""
+    series = pd.Series(values)
+    found = pd.factorize(series.mask(series == ""))[0]
+    return np.asarray(np.where(found < 0, len(found) + np.arange(len(found)), found))
+
+
+def _components(count: int, first: Array, second: Array) -> Array:
+    graph = coo_array((np.ones(len(first), dtype=bool), (first, second)), shape=(count, count))
+    return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def merged(*groupings: Array) -> Array:
+    """The finest grouping that keeps together whatever any of the groupings does."""
+    count = len(groupings[0])
+    leaders = []
+    for grouping in groupings:
+        _, first, inverse = np.unique(grouping, return_index=True, return_inverse=True)
+        leaders.append(first[inverse])
+    return _components(count, np.tile(np.arange(count), len(groupings)), np.concatenate(leaders))
+
+
+def image_copies(looks: list[Look]) -> Array:
+    """A number per image, shared by its copies."""
+    exact = codes(np.array([look.digest for look in looks], dtype=object))
+    seen = [row for row in np.unique(exact, return_index=True)[1] if looks[row].thumbnail is not None]
+    if not seen:
+        return exact
+    thumbnails = np.array([looks[row].thumbnail for row in seen])
+    brightness = thumbnails.mean((1, 2, 3))
+    order = brightness.argsort()
+    rows, thumbnails, brightness = np.array(seen)[order], thumbnails[order], brightness[order]
+    grey = thumbnails.mean(3, dtype=np.float32)
+    detail = (grey - ndimage.uniform_filter(grey, (1, 3, 3))).reshape(len(grey), -1)
+    detail /= np.maximum(np.linalg.norm(detail, axis=1, keepdims=True), 1e-6)
+
+    pairs = []
+    for start in range(0, len(rows), 256):
+        # Copies are about equally bright, so only neighbours in that order are compared.
+        stop = np.searchsorted(brightness, brightness[start : start + 256][-1] + _MOST_RMS, "right")
+        alike = np.triu(detail[start : start + 256] @ detail[start:stop].T, 1) > _LEAST_DETAIL_CORRELATION
+        for row in np.flatnonzero(alike.any(1)):
+            others = start + np.flatnonzero(alike[row])
+            gap = np.abs(thumbnails[others].astype(np.float32) - thumbnails[start + row])
+            mean_square = np.square(grey[others] - grey[start + row]).mean((1, 2))
+            same = (mean_square <= _MOST_RMS**2) & (gap.max((1, 2, 3)) <= _MOST_PEAK)
+            pairs += [(rows[start + row], rows[other]) for other in others[same]]
+    first, second = np.array(pairs, dtype=int).reshape(-1, 2).T
+    return merged(exact, _components(len(looks), first, second))

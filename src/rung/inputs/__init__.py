@@ -1,0 +1,1 @@
+"""Tables, images and text: rows to tensors, and the encoders."""

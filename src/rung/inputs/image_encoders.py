@@ -1,0 +1,95 @@
+"""One face for convolutional and transformer networks, and the pooling of their feature maps."""
+
+import inspect
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from rung._settings import FitSettings
+from rung.inputs.augmentation import mirror_some, paper_augmentation
+from rung.inputs.base import Encoder
+from rung.inputs.pretrained import keep_frozen_statistics
+
+_LAST_LAYERS = 4
+# The strongest and weakest patches of each channel keep a small lesion that the mean would lose.
+_EXTREME_PATCHES = 8
+
+
+class ImageEncoder(Encoder):
+    """Takes uint8 pixels (rows, 3, size, size)."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: Any, mean: Sequence[float], std: Sequence[float], settings: FitSettings) -> None:
+        super().__init__()
+        self.network = network.eval()
+        self.register_buffer("mean", torch.tensor(mean)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(std)[:, None, None], persistent=False)
+        self.is_frozen = settings.tune == "frozen"
+        self.augment = settings.augment
+        self.is_timm = hasattr(network, "forward_features")
+        self.keywords: dict[str, bool] = {}
+        if not self.is_timm and "interpolate_pos_encoding" in inspect.signature(network.forward).parameters:
+            self.keywords["interpolate_pos_encoding"] = True
+        # Measured, since neither library has an attribute that gives this width for every model.
+        size = settings.image_size or 224
+        with torch.no_grad():
+            maps = self.maps(torch.zeros(1, 3, size, size))
+            self.out_features = self.pool(maps).shape[1]
+        self.head_lr_factor = 20.0 if maps[0].dim() == 3 and settings.pretrained else 1.0
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode and not self.is_frozen)
+        keep_frozen_statistics(self.network)
+        return self
+
+    def forward(self, pixels: Tensor, draws: Tensor | None = None) -> Tensor:
+        values = pixels.float() / 255
+        views = [values, values.flip(-1)] if self.augment == "flips" else [values]
+        if draws is not None:
+            with torch.autocast(values.device.type, enabled=False):
+                views = [(paper_augmentation if self.augment == "paper" else mirror_some)(values, draws)]
+        return torch.stack([self.pool(self.maps(view)) for view in views], 1)
+
+    def maps(self, values: Tensor) -> list[Tensor]:
+        """The feature maps of images in [0, 1], in the network's own layout."""
+        values = (values - self.mean) / self.std
+        if self.is_timm:
+            return [self.network.forward_features(values)]
+        result = self.network(values, output_hidden_states=self.is_frozen, **self.keywords)
+        last = result.last_hidden_state
+        norm = getattr(self.network, "layernorm", None)
+        if self.is_frozen and last.dim() == 3 and norm is not None:
+            earlier = result.hidden_states[1:-1][1 - _LAST_LAYERS :]
+            return [*(norm(each) for each in earlier if each.shape == last.shape), last]
+        return [last]
+
+    def patches(self, layer: Tensor) -> Tensor:
+        """A map as (rows, patches, channels), without any class or register tokens."""
+        if layer.dim() == 3:
+            return layer[:, -(math.isqrt(layer.shape[1]) ** 2) :] if layer.shape[1] > 1 else layer
+        if getattr(self.network, "output_fmt", "") == "NHWC":
+            return layer.flatten(1, 2)
+        return layer.flatten(2).mT
+
+    def pool(self, maps: list[Tensor]) -> Tensor:
+        parts = []
+        for layer in maps:
+            patches = self.patches(layer)
+            if layer.dim() == 3:
+                has_class_token = patches.shape[1] < layer.shape[1]
+                parts += [layer[:, 0], patches.mean(1)] if has_class_token else [patches.mean(1)]
+            elif self.is_timm:
+                parts.append(self.network.forward_head(layer, pre_logits=True))
+            else:
+                parts.append(patches.mean(1))
+            if self.is_frozen:
+                count = min(_EXTREME_PATCHES, max(1, patches.shape[1] // 16))
+                parts.append(patches.topk(count, 1).values.mean(1))
+                if layer.dim() == 3:  # After a ReLU, the weakest patches are all zero.
+                    parts.append(patches.topk(count, 1, largest=False).values.mean(1))
+        return torch.cat(parts, 1)

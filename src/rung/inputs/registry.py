@@ -1,0 +1,17 @@
+"""The kinds of input by name. Each is imported on demand, since their libraries are slow to load."""
+
+from rung.inputs.base import Input
+
+
+def input_class(kind: str) -> type[Input]:
+    if kind == "image":
+        from rung.inputs.image import ImageInput
+
+        return ImageInput
+    if kind == "text":
+        from rung.inputs.text import TextInput
+
+        return TextInput
+    from rung.inputs.table import TableInput
+
+    return TableInput

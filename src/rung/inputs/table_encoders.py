@@ -1,0 +1,135 @@
+"""The networks for tables: TabM (Gorishniy et al. 2025) and a plain MLP."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from itertools import pairwise
+
+import tabm
+import torch
+from rtdl_num_embeddings import PeriodicEmbeddings, PiecewiseLinearEmbeddings
+from torch import Tensor, nn
+
+from rung._errors import RungError
+from rung._settings import FitSettings
+from rung.inputs.base import Encoder
+
+X = os.environ.get
+_MEMBERS = int(X("XK", 8))
+_BINS = int(X("XB", 16))
+_EMBEDDING = int(X("XE", 8))
+_MOST_EMBEDDED = 300  # With more columns than this, embeddings cost more than they give.
+
+
+def soften(scaled: Tensor) -> Tensor:
+    """Near the identity for usual values, and within 4 for any outlier."""
+    return scaled * torch.rsqrt(1 + (scaled / 4).square())
+
+
+def bin_edges(scaled: Tensor) -> tuple[float, ...]:
+    ordered = soften(scaled).sort().values
+    edges = ordered[torch.linspace(0, len(ordered) - 1, _BINS + 1).long()].round(decimals=3).unique()
+    return tuple(edges.tolist()) if len(edges) > 1 else (-1.0, 1.0)
+
+
+class Front(nn.Module):
+    """Scales numbers, marks missing ones, and spreads categories into zeros and ones."""
+
+    centre: Tensor
+    spread: Tensor
+    flagged: Tensor
+    slot_column: Tensor
+    slot_code: Tensor
+
+    def __init__(
+        self, centre: Sequence[float], spread: Sequence[float], flagged: Sequence[int], sizes: Sequence[int]
+    ) -> None:
+        super().__init__()
+        slots = [(column, code) for column, size in enumerate(sizes) for code in range(size)]
+        for name, values in {
+            "centre": torch.tensor(centre, dtype=torch.float32),
+            "spread": torch.tensor(spread, dtype=torch.float32),
+            "flagged": torch.tensor(flagged, dtype=torch.int64),
+            "slot_column": torch.tensor([column for column, _ in slots], dtype=torch.int64),
+            "slot_code": torch.tensor([code for _, code in slots], dtype=torch.int64),
+        }.items():
+            self.register_buffer(name, values, persistent=False)
+        self.number_count = len(centre)
+        self.mark_count = len(flagged) + len(slots)
+        self.group_sizes = [*([1] * len(flagged)), *sizes]
+
+    def forward(self, numbers: Tensor, categories: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """The scaled numbers and the marks, as lists that leave out what this table lacks."""
+        scaled, marks = [], []
+        if self.number_count:
+            missing = numbers.isnan()
+            values = torch.where(missing, 0.0, (numbers - self.centre) / self.spread)
+            scaled.append(values.clamp(-1e9, 1e9))
+            if len(self.flagged):
+                marks.append(missing.index_select(1, self.flagged).float())
+        if len(self.slot_code):
+            marks.append((categories.index_select(1, self.slot_column) == self.slot_code).float())
+        return scaled, marks
+
+
+def layers(widths: Sequence[int], dropout: float, batch_norm: bool = False) -> nn.Sequential:
+    blocks: list[nn.Module] = []
+    for before, after in pairwise(widths):
+        blocks += [nn.Linear(before, after, bias=not batch_norm), nn.LeakyReLU() if batch_norm else nn.ReLU()]
+        blocks += [nn.Dropout(dropout)] if dropout else []
+        blocks += [nn.BatchNorm1d(after)] if batch_norm else []
+    return nn.Sequential(*blocks)
+
+
+class Mlp(Encoder):
+    def __init__(self, front: Front, settings: FitSettings) -> None:
+        super().__init__()
+        widths = [front.number_count + front.mark_count, *(settings.hidden or ())]
+        self.front = front
+        self.layers = layers(widths, settings.dropout or 0, settings.batch_norm)
+        self.out_features = widths[-1]
+
+    def forward(self, numbers: Tensor, categories: Tensor) -> Tensor:
+        scaled, marks = self.front(numbers, categories)
+        features: Tensor = self.layers(torch.cat(scaled + marks, 1))
+        return features[:, None]
+
+
+class TabM(Encoder):
+    """Several MLPs that share most weights. Each is one view for the head."""
+
+    def __init__(self, front: Front, bins: Sequence[Sequence[float]], settings: FitSettings) -> None:
+        super().__init__()
+        hidden = settings.hidden or ()
+        if len(set(hidden)) != 1:
+            raise RungError("tabm needs layers of one width, as in --hidden 128,128. Or use --encoder mlp.")
+        self.front = front
+        self.embedding: nn.Module = nn.Identity()
+        width = 1
+        if 0 < front.number_count <= _MOST_EMBEDDED:
+            width = _EMBEDDING
+            with warnings.catch_warnings(action="ignore"):  # It warns of two-valued columns.
+                edges = [torch.tensor(each) for each in bins]
+                self.embedding = PiecewiseLinearEmbeddings(edges, width, activation=False, version="B")
+            if X("XP"):
+                self.embedding = PeriodicEmbeddings(len(bins), width, n_frequencies=16, frequency_init_scale=float(X("XP")), lite=False, activation=bool(X("XA")))
+        groups = [width] * front.number_count + front.group_sizes
+        self.backbone = tabm.make_tabm_backbone(
+            d_in=sum(groups),
+            n_blocks=len(hidden),
+            d_block=hidden[0],
+            dropout=settings.dropout or 0.0,
+            k=_MEMBERS,
+            arch_type=X("XT", "tabm-mini"),
+            start_scaling_init="normal",
+            start_scaling_init_chunks=groups,
+        )
+        # A method owns one output layer. This scaling lets each member use it in its own way.
+        self.outlet = tabm.ElementwiseAffine((_MEMBERS, hidden[0]), bias=False, scaling_init=X("XO", "random-signs"))
+        self.out_features = hidden[0]
+
+    def forward(self, numbers: Tensor, categories: Tensor) -> Tensor:
+        scaled, marks = self.front(numbers, categories)
+        joined = torch.cat([self.embedding(soften(each)).flatten(1) for each in scaled] + marks, 1)
+        features: Tensor = self.outlet(self.backbone(joined[:, None].expand(-1, _MEMBERS, -1)))
+        return features

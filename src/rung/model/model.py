@@ -1,0 +1,196 @@
+"""The trained model, as users hold it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from rung._config import settings_of
+from rung._errors import RungError, listing, warn
+from rung._files import jsonable, refuse_existing, staged
+from rung._progress import progress, say
+from rung._settings import LabelSettings, ReadSettings, RuleSettings
+from rung.data import duplicates
+from rung.data.cells import keys
+from rung.data.dataset import target_in
+from rung.data.scale import UNLABELLED, Level, Scale
+from rung.data.schema import Rows
+from rung.decisions.decider import Decisions
+from rung.inputs.base import Input, run_over
+from rung.metrics._confusion import Array
+from rung.metrics._evaluation import evaluation
+from rung.model import storage
+from rung.model.network import Network, find_accelerator
+from rung.model.predictions import prediction_table, write_csv
+
+Data = str | Path | pd.DataFrame | Sequence[str | Path] | Array
+
+
+class Model:
+    """A trained model, from `rung.fit` or `rung.load`.
+
+    `data` is a path or a DataFrame, or a list of texts or image paths. Further keywords mirror
+    the flags of the command of the same name.
+    """
+
+    def __init__(self, description: storage.Description, source: Input, network: Network) -> None:
+        self._description = description
+        self._input = source
+        self._network = network
+        self._scale = Scale(description.levels)
+        self.results: dict[str, Any] | None = None
+        """What `rung fit --json` prints; None for a loaded model."""
+
+    def __repr__(self) -> str:
+        settings = self._description.settings
+        return f"<rung.Model {settings.method} on {settings.encoder}, levels {listing(self.levels)}>"
+
+    @property
+    def levels(self) -> list[Level]:
+        """The labels, lowest first, in the order of `predict_proba`'s columns."""
+        return list(self._scale.levels)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The training settings, with every choice that Rung made."""
+        return dict(jsonable(self._description.settings.model_dump()))
+
+    def predict(self, data: Data, **settings: Any) -> Array:
+        """One of the user's own labels per row."""
+        return self._scale.labels(np.concatenate([each.grades for each in self._all(data, settings)]))
+
+    def predict_proba(self, data: Data, **settings: Any) -> Array:
+        """Probabilities of shape (rows, levels)."""
+        return np.concatenate([each.probs for each in self._all(data, settings)])
+
+    def predict_table(self, data: Data, **settings: Any) -> pd.DataFrame:
+        """The table that `rung predict` writes. A bad image gets no grade, and a reason in `error`."""
+        return pd.concat(self._tables(data, settings, None), ignore_index=True)
+
+    def write_predictions(
+        self,
+        data: Data,
+        out: str | Path | IO[str],
+        *,
+        heatmaps: str | Path | None = None,
+        overwrite: bool = False,
+        **settings: Any,
+    ) -> dict[str, int]:
+        """Stream predictions into a CSV file. Returns the counts of `rows` and `failed` rows."""
+        if isinstance(out, str | Path):
+            refuse_existing(Path(out), overwrite)
+            with staged(Path(out)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+                return self.write_predictions(data, file, heatmaps=heatmaps, overwrite=overwrite, **settings)
+        if heatmaps:
+            refuse_existing(Path(heatmaps), overwrite)
+        counts = {"rows": 0, "failed": 0}
+        for table in self._tables(data, settings, Path(heatmaps) if heatmaps else None):
+            write_csv(table, out, header=not counts["rows"])
+            counts["rows"] += len(table)
+            counts["failed"] += int(table["prediction"].isna().sum())
+        return counts
+
+    def evaluate(self, data: Data, **settings: Any) -> dict[str, Any]:
+        """What `rung evaluate --json` prints. Of data with an official test split, only that counts."""
+        chosen: LabelSettings = settings_of(LabelSettings, settings)
+        schema = self._description.columns
+        ignored = (*schema.ignore_label, *schema.missing, *chosen.ignore_label, *chosen.missing)
+        labels, raw, groups, skipped = [], [], [], 0
+        for piece in schema.held_out_pieces(data, chosen):
+            table = piece.table
+            known = piece.known_set.ignore if piece.known_set else ()
+            encoded = self._scale.encode(table, target_in(piece, schema, chosen.target), (*ignored, *known))
+            kept = encoded != UNLABELLED
+            skipped += int((~kept).sum())
+            if kept.any():
+                table = table.with_cells(table.cells[kept])
+                raw.append(self._whole(schema.rows(replace(piece, table=table), chosen)))
+                labels.append(encoded[kept])
+                group = table.column(chosen.group, "--group") if chosen.group else table.find(schema.group or piece.group or "")
+                groups += [keys(table.cells[group])] if group else []
+        if not labels:
+            raise RungError(f"{table.source} has no labelled rows. Check --target.")
+        decided = self._description.decisions.decide(np.concatenate(raw))
+        units = duplicates.codes(pd.concat(groups, ignore_index=True)) if groups else None
+        result = evaluation(self.levels, np.concatenate(labels), decided.grades, decided.probs, units, decided.bounds)
+        return dict(jsonable({**result, "skipped": skipped, "rule": self._description.decisions.rule}))
+
+    def with_rule(self, rule: str | None = None, costs: Any = None) -> Self:
+        """The same model under another decision rule or cost matrix, with no new training."""
+        chosen = RuleSettings.of({"rule": rule, "costs": costs})
+        old = self._description
+        parts = {"rule": chosen.rule or ("cost" if chosen.costs else old.decisions.rule), "costs": chosen.costs or old.decisions.costs}
+        decisions = old.decisions.changed(**parts)
+        decisions.cost_matrix()
+        new = old.model_copy(update={"decisions": decisions, "settings": old.settings.changed(**parts)})
+        return type(self)(new, self._input, self._network)
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write a folder that holds no rows or images, and loads offline."""
+        folder = Path(path)
+        is_model = folder.is_dir() and {each.name for each in folder.iterdir()} <= {storage.DESCRIPTION, storage.WEIGHTS}
+        refuse_existing(folder, overwrite and is_model, can_overwrite=is_model)
+        storage.write(folder, self._description, self._input, self._network)
+
+    def export(self, path: str | Path, *, overwrite: bool = False) -> dict[str, Any]:
+        """Write one ONNX file, after checking it against PyTorch."""
+        from rung.model.export import export
+
+        refuse_existing(Path(path), overwrite)
+        return export(self._description, self._input, self._network, Path(path))
+
+    def _chunks(self, data: Data, settings: dict[str, Any]) -> Iterator[Rows]:
+        chosen: ReadSettings = settings_of(ReadSettings, settings)
+        said = 0
+        for rows in self._description.columns.read(data, chosen):
+            for note in rows.piece.table.notes[said:]:
+                say(note)
+            said = len(rows.piece.table.notes)
+            yield rows
+
+    def _raw(self, rows: Rows) -> tuple[Array, Array]:
+        """The network's probabilities, and why a row has none."""
+        feed = self._input.feed(rows.inputs)
+        with progress("Predicting", len(rows.inputs)) as advance:
+            raw = run_over(self._network, feed, np.arange(len(rows.inputs)), advance=advance).numpy()
+        for message in feed.warnings:
+            warn(message)
+        problems = rows.problems.copy()
+        for row, reason in feed.problems.items():
+            problems[row] = problems[row] or reason
+        if not np.isfinite(raw).all():
+            place = rows.piece.table.place(int((~np.isfinite(raw)).any(1).argmax()))
+            raise RungError(f"{place}: its values overflow the network. Check their units.")
+        return raw, problems
+
+    def _whole(self, rows: Rows) -> Array:
+        raw, problems = self._raw(rows)
+        if failed := [reason for reason in problems if reason]:
+            raise RungError(f"{len(failed)} images are missing or unreadable:\n  " + "\n  ".join(failed[:50]))
+        return raw
+
+    def _all(self, data: Data, settings: dict[str, Any]) -> Iterator[Decisions]:
+        return (self._description.decisions.decide(self._whole(rows)) for rows in self._chunks(data, settings))
+
+    def _tables(self, data: Data, settings: dict[str, Any], heatmaps: Path | None) -> Iterator[pd.DataFrame]:
+        start = 1
+        for rows in self._chunks(data, settings):
+            raw, problems = self._raw(rows)
+            numbers = pd.Series(np.arange(start, start := start + len(raw)), name="row")
+            ids = numbers if rows.ids is None else rows.ids
+            if heatmaps:
+                for row in np.flatnonzero(problems == ""):
+                    stem = re.sub(r"[^\w-]+", "_", Path(str(ids.iloc[row])).stem)[:80]
+                    self._input.write_heat_map(self._network, rows.inputs.iloc[row], heatmaps / f"{numbers[row]}-{stem}.png")
+            decided = self._description.decisions.decide(raw)
+            yield prediction_table(ids, self._scale, decided, problems if self._input.rows_can_fail else None)
+
+
+def load(path: str | Path, *, accelerator: str = "auto") -> Model:
+    """Open a saved model, from its own folder or from the folder of its run or study."""
+    description, source, network = storage.read(Path(path).expanduser())
+    return Model(description, source, network.to(find_accelerator(accelerator)))

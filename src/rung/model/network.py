@@ -1,0 +1,68 @@
+"""The network of a model: an optional frozen stem, then one encoder and head per fold."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from rung import methods
+from rung._errors import RungError
+from rung._settings import FitSettings
+from rung.inputs.base import Encoder, Input, Probabilities
+from rung.inputs.features import FeatureEncoder
+
+
+class Member(nn.Module):
+    def __init__(self, encoder: Encoder, head: methods.Method) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.head = head
+
+    def forward(self, *tensors: Tensor) -> Tensor:
+        """The head's outputs, as (rows, views, width)."""
+        outputs: Tensor = self.head(self.encoder(*tensors))
+        return outputs
+
+    def probs(self, outputs: Tensor) -> Tensor:
+        return self.head.probs(outputs).mean(1)
+
+
+class Network(nn.Module):
+    def __init__(self, source: Input, settings: FitSettings, num_classes: int, fresh: bool) -> None:
+        """`fresh` fetches pretrained weights; a network that is being loaded needs none."""
+        super().__init__()
+        self.stem = source.stem(settings, fresh)
+        self.members = nn.ModuleList()
+        for _ in range(settings.folds or 1):
+            encoder = FeatureEncoder(self.stem.out_features, settings) if self.stem else source.encoder(settings, fresh)
+            head = methods.create(str(settings.method), encoder.out_features, num_classes, **settings.option)
+            self.members.append(Member(encoder, head))
+        self.eval()
+
+    def each_member(self) -> list[Member]:
+        return cast(list[Member], list(self.members))
+
+    def forward(self, *tensors: Tensor) -> Tensor:
+        """Uncalibrated probabilities, averaged over folds."""
+        return self.after_stem(self.stem(*tensors)) if self.stem else self.after_stem(*tensors)
+
+    def after_stem(self, *tensors: Tensor) -> Tensor:
+        return torch.stack([each.probs(each(*tensors)) for each in self.each_member()]).mean(0)
+
+    def paths(self) -> Iterator[tuple[Encoder, Probabilities]]:
+        """Each encoder that sees the raw input, with what turns its features into probabilities."""
+        if self.stem:
+            yield self.stem, self.after_stem
+        else:
+            for each in self.each_member():
+                yield each.encoder, lambda features, each=each: each.probs(each.head(features))
+
+
+def find_accelerator(wanted: str) -> str:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if wanted == "auto":
+        return next(name for name, present in available.items() if present)
+    if not available.get(wanted):
+        raise RungError(f"PyTorch finds no {wanted} device here. Use --accelerator cpu.")
+    return wanted

@@ -1,0 +1,47 @@
+"""Predictions as a table, and as CSV that is safe to open in a spreadsheet."""
+
+from typing import IO
+
+import numpy as np
+import pandas as pd
+
+from rung._files import spreadsheet_text
+from rung.data.scale import Scale
+from rung.decisions.decider import Decisions
+from rung.decisions.rules import expected_index
+from rung.metrics._confusion import Array
+
+_OWN_COLUMNS = ("prediction", "expected", "lower", "upper", "error", "split", "truth")
+
+
+def prediction_table(ids: pd.Series, scale: Scale, decided: Decisions, problems: Array | None = None) -> pd.DataFrame:
+    """`expected` is the mean label where labels are numbers, and else the mean position from 0."""
+    is_worded = isinstance(scale.levels[0], str)
+    columns = {
+        "prediction": scale.labels(decided.grades),
+        "expected": expected_index(decided.probs) if is_worded else decided.probs @ np.array(scale.levels),
+        **{f"p_{level}": decided.probs[:, index] for index, level in enumerate(scale.levels)},
+    }
+    if decided.bounds is not None:
+        columns["lower"], columns["upper"] = map(scale.labels, decided.bounds)
+    table = pd.DataFrame(columns)
+    if problems is not None:
+        failed = problems != ""
+        if failed.any():
+            table = table.astype({name: object for name in ("prediction", "lower", "upper") if name in table})
+            table.loc[failed] = np.nan
+        table["error"] = problems
+    name = str(ids.name)
+    table.insert(0, "id" if name in (*_OWN_COLUMNS, *columns) else name, ids.to_numpy())
+    return table
+
+
+def write_csv(table: pd.DataFrame, file: IO[str], header: bool = True) -> None:
+    safe = {}
+    for name, column in table.items():
+        if name == "expected" or str(name).startswith("p_"):
+            column = column.round(8) if pd.api.types.is_float_dtype(column) else column
+        if not pd.api.types.is_numeric_dtype(column):
+            column = pd.Series([spreadsheet_text(value) for value in column], column.index, object)
+        safe[spreadsheet_text(name)] = column
+    pd.DataFrame(safe).to_csv(file, header=header, index=False, lineterminator="\n")

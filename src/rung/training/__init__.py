@@ -1,0 +1,1 @@
+"""Training one model. The only importer of Lightning."""

@@ -1,0 +1,77 @@
+"""`rung.fit`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rung._config import Layers, gather
+from rung._errors import listing, warn
+from rung._progress import quietly, say
+from rung._settings import DataSettings, FitSettings, pick
+from rung.data.audit import audit
+from rung.data.dataset import Dataset, read_dataset
+from rung.model.model import Model
+from rung.training.folders import check_free
+from rung.training.run import run
+from rung.training.train import resolve
+
+_ANNOUNCED = ("method", "encoder", "tune", "image_size", "augment", "folds", "epochs", "lr", "batch_size", "rule", "accelerator")
+
+
+def fit(
+    data: str | Path | pd.DataFrame,
+    target: str | None = None,
+    *,
+    out: str | Path | None = None,
+    preset: str | None = None,
+    config: str | Path | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> Model:
+    """Train a model. Keywords mirror the flags of `rung fit`; without `out`, no result is written."""
+    layers = gather({**settings, "target": target}, (DataSettings, FitSettings), preset, config)
+    folder = None if out is None else Path(out).expanduser()
+    pick(FitSettings, layers.values())
+    if folder:
+        check_free(folder, resume, overwrite)
+    with quietly(quiet):
+        dataset, found = read_and_announce(data, layers.values())
+        chosen = settings_for(dataset, layers, layers.values().get("method"))
+        say(f"Recipe: {recipe_text(chosen)}")
+        model = run(dataset, found, chosen, folder, resume=resume, overwrite=overwrite)
+        if folder:
+            draw_report(folder)
+    return model
+
+
+def read_and_announce(data: Any, values: dict[str, Any]) -> tuple[Dataset, dict[str, Any]]:
+    dataset = read_dataset(data, pick(DataSettings, values))
+    dataset.require_images()
+    found = audit(dataset)
+    say(f"Read {found['rows']} rows of {dataset.name}. Scale, from {found['order_from']}: {listing(found['levels'], 24)}")
+    for note in found["notes"]:
+        say(note)
+    for message in found["warnings"]:
+        warn(message)
+    return dataset, found
+
+
+def settings_for(dataset: Dataset, layers: Layers, method: str | None) -> FitSettings:
+    return resolve(dataset, pick(FitSettings, {**layers.values(method, dataset.known_set), "method": method}))
+
+
+def recipe_text(settings: FitSettings) -> str:
+    values = {name.replace("_", " "): getattr(settings, name) for name in _ANNOUNCED}
+    return ", ".join(f"{name} {value}" for name, value in values.items() if value is not None)
+
+
+def draw_report(folder: Path) -> None:
+    try:
+        from rung import report
+
+        report.write(folder)
+    except Exception as error:  # No failure here may cost the trained model.
+        warn(f"The results are saved, but the report failed: {error!r}. Try: rung report {folder}")
