@@ -20,6 +20,10 @@ class Layers:
 
     layers: tuple[dict[str, Any], ...]
 
+    def with_set(self, table: dict[str, Any]) -> "Layers":
+        """With one data set's own table, which only the keywords beat."""
+        return Layers((*self.layers[:-1], table, self.layers[-1]))
+
     def values(self, method: str | None = None, known_set: str | None = None) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         for layer in self.layers:

@@ -143,8 +143,12 @@ class ReadSettings(FileSettings):
 class RowSettings(Settings):
     """Which rows count, and which belong together."""
 
-    ignore_label: Repeated = _setting((), "A label off the scale, whose rows are skipped. Repeatable.")
-    group: Name | None = _setting(None, "A column, such as the patient, whose rows belong together.")
+    ignore_label: Repeated = _setting(
+        (), "A label off the scale, whose rows are skipped. Repeatable."
+    )
+    group: Name | None = _setting(
+        None, "A column, such as the patient, whose rows belong together."
+    )
 
 
 class ScoreSettings(FileSettings, RowSettings):

@@ -28,16 +28,22 @@ def inspect(data: str | Path | pd.DataFrame, **settings: Any) -> dict[str, Any]:
 
 def audit(dataset: Dataset) -> dict[str, Any]:
     schema, counts = dataset.schema, dataset.counts
-    frame = pd.DataFrame({"label": dataset.labels, "split": dataset.official, "copy": dataset.copies})
+    frame = pd.DataFrame(
+        {"label": dataset.labels, "split": dataset.official, "copy": dataset.copies}
+    )
     repeated = frame[frame["copy"].duplicated(keep=False)].groupby("copy")
-    sets = repeated.agg(rows=("label", "size"), labels=("label", "nunique"), splits=("split", "nunique"))
+    sets = repeated.agg(
+        rows=("label", "size"), labels=("label", "nunique"), splits=("split", "nunique")
+    )
     sets = sets.sort_values(["splits", "labels"], ascending=False, kind="stable")
     members = frame.index[frame["copy"].isin(sets.index[:_MOST_LISTED])]
     listed: dict[int, list[dict[str, Any]]] = {copy: [] for copy in sets.index[:_MOST_LISTED]}
     for row in members:
         if len(listed[dataset.copies[row]]) < 20:
             label = dataset.scale.levels[dataset.labels[row]]
-            listed[dataset.copies[row]].append({"id": dataset.ids[row], "split": str(dataset.official[row]), "label": label})
+            listed[dataset.copies[row]].append(
+                {"id": dataset.ids[row], "split": str(dataset.official[row]), "label": label}
+            )
 
     crossing_groups = 0
     if dataset.groups is not None:
@@ -57,7 +63,9 @@ def audit(dataset: Dataset) -> dict[str, Any]:
         "splits": splits,
         "rows": len(dataset.labels),
         "skipped": dataset.skipped,
-        "imbalance": imbalance(counts) if counts.all() else {**imbalance(np.maximum(counts, 1e-300)), "ir": None, "min_max": 0.0},
+        "imbalance": imbalance(counts)
+        if counts.all()
+        else {**imbalance(np.maximum(counts, 1e-300)), "ir": None, "min_max": 0.0},
         "columns": {column.name: column.kind for column in schema.inputs},
         "left_out": {column.name: column.kind for column in dataset.left_out},
         "duplicates": {
@@ -94,18 +102,28 @@ def _notes(dataset: Dataset) -> list[str]:
 def _warnings(dataset: Dataset, found: dict[str, Any]) -> list[str]:
     warnings = []
     schema, counts, levels = dataset.schema, dataset.counts, np.array(dataset.scale.levels, object)
-    unused = [repr(column.name) for column in dataset.left_out if column.kind not in ("identifier", "empty")]
+    unused = [
+        repr(column.name)
+        for column in dataset.left_out
+        if column.kind not in ("identifier", "empty")
+    ]
     if schema.kind != "table" and unused and not dataset.known_set:
         warnings.append(
             f"The model learns from the {schema.kind}s alone, so {listing(unused)} were left out. "
             f"To learn from those instead, --drop the {schema.kind} column."
         )
     if not counts.all():
-        warnings.append(f"No row has the level {listing(levels[counts == 0])}. If the scale lacks it, give --order.")
+        warnings.append(
+            f"No row has the level {listing(levels[counts == 0])}. If the scale lacks it, give --order."
+        )
     if ((counts > 0) & (counts < 5)).any():
-        warnings.append(f"Fewer than 5 rows have the level {listing(levels[(counts > 0) & (counts < 5)])}, so results for it are rough.")
+        warnings.append(
+            f"Fewer than 5 rows have the level {listing(levels[(counts > 0) & (counts < 5)])}, so results for it are rough."
+        )
     if len(counts) > 30 and counts.sum() < 5 * len(counts):
-        warnings.append(f"The target has {len(counts)} levels in {counts.sum()} rows. If it is continuous, bin it.")
+        warnings.append(
+            f"The target has {len(counts)} levels in {counts.sum()} rows. If it is continuous, bin it."
+        )
     if (found["imbalance"]["ir"] or 0) > 1.5:
         warnings.append(
             f"The levels are highly imbalanced (ratio {found['imbalance']['ir']:.2f}). "
@@ -113,14 +131,24 @@ def _warnings(dataset: Dataset, found: dict[str, Any]) -> list[str]:
         )
     repeats, things = found["duplicates"], "rows" if schema.kind == "table" else f"{schema.kind}s"
     if repeats["sets"]:
-        fate = "Equal rows may fall on both sides of a split and flatter the test." if schema.kind == "table" else "Splits that Rung makes keep each set together."
+        fate = (
+            "Equal rows may fall on both sides of a split and flatter the test."
+            if schema.kind == "table"
+            else "Splits that Rung makes keep each set together."
+        )
         warnings.append(
             f"{repeats['sets']} sets of {things} are duplicates, {repeats['conflicting']} of them with conflicting labels. {fate}"
         )
     if repeats["across_splits"]:
-        warnings.append(f"{repeats['across_splits']} sets of duplicates cross the given splits, which flatters held-out results.")
+        warnings.append(
+            f"{repeats['across_splits']} sets of duplicates cross the given splits, which flatters held-out results."
+        )
     if found["groups_across_splits"]:
-        warnings.append(f"{found['groups_across_splits']} groups of {schema.group!r} cross the given splits, which flatters held-out results.")
+        warnings.append(
+            f"{found['groups_across_splits']} groups of {schema.group!r} cross the given splits, which flatters held-out results."
+        )
     if dataset.image_problems:
-        warnings.append(f"{len(dataset.image_problems)} images are missing or unreadable. The first: {dataset.image_problems[0]}")
+        warnings.append(
+            f"{len(dataset.image_problems)} images are missing or unreadable. The first: {dataset.image_problems[0]}"
+        )
     return warnings

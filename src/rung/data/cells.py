@@ -39,7 +39,12 @@ class Parsed(NamedTuple):
 def cell_text(value: object) -> str:
     if isinstance(value, str):
         return value
-    if value is None or value is pd.NA or value is pd.NaT or (np.isscalar(value) and value != value):
+    if (
+        value is None
+        or value is pd.NA
+        or value is pd.NaT
+        or (np.isscalar(value) and value != value)
+    ):
         return ""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
@@ -103,19 +108,25 @@ def _floats(text: pd.Series, readable: Any) -> Any:
     return values
 
 
-def parse_numbers(column: pd.Series, decimal: str | None = None, missing: Iterable[str] = ()) -> Parsed:
+def parse_numbers(
+    column: pd.Series, decimal: str | None = None, missing: Iterable[str] = ()
+) -> Parsed:
     """Read numbers. The column's own cells decide the decimal mark, or else `decimal` does."""
     nowhere = np.zeros(len(column), dtype=bool)
     codes = [float(text) for text in map(key, missing) if re.fullmatch(_PLAIN, text)]
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(dtype=float, na_value=np.nan)
-        values = np.where(np.isin(values, codes) | (np.isinf(values) & ("inf" in missing)), np.nan, values)
+        values = np.where(
+            np.isin(values, codes) | (np.isinf(values) & ("inf" in missing)), np.nan, values
+        )
         return Parsed(values, np.abs(values) > 1e30, None, nowhere)
 
     text, present = _present(column, missing)
     if not (_matches(text, _PLAIN) | ~present).all():
         text = text.str.replace(_ORNAMENTS, "", regex=True).str.strip().str.replace("\u2212", "-")
-        text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
+        text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(
+            r"^([\d.,]+)-$", r"-\1", regex=True
+        )
         spaced = _matches(text, _SPACED_THOUSANDS)
         text = text.where(~spaced, text.str.replace("[ '\u2019]", "", regex=True))
     point, comma = (_matches(text, form) & present for form in (_WITH_POINT, _WITH_COMMA))
@@ -139,15 +150,25 @@ def parse_dates(column: pd.Series, order: str | None = None, missing: Iterable[s
     first, second = parts[0].astype(int).to_numpy(), parts[2].astype(int).to_numpy()
     day_first, month_first = bool((first > 12).any()), bool((second > 12).any())
     dotted = len(parts) > 0 and bool((parts[1] == ".").all())
-    proven = "day-first" if day_first or (dotted and not month_first) else "month-first" if month_first else None
+    proven = (
+        "day-first"
+        if day_first or (dotted and not month_first)
+        else "month-first"
+        if month_first
+        else None
+    )
     ambiguous = np.zeros(len(text), dtype=bool)
     ambiguous[short] = (first != second) & (proven is None and order is None)
 
-    clock = text.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:z|utc|[+-]\d\d:?\d\d)$", r"\1", regex=True).str.upper()
+    clock = text.str.replace(
+        r"(:\d\d(?:\.\d+)?) ?(?:z|utc|[+-]\d\d:?\d\d)$", r"\1", regex=True
+    ).str.upper()
     worded = _matches(text, f"{_ISO_DATE}|{_WORDED_DATE}")
     days = np.full(len(text), np.nan)
     for rows, is_day_first in ((worded, False), (short, (proven or order) == "day-first")):
-        times = pd.to_datetime(clock[rows], format="mixed", dayfirst=is_day_first, errors="coerce", utc=True)
+        times = pd.to_datetime(
+            clock[rows], format="mixed", dayfirst=is_day_first, errors="coerce", utc=True
+        )
         days[rows] = (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
     if day_first and month_first:
         days[np.flatnonzero(short)[second > 12]] = np.nan

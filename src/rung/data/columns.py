@@ -14,7 +14,9 @@ from rung.data import cells
 from rung.data.pictures import SUFFIXES
 from rung.data.tables import Table
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|idx)$|^id[\W_]|^unnamed: ?0$)|[a-z](ID|Id)$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|index|idx)$|^id[\W_]|^unnamed: ?0$)|[a-z](ID|Id)$"
+)
 _SAMPLE = 2000
 
 
@@ -62,9 +64,18 @@ def describe(table: Table, name: str, settings: FileSettings, notes: list[str]) 
         whole = bool((read == np.floor(read)).all())
         unique = whole and distinct == filled >= 10
         # A counter in the first column numbers the rows. Elsewhere it may be a real quantity.
-        counts_rows = unique and np.ptp(read) == filled - 1 and read.min() in (0, 1) and name == table.cells.columns[0]
+        counts_rows = (
+            unique
+            and np.ptp(read) == filled - 1
+            and read.min() in (0, 1)
+            and name == table.cells.columns[0]
+        )
         padded = whole and bool(sample_of(values).str.fullmatch(r"0\d+").any())
-        if counts_rows or (unique and padded) or (named_id and whole and distinct > min(20, filled / 2)):
+        if (
+            counts_rows
+            or (unique and padded)
+            or (named_id and whole and distinct > min(20, filled / 2))
+        ):
             return Column(name=name, kind="identifier")
         if padded or (named_id and whole):
             return Column(name=name, kind="category")
@@ -76,11 +87,17 @@ def describe(table: Table, name: str, settings: FileSettings, notes: list[str]) 
         return Column(name=name, kind="date", convention=order or settings.dates)
     if looks_like_prose(values):
         return Column(name=name, kind="text")
-    if len(sample) >= 10 and sample.nunique() > (0.2 if named_id else 0.9) * len(sample) and sample.nunique() >= 10:
+    if (
+        len(sample) >= 10
+        and sample.nunique() > (0.2 if named_id else 0.9) * len(sample)
+        and sample.nunique() >= 10
+    ):
         return Column(name=name, kind="identifier")
     if len(read) > filled / 2:
         position = int(numbers.unreadable.argmax())
-        notes.append(f"{table.place(position, name)}: {values.iloc[position]!r} is no number, so the column is read as categories.")
+        notes.append(
+            f"{table.place(position, name)}: {values.iloc[position]!r} is no number, so the column is read as categories."
+        )
     return Column(name=name, kind="category")
 
 

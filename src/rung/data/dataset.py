@@ -93,14 +93,21 @@ def _whole(source: Any, settings: DataSettings, expected: list[str]) -> dict[str
     chunks: dict[str, list[Piece]] = {}
     for piece in pieces(source, settings, expected):
         chunks.setdefault(piece.split, []).append(piece)
-    return {split: replace(each[0], table=joined(p.table for p in each)) for split, each in chunks.items()}
+    return {
+        split: replace(each[0], table=joined(p.table for p in each))
+        for split, each in chunks.items()
+    }
 
 
 def target_in(piece: Piece, schema: Schema, given: str | None) -> str:
     """The column of labels in any piece of data."""
     if given:
         return piece.table.column(given, "--target")
-    return piece.table.find(schema.target) or piece.target or piece.table.column(schema.target, "the labels")
+    return (
+        piece.table.find(schema.target)
+        or piece.target
+        or piece.table.column(schema.target, "the labels")
+    )
 
 
 def read_dataset(source: Any, settings: DataSettings) -> Dataset:
@@ -122,18 +129,23 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
         encoded = scale.encode(table, target, ignored)
         kept = encoded != UNLABELLED
         if not kept.any():
-            raise RungError(f"{table.source} has no labelled {split} rows in {target!r}. Check the file.")
+            raise RungError(
+                f"{table.source} has no labelled {split} rows in {target!r}. Check the file."
+            )
         part = schema.rows(replace(piece, table=table.with_cells(table.cells[kept])), settings)
         parts.append(part)
         labels.append(encoded[kept])
-        ids.append(pd.Series(np.flatnonzero(kept) + 1, name="row") if part.ids is None else part.ids)
+        ids.append(
+            pd.Series(np.flatnonzero(kept) + 1, name="row") if part.ids is None else part.ids
+        )
         if schema.group:
             groups.append(keys(part.piece.table.cells[table.column(schema.group, "--group")]))
 
     inputs = pd.concat([part.inputs for part in parts], ignore_index=True)
     known_set = first.known_set.title(first.table) if first.known_set else None
     dataset = Dataset(
-        name=known_set or (Path(source).resolve().name if isinstance(source, str | Path) else "DataFrame"),
+        name=known_set
+        or (Path(source).resolve().name if isinstance(source, str | Path) else "DataFrame"),
         schema=schema,
         scale=scale,
         scale_origin=origin,

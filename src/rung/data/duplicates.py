@@ -71,7 +71,9 @@ def merged(*groupings: Array) -> Array:
 def image_copies(looks: list[Look]) -> Array:
     """A number per image, shared by its copies."""
     exact = codes(np.array([look.digest for look in looks], dtype=object))
-    seen = [row for row in np.unique(exact, return_index=True)[1] if looks[row].thumbnail is not None]
+    seen = [
+        row for row in np.unique(exact, return_index=True)[1] if looks[row].thumbnail is not None
+    ]
     if not seen:
         return exact
     thumbnails = np.array([looks[row].thumbnail for row in seen])
@@ -86,7 +88,10 @@ def image_copies(looks: list[Look]) -> Array:
     for start in range(0, len(rows), 256):
         # Copies are about equally bright, so only neighbours in that order are compared.
         stop = np.searchsorted(brightness, brightness[start : start + 256][-1] + _MOST_RMS, "right")
-        alike = np.triu(detail[start : start + 256] @ detail[start:stop].T, 1) > _LEAST_DETAIL_CORRELATION
+        alike = (
+            np.triu(detail[start : start + 256] @ detail[start:stop].T, 1)
+            > _LEAST_DETAIL_CORRELATION
+        )
         for row in np.flatnonzero(alike.any(1)):
             others = start + np.flatnonzero(alike[row])
             gap = np.abs(thumbnails[others].astype(np.float32) - thumbnails[start + row])

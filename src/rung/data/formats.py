@@ -52,7 +52,9 @@ def _encoding(path: Path, given: str | None, notes: list[str]) -> str:
     """Check the whole file, since one accented name near the end decides as much as the start."""
     with _open_bytes(path) as file:
         block = file.read(2**20)
-        found = given or next((name for mark, name in _BYTE_ORDER_MARKS if block.startswith(mark)), None)
+        found = given or next(
+            (name for mark, name in _BYTE_ORDER_MARKS if block.startswith(mark)), None
+        )
         if not found and b"\0" in block:
             odd, even = block[1::2].count(0), block[::2].count(0)
             if max(odd, even) < len(block) / 4 or min(odd, even) > len(block) / 20:
@@ -76,11 +78,15 @@ def _encoding(path: Path, given: str | None, notes: list[str]) -> str:
 def text_lines(path: Path, encoding: str | None, notes: list[str]) -> Iterator[str]:
     number = 0
     try:
-        with io.TextIOWrapper(_open_bytes(path), _encoding(path, encoding, notes), newline="") as file:
+        with io.TextIOWrapper(
+            _open_bytes(path), _encoding(path, encoding, notes), newline=""
+        ) as file:
             while line := file.readline(MAX_LINE_CHARACTERS):
                 number += 1
                 if len(line) == MAX_LINE_CHARACTERS:
-                    raise RungError(f"{path}, line {number}: over 16 million characters. Shorten it.")
+                    raise RungError(
+                        f"{path}, line {number}: over 16 million characters. Shorten it."
+                    )
                 yield line.removeprefix("\ufeff").removesuffix("\x1a")
     except LookupError:
         raise RungError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
@@ -90,7 +96,9 @@ def text_lines(path: Path, encoding: str | None, notes: list[str]) -> Iterator[s
         raise RungError(f"{path} is a damaged or cut-off gzip file. Copy it again.") from None
 
 
-def text_rows(path: Path, settings: FileSettings, notes: list[str]) -> tuple[Iterator[Row], str | None]:
+def text_rows(
+    path: Path, settings: FileSettings, notes: list[str]
+) -> tuple[Iterator[Row], str | None]:
     """The rows of a text file, and its separator; None where the format names its columns."""
     lines = text_lines(path, settings.encoding, notes)
     sample = list(islice(lines, SAMPLE_ROWS))
@@ -107,7 +115,9 @@ def text_rows(path: Path, settings: FileSettings, notes: list[str]) -> tuple[Ite
     if declared := re.fullmatch(r'"?sep=(.)"?[\r\n]*', sample[0] if sample else ""):
         separator, sample[0] = separator or declared[1], ""
     separator = separator or _guess_separator(sample)
-    return _delimited_rows(path, chain(sample, lines), separator, _quotes(sample, separator)), separator
+    return _delimited_rows(
+        path, chain(sample, lines), separator, _quotes(sample, separator)
+    ), separator
 
 
 def _quotes(sample: list[str], separator: str) -> bool:
@@ -135,13 +145,19 @@ def _guess_separator(sample: list[str]) -> str:
     best = max(_SEPARATORS, key=agreement)
     words = [line.split() for line in lines]
     aligned = len({len(row) for row in words}) == 1 and len(words[0]) > 1
-    if aligned and agreement(best) < 1 and all(any(map(is_number, row)) for row in words[1:] or words):
+    if (
+        aligned
+        and agreement(best) < 1
+        and all(any(map(is_number, row)) for row in words[1:] or words)
+    ):
         return " "
     # One column of prose holds commas too, but not the same number on most lines.
     return best if agreement(best) > 0.5 or best in lines[0] else "\x1f"
 
 
-def _delimited_rows(path: Path, lines: Iterable[str], separator: str, quotes: bool) -> Iterator[Row]:
+def _delimited_rows(
+    path: Path, lines: Iterable[str], separator: str, quotes: bool
+) -> Iterator[Row]:
     if separator == " ":
         lines = (line.strip() for line in lines)
     reader = csv.reader(
@@ -181,7 +197,10 @@ def _arff_rows(path: Path, lines: Iterable[str]) -> Iterator[Row]:
         if in_data and line.startswith("{"):
             raise RungError(f"{path}, line {number}: sparse ARFF is not read. Save it dense.")
         if in_data:
-            yield number, [plain(cell) for cell in re.findall(rf"\s*({quoted}|[^,]*?)\s*,", line + ",")]
+            yield (
+                number,
+                [plain(cell) for cell in re.findall(rf"\s*({quoted}|[^,]*?)\s*,", line + ",")],
+            )
         elif attribute := re.match(rf"@attribute\s+({quoted}|[^\s{{]+)", line, re.IGNORECASE):
             names.append(plain(attribute[1]))
         elif line.lower() == "@data":
@@ -218,14 +237,22 @@ def sheet_rows(path: Path, sheet: str | None, notes: list[str]) -> Iterator[Row]
 
     with path.open("rb") as file:
         try:
-            check_unpacked_size(path, sum(each.file_size for each in zipfile.ZipFile(file).infolist()))
+            check_unpacked_size(
+                path, sum(each.file_size for each in zipfile.ZipFile(file).infolist())
+            )
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             for each in book.worksheets:
                 each.reset_dimensions()  # Some writers record a wrong size, which would cut rows.
             filled = {s.title: s for s in book.worksheets if any(map(any, islice(s.values, 50)))}
-            named = [title for title in filled if sheet is None or tidy(title).lower() == tidy(sheet).lower()]
+            named = [
+                title
+                for title in filled
+                if sheet is None or tidy(title).lower() == tidy(sheet).lower()
+            ]
             if not named:
-                raise RungError(f"{path} has no such sheet with data. {choices(sheet or '', filled)}")
+                raise RungError(
+                    f"{path} has no such sheet with data. {choices(sheet or '', filled)}"
+                )
             if len(named) > 1:
                 notes.append(f"{path} has {len(named)} sheets; {named[0]!r} is read. See --sheet.")
             for number, values in enumerate(filled[named[0]].values, start=1):

@@ -77,8 +77,19 @@ def _is_header(row: Cells, below: list[Cells]) -> bool:
         return not all(map(_is_value, row))
     foreign = _evidence(row, below)
     # A header may name most columns by number, as for years, but then it repeats no name.
-    distinct = len({key(cell) for cell in row if cell.strip()}) == sum(bool(cell.strip()) for cell in row)
-    return not foreign or sum(foreign) >= len(foreign) / 2 or (any(foreign) and distinct and any(map(_is_value, row)) and _word_over_numbers(row, below))
+    distinct = len({key(cell) for cell in row if cell.strip()}) == sum(
+        bool(cell.strip()) for cell in row
+    )
+    return (
+        not foreign
+        or sum(foreign) >= len(foreign) / 2
+        or (
+            any(foreign)
+            and distinct
+            and any(map(_is_value, row))
+            and _word_over_numbers(row, below)
+        )
+    )
 
 
 def _word_over_numbers(row: Cells, below: list[Cells]) -> bool:

@@ -41,9 +41,14 @@ class KnownSet(BaseModel):
     parts: dict[str, _Part] = {}
 
     def describes(self, table: Table) -> bool:
-        if not all(map(table.find, self.columns)) or self.folder not in str(Path(table.source).resolve().parent).lower():
+        if (
+            not all(map(table.find, self.columns))
+            or self.folder not in str(Path(table.source).resolve().parent).lower()
+        ):
             return False
-        return bool(re.search(self.names, as_text(table.cells[table.find(self.columns[0])]).iloc[0]))
+        return bool(
+            re.search(self.names, as_text(table.cells[table.find(self.columns[0])]).iloc[0])
+        )
 
     def title(self, table: Table) -> str:
         """The set's name, which a GDRBench file spells out in each path."""
@@ -51,10 +56,14 @@ class KnownSet(BaseModel):
             return self.name
         found = re.search(self.names, str(table.cells.iloc[0, 0]))
         spelled = found[1] if found else self.name
-        return next((each.name for each in known_sets() if each.name.lower() == spelled.lower()), spelled)
+        return next(
+            (each.name for each in known_sets() if each.name.lower() == spelled.lower()), spelled
+        )
 
     def image_folder(self, label_file: Path) -> Path:
-        parts = [part for part in self.parts.values() if fnmatch(label_file.name.lower(), part.file)]
+        parts = [
+            part for part in self.parts.values() if fnmatch(label_file.name.lower(), part.file)
+        ]
         options = [label_file.parent / name for each in (*parts, self) for name in each.images]
         return next((folder for folder in options if folder.is_dir()), label_file.parent)
 
@@ -66,7 +75,9 @@ class KnownSet(BaseModel):
             mine, theirs = keys(cells[first]), keys(cells[other])
             clash = ((mine != "") & (theirs != "") & (mine != theirs)).to_numpy()
             if clash.any():
-                raise RungError(f"{table.place(int(clash.argmax()))}: both eyes are graded. Keep one.")
+                raise RungError(
+                    f"{table.place(int(clash.argmax()))}: both eyes are graded. Keep one."
+                )
             cells[first] = mine.where(mine != "", theirs)
         if self.patient:
             names = as_text(cells[table.column(self.patient[0], "the patient")])
@@ -90,7 +101,9 @@ def label_files(folder: Path) -> dict[str, Path]:
     for parent, folders, names in os.walk(folder):
         too_deep = len(Path(parent).relative_to(folder).parts) >= _DEEPEST
         folders[:] = [] if too_deep else sorted(name for name in folders if not is_hidden(name))
-        for name in sorted(name for name in names if name.lower().endswith((".csv", ".txt", ".xlsx"))):
+        for name in sorted(
+            name for name in names if name.lower().endswith((".csv", ".txt", ".xlsx"))
+        ):
             path = Path(parent, name)
             for known in known_sets():
                 for split, part in known.parts.items():

@@ -129,7 +129,9 @@ def find_scale(
             f"--ignore-label {shlex.quote(word)}, or place it with --order."
         )
     if len(counts) > 60:
-        raise RungError(f"{where} has {len(counts)} different texts. Check --target, or give --order.")
+        raise RungError(
+            f"{where} has {len(counts)} different texts. Check --target, or give --order."
+        )
     raise RungError(
         f"{where}: the order of the labels is not known. Edit this line so that they run from "
         f"lowest to highest, and name any that are off the scale with --ignore-label:\n"
@@ -157,9 +159,16 @@ def _numeric_scale(counts: Counter[str], where: str, place: Any) -> Scale:
     steps = int((values[-1] - values[0]) / step) + 1
 
     cut = max(range(1, len(values)), key=lambda i: values[i] - values[i - 1])
-    main, stray = (values[:cut], labels[cut:]) if cut >= len(values) / 2 else (values[cut:], labels[:cut])
+    main, stray = (
+        (values[:cut], labels[cut:]) if cut >= len(values) / 2 else (values[cut:], labels[:cut])
+    )
     gap = values[cut] - values[cut - 1]
-    if len(main) > 1 and len(stray) <= 3 and gap > 1.5 * (main[-1] - main[0]) and gap > 4 * min(b - a for a, b in pairwise(main)):
+    if (
+        len(main) > 1
+        and len(stray) <= 3
+        and gap > 1.5 * (main[-1] - main[0])
+        and gap > 4 * min(b - a for a, b in pairwise(main))
+    ):
         raise RungError(
             f"{place(stray[0])}: the label {stray[0]} is far from the others ({float(main[0]):g} to "
             f"{float(main[-1]):g}). If it is a code for a missing value, pass --ignore-label "
@@ -168,7 +177,11 @@ def _numeric_scale(counts: Counter[str], where: str, place: Any) -> Scale:
     if steps <= MAX_LEVELS and (steps <= 2 * len(values) or (unit == 1 and steps <= 30)):
         if unit > 1 and len(values) > 20 and counts.total() < 5 * len(values):
             raise continuous
-        return scale_of([float(values[0] + i * step) for i in range(steps)] if unit > 1 else [int(values[0] + i * step) for i in range(steps)])
+        return scale_of(
+            [float(values[0] + i * step) for i in range(steps)]
+            if unit > 1
+            else [int(values[0] + i * step) for i in range(steps)]
+        )
     if len(values) > 20 or counts.total() < 2 * len(values):
         raise continuous
     return scale_of(labels)  # Uneven steps, such as doses: there is no grid to fill.

@@ -13,7 +13,14 @@ from rung._errors import RungError, listing
 from rung._settings import DataSettings, LabelSettings, ReadSettings
 from rung._progress import say
 from rung.data.cells import as_text
-from rung.data.columns import Column, describe, looks_like_images, looks_like_prose, read_column, sample_of
+from rung.data.columns import (
+    Column,
+    describe,
+    looks_like_images,
+    looks_like_prose,
+    read_column,
+    sample_of,
+)
 from rung.data.sources import Piece, folder_pieces, pieces
 from rung.data.tables import Table
 from rung.metrics._confusion import Array
@@ -59,7 +66,9 @@ class Schema(BaseModel):
             say(f"{source} has official splits, so only its {found[-1].split} split is scored.")
         return (piece for piece in found if piece.split == found[-1].split)
 
-    def _pieces(self, source: Any, settings: ReadSettings, target: str | None = None) -> Iterator[Piece]:
+    def _pieces(
+        self, source: Any, settings: ReadSettings, target: str | None = None
+    ) -> Iterator[Piece]:
         given = [name for name in (target, settings.text, settings.image_column) if name]
         if self.headerless_width and not given:
             settings = settings.filled(header=None if self.kind == "image" else False)
@@ -93,14 +102,20 @@ class Schema(BaseModel):
         return Rows(pd.DataFrame(inputs), ids, problems, piece)
 
     def _sole_input(self, piece: Piece, table: Table, settings: ReadSettings) -> str:
-        flag, given = ("--text", settings.text) if self.kind == "text" else ("--image-column", settings.image_column)
+        flag, given = (
+            ("--text", settings.text)
+            if self.kind == "text"
+            else ("--image-column", settings.image_column)
+        )
         if given:
             return table.column(given, flag)
         if piece.image_column and self.kind == "image":
             return piece.image_column
         if table.cells.shape[1] == 1:
             return str(table.cells.columns[0])
-        found = table.find(self.inputs[0].name) or (self.kind == "image" and _image_column(piece, settings))
+        found = table.find(self.inputs[0].name) or (
+            self.kind == "image" and _image_column(piece, settings)
+        )
         return found or table.column(self.inputs[0].name, f"name it with {flag}")
 
     def _aligned(self, table: Table) -> Table:
@@ -130,7 +145,9 @@ def _image_column(piece: Piece, settings: ReadSettings) -> str | None:
         return next((name for name in texts if looks_like_images(table.cells[name])), None)
 
     def found(name: str) -> int:
-        return len({path for text in sample_of(table.cells[name])[:50] for path in folder.candidates(text)})
+        return len(
+            {path for text in sample_of(table.cells[name])[:50] for path in folder.candidates(text)}
+        )
 
     best = max(texts, key=found, default=None)
     if best is None or not found(best):
@@ -150,10 +167,14 @@ def _target(piece: Piece, settings: DataSettings, others: list[str], notes: list
     if len(others) == 1 or not table.has_header:
         notes.append(f"The labels are taken from the column {others[-1]!r}; --target overrides.")
         return others[-1]
-    raise RungError(f"{table.source}: name the column of labels with --target. It has: {listing(table.cells.columns, 30)}.")
+    raise RungError(
+        f"{table.source}: name the column of labels with --target. It has: {listing(table.cells.columns, 30)}."
+    )
 
 
-def find_schema(piece: Piece, settings: DataSettings, notes: list[str]) -> tuple[Schema, list[Column]]:
+def find_schema(
+    piece: Piece, settings: DataSettings, notes: list[str]
+) -> tuple[Schema, list[Column]]:
     """The schema, and the columns that it leaves out."""
     table = piece.table
     dropped = {table.column(name, "--drop") for name in settings.drop}
@@ -167,15 +188,23 @@ def find_schema(piece: Piece, settings: DataSettings, notes: list[str]) -> tuple
     image = None if text else _image_column(piece, settings)
     image = None if image in dropped else image
     if not (text or image) and len(free) == 2:
-        prose = [name for name in free if name != table.find(settings.target or "") and looks_like_prose(table.cells[name])]
+        prose = [
+            name
+            for name in free
+            if name != table.find(settings.target or "") and looks_like_prose(table.cells[name])
+        ]
         text = prose[0] if len(prose) == 1 else None
     sole = text or image
     target = _target(piece, settings, [name for name in free if name != sole] or free, notes)
     if target in (sole, group):
-        raise RungError(f"{table.source}: the column {target!r} cannot be the labels and an input or group too.")
+        raise RungError(
+            f"{table.source}: the column {target!r} cannot be the labels and an input or group too."
+        )
 
     others = [
-        Column(name=name, kind="category") if name in categories else describe(table, name, settings, [] if sole else notes)
+        Column(name=name, kind="category")
+        if name in categories
+        else describe(table, name, settings, [] if sole else notes)
         for name in free
         if name not in (target, sole)
     ]
@@ -190,7 +219,9 @@ def find_schema(piece: Piece, settings: DataSettings, notes: list[str]) -> tuple
         sole = text = texts[0]
     inputs = [Column(name=sole, kind="text" if text else "image")] if sole else usable
     identifiers = [column.name for column in others if column.kind == "identifier"]
-    identifiers += [name for name in table.cells.columns if name in dropped and table.cells[name].is_unique]
+    identifiers += [
+        name for name in table.cells.columns if name in dropped and table.cells[name].is_unique
+    ]
     schema = Schema(
         kind="text" if text else "image" if image else "table",
         inputs=tuple(inputs),

@@ -16,7 +16,9 @@ from rung.data.tables import read_table
 from rung.metrics._evaluation import evaluation
 
 
-def score(data: str | Path | pd.DataFrame, truth: str, predicted: str, **settings: Any) -> dict[str, Any]:
+def score(
+    data: str | Path | pd.DataFrame, truth: str, predicted: str, **settings: Any
+) -> dict[str, Any]:
     """Compare two columns of labels. Keywords mirror the flags of `rung score`."""
     chosen: ScoreSettings = settings_of(ScoreSettings, settings)
     table = read_table(data, chosen, [truth, predicted])

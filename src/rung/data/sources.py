@@ -18,7 +18,13 @@ from rung.data.tables import Table, table_chunks
 
 IMAGE, LABEL = "image", "label"
 _SPLIT_NAMES = {
-    "train": "train", "training": "train", "val": "valid", "valid": "valid", "validation": "valid", "test": "test", "testing": "test",
+    "train": "train",
+    "training": "train",
+    "val": "valid",
+    "valid": "valid",
+    "validation": "valid",
+    "test": "test",
+    "testing": "test",
 }
 
 
@@ -45,7 +51,9 @@ class ImageFolder:
         found = self._by_stem.get(_stem(last), [])
 
         def likeness(path: Path) -> tuple[int, bool, bool]:
-            shared = os.path.commonprefix([folders[::-1], [p.casefold() for p in path.parts[-2::-1]]])
+            shared = os.path.commonprefix(
+                [folders[::-1], [p.casefold() for p in path.parts[-2::-1]]]
+            )
             return len(shared), path.name.casefold() == last, path.parent == self.root
 
         best = max(map(likeness, found), default=None)
@@ -83,14 +91,20 @@ class Piece:
 
 
 def pieces(source: Any, settings: ReadSettings, expected: Collection[str] = ()) -> Iterator[Piece]:
-    if isinstance(source, list | tuple) and source and all(isinstance(x, str | Path) for x in source):
+    if (
+        isinstance(source, list | tuple)
+        and source
+        and all(isinstance(x, str | Path) for x in source)
+    ):
         source = pd.DataFrame({"c1": [str(each) for each in source]})
     path = Path(source).expanduser() if isinstance(source, str | Path) else None
     if path and path.is_dir():
         files = known.label_files(path)
         for split in ("train", "valid", "test"):
             if split in files:
-                yield from _table_pieces(files[split], settings, expected, split if "train" in files else "train")
+                yield from _table_pieces(
+                    files[split], settings, expected, split if "train" in files else "train"
+                )
         if not files:
             yield from folder_pieces(path)
     elif path and path.is_file() and is_picture(path):
@@ -100,16 +114,30 @@ def pieces(source: Any, settings: ReadSettings, expected: Collection[str] = ()) 
         yield from _table_pieces(source, settings, expected, "train")
 
 
-def _table_pieces(source: Any, settings: ReadSettings, expected: Collection[str], split: str) -> Iterator[Piece]:
+def _table_pieces(
+    source: Any, settings: ReadSettings, expected: Collection[str], split: str
+) -> Iterator[Piece]:
     file = Path(source).expanduser() if isinstance(source, str | Path) else None
     folder, known_set = None, None
     for table in table_chunks(source, settings, expected):
         if folder is None:
             known_set = known.set_of(table)
-            beside = known_set.image_folder(file) if known_set and file else file.parent if file else Path()
+            beside = (
+                known_set.image_folder(file)
+                if known_set and file
+                else file.parent
+                if file
+                else Path()
+            )
             # --images may hold the folders of all official splits, whose names can repeat.
-            within = [settings.images / beside.name, settings.images] if settings.images and known_set else []
-            folder = ImageFolder(next((each for each in within if each.is_dir()), settings.images or beside))
+            within = (
+                [settings.images / beside.name, settings.images]
+                if settings.images and known_set
+                else []
+            )
+            folder = ImageFolder(
+                next((each for each in within if each.is_dir()), settings.images or beside)
+            )
         if known_set:
             image, grade = table.find(known_set.columns[0]), table.find(known_set.grade[0])
             yield Piece(known_set.completed(table), split, folder, known_set, image, grade)
@@ -133,5 +161,7 @@ def folder_pieces(root: Path) -> Iterator[Piece]:
     folder = ImageFolder(root)
     for split in ("train", "valid", "test"):
         if rows[split]:
-            cells = pd.DataFrame(rows[split], [name for name, _ in rows[split]], [IMAGE, LABEL], dtype="str")
+            cells = pd.DataFrame(
+                rows[split], [name for name, _ in rows[split]], [IMAGE, LABEL], dtype="str"
+            )
             yield Piece(Table(cells, str(root), "file"), split, folder, None, IMAGE, LABEL)

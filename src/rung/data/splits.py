@@ -29,18 +29,24 @@ class Split:
 
 def make_split(dataset: Dataset, settings: FitSettings) -> Split:
     """Official splits are left alone, and the missing ones are cut from the training rows."""
-    pool, valid, test = (np.flatnonzero(dataset.official == part) for part in ("train", "valid", "test"))
+    pool, valid, test = (
+        np.flatnonzero(dataset.official == part) for part in ("train", "valid", "test")
+    )
     seed, count = settings.seed, settings.folds or 1
     if not len(test):
         test_seed = seed if settings.split_seed is None else settings.split_seed
         pool, test = _hold_out(dataset, pool, settings.test_share, test_seed)
     interval = pool[:0]
     if settings.coverage:
-        pool, interval = _hold_out(dataset, pool, min(_INTERVAL_SHARE, _MOST_HELD_OUT / len(pool)), seed)
+        pool, interval = _hold_out(
+            dataset, pool, min(_INTERVAL_SHARE, _MOST_HELD_OUT / len(pool)), seed
+        )
     if len(valid):
         folds = [(pool, valid)] * count
     elif count == 1:
-        share = settings.valid_share or min(0.2 if len(pool) < 10_000 else 0.1, _MOST_HELD_OUT / len(pool))
+        share = settings.valid_share or min(
+            0.2 if len(pool) < 10_000 else 0.1, _MOST_HELD_OUT / len(pool)
+        )
         folds = [_hold_out(dataset, pool, share, seed)]
     else:
         places = _places(dataset, pool, seed, count)
@@ -90,5 +96,7 @@ def _places(dataset: Dataset, rows: Array, seed: int, period: float) -> Array:
     order = np.lexsort((generator.random(len(sizes)), level))
     order = order[~is_sole[order]]
     places = np.full(len(sizes), -1.0)
-    places[order] = ((np.arange(len(order)) + 0.5 + generator.integers(np.ceil(period))) / period) % 1
+    places[order] = (
+        (np.arange(len(order)) + 0.5 + generator.integers(np.ceil(period))) / period
+    ) % 1
     return np.asarray(places[units])

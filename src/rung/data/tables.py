@@ -75,7 +75,9 @@ def joined(chunks: Iterable[Table]) -> Table:
     return tables[0].with_cells(pd.concat([table.cells for table in tables]))
 
 
-def table_chunks(source: Any, settings: FileSettings, expected: Collection[str] = ()) -> Iterator[Table]:
+def table_chunks(
+    source: Any, settings: FileSettings, expected: Collection[str] = ()
+) -> Iterator[Table]:
     """At least one chunk of at least one row. `expected` names help to recognise the header."""
     if not isinstance(source, str | Path):
         yield from _typed_chunks([_as_frame(source)], "the DataFrame", settings)
@@ -89,7 +91,9 @@ def table_chunks(source: Any, settings: FileSettings, expected: Collection[str] 
             yield from _typed_chunks(_parquet_frames(path), str(path), settings)
         elif magic == b"PK\x03\x04":
             rows = formats.sheet_rows(path, settings.sheet, notes)
-            yield from _text_chunks(rows, Table(pd.DataFrame(), str(path), notes=notes), settings, expected, None)
+            yield from _text_chunks(
+                rows, Table(pd.DataFrame(), str(path), notes=notes), settings, expected, None
+            )
         else:
             rows, separator = formats.text_rows(path, settings, notes)
             blank = Table(pd.DataFrame(), str(path), "line", notes=notes)
@@ -105,7 +109,9 @@ def _as_frame(source: Any) -> pd.DataFrame:
     try:
         frame = pd.DataFrame(source.to_pandas() if hasattr(source, "to_pandas") else source)
     except (TypeError, ValueError):
-        raise RungError(f"Cannot read a {type(source).__name__}. Give a path or a DataFrame.") from None
+        raise RungError(
+            f"Cannot read a {type(source).__name__}. Give a path or a DataFrame."
+        ) from None
     if isinstance(frame.columns, pd.RangeIndex):
         frame.columns = [""] * frame.shape[1]
     return frame
@@ -129,7 +135,9 @@ def _chunk_rows(width: int) -> int:
     return max(500, _CELLS_PER_CHUNK // max(width, 1))
 
 
-def _typed_chunks(frames: Iterable[pd.DataFrame], source: str, settings: FileSettings) -> Iterator[Table]:
+def _typed_chunks(
+    frames: Iterable[pd.DataFrame], source: str, settings: FileSettings
+) -> Iterator[Table]:
     start = 1
     for frame in frames:
         if any(name is not None and name not in frame.columns for name in frame.index.names):
@@ -181,14 +189,26 @@ def _text_chunks(
     if not body:
         raise _no_rows(source)
     if top.titles:
-        notes.append(f"{source}: the table starts at {blank.unit} {sample[top.titles][0]}; what is above is a title.")
+        notes.append(
+            f"{source}: the table starts at {blank.unit} {sample[top.titles][0]}; what is above is a title."
+        )
     if top.headers == 2:
-        notes.append(f"{source}: {blank.unit} {sample[top.titles + 1][0]} is a second header, not data.")
+        notes.append(
+            f"{source}: {blank.unit} {sample[top.titles + 1][0]} is a second header, not data."
+        )
 
     width = max(reach(first), *(reach(cells) for _, cells in body), 1)
-    if separator and top.headers and len(first) == width - 1 and all(len(c) == width for _, c in body) and len(body) > 1:
+    if (
+        separator
+        and top.headers
+        and len(first) == width - 1
+        and all(len(c) == width for _, c in body)
+        and len(body) > 1
+    ):
         # R writes no name above its row names. Unquoted decimal commas look the same but repeat.
-        if len({cells[0] for _, cells in body}) == len(body) and not first[0].strip().lower().endswith("id"):
+        if len({cells[0] for _, cells in body}) == len(body) and not first[
+            0
+        ].strip().lower().endswith("id"):
             first = ["", *first]
     if separator:
         width = min(width, len(first))
@@ -215,7 +235,9 @@ def _text_chunks(
                 continue
             numbers.append(number)
             cells.append(row)
-        frame = pd.DataFrame(np.array(cells, object).reshape(-1, width), numbers, names, dtype="str")
+        frame = pd.DataFrame(
+            np.array(cells, object).reshape(-1, width), numbers, names, dtype="str"
+        )
         if template is None:
             decimal = settings.decimal or _decimal_mark(frame.iloc[:1000, :200])
             template = replace(blank, has_header=bool(top.headers), decimal=decimal)
@@ -226,5 +248,7 @@ def _text_chunks(
 def _decimal_mark(sample: pd.DataFrame) -> str | None:
     """The mark that the table's unambiguous columns agree on, for the others to follow."""
     marked = (sample[name] for name in sample if sample[name].str.contains("[.,]").any())
-    marks = {each.convention for each in map(parse_numbers, marked) if not each.unreadable.any()} - {None}
+    marks = {
+        each.convention for each in map(parse_numbers, marked) if not each.unreadable.any()
+    } - {None}
     return marks.pop() if len(marks) == 1 else None

@@ -73,13 +73,29 @@ def _likert_ladders() -> Iterator[Ladder]:
 
     for low, high in two_sided["poles"]:
         sides = [(a, b) for a in low.split("|") for b in high.split("|")]
-        between = [f"neither {x} {word} {y}" for a, b in sides for x, y in ((a, b), (b, a)) for word in ("nor", "or")]
+        between = [
+            f"neither {x} {word} {y}"
+            for a, b in sides
+            for x, y in ((a, b), (b, a))
+            for word in ("nor", "or")
+        ]
         middle = _level(two_sided["middle"], *between)
         upper = [graded(intensity, high) for intensity in reversed(two_sided["intensities"])]
         yield [*(graded(intensity, low) for intensity in two_sided["intensities"]), middle, *upper]
         # One-sided, from "not at all important" to "extremely important".
-        bottom = graded(amounts[0], high) | _level(*(f"not {each} at all" for each in high.split("|")))
-        yield [bottom, graded("not", high), graded("not very|not so|not too", high), middle, *upper[:1], graded("somewhat", high), upper[2], *upper[3:]]
+        bottom = graded(amounts[0], high) | _level(
+            *(f"not {each} at all" for each in high.split("|"))
+        )
+        yield [
+            bottom,
+            graded("not", high),
+            graded("not very|not so|not too", high),
+            middle,
+            *upper[:1],
+            graded("somewhat", high),
+            upper[2],
+            *upper[3:],
+        ]
 
 
 def _ratings(labels: list[str]) -> Iterator[Found]:
@@ -102,7 +118,9 @@ def _numbered(labels: list[str]) -> Found | None:
     parts = [re.fullmatch(r"(\D*?)((?:^-)?\d+(?:\.\d+)?)(\D*)", label) for label in digits]
     matched = [part for part in parts if part]
     numbers = [float(part[2]) for part in matched]
-    if len(set(numbers)) < len(labels) or re.search(f"{_BELOW}|{_ABOVE}", " ".join(p[1] for p in matched)):
+    if len(set(numbers)) < len(labels) or re.search(
+        f"{_BELOW}|{_ABOVE}", " ".join(p[1] for p in matched)
+    ):
         return None
     before, after = {part[1] for part in matched}, {part[3].removesuffix("s") for part in matched}
     is_code = all(re.match(r"\s*[-_.:=)(\u2013]", part[3]) for part in matched)
@@ -111,7 +129,9 @@ def _numbered(labels: list[str]) -> Found | None:
     if not (is_bracketed or (len(before) == 1 and (len(after) == 1 or is_worded))):
         return None
     order = dict(sorted(zip(numbers, labels, strict=True)))
-    whole = all(number.is_integer() for number in order) and max(order) - min(order) < 2 * len(order)
+    whole = all(number.is_integer() for number in order) and max(order) - min(order) < 2 * len(
+        order
+    )
     steps = {b - a for a, b in pairwise(order)}
     if whole and 1 in steps and len(before) == len(after) == 1 and digits == labels:
         last = matched[numbers.index(max(order))]

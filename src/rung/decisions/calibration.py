@@ -38,7 +38,9 @@ def _terms(probs: Array, floor: float) -> tuple[Array, Array]:
     return np.log(probs + floor), (np.arange(count) - expected_index(probs)[:, None]) ** 2 / count
 
 
-def fit_calibration(probs: Array, true: Array, keep_shape: bool = False, weights: Array | None = None) -> Calibration:
+def fit_calibration(
+    probs: Array, true: Array, keep_shape: bool = False, weights: Array | None = None
+) -> Calibration:
     """Fit by penalised likelihood. `keep_shape` fits the temperature alone, which adds no peak."""
     count = probs.shape[1]
     rows = np.random.default_rng(0).permutation(len(true))[: _MOST_CELLS // count]

@@ -39,7 +39,14 @@ class Decider(BaseModel):
     def changed(self, **parts: object) -> Self:
         return self.model_copy(update=parts)
 
-    def fitted(self, raw: Array, true: Array, calibrate: bool, keep_shape: bool = False, weights: Array | None = None) -> Self:
+    def fitted(
+        self,
+        raw: Array,
+        true: Array,
+        calibrate: bool,
+        keep_shape: bool = False,
+        weights: Array | None = None,
+    ) -> Self:
         """Fit the calibration and the thresholds, so that any rule can be chosen later."""
         plain = self.changed(calibration=None)
         if calibrate:

@@ -37,7 +37,11 @@ class Feed(ABC):
 
     def in_batches(self, rows: Array) -> Iterator[tuple[Array, Tensors]]:
         """Positions in `rows`, and their tensors."""
-        order = np.arange(len(rows)) if self.lengths is None else self.lengths[rows].argsort(kind="stable")
+        order = (
+            np.arange(len(rows))
+            if self.lengths is None
+            else self.lengths[rows].argsort(kind="stable")
+        )
         for start in range(0, len(rows), self.rows_at_once):
             positions = order[start : start + self.rows_at_once]
             yield positions, self.take(rows[positions])
@@ -60,7 +64,13 @@ def device_of(module: nn.Module) -> torch.device:
 
 
 @torch.no_grad()
-def run_over(module: nn.Module, feed: Feed, rows: Array, call: Probabilities | None = None, advance: Callable[[int], None] | None = None) -> Tensor:
+def run_over(
+    module: nn.Module,
+    feed: Feed,
+    rows: Array,
+    call: Probabilities | None = None,
+    advance: Callable[[int], None] | None = None,
+) -> Tensor:
     """A module's results for some rows, in their order, on the CPU."""
     device = device_of(module)
     result = torch.empty(0)
@@ -78,9 +88,10 @@ class Encoder(nn.Module):
     """Tensors to features (rows, views, out_features). Probabilities are averaged over views."""
 
     out_features: int
+    head_starts_at_zero = False  # Over many fixed features, random weights are lasting noise.
     head_lr_factor: float = 1.0  # A new head learns faster than a pretrained transformer may.
 
-    def adapt(self, feed: Feed, rows: Array) -> None:
+    def adapt(self, feed: Feed, rows: Array, labels: Array) -> None:
         """Take statistics from the training rows, before training."""
 
 
@@ -89,6 +100,7 @@ class Input(BaseModel, ABC):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
     tensor_names: ClassVar[tuple[str, ...]]
+    free_axes: ClassVar[tuple[str, ...]] = ("rows",)  # Those whose length an export leaves open.
     rows_can_fail: ClassVar[bool] = False  # Whether one row's input may be unreadable.
 
     @classmethod
@@ -109,7 +121,10 @@ class Input(BaseModel, ABC):
         """A hash of each row's content, by which frozen features are cached."""
         if dataset.digests is not None:
             return dataset.digests
-        return np.array([hashlib.sha256(text.encode()).hexdigest() for text in dataset.inputs.iloc[:, 0]], object)
+        return np.array(
+            [hashlib.sha256(text.encode()).hexdigest() for text in dataset.inputs.iloc[:, 0]],
+            object,
+        )
 
     def stem(self, settings: FitSettings, fresh: bool) -> Encoder | None:
         """A frozen network that all folds share, if any. `fresh` is false when loading."""

@@ -23,14 +23,14 @@ _BATCHES_PER_FILE = 16
 
 def frozen_recipe(settings: FitSettings, rows: int) -> FitSettings:
     return settings.filled(
-        method="corn",
+        method="lp",
         folds=5 if rows < 10_000 and not settings.valid_share else 1,
         hidden=(),
         dropout=0.0,
         batch_size=64,
         epochs=30,
         patience=0,
-        lr=2e-4,
+        lr=1.5e-4,
         weight_decay=0.01,
         schedule="cosine",
     )
@@ -50,8 +50,9 @@ class FeatureEncoder(Encoder):
         self.dropout = nn.Dropout(settings.dropout or 0.0)
         self.layers = layers(widths, 0)
         self.out_features = widths[-1]
+        self.head_starts_at_zero = not settings.hidden
 
-    def adapt(self, feed: Feed, rows: Array) -> None:
+    def adapt(self, feed: Feed, rows: Array, labels: Array) -> None:
         (features,) = feed.take(rows[:: max(1, len(rows) // 4000)])
         spread, centre = torch.std_mean(features.flatten(0, 1), dim=0, correction=0)
         self.centre.copy_(centre)
@@ -73,13 +74,19 @@ def cached_features(stem: Encoder, feed: Feed, digests: Array, preparation: str)
     for weights in stem.state_dict().values():
         identity.update(weights.cpu().contiguous().numpy())
     folder = cache_folder() / "features" / identity.hexdigest()[:24]
-    distinct, first_row, inverse = np.unique(digests.astype("U64"), return_index=True, return_inverse=True)
+    distinct, first_row, inverse = np.unique(
+        digests.astype("U64"), return_index=True, return_inverse=True
+    )
     found = _read(folder, distinct)
     missing = np.array([row for row in first_row if digests[row] not in found], dtype=int)
 
     if len(missing):
         say(f"Computing the features of {len(missing)} rows once; they are kept in {folder}")
-        missing = missing if feed.lengths is None else missing[feed.lengths[missing].argsort(kind="stable")]
+        missing = (
+            missing
+            if feed.lengths is None
+            else missing[feed.lengths[missing].argsort(kind="stable")]
+        )
         step = feed.rows_at_once * _BATCHES_PER_FILE
         with progress("Features", len(missing)) as advance:
             for start in range(0, len(missing), step):
@@ -101,9 +108,15 @@ def _read(folder: Path, wanted: Array) -> dict[str, Array]:
     for path in sorted(folder.glob("*.npz")):
         try:
             with path.open("rb") as file, np.load(file) as stored:
-                places = {key: place for place, key in enumerate(stored["digests"].tolist()) if key in needed}
+                places = {
+                    key: place
+                    for place, key in enumerate(stored["digests"].tolist())
+                    if key in needed
+                }
                 if places:
-                    found |= dict(zip(places, stored["features"][list(places.values())], strict=True))
+                    found |= dict(
+                        zip(places, stored["features"][list(places.values())], strict=True)
+                    )
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             continue  # Its rows are computed again.
     return found

@@ -51,7 +51,11 @@ class ImageInput(Input):
         settings = settings.filled(encoder=DEFAULT_ENCODER, tune="frozen" if can_freeze else "full")
         facts = _source(settings, None).facts
         # Frozen features are computed once, so they can afford more than the published size.
-        native = facts["size"] if settings.tune != "frozen" or facts["patch"] in (4, 7) else _LARGEST_DEFAULT_SIZE
+        native = (
+            facts["size"]
+            if settings.tune != "frozen" or facts["patch"] in (4, 7)
+            else _LARGEST_DEFAULT_SIZE
+        )
         side = min(_own_side(dataset), native, _LARGEST_DEFAULT_SIZE)
         settings = settings.filled(image_size=max(side, 32) // facts["patch"] * facts["patch"])
 
@@ -104,7 +108,9 @@ class ImageInput(Input):
         return self.encoder(settings, fresh) if settings.tune == "frozen" else None
 
     def encoder(self, settings: FitSettings, fresh: bool) -> Encoder:
-        network = pretrained.network_for(self.architecture, settings, fresh, lambda: _source(settings, self.size))
+        network = pretrained.network_for(
+            self.architecture, settings, fresh, lambda: _source(settings, self.size)
+        )
         try:
             return ImageEncoder(network, self.mean, self.std, settings)
         except (RuntimeError, AssertionError, ValueError) as error:
@@ -136,24 +142,32 @@ class ImageInput(Input):
         from matplotlib import colormaps
 
         picture = self.picture(path)
-        values = torch.from_numpy(np.array(picture)).permute(2, 0, 1)[None].to(device_of(network)) / 255
+        values = (
+            torch.from_numpy(np.array(picture)).permute(2, 0, 1)[None].to(device_of(network)) / 255
+        )
         heat = torch.zeros(())
         for encoder, probabilities in network.paths():
             with torch.no_grad():
                 maps = [layer.clone() for layer in encoder.maps(values)]
             with torch.enable_grad():
-                probs = probabilities(encoder.pool([layer.requires_grad_() for layer in maps])[:, None])
+                probs = probabilities(
+                    encoder.pool([layer.requires_grad_() for layer in maps])[:, None]
+                )
                 slopes = torch.autograd.grad(probs[0].cumsum(0).sum(), maps)
             for layer, slope in zip(maps, slopes, strict=True):
                 patches = encoder.patches(layer.detach())[0]
                 # The summed CDF falls as the expected grade rises, hence the minus.
                 heat = heat - ((patches - patches.mean(0)) * encoder.patches(slope)[0]).sum(1).cpu()
         grid = heat.clamp(min=0).reshape(math.isqrt(len(heat)), -1)
-        strength = Image.fromarray((grid / grid.max().clamp(min=1e-12)).numpy()).resize(picture.size, Image.Resampling.BICUBIC)
+        strength = Image.fromarray((grid / grid.max().clamp(min=1e-12)).numpy()).resize(
+            picture.size, Image.Resampling.BICUBIC
+        )
         level = np.asarray(strength).clip(0, 1) ** 0.75
         colours = Image.fromarray(colormaps["inferno"](level, bytes=True)[..., :3])
         backdrop = picture.convert("L").convert("RGB")
-        return Image.composite(colours, backdrop, Image.fromarray((255 * (0.25 + 0.6 * level)).astype(np.uint8)))
+        return Image.composite(
+            colours, backdrop, Image.fromarray((255 * (0.25 + 0.6 * level)).astype(np.uint8))
+        )
 
 
 def _source(settings: FitSettings, size: int | None) -> pretrained.Pretrained:
@@ -183,7 +197,9 @@ class _ImageFeed(Feed):
         super().__init__()
         self.source, self.paths, self.digests = source, paths, digests
         self.rows_at_once = int(np.clip(400_000 // source.size**2, 2, 64))
-        self.folder = cache_folder() / "images" / f"{'fundus' if source.fundus else 'whole'}-{source.size}"
+        self.folder = (
+            cache_folder() / "images" / f"{'fundus' if source.fundus else 'whole'}-{source.size}"
+        )
 
     def take(self, rows: Array, seed: int | None = None) -> Tensors:
         pixels = torch.from_numpy(np.stack(on_all_cores(self._pixels, rows))).permute(0, 3, 1, 2)

@@ -24,7 +24,9 @@ class ImageEncoder(Encoder):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, network: Any, mean: Sequence[float], std: Sequence[float], settings: FitSettings) -> None:
+    def __init__(
+        self, network: Any, mean: Sequence[float], std: Sequence[float], settings: FitSettings
+    ) -> None:
         super().__init__()
         self.network = network.eval()
         self.register_buffer("mean", torch.tensor(mean)[:, None, None], persistent=False)
@@ -33,7 +35,10 @@ class ImageEncoder(Encoder):
         self.augment = settings.augment
         self.is_timm = hasattr(network, "forward_features")
         self.keywords: dict[str, bool] = {}
-        if not self.is_timm and "interpolate_pos_encoding" in inspect.signature(network.forward).parameters:
+        if (
+            not self.is_timm
+            and "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
+        ):
             self.keywords["interpolate_pos_encoding"] = True
         # Measured, since neither library has an attribute that gives this width for every model.
         size = settings.image_size or 224
@@ -52,7 +57,9 @@ class ImageEncoder(Encoder):
         views = [values, values.flip(-1)] if self.augment == "flips" else [values]
         if draws is not None:
             with torch.autocast(values.device.type, enabled=False):
-                views = [(paper_augmentation if self.augment == "paper" else mirror_some)(values, draws)]
+                views = [
+                    (paper_augmentation if self.augment == "paper" else mirror_some)(values, draws)
+                ]
         return torch.stack([self.pool(self.maps(view)) for view in views], 1)
 
     def maps(self, values: Tensor) -> list[Tensor]:

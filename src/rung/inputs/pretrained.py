@@ -16,7 +16,13 @@ from rung._settings import FitSettings
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 # These would let a file choose code to load.
-_CODE_KEYS = ("auto_map", "attn_implementation", "experts_implementation", "quantization_config", "custom_pipelines")
+_CODE_KEYS = (
+    "auto_map",
+    "attn_implementation",
+    "experts_implementation",
+    "quantization_config",
+    "custom_pipelines",
+)
 _TUNED_SHARE = 1 / 3
 
 
@@ -68,9 +74,13 @@ def _encoder_of(network: Any) -> Any:
     return network.get_encoder() if network.config.is_encoder_decoder else network
 
 
-def network_for(architecture: Architecture, settings: FitSettings, fresh: bool, source: Callable[[], Pretrained]) -> Any:
+def network_for(
+    architecture: Architecture, settings: FitSettings, fresh: bool, source: Callable[[], Pretrained]
+) -> Any:
     """A network of the caller's own, with the parameters that must not learn switched off."""
-    network = copy.deepcopy(source().network) if fresh and settings.pretrained else architecture.build()
+    network = (
+        copy.deepcopy(source().network) if fresh and settings.pretrained else architecture.build()
+    )
     network.requires_grad_(settings.tune == "full")
     if settings.tune == "partial":
         # The last third of the blocks, by their order in the network.
@@ -90,14 +100,22 @@ def _block_start(names: list[str], index: int) -> int:
 def keep_frozen_statistics(network: nn.Module) -> None:
     """Batch normalisation would go on changing in training even where its weights are frozen."""
     for module in network.modules():
-        if isinstance(module, nn.modules.batchnorm._BatchNorm) and not any(p.requires_grad for p in module.parameters()):
+        if isinstance(module, nn.modules.batchnorm._BatchNorm) and not any(
+            p.requires_grad for p in module.parameters()
+        ):
             module.eval()
 
 
-def load(name: str, kind: Literal["image", "text"], pretrained: bool, size: int | None = None) -> Pretrained:
+def load(
+    name: str, kind: Literal["image", "text"], pretrained: bool, size: int | None = None
+) -> Pretrained:
     """Load once per process. Callers copy the network before they change it."""
     folder = Path(name).expanduser()
-    changed = max((p.stat().st_mtime_ns for p in folder.iterdir()), default=0) if folder.is_dir() else None
+    changed = (
+        max((p.stat().st_mtime_ns for p in folder.iterdir()), default=0)
+        if folder.is_dir()
+        else None
+    )
     try:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)  # For any layer that the published weights lack.
@@ -113,7 +131,9 @@ def load(name: str, kind: Literal["image", "text"], pretrained: bool, size: int 
 
 
 @lru_cache(maxsize=2)
-def _load(name: str, kind: str, pretrained: bool, size: int | None, changed: int | None) -> Pretrained:
+def _load(
+    name: str, kind: str, pretrained: bool, size: int | None, changed: int | None
+) -> Pretrained:
     if kind == "text":
         return _from_transformers(name, kind, pretrained)
     if changed is not None:
@@ -130,7 +150,9 @@ def _from_timm(name: str, pretrained: bool, size: int | None) -> Pretrained:
     import timm
 
     if ":" not in name and not timm.is_model(name):
-        raise RungError(f"Unknown encoder {name!r}. {choices(name, timm.list_models())} Or give a Hugging Face name or a folder.")
+        raise RungError(
+            f"Unknown encoder {name!r}. {choices(name, timm.list_models())} Or give a Hugging Face name or a folder."
+        )
     network = timm.create_model(name, pretrained=pretrained, num_classes=0)
     facts = network.pretrained_cfg
     config = {"img_size": size} if size and facts.get("fixed_input_size") else {}
@@ -140,20 +162,31 @@ def _from_timm(name: str, pretrained: bool, size: int | None) -> Pretrained:
     return Pretrained(
         Architecture(library="timm", name=facts["architecture"], config=config),
         network.eval(),
-        {"mean": facts["mean"], "std": facts["std"], "size": facts["input_size"][-1], "patch": patch[0] if isinstance(patch, tuple) else patch},
+        {
+            "mean": facts["mean"],
+            "std": facts["std"],
+            "size": facts["input_size"][-1],
+            "patch": patch[0] if isinstance(patch, tuple) else patch,
+        },
     )
 
 
 def _from_transformers(name: str, kind: str, pretrained: bool) -> Pretrained:
     transformers = _transformers()
     if pretrained:
-        network = transformers.AutoModel.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
+        network = transformers.AutoModel.from_pretrained(
+            name, trust_remote_code=False, dtype=torch.float32
+        )
     else:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         network = transformers.AutoModel.from_config(config, trust_remote_code=False).float()
     network = getattr(network, "vision_model" if kind == "image" else "text_model", network)
     config = network.config
-    architecture = Architecture(library="transformers", name=config.model_type, config=_plain(json.loads(config.to_json_string(use_diff=False))))
+    architecture = Architecture(
+        library="transformers",
+        name=config.model_type,
+        config=_plain(json.loads(config.to_json_string(use_diff=False))),
+    )
     network = _encoder_of(network).eval()
     if (network.main_input_name == "pixel_values") != (kind == "image"):
         raise RungError(f"The encoder {name!r} does not read {kind} input. Choose another.")
@@ -174,4 +207,6 @@ def _from_transformers(name: str, kind: str, pretrained: bool) -> Pretrained:
         processor = {}
     patch = getattr(config, "patch_size", 1)
     facts = {key: tuple(processor.get(f"image_{key}", value)) for key, value in _IMAGENET.items()}
-    return Pretrained(architecture, network, {**facts, "size": getattr(config, "image_size", 224), "patch": patch})
+    return Pretrained(
+        architecture, network, {**facts, "size": getattr(config, "image_size", 224), "patch": patch}
+    )

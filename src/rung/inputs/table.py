@@ -44,16 +44,16 @@ class TableInput(Input):
         rows = int((dataset.official == "train").sum())
         small = rows < _SMALL_TABLE
         batch_size = settings.batch_size or (64 if rows < 3000 else 256 if rows < 200_000 else 1024)
-        epochs = int(np.clip(1_500_000 / rows, 8, 60))
+        epochs = int(np.clip(1_000_000 / rows, 6, 60))
         return settings.filled(
             method="corn",
             folds=5 if small and settings.encoder == "tabm" and not settings.valid_share else 1,
             hidden=(128, 128),
-            dropout=0.1,
+            dropout=0.1 if small else 0.0,
             batch_size=batch_size,
             epochs=epochs,
             patience=20,
-            lr=3e-3,
+            lr=1e-2,
             weight_decay=0.01,
             schedule="cosine",
         )
@@ -81,7 +81,9 @@ class TableInput(Input):
             sometimes_missing=tuple(np.flatnonzero(np.isnan(values).any(0)).tolist()),
             bins=tuple(bins),
             categories={
-                column.name: tuple(sorted(inputs[column.name].value_counts().index[:MOST_CATEGORIES]))
+                column.name: tuple(
+                    sorted(inputs[column.name].value_counts().index[:MOST_CATEGORIES])
+                )
                 for column in dataset.schema.inputs
                 if column.kind == "category"
             },
@@ -98,7 +100,9 @@ class TableInput(Input):
         feed = TensorFeed(numbers, codes)
         for place, name in enumerate(self.categories):
             if (codes[:, place] < 0).float().mean() > 0.5:
-                feed.warnings.append(f"Most values of {name!r} are rare or new to the model, so they count for nothing.")
+                feed.warnings.append(
+                    f"Most values of {name!r} are rare or new to the model, so they count for nothing."
+                )
         return feed
 
     def encoder(self, settings: FitSettings, fresh: bool) -> Encoder:
@@ -119,14 +123,20 @@ class TableInput(Input):
         names = [
             name
             for column in self.numbers
-            for name in ([f"{column.name}: {part}" for part in _DATE_PARTS] if column.kind == "date" else [column.name])
+            for name in (
+                [f"{column.name}: {part}" for part in _DATE_PARTS]
+                if column.kind == "date"
+                else [column.name]
+            )
         ]
         return {"numbers": names, "categories": self.categories}
 
     def example(self, row: pd.Series) -> dict[str, Any]:
         dates = {column.name for column in self.numbers if column.kind == "date"}
         shown = {
-            name: str(pd.Timestamp(value, unit="D").round("s")) if name in dates and value == value else cell_text(value)
+            name: str(pd.Timestamp(value, unit="D").round("s"))
+            if name in dates and value == value
+            else cell_text(value)
             for name, value in row.iloc[:12].items()
         }
         return {"cells": shown}
@@ -163,5 +173,9 @@ def _numbers(inputs: pd.DataFrame, columns: tuple[Column, ...]) -> Array:
             days = np.floor(values)
             months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]").astype(int)
             # 1 January 1970 was a Thursday, and Monday is 0.
-            parts += [np.where(np.isnan(days), np.nan, months % 12 + 1), (days + 3) % 7, (values - days) * 24]
+            parts += [
+                np.where(np.isnan(days), np.nan, months % 12 + 1),
+                (days + 3) % 7,
+                (values - days) * 24,
+            ]
     return np.column_stack(parts).astype(np.float32)

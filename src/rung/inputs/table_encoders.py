@@ -1,23 +1,22 @@
 """The networks for tables: TabM (Gorishniy et al. 2025) and a plain MLP."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 
 import tabm
 import torch
-from rtdl_num_embeddings import PeriodicEmbeddings, PiecewiseLinearEmbeddings
+from rtdl_num_embeddings import PiecewiseLinearEmbeddings
 from torch import Tensor, nn
 
 from rung._errors import RungError
 from rung._settings import FitSettings
-from rung.inputs.base import Encoder
+from rung.inputs.base import Encoder, Feed
+from rung.metrics._confusion import Array
 
-X = os.environ.get
-_MEMBERS = int(X("XK", 8))
-_BINS = int(X("XB", 16))
-_EMBEDDING = int(X("XE", 8))
+_MEMBERS = 8
+_BINS = 16
+_EMBEDDING = 8
 _MOST_EMBEDDED = 300  # With more columns than this, embeddings cost more than they give.
 
 
@@ -28,7 +27,9 @@ def soften(scaled: Tensor) -> Tensor:
 
 def bin_edges(scaled: Tensor) -> tuple[float, ...]:
     ordered = soften(scaled).sort().values
-    edges = ordered[torch.linspace(0, len(ordered) - 1, _BINS + 1).long()].round(decimals=3).unique()
+    edges = (
+        ordered[torch.linspace(0, len(ordered) - 1, _BINS + 1).long()].round(decimals=3).unique()
+    )
     return tuple(edges.tolist()) if len(edges) > 1 else (-1.0, 1.0)
 
 
@@ -42,7 +43,11 @@ class Front(nn.Module):
     slot_code: Tensor
 
     def __init__(
-        self, centre: Sequence[float], spread: Sequence[float], flagged: Sequence[int], sizes: Sequence[int]
+        self,
+        centre: Sequence[float],
+        spread: Sequence[float],
+        flagged: Sequence[int],
+        sizes: Sequence[int],
     ) -> None:
         super().__init__()
         slots = [(column, code) for column, size in enumerate(sizes) for code in range(size)]
@@ -75,7 +80,10 @@ class Front(nn.Module):
 def layers(widths: Sequence[int], dropout: float, batch_norm: bool = False) -> nn.Sequential:
     blocks: list[nn.Module] = []
     for before, after in pairwise(widths):
-        blocks += [nn.Linear(before, after, bias=not batch_norm), nn.LeakyReLU() if batch_norm else nn.ReLU()]
+        blocks += [
+            nn.Linear(before, after, bias=not batch_norm),
+            nn.LeakyReLU() if batch_norm else nn.ReLU(),
+        ]
         blocks += [nn.Dropout(dropout)] if dropout else []
         blocks += [nn.BatchNorm1d(after)] if batch_norm else []
     return nn.Sequential(*blocks)
@@ -98,11 +106,17 @@ class Mlp(Encoder):
 class TabM(Encoder):
     """Several MLPs that share most weights. Each is one view for the head."""
 
-    def __init__(self, front: Front, bins: Sequence[Sequence[float]], settings: FitSettings) -> None:
+    gate: Tensor
+
+    def __init__(
+        self, front: Front, bins: Sequence[Sequence[float]], settings: FitSettings
+    ) -> None:
         super().__init__()
         hidden = settings.hidden or ()
         if len(set(hidden)) != 1:
-            raise RungError("tabm needs layers of one width, as in --hidden 128,128. Or use --encoder mlp.")
+            raise RungError(
+                "tabm needs layers of one width, as in --hidden 128,128. Or use --encoder mlp."
+            )
         self.front = front
         self.embedding: nn.Module = nn.Identity()
         width = 1
@@ -110,26 +124,50 @@ class TabM(Encoder):
             width = _EMBEDDING
             with warnings.catch_warnings(action="ignore"):  # It warns of two-valued columns.
                 edges = [torch.tensor(each) for each in bins]
-                self.embedding = PiecewiseLinearEmbeddings(edges, width, activation=False, version="B")
-            if X("XP"):
-                self.embedding = PeriodicEmbeddings(len(bins), width, n_frequencies=16, frequency_init_scale=float(X("XP")), lite=False, activation=bool(X("XA")))
+                self.embedding = PiecewiseLinearEmbeddings(
+                    edges, width, activation=False, version="B"
+                )
         groups = [width] * front.number_count + front.group_sizes
+        self.groups = groups
+        self.register_buffer("gate", torch.ones(sum(groups)))
         self.backbone = tabm.make_tabm_backbone(
             d_in=sum(groups),
             n_blocks=len(hidden),
             d_block=hidden[0],
             dropout=settings.dropout or 0.0,
             k=_MEMBERS,
-            arch_type=X("XT", "tabm-mini"),
+            arch_type="tabm-mini",
             start_scaling_init="normal",
             start_scaling_init_chunks=groups,
         )
         # A method owns one output layer. This scaling lets each member use it in its own way.
-        self.outlet = tabm.ElementwiseAffine((_MEMBERS, hidden[0]), bias=False, scaling_init=X("XO", "random-signs"))
+        self.outlet = tabm.ElementwiseAffine(
+            (_MEMBERS, hidden[0]), bias=False, scaling_init="random-signs"
+        )
         self.out_features = hidden[0]
+
+    def adapt(self, feed: Feed, rows: Array, labels: Array) -> None:
+        """Start columns that a small forest finds useless at a lower volume, so they add less noise."""
+        from sklearn.ensemble import ExtraTreesRegressor
+
+        rows = rows[:: max(1, len(rows) // 4000)]
+        scaled, marks = self.front(*feed.take(rows))
+        values = torch.cat(scaled + marks, 1).numpy()
+        forest = ExtraTreesRegressor(
+            40, min_samples_leaf=5, max_features=min(values.shape[1], 200), random_state=0
+        )
+        importance = torch.from_numpy(forest.fit(values, labels[rows]).feature_importances_)
+        parts = importance.split([1] * self.front.number_count + self.front.group_sizes)
+        gate = (torch.stack([part.sum() for part in parts]) + 1e-4) ** 0.25
+        self.gate.copy_(
+            (gate / gate.square().mean().sqrt()).repeat_interleave(torch.tensor(self.groups))
+        )
 
     def forward(self, numbers: Tensor, categories: Tensor) -> Tensor:
         scaled, marks = self.front(numbers, categories)
-        joined = torch.cat([self.embedding(soften(each)).flatten(1) for each in scaled] + marks, 1)
+        joined = (
+            torch.cat([self.embedding(soften(each)).flatten(1) for each in scaled] + marks, 1)
+            * self.gate
+        )
         features: Tensor = self.outlet(self.backbone(joined[:, None].expand(-1, _MEMBERS, -1)))
         return features

@@ -27,6 +27,7 @@ _CHARACTERS_PER_TOKEN = 100  # Far above real text; it only spares tokenising a 
 
 class TextInput(Input):
     tensor_names: ClassVar[tuple[str, ...]] = ("input_ids", "attention_mask")
+    free_axes: ClassVar[tuple[str, ...]] = ("rows", "tokens")
 
     architecture: pretrained.Architecture | None  # None for the LSTM.
     tokenizer: str
@@ -39,9 +40,20 @@ class TextInput(Input):
         settings = settings.filled(encoder=DEFAULT_ENCODER)
         common = {"method": "corn", "folds": 1, "weight_decay": 0.01, "schedule": "cosine"}
         if settings.encoder == "lstm":
-            return settings.filled(**common, max_tokens=256, hidden=(256,), dropout=0.3, batch_size=64, epochs=8, patience=3, lr=3e-3)
+            return settings.filled(
+                **common,
+                max_tokens=256,
+                hidden=(256,),
+                dropout=0.3,
+                batch_size=64,
+                epochs=8,
+                patience=3,
+                lr=3e-3,
+            )
         rows = int((dataset.official == "train").sum())
-        can_tune = rows >= _FEWEST_TO_TUNE and (rows <= _MOST_TO_TUNE_ON_CPU or settings.accelerator != "cpu")
+        can_tune = rows >= _FEWEST_TO_TUNE and (
+            rows <= _MOST_TO_TUNE_ON_CPU or settings.accelerator != "cpu"
+        )
         most = _source(settings).facts["most_tokens"]
         settings = settings.changed(max_tokens=min(settings.max_tokens or 128, most))
         settings = settings.filled(tune="full" if can_tune or not settings.pretrained else "frozen")
@@ -49,14 +61,24 @@ class TextInput(Input):
             return frozen_recipe(settings.filled(lr=2e-3), rows)
         is_small = getattr(_source(settings).network.config, "hidden_size", 768) < 512
         epochs = int(np.clip(30_000 / rows, 2, 6))
-        return settings.filled(**common, batch_size=32, epochs=epochs, patience=0, lr=1e-4 if is_small else 3e-5)
+        return settings.filled(
+            **common, batch_size=32, epochs=epochs, patience=0, lr=1e-4 if is_small else 3e-5
+        )
 
     @classmethod
     def fit(cls, dataset: Dataset, rows: Array, settings: FitSettings) -> Self:
         limit = settings.max_tokens or 128
         if settings.encoder == "lstm":
-            words = _word_tokenizer(dataset.inputs.iloc[rows, 0].str[: limit * _CHARACTERS_PER_TOKEN])
-            return cls(architecture=None, tokenizer=_cutting(words, limit), pad=0, unknown=1, max_tokens=limit)
+            words = _word_tokenizer(
+                dataset.inputs.iloc[rows, 0].str[: limit * _CHARACTERS_PER_TOKEN]
+            )
+            return cls(
+                architecture=None,
+                tokenizer=_cutting(words, limit),
+                pad=0,
+                unknown=1,
+                max_tokens=limit,
+            )
         source = _source(settings)
         return cls(
             architecture=source.architecture,
@@ -70,12 +92,18 @@ class TextInput(Input):
         return _TextFeed(self, inputs.iloc[:, 0])
 
     def stem(self, settings: FitSettings, fresh: bool) -> Encoder | None:
-        return self.encoder(settings, fresh) if self.architecture and settings.tune == "frozen" else None
+        return (
+            self.encoder(settings, fresh)
+            if self.architecture and settings.tune == "frozen"
+            else None
+        )
 
     def encoder(self, settings: FitSettings, fresh: bool) -> Encoder:
         if self.architecture is None:
             return _Lstm(Tokenizer.from_str(self.tokenizer).get_vocab_size(), settings)
-        return _Transformer(pretrained.network_for(self.architecture, settings, fresh, lambda: _source(settings)))
+        return _Transformer(
+            pretrained.network_for(self.architecture, settings, fresh, lambda: _source(settings))
+        )
 
     def probe(self, rows: int) -> Tensors:
         texts = ["not bad at all , really " * (1 + row * rows % 4) for row in range(rows - 1)]
@@ -102,12 +130,18 @@ def _cutting(tokenizer: Tokenizer, limit: int) -> str:
 def _word_tokenizer(texts: pd.Series) -> Tokenizer:
     normalizer = normalizers.BertNormalizer(lowercase=True, strip_accents=False)
     splitter = pre_tokenizers.BertPreTokenizer()
-    counts = Counter(word for text in texts for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text)))
+    counts = Counter(
+        word
+        for text in texts
+        for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text))
+    )
     # A word seen once is left unknown, so that the unknown word is trained too.
     words = [*_SPECIAL, *(word for word, count in counts.most_common(_VOCABULARY) if count > 1)]
     tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "[UNK]"))
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
-    tokenizer.post_processor = processors.TemplateProcessing("[START] $A", special_tokens=[("[START]", 2)])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "[START] $A", special_tokens=[("[START]", 2)]
+    )
     return tokenizer
 
 
@@ -132,7 +166,9 @@ class _TextFeed(Feed):
         self.starts = self.lengths.cumsum() - self.lengths
         self.ids = np.fromiter(chain.from_iterable(tokens), np.int32)
         if cut:
-            self.warnings.append(f"{cut} of {len(texts)} texts are cut to {source.max_tokens} tokens (--max-tokens).")
+            self.warnings.append(
+                f"{cut} of {len(texts)} texts are cut to {source.max_tokens} tokens (--max-tokens)."
+            )
         if source.architecture and (self.ids == source.unknown).mean() > 0.1:
             self.warnings.append(
                 "Over a tenth of the words are unknown to this encoder. For other languages, try "
@@ -171,6 +207,8 @@ class _Transformer(Encoder):
             self.out_features = self(*torch.ones(2, 1, 2, dtype=torch.int64)).shape[-1]
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        states: Tensor = self.network(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        states: Tensor = self.network(
+            input_ids=input_ids, attention_mask=attention_mask
+        ).last_hidden_state
         mask = attention_mask[..., None].to(states.dtype)
         return (states * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True)

@@ -20,5 +20,8 @@ def reliability(true: Array, probs: Array) -> dict[str, Array]:
     observed = (true[:, None] > np.arange(probs.shape[1] - 1)).ravel()
     bins = np.minimum((predicted * _BINS).astype(int), _BINS - 1)
     rows = np.bincount(bins, minlength=_BINS)
-    means = {name: ratio(np.bincount(bins, each, _BINS), rows) for name, each in (("predicted", predicted), ("observed", observed))}
+    means = {
+        name: ratio(np.bincount(bins, each, _BINS), rows)
+        for name, each in (("predicted", predicted), ("observed", observed))
+    }
     return {**means, "rows": rows}

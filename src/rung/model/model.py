@@ -47,7 +47,9 @@ class Model:
 
     def __repr__(self) -> str:
         settings = self._description.settings
-        return f"<rung.Model {settings.method} on {settings.encoder}, levels {listing(self.levels)}>"
+        return (
+            f"<rung.Model {settings.method} on {settings.encoder}, levels {listing(self.levels)}>"
+        )
 
     @property
     def levels(self) -> list[Level]:
@@ -61,7 +63,9 @@ class Model:
 
     def predict(self, data: Data, **settings: Any) -> Array:
         """One of the user's own labels per row."""
-        return self._scale.labels(np.concatenate([each.grades for each in self._all(data, settings)]))
+        return self._scale.labels(
+            np.concatenate([each.grades for each in self._all(data, settings)])
+        )
 
     def predict_proba(self, data: Data, **settings: Any) -> Array:
         """Probabilities of shape (rows, levels)."""
@@ -84,7 +88,9 @@ class Model:
         if isinstance(out, str | Path):
             refuse_existing(Path(out), overwrite)
             with staged(Path(out)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-                return self.write_predictions(data, file, heatmaps=heatmaps, overwrite=overwrite, **settings)
+                return self.write_predictions(
+                    data, file, heatmaps=heatmaps, overwrite=overwrite, **settings
+                )
         if heatmaps:
             refuse_existing(Path(heatmaps), overwrite)
         counts = {"rows": 0, "failed": 0}
@@ -103,36 +109,59 @@ class Model:
         for piece in schema.held_out_pieces(data, chosen):
             table = piece.table
             known = piece.known_set.ignore if piece.known_set else ()
-            encoded = self._scale.encode(table, target_in(piece, schema, chosen.target), (*ignored, *known))
+            encoded = self._scale.encode(
+                table, target_in(piece, schema, chosen.target), (*ignored, *known)
+            )
             kept = encoded != UNLABELLED
             skipped += int((~kept).sum())
             if kept.any():
                 table = table.with_cells(table.cells[kept])
                 raw.append(self._whole(schema.rows(replace(piece, table=table), chosen)))
                 labels.append(encoded[kept])
-                group = table.column(chosen.group, "--group") if chosen.group else table.find(schema.group or piece.group or "")
+                group = (
+                    table.column(chosen.group, "--group")
+                    if chosen.group
+                    else table.find(schema.group or piece.group or "")
+                )
                 groups += [keys(table.cells[group])] if group else []
         if not labels:
             raise RungError(f"{table.source} has no labelled rows. Check --target.")
         decided = self._description.decisions.decide(np.concatenate(raw))
         units = duplicates.codes(pd.concat(groups, ignore_index=True)) if groups else None
-        result = evaluation(self.levels, np.concatenate(labels), decided.grades, decided.probs, units, decided.bounds)
-        return dict(jsonable({**result, "skipped": skipped, "rule": self._description.decisions.rule}))
+        result = evaluation(
+            self.levels,
+            np.concatenate(labels),
+            decided.grades,
+            decided.probs,
+            units,
+            decided.bounds,
+        )
+        return dict(
+            jsonable({**result, "skipped": skipped, "rule": self._description.decisions.rule})
+        )
 
     def with_rule(self, rule: str | None = None, costs: Any = None) -> Self:
         """The same model under another decision rule or cost matrix, with no new training."""
         chosen = RuleSettings.of({"rule": rule, "costs": costs})
         old = self._description
-        parts = {"rule": chosen.rule or ("cost" if chosen.costs else old.decisions.rule), "costs": chosen.costs or old.decisions.costs}
+        parts = {
+            "rule": chosen.rule or ("cost" if chosen.costs else old.decisions.rule),
+            "costs": chosen.costs or old.decisions.costs,
+        }
         decisions = old.decisions.changed(**parts)
         decisions.cost_matrix()
-        new = old.model_copy(update={"decisions": decisions, "settings": old.settings.changed(**parts)})
+        new = old.model_copy(
+            update={"decisions": decisions, "settings": old.settings.changed(**parts)}
+        )
         return type(self)(new, self._input, self._network)
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write a folder that holds no rows or images, and loads offline."""
         folder = Path(path)
-        is_model = folder.is_dir() and {each.name for each in folder.iterdir()} <= {storage.DESCRIPTION, storage.WEIGHTS}
+        is_model = folder.is_dir() and {each.name for each in folder.iterdir()} <= {
+            storage.DESCRIPTION,
+            storage.WEIGHTS,
+        }
         refuse_existing(folder, overwrite and is_model, can_overwrite=is_model)
         storage.write(folder, self._description, self._input, self._network)
 
@@ -156,7 +185,9 @@ class Model:
         """The network's probabilities, and why a row has none."""
         feed = self._input.feed(rows.inputs)
         with progress("Predicting", len(rows.inputs)) as advance:
-            raw = run_over(self._network, feed, np.arange(len(rows.inputs)), advance=advance).numpy()
+            raw = run_over(
+                self._network, feed, np.arange(len(rows.inputs)), advance=advance
+            ).numpy()
         for message in feed.warnings:
             warn(message)
         problems = rows.problems.copy()
@@ -170,13 +201,20 @@ class Model:
     def _whole(self, rows: Rows) -> Array:
         raw, problems = self._raw(rows)
         if failed := [reason for reason in problems if reason]:
-            raise RungError(f"{len(failed)} images are missing or unreadable:\n  " + "\n  ".join(failed[:50]))
+            raise RungError(
+                f"{len(failed)} images are missing or unreadable:\n  " + "\n  ".join(failed[:50])
+            )
         return raw
 
     def _all(self, data: Data, settings: dict[str, Any]) -> Iterator[Decisions]:
-        return (self._description.decisions.decide(self._whole(rows)) for rows in self._chunks(data, settings))
+        return (
+            self._description.decisions.decide(self._whole(rows))
+            for rows in self._chunks(data, settings)
+        )
 
-    def _tables(self, data: Data, settings: dict[str, Any], heatmaps: Path | None) -> Iterator[pd.DataFrame]:
+    def _tables(
+        self, data: Data, settings: dict[str, Any], heatmaps: Path | None
+    ) -> Iterator[pd.DataFrame]:
         start = 1
         for rows in self._chunks(data, settings):
             raw, problems = self._raw(rows)
@@ -185,9 +223,15 @@ class Model:
             if heatmaps:
                 for row in np.flatnonzero(problems == ""):
                     stem = re.sub(r"[^\w-]+", "_", Path(str(ids.iloc[row])).stem)[:80]
-                    self._input.write_heat_map(self._network, rows.inputs.iloc[row], heatmaps / f"{numbers[row]}-{stem}.png")
+                    self._input.write_heat_map(
+                        self._network,
+                        rows.inputs.iloc[row],
+                        heatmaps / f"{numbers[row]}-{stem}.png",
+                    )
             decided = self._description.decisions.decide(raw)
-            yield prediction_table(ids, self._scale, decided, problems if self._input.rows_can_fail else None)
+            yield prediction_table(
+                ids, self._scale, decided, problems if self._input.rows_can_fail else None
+            )
 
 
 def load(path: str | Path, *, accelerator: str = "auto") -> Model:

@@ -35,8 +35,14 @@ class Network(nn.Module):
         self.stem = source.stem(settings, fresh)
         self.members = nn.ModuleList()
         for _ in range(settings.folds or 1):
-            encoder = FeatureEncoder(self.stem.out_features, settings) if self.stem else source.encoder(settings, fresh)
-            head = methods.create(str(settings.method), encoder.out_features, num_classes, **settings.option)
+            encoder = (
+                FeatureEncoder(self.stem.out_features, settings)
+                if self.stem
+                else source.encoder(settings, fresh)
+            )
+            head = methods.create(
+                str(settings.method), encoder.out_features, num_classes, **settings.option
+            )
             self.members.append(Member(encoder, head))
         self.eval()
 
@@ -60,7 +66,11 @@ class Network(nn.Module):
 
 
 def find_accelerator(wanted: str) -> str:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    available = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
     if wanted == "auto":
         return next(name for name, present in available.items() if present)
     if not available.get(wanted):

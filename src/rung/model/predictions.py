@@ -14,12 +14,16 @@ from rung.metrics._confusion import Array
 _OWN_COLUMNS = ("prediction", "expected", "lower", "upper", "error", "split", "truth")
 
 
-def prediction_table(ids: pd.Series, scale: Scale, decided: Decisions, problems: Array | None = None) -> pd.DataFrame:
+def prediction_table(
+    ids: pd.Series, scale: Scale, decided: Decisions, problems: Array | None = None
+) -> pd.DataFrame:
     """`expected` is the mean label where labels are numbers, and else the mean position from 0."""
     is_worded = isinstance(scale.levels[0], str)
     columns = {
         "prediction": scale.labels(decided.grades),
-        "expected": expected_index(decided.probs) if is_worded else decided.probs @ np.array(scale.levels),
+        "expected": expected_index(decided.probs)
+        if is_worded
+        else decided.probs @ np.array(scale.levels),
         **{f"p_{level}": decided.probs[:, index] for index, level in enumerate(scale.levels)},
     }
     if decided.bounds is not None:
@@ -28,7 +32,9 @@ def prediction_table(ids: pd.Series, scale: Scale, decided: Decisions, problems:
     if problems is not None:
         failed = problems != ""
         if failed.any():
-            table = table.astype({name: object for name in ("prediction", "lower", "upper") if name in table})
+            table = table.astype(
+                {name: object for name in ("prediction", "lower", "upper") if name in table}
+            )
             table.loc[failed] = np.nan
         table["error"] = problems
     name = str(ids.name)

@@ -24,7 +24,18 @@ from rung.model.network import Network
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
-_LIBRARIES = ("torch", "lightning", "timm", "transformers", "tokenizers", "tabm", "numpy", "pandas", "pillow", "optuna")
+_LIBRARIES = (
+    "torch",
+    "lightning",
+    "timm",
+    "transformers",
+    "tokenizers",
+    "tabm",
+    "numpy",
+    "pandas",
+    "pillow",
+    "optuna",
+)
 
 
 class Description(BaseModel):
@@ -49,7 +60,10 @@ def library_versions() -> dict[str, str]:
 
 def write(folder: Path, description: Description, source: Input, network: Network) -> None:
     # Copies, since safetensors refuses tensors that share memory, as tied embeddings do.
-    weights = {name: each.detach().cpu().clone().contiguous() for name, each in network.state_dict().items()}
+    weights = {
+        name: each.detach().cpu().clone().contiguous()
+        for name, each in network.state_dict().items()
+    }
     with staged(folder) as draft:
         draft.mkdir()
         (draft / WEIGHTS).write_bytes(save(weights))
@@ -65,18 +79,27 @@ def write(folder: Path, description: Description, source: Input, network: Networ
 def read(path: Path) -> tuple[Description, Input, Network]:
     folder = next((each for each in (path, path / "model") if (each / DESCRIPTION).is_file()), None)
     if folder is None:
-        raise RungError(f"{path} holds no {DESCRIPTION}. Give the folder that `rung fit --out` wrote.")
+        raise RungError(
+            f"{path} holds no {DESCRIPTION}. Give the folder that `rung fit --out` wrote."
+        )
     content: dict[str, Any] = read_json(folder / DESCRIPTION, FORMAT_VERSION)
     del content["format_version"]
-    checksum, preprocessing = content.pop("weights_sha256", None), content.pop("preprocessing", None)
+    checksum, preprocessing = (
+        content.pop("weights_sha256", None),
+        content.pop("preprocessing", None),
+    )
     try:
         description = Description(**content)
         source = input_class(description.columns.kind).model_validate(preprocessing)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise damaged(folder / DESCRIPTION, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+        raise damaged(
+            folder / DESCRIPTION, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        ) from None
     if not (folder / WEIGHTS).is_file() or digest_of(str(folder / WEIGHTS)) != checksum:
-        raise damaged(folder / WEIGHTS, f"it is missing, cut off or not the file that {DESCRIPTION} names")
+        raise damaged(
+            folder / WEIGHTS, f"it is missing, cut off or not the file that {DESCRIPTION} names"
+        )
 
     lookup(str(description.settings.method))
     try:

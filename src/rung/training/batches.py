@@ -22,7 +22,9 @@ class Batches:
         self.task, self.epoch, self.rank, self.ranks = task, epoch, rank, ranks
         rows = min(len(train) for train, _ in task.folds)
         # Batches are of even size, with two rows or more per rank for batch normalisation.
-        self.steps = max(1, min(math.ceil(rows / (task.settings.batch_size or 1)), rows // (2 * ranks)))
+        self.steps = max(
+            1, min(math.ceil(rows / (task.settings.batch_size or 1)), rows // (2 * ranks))
+        )
         weights = task.weights
         if task.settings.balance == "weights":
             weights = self._class_weights() * (1 if weights is None else weights)
@@ -39,7 +41,10 @@ class Batches:
         generator = np.random.default_rng(seed)
         plans = [self._plan(train, generator) for train, _ in self.task.folds]
         for step in zip(*plans, strict=True):
-            yield [self._batch(np.ascontiguousarray(rows[self.rank :: self.ranks]), seed) for rows in step]
+            yield [
+                self._batch(np.ascontiguousarray(rows[self.rank :: self.ranks]), seed)
+                for rows in step
+            ]
 
     def _batch(self, rows: Array, seed: int) -> FoldBatch:
         weights = None if self.weights is None else torch.from_numpy(self.weights[rows])

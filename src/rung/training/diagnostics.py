@@ -18,23 +18,34 @@ _COMPONENTS = 24
 _MISTAKES = 8
 
 
-def diagnose(dataset: Dataset, trained: Trained, rows: Array, raw: Array, decided: Decisions, explain: bool) -> dict[str, Any]:
+def diagnose(
+    dataset: Dataset, trained: Trained, rows: Array, raw: Array, decided: Decisions, explain: bool
+) -> dict[str, Any]:
     true = dataset.labels[rows]
     sample = np.random.default_rng(0).permutation(rows)[:_SAMPLE]
     member = trained.network.each_member()[0]
     found = {
         "distributions": mean_distributions(true, decided.probs),
         "raw_distributions": mean_distributions(true, raw),
-        "reliability": {"before": reliability(true, raw), "after": reliability(true, decided.probs)},
+        "reliability": {
+            "before": reliability(true, raw),
+            "after": reliability(true, decided.probs),
+        },
         "one_peak": {"before": unimodal_share(raw), "after": unimodal_share(decided.probs)},
-        "features": _reduced(run_over(member, trained.feed, sample, lambda *each: member.encoder(*each)[:, 0]).numpy()),
+        "features": _reduced(
+            run_over(
+                member, trained.feed, sample, lambda *each: member.encoder(*each)[:, 0]
+            ).numpy()
+        ),
         "feature_labels": dataset.labels[sample],
     }
     contradictions = member.head.contradicts(run_over(member, trained.feed, sample))
     if contradictions is not None:
         found["rank_inconsistent"] = float(contradictions.float().mean())
     if explain:
-        found |= trained.source.explain(trained.network, dataset.inputs.iloc[sample], dataset.labels[sample])
+        found |= trained.source.explain(
+            trained.network, dataset.inputs.iloc[sample], dataset.labels[sample]
+        )
     if trained.description.settings.examples:
         found["mistakes"] = _mistakes(dataset, trained, rows, decided, explain)
     return found
@@ -48,7 +59,9 @@ def _reduced(features: Array) -> Array:
     return np.asarray((scores / max(scores.std(), 1e-12)).round(3))
 
 
-def _mistakes(dataset: Dataset, trained: Trained, rows: Array, decided: Decisions, explain: bool) -> list[dict[str, Any]]:
+def _mistakes(
+    dataset: Dataset, trained: Trained, rows: Array, decided: Decisions, explain: bool
+) -> list[dict[str, Any]]:
     true = dataset.labels[rows]
     errors = np.abs(decided.grades - true)
     worst = np.lexsort((-np.abs(expected_index(decided.probs) - true), -errors))[:_MISTAKES]

@@ -16,7 +16,19 @@ from rung.training.folders import check_free
 from rung.training.run import run
 from rung.training.train import resolve
 
-_ANNOUNCED = ("method", "encoder", "tune", "image_size", "augment", "folds", "epochs", "lr", "batch_size", "rule", "accelerator")
+_ANNOUNCED = (
+    "method",
+    "encoder",
+    "tune",
+    "image_size",
+    "augment",
+    "folds",
+    "epochs",
+    "lr",
+    "batch_size",
+    "rule",
+    "accelerator",
+)
 
 
 def fit(
@@ -51,7 +63,9 @@ def read_and_announce(data: Any, values: dict[str, Any]) -> tuple[Dataset, dict[
     dataset = read_dataset(data, pick(DataSettings, values))
     dataset.require_images()
     found = audit(dataset)
-    say(f"Read {found['rows']} rows of {dataset.name}. Scale, from {found['order_from']}: {listing(found['levels'], 24)}")
+    say(
+        f"Read {found['rows']} rows of {dataset.name}. Scale, from {found['order_from']}: {listing(found['levels'], 24)}"
+    )
     for note in found["notes"]:
         say(note)
     for message in found["warnings"]:
@@ -60,7 +74,9 @@ def read_and_announce(data: Any, values: dict[str, Any]) -> tuple[Dataset, dict[
 
 
 def settings_for(dataset: Dataset, layers: Layers, method: str | None) -> FitSettings:
-    return resolve(dataset, pick(FitSettings, {**layers.values(method, dataset.known_set), "method": method}))
+    return resolve(
+        dataset, pick(FitSettings, {**layers.values(method, dataset.known_set), "method": method})
+    )
 
 
 def recipe_text(settings: FitSettings) -> str:

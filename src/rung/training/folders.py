@@ -10,11 +10,34 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rung._errors import RungError, listing
-from rung._files import RESULTS_FORMAT, RUN, STUDY, cannot_write, jsonable, read_json, remove, write_json
+from rung._files import (
+    RESULTS_FORMAT,
+    RUN,
+    STUDY,
+    cannot_write,
+    jsonable,
+    read_json,
+    remove,
+    write_json,
+)
 
 WORK = ".work"
 _LOCK = ".lock"
-_PRODUCTS = (RUN, STUDY, "model", "models", "runs", "trials", "tables", "logs", "predictions.csv", "history.csv", "grades.npz", "diagnostics.json", "report.html")
+_PRODUCTS = (
+    RUN,
+    STUDY,
+    "model",
+    "models",
+    "runs",
+    "trials",
+    "tables",
+    "logs",
+    "predictions.csv",
+    "history.csv",
+    "grades.npz",
+    "diagnostics.json",
+    "report.html",
+)
 
 
 def key_of(identity: dict[str, Any]) -> str:
@@ -25,14 +48,20 @@ def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
     """Refuse a folder that is taken. This is quick, so it comes before the data is read."""
     if resume and overwrite:
         raise RungError("--resume goes on and --overwrite starts again. Pass one of them.")
-    if not folder.exists() or (folder.is_dir() and all(each.name == _LOCK for each in folder.iterdir())):
+    if not folder.exists() or (
+        folder.is_dir() and all(each.name == _LOCK for each in folder.iterdir())
+    ):
         return
     is_finished = (folder / RUN).exists() or (folder / STUDY).exists()
     if not is_finished and not (folder / WORK).exists():
         raise RungError(f"{folder} already exists and is not Rung's. Choose another --out.")
     if not (resume or overwrite):
-        state, go_on = ("a result", "") if is_finished else ("unfinished work", "pass --resume to go on, ")
-        raise RungError(f"{folder} already holds {state}. Choose another --out, {go_on}or pass --overwrite.")
+        state, go_on = (
+            ("a result", "") if is_finished else ("unfinished work", "pass --resume to go on, ")
+        )
+        raise RungError(
+            f"{folder} already holds {state}. Choose another --out, {go_on}or pass --overwrite."
+        )
 
 
 def clear_products(folder: Path, *, but: tuple[str, ...] = ()) -> None:
@@ -42,7 +71,14 @@ def clear_products(folder: Path, *, but: tuple[str, ...] = ()) -> None:
 
 
 @contextmanager
-def claim(folder: Path, identity: dict[str, Any], result: str, resume: bool, overwrite: bool, wait: float = 0) -> Iterator[bool]:
+def claim(
+    folder: Path,
+    identity: dict[str, Any],
+    result: str,
+    resume: bool,
+    overwrite: bool,
+    wait: float = 0,
+) -> Iterator[bool]:
     """Hold the folder. Yields whether it already has the finished `result` of this identity."""
     is_new = not folder.exists()
     lock = FileLock(folder / _LOCK)
@@ -50,15 +86,21 @@ def claim(folder: Path, identity: dict[str, Any], result: str, resume: bool, ove
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=wait)
     except Timeout:
-        raise RungError(f"Another command is writing to {folder}. Wait for it, or choose another --out.") from None
+        raise RungError(
+            f"Another command is writing to {folder}. Wait for it, or choose another --out."
+        ) from None
     except OSError as error:
         raise cannot_write(folder, error) from error
     try:
         check_free(folder, resume, overwrite)
         started = folder / WORK / "identity.json"
-        earlier = next((each for each in (started, folder / RUN, folder / STUDY) if each.exists()), None)
+        earlier = next(
+            (each for each in (started, folder / RUN, folder / STUDY) if each.exists()), None
+        )
         if resume and earlier:
-            _require_same(folder, read_json(earlier, RESULTS_FORMAT).get("identity", {}), jsonable(identity))
+            _require_same(
+                folder, read_json(earlier, RESULTS_FORMAT).get("identity", {}), jsonable(identity)
+            )
         else:
             remove(folder / WORK)
         for draft in [*folder.glob(".*.part"), *folder.glob(f"{WORK}/.*.part")]:

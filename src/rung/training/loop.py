@@ -47,8 +47,16 @@ class _Module(lightning.LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         settings, members = self.task.settings, self.task.members
         groups = [
-            {"params": [p for each in members for p in each.encoder.parameters() if p.requires_grad], "factor": 1.0},
-            {"params": [p for each in members for p in each.head.parameters()], "factor": members[0].encoder.head_lr_factor},
+            {
+                "params": [
+                    p for each in members for p in each.encoder.parameters() if p.requires_grad
+                ],
+                "factor": 1.0,
+            },
+            {
+                "params": [p for each in members for p in each.head.parameters()],
+                "factor": members[0].encoder.head_lr_factor,
+            },
         ]
         self.adam = torch.optim.AdamW(
             [group for group in groups if group["params"]],
@@ -65,8 +73,14 @@ class _Module(lightning.LightningModule):
         torch.manual_seed(seed_for(self.task.settings.seed, self.record.epoch, self.rank.index))
         self.members.train()
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch if device.type == "cpu" else super().transfer_batch_to_device(batch, device, dataloader_idx)
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
+        return (
+            batch
+            if device.type == "cpu"
+            else super().transfer_batch_to_device(batch, device, dataloader_idx)
+        )
 
     def training_step(self, batch: list[FoldBatch], step: int) -> Tensor:
         rate = self._rate(self.record.epoch * len(self.batches) + step)
@@ -88,7 +102,12 @@ class _Module(lightning.LightningModule):
         rate, total = settings.lr or 0.0, (settings.epochs or 1) * len(self.batches)
         if settings.schedule == "constant":
             return rate
-        return rate * min(1, (step + 1) / (_WARM_UP_SHARE * total)) * (1 + math.cos(math.pi * step / total)) / 2
+        return (
+            rate
+            * min(1, (step + 1) / (_WARM_UP_SHARE * total))
+            * (1 + math.cos(math.pi * step / total))
+            / 2
+        )
 
     def _require_finite(self, values: Tensor) -> None:
         if not values.isfinite().all():
@@ -98,15 +117,22 @@ class _Module(lightning.LightningModule):
             )
 
     def on_train_epoch_end(self) -> None:
-        train_loss = self.trainer.strategy.reduce(torch.stack(self.losses).mean()) / len(self.members)
+        train_loss = self.trainer.strategy.reduce(torch.stack(self.losses).mean()) / len(
+            self.members
+        )
         self.losses.clear()
         self._require_finite(train_loss)
         self.members.eval()
         outputs = self._validation_outputs()
         losses, probs = [], []
-        for member, each, (_, rows) in zip(self.task.members, outputs, self.task.folds, strict=True):
+        for member, each, (_, rows) in zip(
+            self.task.members, outputs, self.task.folds, strict=True
+        ):
             self._require_finite(each)
-            each, target = each.to(self.device), torch.from_numpy(self.task.labels[rows]).to(self.device)
+            each, target = (
+                each.to(self.device),
+                torch.from_numpy(self.task.labels[rows]).to(self.device),
+            )
             with torch.no_grad():
                 member.head.finish(each, target[:, None].expand(-1, each.shape[1]))
                 losses.append(float(_loss(member, each, target, None)))
@@ -189,7 +215,9 @@ def run_loop(task: Task, rank: Rank = Rank(), strategy: Any = "auto") -> Record:
         module.advance = advance
         trainer = lightning.Trainer(
             accelerator=settings.accelerator,
-            devices=[torch.cuda.current_device()] if settings.accelerator == "cuda" and rank.count == 1 else rank.count,
+            devices=[torch.cuda.current_device()]
+            if settings.accelerator == "cuda" and rank.count == 1
+            else rank.count,
             strategy=strategy,
             precision=settings.precision,
             max_epochs=epochs,

@@ -27,9 +27,16 @@ from rung.training.task import Task
 
 def run_ranks(task: Task) -> Record:
     settings = task.settings
-    present = {"cuda": torch.cuda.device_count(), "mps": 1}.get(settings.accelerator, settings.devices)
-    if settings.devices > present or min(len(rows) for rows, _ in task.folds) < 2 * settings.devices:
-        raise RungError(f"--devices {settings.devices} is more than this machine or this data can use. Give fewer.")
+    present = {"cuda": torch.cuda.device_count(), "mps": 1}.get(
+        settings.accelerator, settings.devices
+    )
+    if (
+        settings.devices > present
+        or min(len(rows) for rows, _ in task.folds) < 2 * settings.devices
+    ):
+        raise RungError(
+            f"--devices {settings.devices} is more than this machine or this data can use. Give fewer."
+        )
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     with tempfile.TemporaryDirectory() as name:
         exchange = Path(name)
@@ -44,7 +51,9 @@ def run_ranks(task: Task) -> Record:
         command = [sys.executable, "-m", __name__, name, str(os.getpid())]
         ranks = [
             # Gloo greets on standard output, which is kept for results.
-            subprocess.Popen(command, env=environment | {"LOCAL_RANK": str(index)}, stdout=subprocess.DEVNULL)
+            subprocess.Popen(
+                command, env=environment | {"LOCAL_RANK": str(index)}, stdout=subprocess.DEVNULL
+            )
             for index in range(settings.devices)
         ]
         try:
@@ -57,7 +66,9 @@ def run_ranks(task: Task) -> Record:
         if (exchange / "error").exists():
             raise RungError((exchange / "error").read_text(encoding="utf-8"))
         if any(codes):
-            raise RungError(f"A training process ended with code {max(codes, key=bool)}. Use --resume to go on.")
+            raise RungError(
+                f"A training process ended with code {max(codes, key=bool)}. Use --resume to go on."
+            )
         return Record(task)
 
 

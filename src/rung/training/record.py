@@ -42,7 +42,9 @@ class Record:
     @property
     def is_finished(self) -> bool:
         settings = self.task.settings
-        stalled = bool(self.best and settings.patience and self.epoch - self.best["epoch"] >= settings.patience)
+        stalled = bool(
+            self.best and settings.patience and self.epoch - self.best["epoch"] >= settings.patience
+        )
         return stalled or self.epoch >= (settings.epochs or 1)
 
     def add(self, train_loss: float, valid_loss: float, raw: Array) -> dict[str, float]:
@@ -57,13 +59,27 @@ class Record:
             name, value = "cost", float((matrix * decider.cost_matrix()).sum() / len(true))
         else:
             name, value = settings.optimize, float(reduce(settings.optimize, matrix))
-        line = {"epoch": self.epoch + 1, "train_loss": train_loss, "valid_loss": valid_loss, f"valid_{name}": value, "valid_rps": rps(true, probs)}
+        line = {
+            "epoch": self.epoch + 1,
+            "train_loss": train_loss,
+            "valid_loss": valid_loss,
+            f"valid_{name}": value,
+            "valid_rps": rps(true, probs),
+        }
         self.history.append(line)
 
         score = [as_loss(name, value), line["valid_rps"]]  # The smoother RPS breaks ties.
         if not self.best or settings.keep == "last" or score < self.best["score"]:
-            weights = {key: each.detach().to("cpu", copy=True) for key, each in self.members.state_dict().items()}
-            self.best = {"epoch": self.epoch, "score": score, "weights": weights, "raw": torch.from_numpy(raw)}
+            weights = {
+                key: each.detach().to("cpu", copy=True)
+                for key, each in self.members.state_dict().items()
+            }
+            self.best = {
+                "epoch": self.epoch,
+                "score": score,
+                "weights": weights,
+                "raw": torch.from_numpy(raw),
+            }
         return line
 
     def restore(self, optimizer: torch.optim.Optimizer, precision: Any) -> None:

@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from rung._errors import warn
-from rung._files import RESULTS_FORMAT, RUN, jsonable, read_json, staged, without_identifiers, write_json
+from rung._files import (
+    RESULTS_FORMAT,
+    RUN,
+    jsonable,
+    read_json,
+    staged,
+    without_identifiers,
+    write_json,
+)
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.decisions import rules
@@ -42,7 +50,9 @@ def run(
     if folder is None:
         return _run(dataset, found, settings, None, in_study)
     # A worker that was killed, or lost its parent, may hold its run's lock a moment longer.
-    with claim(folder, identity_of(dataset, settings), RUN, resume, overwrite, wait=60 * in_study) as is_finished:
+    with claim(
+        folder, identity_of(dataset, settings), RUN, resume, overwrite, wait=60 * in_study
+    ) as is_finished:
         if not is_finished:
             return _run(dataset, found, settings, folder, in_study)
     model = load(folder)
@@ -60,7 +70,13 @@ def validation_scores(dataset: Dataset, trained: Trained) -> dict[str, float]:
     return scores(dataset.labels[trained.validation_rows], grades, len(dataset.scale))
 
 
-def _run(dataset: Dataset, found: dict[str, Any], settings: FitSettings, folder: Path | None, in_study: bool) -> Model:
+def _run(
+    dataset: Dataset,
+    found: dict[str, Any],
+    settings: FitSettings,
+    folder: Path | None,
+    in_study: bool,
+) -> Model:
     start = time.monotonic()
     trained = train(dataset, settings, folder)
     split, decider, count = trained.split, trained.description.decisions, len(dataset.scale)
@@ -71,7 +87,9 @@ def _run(dataset: Dataset, found: dict[str, Any], settings: FitSettings, folder:
     raw = trained.raw(rows) if has_test else trained.validation_raw
     true, decided = dataset.labels[rows], decider.decide(raw)
     groups = None if dataset.groups is None else dataset.groups[rows]
-    scored = evaluation(dataset.scale.levels, true, decided.grades, decided.probs, groups, decided.bounds)
+    scored = evaluation(
+        dataset.scale.levels, true, decided.grades, decided.probs, groups, decided.bounds
+    )
     matched = decider.changed(rule=rules.RULE_FOR_METRIC[settings.optimize])
     grades = {"own": decided.grades, "plain": raw.argmax(1), "matched": matched.decide(raw).grades}
     median = int(np.quantile(dataset.labels[split.fitting], 0.5, method="lower"))
@@ -97,7 +115,10 @@ def _run(dataset: Dataset, found: dict[str, Any], settings: FitSettings, folder:
         "test": scored["metrics"] if has_test else {},
         "valid": validation_scores(dataset, trained),
         "scored_on": "test" if has_test else "validation",
-        "baseline": {"level": dataset.scale.levels[median], "metrics": scores(true, np.full(len(true), median), count)},
+        "baseline": {
+            "level": dataset.scale.levels[median],
+            "metrics": scores(true, np.full(len(true), median), count),
+        },
         "by_rule": {name: scores(true, grades[name], count) for name in ("plain", "matched")},
         "matched_rule": matched.rule,
         "evaluation": scored,
@@ -118,7 +139,13 @@ def _run(dataset: Dataset, found: dict[str, Any], settings: FitSettings, folder:
     model.save(folder / "model")
     _write_tables(folder, dataset, trained, decided if has_test else None)
     with staged(folder / "grades.npz") as draft, draft.open("wb") as file:
-        np.savez_compressed(file, allow_pickle=False, true=true, **grades, **({} if groups is None else {"groups": groups}))
+        np.savez_compressed(
+            file,
+            allow_pickle=False,
+            true=true,
+            **grades,
+            **({} if groups is None else {"groups": groups}),
+        )
     try:
         diagnostics = diagnose(dataset, trained, rows, raw, decided, explain=not in_study)
     except Exception as error:  # No failure here may cost the trained model.
@@ -129,10 +156,15 @@ def _run(dataset: Dataset, found: dict[str, Any], settings: FitSettings, folder:
     return model
 
 
-def _write_tables(folder: Path, dataset: Dataset, trained: Trained, on_test: Decisions | None) -> None:
+def _write_tables(
+    folder: Path, dataset: Dataset, trained: Trained, on_test: Decisions | None
+) -> None:
     on_valid = trained.description.decisions.decide(trained.validation_raw)
     parts = (("test", trained.split.test, on_test), ("valid", trained.validation_rows, on_valid))
-    with staged(folder / "predictions.csv") as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with (
+        staged(folder / "predictions.csv") as draft,
+        draft.open("w", encoding="utf-8", newline="") as file,
+    ):
         for name, rows, decided in parts:
             if decided is not None:
                 table = prediction_table(dataset.ids.iloc[rows], dataset.scale, decided)

@@ -49,7 +49,9 @@ def resolve(dataset: Dataset, settings: FitSettings) -> FitSettings:
     accelerator = find_accelerator(settings.accelerator)
     precision = "32"
     if accelerator == "cuda":
-        precision = "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+        precision = (
+            "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+        )
     if settings.method:
         with torch.random.fork_rng(devices=[]):
             methods.create(settings.method, 1, len(dataset.scale), **settings.option)
@@ -74,7 +76,9 @@ def prepare(dataset: Dataset, settings: FitSettings, rows: Array) -> tuple[Input
     if network.stem is None:
         return source, network, source.feed(dataset.inputs, dataset.digests)
     stem = network.stem.to(settings.accelerator)
-    feed = cached_features(stem, source.feed(dataset.inputs), source.digests(dataset), source.model_dump_json())
+    feed = cached_features(
+        stem, source.feed(dataset.inputs), source.digests(dataset), source.model_dump_json()
+    )
     return source, network, feed
 
 
@@ -93,7 +97,11 @@ def _train(dataset: Dataset, settings: FitSettings, folder: Path | None) -> Trai
     settings = settings.changed(folds=len(split.folds))
     source, network, feed = prepare(dataset, settings, split.fitting)
     labels, weights = dataset.labels, dataset.weights
-    counts = np.bincount(labels[split.fitting], None if weights is None else weights[split.fitting], len(dataset.scale))
+    counts = np.bincount(
+        labels[split.fitting],
+        None if weights is None else weights[split.fitting],
+        len(dataset.scale),
+    )
     class_weights = np.ones(len(counts))
     if settings.balance != "none":
         class_weights[counts > 0] = counts[counts > 0].mean() / counts[counts > 0]
@@ -104,25 +112,56 @@ def _train(dataset: Dataset, settings: FitSettings, folder: Path | None) -> Trai
         class_weights=None if settings.balance == "none" else tuple(class_weights.tolist()),
     )
     for member, (rows, _) in zip(network.each_member(), split.folds, strict=True):
-        member.encoder.adapt(feed, rows)
+        member.encoder.adapt(feed, rows, labels)
+        if member.encoder.head_starts_at_zero:
+            torch.nn.init.zeros_(member.head.linear.weight)
         member.head.start_from(torch.from_numpy(counts * class_weights))
 
-    task = Task(settings, network.each_member(), feed, labels, weights, split.folds, decider, folder)
+    task = Task(
+        settings, network.each_member(), feed, labels, weights, split.folds, decider, folder
+    )
     record = run_ranks(task) if settings.devices > 1 else run_loop(task)
     network.members.load_state_dict(record.best["weights"])
     network.to(settings.accelerator).eval()
 
     raw, valid = record.best["raw"].numpy(), task.validation_rows
     keep_shape = task.members[0].head.has_one_peak
-    decider = decider.fitted(raw, labels[valid], settings.calibrate, keep_shape, None if weights is None else weights[valid])
+    decider = decider.fitted(
+        raw,
+        labels[valid],
+        settings.calibrate,
+        keep_shape,
+        None if weights is None else weights[valid],
+    )
     warnings = list(feed.warnings)
     if settings.coverage:
         rows = split.interval
-        held = run_over(network, feed, rows, network.after_stem).numpy().reshape(len(rows), len(counts))
+        held = (
+            run_over(network, feed, rows, network.after_stem)
+            .numpy()
+            .reshape(len(rows), len(counts))
+        )
         decider = decider.with_intervals(held, labels[rows], settings.coverage)
         warnings += _interval_warnings(len(rows), settings.coverage)
-    description = Description(levels=dataset.scale.levels, settings=settings, columns=dataset.schema, decisions=decider, versions=library_versions())
-    return Trained(description, source, network, feed, split, record.history, record.best["epoch"], valid, raw, warnings)
+    description = Description(
+        levels=dataset.scale.levels,
+        settings=settings,
+        columns=dataset.schema,
+        decisions=decider,
+        versions=library_versions(),
+    )
+    return Trained(
+        description,
+        source,
+        network,
+        feed,
+        split,
+        record.history,
+        record.best["epoch"],
+        valid,
+        raw,
+        warnings,
+    )
 
 
 def _interval_warnings(rows: int, coverage: float) -> list[str]:
@@ -133,5 +172,7 @@ def _interval_warnings(rows: int, coverage: float) -> list[str]:
         ]
     spread = 2 * (coverage * (1 - coverage) / rows) ** 0.5
     if spread > 0.04:
-        return [f"Intervals rest on too few rows ({rows}) to be exact: their true coverage may be {100 * spread:.0f} points off {coverage:.0%}."]
+        return [
+            f"Intervals rest on too few rows ({rows}) to be exact: their true coverage may be {100 * spread:.0f} points off {coverage:.0%}."
+        ]
     return []

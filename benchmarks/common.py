@@ -1,0 +1,106 @@
+"""What the benchmarks share. Each prints Markdown, and keeps finished work under `out/`."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+import rung
+
+HERE = Path(__file__).resolve().parent
+DATA = Path(os.environ.get("RUNG_TEST_DATA", HERE.parents[1] / "shared" / "data"))
+OUT = Path(os.environ.get("RUNG_BENCH_OUT", HERE / "out"))
+CEMENT = DATA / "tables/cement/cement_strength.csv"
+FIREMAN = {
+    part: DATA / f"tables/fireman/fireman_example_balanced_{part}.csv"
+    for part in ("train", "valid", "test")
+}
+
+warnings.simplefilter("ignore", rung.RungWarning)
+
+
+def remembered(name, compute):
+    """The result of `compute()`, from an earlier start of the script if there was one."""
+    path = OUT / f"{name}.json"
+    if not path.exists():
+        text = json.dumps(compute())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return json.loads(path.read_text())
+
+
+# Linux counts a parent's memory in its child's peak, so the child is started by a small process.
+_MEASURE = """
+import resource, subprocess, sys
+code = subprocess.run(sys.argv[1:]).returncode
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
+"""
+
+
+def command(*arguments, **environment):
+    """Run `rung ... --json`. Returns its result, with its `seconds` and peak `megabytes`."""
+    line = [
+        sys.executable,
+        "-c",
+        _MEASURE,
+        sys.executable,
+        "-m",
+        "rung",
+        *map(str, arguments),
+        "--json",
+    ]
+    start = time.perf_counter()
+    text = subprocess.run(
+        line, stdout=subprocess.PIPE, text=True, check=True, env=os.environ | environment
+    ).stdout
+    seconds = time.perf_counter() - start
+    result, peak = text.rstrip().rsplit("\n", 1)
+    return {
+        **json.loads(result),
+        "seconds": seconds,
+        "megabytes": int(peak) / (2**20 if sys.platform == "darwin" else 2**10),
+    }
+
+
+def fitted(name, *arguments, **environment):
+    """`rung fit` into `out/NAME`, once."""
+    return remembered(
+        name, lambda: command("fit", *arguments, "--out", OUT / name, "--overwrite", **environment)
+    )
+
+
+def race(contenders, rounds=9, calls=1):
+    """The median seconds per call of each function. They take turns, so drift hits all alike."""
+    times = [[] for _ in contenders]
+    for _ in range(rounds + 1):
+        for own, call in zip(times, contenders, strict=True):
+            start = time.perf_counter()
+            for _ in range(calls):
+                call()
+            own.append((time.perf_counter() - start) / calls)
+    return [statistics.median(own[1:]) for own in times]
+
+
+def fireman():
+    return pd.concat(map(pd.read_csv, FIREMAN.values()), ignore_index=True)
+
+
+def spread(values):
+    return f"{statistics.mean(values):.3f} ± {statistics.stdev(values):.3f}"
+
+
+def show(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print(
+            "|",
+            " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row),
+            "|",
+        )
+    print(flush=True)

@@ -1,0 +1,37 @@
+"""The `rung` command. It holds no logic that the Python API lacks."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from rung._errors import RungError, RungWarning
+from rung._progress import printable, say
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit codes: 2 for a mistake in the input, 1 if some images failed, 130 after Ctrl-C."""
+    from cyclopts import CycloptsError
+
+    from rung.cli.commands import app
+
+    with warnings.catch_warnings():
+        show_others = warnings.showwarning
+        warnings.simplefilter("default", RungWarning)
+        warnings.showwarning = lambda message, category, *place, **rest: (
+            say(f"Warning: {message}")
+            if category is RungWarning
+            else show_others(message, category, *place, **rest)
+        )
+        try:
+            return int(app(arguments) or 0)
+        except (RungError, CycloptsError) as error:
+            remedy = "" if isinstance(error, RungError) else " See --help."
+            print(printable(f"Error: {error}{remedy}"), file=sys.stderr)
+            return 2
+        except KeyboardInterrupt:
+            print("Stopped. A fit or a study goes on with --resume.", file=sys.stderr)
+            return 130
+        except BrokenPipeError:  # As after `| head`. Python would complain again on exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141

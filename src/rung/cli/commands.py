@@ -1,0 +1,309 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import App, Parameter
+
+import rung
+from rung._settings import (
+    DataSettings,
+    FitSettings,
+    LabelSettings,
+    ReadSettings,
+    RuleSettings,
+    ScoreSettings,
+    StudySettings,
+    TrainSettings,
+)
+from rung.cli import terminal
+from rung.cli.flags import with_flags
+
+app = App(
+    name="rung",
+    help="Train, compare and ship models whose labels have an order. Start with: rung demo",
+    version=rung.__version__,
+    help_format="plaintext",
+    print_error=False,
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_value",
+)
+app.register_install_completion_command()
+
+
+def _switch(text: str) -> Parameter:
+    return Parameter(help=text, negative=(), show_default=False)
+
+
+Data = Annotated[Path, Parameter(help="A table, a folder of class folders, or a known data set.")]
+Saved = Annotated[Path, Parameter(help="The folder of a run, a study or a model.")]
+Out = Annotated[Path, Parameter(help="The folder to write.")]
+Json = Annotated[bool, _switch("Print one JSON object and nothing else.")]
+Resume = Annotated[bool, _switch("Go on with unfinished work in --out.")]
+Overwrite = Annotated[bool, _switch("Replace an earlier result.")]
+Preset = Annotated[
+    str | None, Parameter(help="A paper's protocol: dr-paper, corn-paper or corn-talk.")
+]
+Config = Annotated[
+    Path | None, Parameter(help="A TOML file of settings. Flags beat it, and it beats the preset.")
+]
+Accelerator = Annotated[
+    Literal["auto", "cpu", "cuda", "mps"], Parameter(help="The kind of device.")
+]
+
+
+@app.command(sort_key=0)
+def demo(
+    *,
+    out: Annotated[
+        Path | None, Parameter(help="The folder to write; by default a new rung-demo.")
+    ] = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Train on a bundled election survey, with no download."""
+    names = (Path("rung-demo" if number == 1 else f"rung-demo-{number}") for number in count(1))
+    folder = out or next(name for name in names if not name.exists())
+    data = Path(rung.__file__).with_name("demo") / "anes96.csv"
+    terminal.note(
+        "Predicting party identification, from strong Democrat (0) to strong Republican (6), in the 1996 American National Election Studies (public domain)."
+    )
+    fit(data, out=folder, overwrite=overwrite, json=json, target="PID", coverage=0.8)
+    terminal.note(f"Next: rung predict {folder} {data}")
+
+
+@app.command(sort_key=1)
+@with_flags(data=DataSettings)
+def inspect(data: Data, /, *, json: Json = False, **settings: Any) -> None:
+    """Show how data is read: columns, levels, imbalance and duplicates."""
+    terminal.show(lambda: rung.inspect(data, **settings), json, terminal.audit)
+
+
+@app.command(sort_key=2)
+@with_flags(data=DataSettings, training=FitSettings)
+def fit(
+    data: Data,
+    /,
+    *,
+    out: Out,
+    preset: Preset = None,
+    config: Config = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    json: Json = False,
+    **settings: Any,
+) -> None:
+    """Train a model, score it and write its report."""
+    given = {
+        "preset": preset,
+        "config": config,
+        "resume": resume,
+        "overwrite": overwrite,
+        **settings,
+    }
+    terminal.show(
+        lambda: rung.fit(data, out=out, **given).results,
+        json,
+        lambda results: terminal.run(results, out),
+    )
+
+
+def _ruled(model: Path, accelerator: str, settings: dict[str, Any]) -> "rung.Model":
+    return rung.load(model, accelerator=accelerator).with_rule(
+        settings.pop("rule", None), settings.pop("costs", None)
+    )
+
+
+@app.command(sort_key=3)
+@with_flags(data=ReadSettings, decisions=RuleSettings)
+def predict(
+    model: Saved,
+    data: Annotated[Path, Parameter(help="A table, an image or a folder of images.")],
+    /,
+    *,
+    out: Annotated[
+        Path | None, Parameter(help="The CSV file to write; by default standard output.")
+    ] = None,
+    heatmaps: Annotated[
+        Path | None, Parameter(help="A folder for a heat map of each image.")
+    ] = None,
+    accelerator: Accelerator = "auto",
+    overwrite: Overwrite = False,
+    json: Json = False,
+    **settings: Any,
+) -> int:
+    """Grade new rows, and write CSV in their order."""
+    if json and not out:
+        raise rung.RungError("With --json, the predictions need a file. Give --out FILE.")
+    ruled = _ruled(model, accelerator, settings)
+    counts = ruled.write_predictions(
+        data, out or sys.stdout, heatmaps=heatmaps, overwrite=overwrite, **settings
+    )
+    if out:
+        terminal.show(
+            lambda: {**counts, "out": out},
+            json,
+            lambda _: terminal.line(f"Wrote {counts['rows']} rows to {out}"),
+        )
+    if counts["failed"]:
+        terminal.note(
+            f"{counts['failed']} of {counts['rows']} images have no grade. The column `error` says why."
+        )
+    return int(counts["failed"] > 0)
+
+
+@app.command(sort_key=4)
+@with_flags(data=LabelSettings, decisions=RuleSettings)
+def evaluate(
+    model: Saved,
+    data: Data,
+    /,
+    *,
+    accelerator: Accelerator = "auto",
+    json: Json = False,
+    **settings: Any,
+) -> None:
+    """Score a model on labelled data, with intervals and screening cuts."""
+    ruled = _ruled(model, accelerator, settings)
+    terminal.show(lambda: ruled.evaluate(data, **settings), json, terminal.evaluation)
+
+
+@app.command(sort_key=5)
+@with_flags(data=ScoreSettings)
+def score(
+    file: Annotated[Path, Parameter(help="A table with true and predicted labels.")],
+    /,
+    *,
+    truth: Annotated[str, Parameter(help="The column of true labels.")],
+    predicted: Annotated[str, Parameter(help="The column of predicted labels.")],
+    json: Json = False,
+    **settings: Any,
+) -> None:
+    """Score predictions from any source."""
+    terminal.show(lambda: rung.score(file, truth, predicted, **settings), json, terminal.evaluation)
+
+
+@app.command(sort_key=6)
+@with_flags(study=StudySettings, data=DataSettings, training=TrainSettings)
+def compare(
+    data: Annotated[
+        Path | None, Parameter(help="As for fit, or a TOML file of several data sets.")
+    ] = None,
+    /,
+    *,
+    out: Out,
+    workers: Annotated[
+        int | None, Parameter(help="Local processes; by default one per core or GPU.")
+    ] = None,
+    scheduler: Annotated[str | None, Parameter(help="The address of a Dask scheduler.")] = None,
+    preset: Preset = None,
+    config: Config = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    json: Json = False,
+    **settings: Any,
+) -> None:
+    """Compare and tune methods on the same splits, and keep the winner."""
+    given = {
+        "preset": preset,
+        "config": config,
+        "resume": resume,
+        "overwrite": overwrite,
+        **settings,
+    }
+    terminal.show(
+        lambda: rung.compare(data, out=out, workers=workers, scheduler=scheduler, **given),
+        json,
+        lambda results: terminal.study(results, out),
+    )
+
+
+@app.command(sort_key=7)
+def report(
+    folders: Annotated[
+        list[Path], Parameter(help="Runs or studies. Several are compared.", negative_iterable=())
+    ],
+    /,
+    *,
+    out: Annotated[
+        Path | None, Parameter(help="The HTML file; by default DIR/report.html or comparison.html.")
+    ] = None,
+    examples: Annotated[bool, Parameter(help="Show examples and identifiers.")] = True,
+    figures: Annotated[
+        Literal["pdf", "svg", "png"] | None, Parameter(help="Also save each figure.")
+    ] = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Draw a report again from stored results."""
+    terminal.show(
+        lambda: {
+            "out": rung.report.write(
+                *folders, out=out, examples=examples, figures=figures, overwrite=overwrite
+            )
+        },
+        json,
+        lambda result: terminal.line(f"Wrote {result['out']}"),
+    )
+
+
+@app.command(sort_key=8)
+def prepare(
+    images: Annotated[Path, Parameter(help="A folder of fundus photographs.")],
+    /,
+    *,
+    out: Out,
+    size: Annotated[int, Parameter(help="The side of each square, in pixels.")] = 512,
+    json: Json = False,
+) -> int:
+    """Crop fundus photographs to the retina, as GDRBench does."""
+    result = terminal.show(
+        lambda: rung.prepare(images, out, size),
+        json,
+        lambda result: terminal.line(f"Wrote {result['prepared']} images to {out}"),
+    )
+    for problem in result["failed"]:
+        terminal.note(f"Not prepared: {problem}")
+    return int(bool(result["failed"]))
+
+
+@app.command(sort_key=9)
+@with_flags(decisions=RuleSettings)
+def export(
+    model: Saved,
+    /,
+    *,
+    out: Annotated[Path, Parameter(help="The ONNX file to write.")],
+    overwrite: Overwrite = False,
+    json: Json = False,
+    **settings: Any,
+) -> None:
+    """Write one ONNX file, checked against PyTorch."""
+    terminal.show(
+        lambda: _ruled(model, "cpu", settings).export(out, overwrite=overwrite),
+        json,
+        lambda result: terminal.line(
+            f"Wrote {out}. Its probabilities are within {result['largest_difference']:.1e} of PyTorch's."
+        ),
+    )
+
+
+@app.command(sort_key=10)
+def cache(
+    *, clear: Annotated[bool, _switch("Empty the cache.")] = False, json: Json = False
+) -> None:
+    """Show or clear the cache of features and prepared images."""
+    from rung._cache import cache_bytes, cache_folder, clear_cache
+
+    if clear:
+        clear_cache()
+    terminal.show(
+        lambda: {"folder": cache_folder(), "bytes": cache_bytes()},
+        json,
+        lambda result: terminal.line(
+            f"{result['folder']} holds {result['bytes'] / 1e6:.1f} MB. RUNG_CACHE moves it."
+        ),
+    )

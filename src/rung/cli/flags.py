@@ -1,0 +1,62 @@
+"""Flags made from the settings classes, so that each setting is declared once."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+
+from cyclopts import Parameter
+from pydantic.fields import FieldInfo
+
+from rung._settings import Settings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _leaves(annotation: Any) -> list[Any]:
+    if get_origin(annotation) is Annotated:
+        return _leaves(get_args(annotation)[0])
+    if get_origin(annotation) in (None, Literal, tuple, dict):
+        return [annotation]
+    return [leaf for part in get_args(annotation) for leaf in _leaves(part)]
+
+
+def _flag(name: str, field: FieldInfo, group: str) -> inspect.Parameter:
+    """Values stay text where they can, and the settings class reads them."""
+    kind = _leaves(field.annotation)[0]
+    if field.default in ((), {}):
+        kind = list[str]
+    elif kind not in (bool, int, float, Path) and get_origin(kind) is not Literal:
+        kind = str
+    default = (
+        "" if field.default in (None, (), {}) or kind is bool else f" Default: {field.default}."
+    )
+    described = Parameter(
+        help=f"{field.description}{default}",
+        group=group,
+        # A scale may start at -2.
+        allow_leading_hyphen=name in ("order", "ignore_label", "missing", "costs"),
+        negative_iterable=(),
+        json_list=False,
+    )
+    annotation = Annotated[kind | None, described]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def with_flags(**groups: type[Settings]) -> Callable[[Command], Command]:
+    """Replace a command's `**settings` by one flag per field, in groups for `--help`."""
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        parameters = list(signature.parameters.values())[:-1]
+        for group, kind in groups.items():
+            parameters += [
+                _flag(name, field, group.capitalize()) for name, field in kind.model_fields.items()
+            ]
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
+
+    return decorate

@@ -1,0 +1,146 @@
+"""Results for the terminal. Users' text is never read as markup."""
+
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from rung._errors import listing
+from rung._files import to_json
+from rung._progress import printable, say
+from rung.report._formats import Cell, Table
+
+Results = dict[str, Any]
+note = say
+_MOST_DUPLICATES = 10
+
+
+def show(work: Callable[[], Any], as_json: bool, describe: Callable[[Results], None]) -> Results:
+    with redirect_stdout(sys.stderr):  # Whatever a library prints is no result.
+        results: Results = work()
+    if as_json:
+        print(to_json(results))
+    else:
+        describe(results)
+    return results
+
+
+def line(text: str = "") -> None:
+    print(printable(text))
+
+
+def table(content: Table) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as Grid
+    from rich.text import Text
+
+    console = Console()
+    # A file or a pipe keeps no styles, and need not fit a window.
+    signs = {} if console.is_terminal else {"best": "** ", "second": "* "}
+    console = console if console.is_terminal else Console(width=200)
+    styles = {"best": "bold", "second": "underline", "": ""}
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, name in enumerate(content.header):
+        grid.add_column(
+            Text(printable(name)), justify="right" if index else "left", overflow="fold"
+        )
+    for row in content.rows:
+        grid.add_row(
+            *(
+                Text(signs.get(cell.mark, "") + printable(cell.text), styles[cell.mark])
+                for cell in row
+            )
+        )
+    line(f"\n{content.title}")
+    console.print(grid)
+    is_marked = any(cell.mark for row in content.rows for cell in row)
+    if content.note:
+        line(
+            content.note.split(" The best is")[0]
+            + (" ** is best, * second." if signs and is_marked else "")
+        )
+
+
+def audit(found: Results) -> None:
+    from rung.report._tables import counts_table, imbalance_table
+
+    line(
+        f"{found['name']}: {found['rows']} labelled rows of {found['kind']} input, {found['skipped']} skipped."
+    )
+    line(
+        f"The labels are in {found['target']!r}, and their order comes from {found['order_from']}."
+    )
+    columns = [(name, kind, "used") for name, kind in found["columns"].items()]
+    columns += [(name, kind, "left out") for name, kind in found["left_out"].items()]
+    table(
+        Table(
+            "Columns", ["Name", "Type", "Role"], [[Cell(text) for text in row] for row in columns]
+        )
+    )
+    table(counts_table(found))
+    table(imbalance_table({found["name"]: found}))
+    repeats = found["duplicates"]
+    line(
+        f"\nDuplicates: {repeats['sets']} sets"
+        + (
+            f", of which the first {_MOST_DUPLICATES}:"
+            if repeats["sets"] > _MOST_DUPLICATES
+            else ""
+        )
+    )
+    for members in repeats["members"][:_MOST_DUPLICATES]:
+        line(
+            "  "
+            + listing(
+                (f"{each['id']} ({each['split']}, label {each['label']})" for each in members), 4
+            )
+        )
+    for text in found["notes"]:
+        note(text)
+    for text in found["warnings"]:
+        note(f"Warning: {text}")
+
+
+def evaluation(scored: Results) -> None:
+    from rung.report._tables import cuts_table, grades_table, metrics_table
+
+    table(metrics_table(scored, f"{scored['rows']} rows scored, {scored['skipped']} skipped"))
+    table(grades_table(scored))
+    table(cuts_table(scored))
+
+
+def run(results: Results, folder: Path) -> None:
+    from rung.report._tables import headline, metrics_table
+
+    scored, keys = (
+        results["evaluation"],
+        [*headline(results["settings"]["optimize"]), "coverage", "width"],
+    )
+    title = f"{results['method']} with the {results['rule']} rule, on {scored['rows']} {results['scored_on']} rows"
+    table(metrics_table(scored, title, keys, results["baseline"]))
+    _places(folder, {"Model": "model", "Predictions": "predictions.csv", "Report": "report.html"})
+
+
+def study(results: Results, folder: Path) -> None:
+    from rung.report._tables import study_tables
+
+    for name, tables in reversed(study_tables(results, most_metrics=4).items()):
+        outcome = results["sets"].get(name) or results["average"]
+        line(f"\n== {name} ==")
+        for each in tables.values():
+            table(each)
+        line(f"\n{outcome['verdict']}\nThe winner on validation data is {outcome['winner']}.")
+    if results["failed"]:
+        line(f"{len(results['failed'])} runs failed and are left out. --resume tries them again.")
+    _places(
+        folder, {"Model": "model", "Models": "models", "Tables": "tables", "Report": "report.html"}
+    )
+
+
+def _places(folder: Path, names: dict[str, str]) -> None:
+    line()
+    for title, name in names.items():
+        if (folder / name).exists():
+            line(f"{title + ':':13}{folder / name}")

@@ -1,0 +1,93 @@
+"""What both estimators share: labels in order, and grades from probabilities."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
+
+from rung._errors import RungError, listing, warn
+from rung.data.cells import key
+from rung.data.wordings import recognise
+from rung.decisions import rules
+from rung.metrics._confusion import Array
+
+
+class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`classes_` is sorted, as scikit-learn's metrics assume. `levels_` holds the order."""
+
+    order: Sequence[Any] | None
+    classes_: Array
+    levels_: Array
+    _costs: Array
+
+    def _encode(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array | None]:
+        """Learn the scale. Returns each row's index, and its checked weight."""
+        declared = self.order
+        kind = getattr(y, "dtype", None)
+        if declared is None and isinstance(kind, pd.CategoricalDtype) and kind.ordered:
+            declared = kind.categories.tolist()
+        if y is None:
+            raise RungError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        check_consistent_length(X, y)
+        if declared is None:
+            check_classification_targets(y)
+            declared = _order_of(np.unique(y))
+        levels = pd.Index(declared)
+        if len(levels) < 2 or not levels.is_unique:
+            raise RungError(
+                f"A scale needs two or more different levels, not 1 class: {listing(levels)}."
+            )
+        indices = levels.get_indexer(y)
+        if (indices < 0).any():
+            row = int(indices.argmin())
+            raise RungError(
+                f"y[{row}] is {y[row]!r}, which is not in order ({listing(levels)}). Add it."
+            )
+        self.levels_ = np.asarray(declared, dtype=y.dtype if y.dtype == object else None)
+        self.classes_ = np.sort(self.levels_)
+        return indices.astype(np.int64), _checked_weights(sample_weight, len(y))
+
+    def _ordered_probabilities(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities, with columns in the order of `classes_`."""
+        return self._ordered_probabilities(X)[:, self.levels_.argsort()]
+
+    def predict(self, X: Any) -> Array:
+        """The label that the decision rule picks."""
+        grades = rules.decide(self._ordered_probabilities(X), self._costs)
+        return np.asarray(self.levels_[grades])
+
+
+def _order_of(labels: Array) -> Array:
+    if not isinstance(labels[0], str):
+        return labels
+    by_key = {key(label): label for label in labels}
+    known = recognise(list(by_key)) if len(by_key) == len(labels) else None
+    if known:
+        return np.array([by_key[each] for each in known[1] if each in by_key], dtype=labels.dtype)
+    if len(labels) > 2:
+        raise RungError(
+            f"The order of the labels is not known. Pass order={labels.tolist()}, edited to run from lowest to highest."
+        )
+    warn(f"With no order given, {labels[0]!r} is taken as the lower of the two labels.")
+    return labels
+
+
+def _checked_weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape != (rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise RungError(f"sample_weight must hold {rows} finite numbers of 0 or more, one per row.")
+    if not weights.any():
+        raise RungError("Every sample_weight is zero. At least one weight must be non-zero.")
+    return weights

@@ -1,0 +1,107 @@
+"""CORN's conditional tasks around any scikit-learn classifier."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.model_selection import KFold
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rung._errors import RungError
+from rung._settings import RuleSettings
+from rung.decisions import rules
+from rung.estimators.base import OrdinalEstimator
+from rung.metrics._confusion import Array
+
+
+class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc]
+    """One copy of `estimator` per cut, each fitted on the rows that reach that cut.
+
+    Chaining their probabilities makes the result rank-consistent. `rule` and `costs` are those of
+    `rung.fit`; `order` lists the labels, lowest first, and may name levels that no row has.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        order: Sequence[Any] | None = None,
+        rule: str = "median",
+        costs: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.order = order
+        self.rule = rule
+        self.costs = costs
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
+        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if not hasattr(self.estimator, "predict_proba"):
+            raise RungError(
+                f"{self.estimator!r} has no predict_proba. Wrap it in CalibratedClassifierCV."
+            )
+        chosen = RuleSettings.of({"rule": self.rule, "costs": self.costs})
+        # The estimator checks X itself, and may want a DataFrame, a sparse matrix or texts.
+        X = _indexable(X)
+        labels, weights = self._encode(X, y, sample_weight)
+        validate_data(self, X, skip_check_array=True)
+        rows = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
+        self.estimators_ = self._tasks(X, labels, weights, rows)
+
+        rule, thresholds = "cost" if chosen.costs else str(chosen.rule), None
+        if rule == "thresholds":
+            held_out = np.empty((len(rows), len(self.levels_)))
+            for train, test in KFold(min(5, len(rows)), shuffle=True, random_state=0).split(rows):
+                held_out[test] = _chained(
+                    self._tasks(X, labels, weights, rows[train]),
+                    _safe_indexing(X, rows[test]),
+                    len(test),
+                )
+            thresholds = rules.fit_thresholds(held_out, labels[rows])
+        self._costs = rules.rule_costs(
+            rule, np.bincount(labels, weights, len(self.levels_)), thresholds, chosen.costs
+        )
+        return self
+
+    def _tasks(self, X: Any, labels: Array, weights: Array | None, rows: Array) -> list[Any]:
+        """A classifier per cut, or the constant answer where the rows all agree."""
+        tasks: list[Any] = []
+        for cut in range(len(self.levels_) - 1):
+            reached = rows[labels[rows] >= cut]
+            above = labels[reached] > cut
+            if above.all() or not above.any():
+                tasks.append(float(above.any()))
+            else:
+                weighting = {} if weights is None else {"sample_weight": weights[reached]}
+                tasks.append(
+                    clone(self.estimator).fit(
+                        _safe_indexing(X, reached), above.astype(int), **weighting
+                    )
+                )
+        return tasks
+
+    def _ordered_probabilities(self, X: Any) -> Array:
+        check_is_fitted(self)
+        X = _indexable(X)
+        probs = _chained(self.estimators_, X, X.shape[0] if hasattr(X, "shape") else len(X))
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return probs
+
+
+def _indexable(X: Any) -> Any:
+    return indexable(X)[0]
+
+
+def _chained(tasks: list[Any], X: Any, rows: int) -> Array:
+    answers = [
+        np.full(rows, task) if isinstance(task, float) else task.predict_proba(X)[:, 1]
+        for task in tasks
+    ]
+    reached = np.column_stack([np.ones(rows), *answers, np.zeros(rows)]).cumprod(1)
+    return np.asarray(reached[:, :-1] - reached[:, 1:])

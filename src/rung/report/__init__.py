@@ -1,0 +1,35 @@
+"""Result files to HTML and figures. Nothing here loads a network."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from rung.report import figures
+
+__all__ = ["figures", "write"]
+
+
+def write(
+    *folders: str | Path,
+    out: str | Path | None = None,
+    examples: bool = True,
+    figures: Literal["pdf", "svg", "png"] | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Draw the report of a run or a study, or compare several, and return its path.
+
+    It goes to `out`; by default to `report.html` in a sole folder, and else to `comparison.html`.
+    `figures` also saves each figure in that format, in a folder beside the report.
+    """
+    from rung.report._page import write_page  # Late, since matplotlib is slow to load.
+
+    return write_page(
+        [Path(each).expanduser() for each in folders], out, examples, figures, overwrite
+    )
+
+
+def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return import_module("rung.report.figures")
+    raise AttributeError(f"module 'rung.report' has no attribute {name!r}")

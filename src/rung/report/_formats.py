@@ -1,0 +1,105 @@
+"""A table of results, and its CSV, Markdown and LaTeX."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from rung._files import spreadsheet_text
+
+
+class Cell(NamedTuple):
+    text: str
+    mark: Literal["best", "second", ""] = ""
+    # Named numbers, which the CSV gives a column each.
+    parts: tuple[tuple[str, float | str | None], ...] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    note: str = ""
+
+
+def as_csv(table: Table) -> str:
+    lines = []
+    for row in table.rows:
+        line: dict[str, object] = {}
+        for name, cell in zip(table.header, row, strict=True):
+            plain = name.rstrip(" ↑↓")
+            line |= {f"{plain} {part}".strip(): value for part, value in cell.parts} or {
+                plain: cell.text
+            }
+        lines.append({name: spreadsheet_text(value) for name, value in line.items()})
+    text = io.StringIO()
+    names = dict.fromkeys(name for line in lines for name in line)
+    writer = csv.DictWriter(text, list(names), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(lines)
+    return text.getvalue()
+
+
+def as_markdown(table: Table) -> str:
+    def line(cells: list[Cell]) -> str:
+        stars = {"best": "**", "second": "*", "": ""}
+        texts = (
+            stars[cell.mark] + re.sub(r"([\\`*_\[\]<>|&$])", r"\\\1", cell.text) + stars[cell.mark]
+            for cell in cells
+        )
+        return f"| {' | '.join(texts)} |"
+
+    rule = "|---" * len(table.header) + "|"
+    return "\n".join(
+        [
+            line([Cell(name) for name in table.header]),
+            rule,
+            *map(line, table.rows),
+            "",
+            table.note,
+            "",
+        ]
+    )
+
+
+_LATEX = str.maketrans(
+    {
+        **{each: f"\\{each}" for each in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "↑": r"$\uparrow$",
+        "↓": r"$\downarrow$",
+    }
+)
+
+
+def as_latex(table: Table) -> str:
+    def line(cells: list[Cell]) -> str:
+        forms = {"best": r"\textbf{%s}", "second": r"\underline{%s}", "": "%s"}
+        return " & ".join(forms[cell.mark] % cell.text.translate(_LATEX) for cell in cells) + r" \\"
+
+    start = r"\begin{tabular}{l" + "r" * (len(table.header) - 1) + "}"
+    header = line([Cell(name) for name in table.header])
+    return "\n".join(
+        [
+            start,
+            r"\hline",
+            header,
+            r"\hline",
+            *map(line, table.rows),
+            r"\hline",
+            r"\end{tabular}",
+            "",
+        ]
+    )
+
+
+FORMATS: dict[str, Callable[[Table], str]] = {"csv": as_csv, "md": as_markdown, "tex": as_latex}

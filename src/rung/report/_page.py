@@ -1,0 +1,244 @@
+"""The HTML page: one file that needs no network and runs no script."""
+
+import base64
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from rung._errors import RungError, listing
+from rung._files import RUN, damaged, refuse_existing, staged, write_text
+from rung._version import __version__
+from rung.report import _tables as tables
+from rung.report._formats import Cell, Table
+from rung.report._panels import PANELS
+from rung.report._results import Entry, Results, entries_of_set, read_entries, read_study
+from rung.report._style import rendered
+
+_FOLDED_ROWS = 20
+
+
+@dataclass
+class Section:
+    """The answer first, then the figures, then the details."""
+
+    title: str = ""
+    lead: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    answers: list[Table] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    details: list[Table] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def write_page(
+    folders: list[Path],
+    out: str | Path | None,
+    examples: bool,
+    figures: str | None,
+    overwrite: bool,
+) -> Path:
+    if figures not in (None, "pdf", "svg", "png"):
+        raise RungError(f"Figures cannot be saved as {figures!r}. Use pdf, svg or png.")
+    is_own = out is None and len(folders) == 1
+    path = folders[0] / "report.html" if is_own else Path(out or "comparison.html").expanduser()
+    refuse_existing(path, overwrite or is_own)
+    figure_folder = path.with_name(f"{path.stem}-figures")
+    if figures:
+        for name in PANELS:
+            refuse_existing(figure_folder / f"{name}.{figures}", overwrite)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rung.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    try:
+        title, sections = _content(folders)
+        page = environment.get_template("page.html").render(
+            title=title,
+            sections=sections,
+            examples=examples,
+            pictures=_pictures,
+            metrics=tables.METRICS.values(),
+            folded_rows=_FOLDED_ROWS,
+            version=__version__,
+        )
+    except (KeyError, IndexError, TypeError) as error:
+        raise damaged(folders[0], f"a result file lacks or garbles {error}") from error
+    write_text(path, page)
+    entries = [entry for section in sections for entry in section.entries]
+    for name, panel in PANELS.items() if figures else ():
+        if shown := [entry for entry in entries if panel.applies(entry)]:
+            with staged(figure_folder / f"{name}.{figures}") as draft:
+                draft.write_bytes(
+                    rendered(panel.figure(shown, titled=len(entries) > 1), str(figures))
+                )
+    return path
+
+
+def _pictures(entries: list[Entry]) -> list[dict[str, Any]]:
+    """One image per entry, so that a narrow page can stack them."""
+    groups = [
+        {
+            "name": name,
+            "panel": panel,
+            "images": {
+                entry.name: base64.b64encode(
+                    rendered(panel.figure([entry], titled=False), "svg")
+                ).decode()
+                for entry in entries
+                if panel.applies(entry)
+            },
+        }
+        for name, panel in PANELS.items()
+    ]
+    return [group for group in groups if group["images"]]
+
+
+def _content(folders: list[Path]) -> tuple[str, list[Section]]:
+    if len(folders) == 1 and (study := read_study(folders[0])):
+        return f"{len(study['methods'])} methods on {listing(study['sets'], 5)}", _study(
+            folders[0], study
+        )
+    entries = read_entries(folders)
+    if len(folders) == 1 and (folders[0] / RUN).exists():
+        data = entries[0].runs[0]["data"]
+        return f"{data['target']} in {data['name']}", [_run(entries[0])]
+    return f"{len(entries)} runs compared", [_several(entries)]
+
+
+def _run(entry: Entry) -> Section:
+    run = entry.runs[0]
+    scored, metric, data = run["evaluation"], entry.metric, run["data"]
+    value, baseline = (tables.number(each["metrics"][metric]) for each in (scored, run["baseline"]))
+    lead = [
+        f"{tables.metric_name(metric)} is {value} on {scored['rows']} {run['scored_on']} rows, against {baseline} for always predicting the median.",
+        f"The method is {run['method']} on {run['settings']['encoder']}, with the {run['rule']} rule.",
+    ]
+    flattered = [
+        "There is no test set. These rows also chose the epoch and the calibration, so the results are too good."
+    ]
+    headline = [*tables.headline(metric), "coverage", "width"]
+    settings = [
+        [Cell(name), Cell(str(value))]
+        for name, value in run["settings"].items()
+        if value is not None
+    ]
+    return Section(
+        lead=lead,
+        warnings=flattered * (run["scored_on"] != "test") + run["warnings"],
+        answers=[
+            tables.metrics_table(scored, "Results", headline, run["baseline"], explained=True)
+        ],
+        entries=[entry],
+        details=[
+            tables.grades_table(scored),
+            tables.cuts_table(scored),
+            tables.metrics_table(
+                scored,
+                "Further metrics",
+                [key for key in tables.METRICS if key not in headline],
+                explained=True,
+            ),
+            _shapes([entry]),
+            tables.counts_table(data),
+            tables.imbalance_table({data["name"]: data}),
+            Table("Settings", ["Setting", "Value"], settings),
+        ],
+        notes=data["notes"],
+    )
+
+
+def _several(entries: list[Entry]) -> Section:
+    runs = {entry.name: entry.runs[0] for entry in entries}
+    tests = {(run["identity"]["data"], _test_split(run)) for run in runs.values()}
+    unlike = [
+        "These runs were not scored on the same rows, so their figures are not directly comparable."
+    ]
+    return Section(
+        lead=[
+            "Each run's first seed, side by side. To learn whether a difference is real, use rung compare."
+        ],
+        warnings=unlike * (len(tests) > 1)
+        + list(dict.fromkeys(text for run in runs.values() for text in run["warnings"])),
+        answers=[tables.runs_table(runs, entries[0].metric)],
+        entries=entries,
+        details=[
+            _shapes(entries),
+            tables.imbalance_table({run["data"]["name"]: run["data"] for run in runs.values()}),
+        ],
+    )
+
+
+def _test_split(run: Results) -> tuple[float, int] | None:
+    settings = run["settings"]
+    seed = settings["seed"] if settings["split_seed"] is None else settings["split_seed"]
+    return None if "test" in run["data"]["splits"] else (settings["test_share"], seed)
+
+
+def _study(folder: Path, study: Results) -> list[Section]:
+    sections, metric = [], study["optimize"]
+    for name, made in tables.study_tables(study).items():
+        outcome = study["sets"].get(name) or study["average"]
+        section = Section(
+            title=name if len(study["sets"]) > 1 else "",
+            lead=[f"{outcome['verdict']} The winner on validation data is {outcome['winner']}."],
+            answers=[made[kind] for kind in ("results", "differences", "rules") if kind in made],
+        )
+        if name in study["sets"]:
+            baseline = tables.number(outcome["baseline"]["metrics"][metric])
+            section.lead.append(
+                f"Always predicting the median has {tables.metric_name(metric)} {baseline} on the {outcome['rows']['test']} test rows. "
+                f"Figures pool the {study['seeds']} seeds; t-SNE and learning curves show the first."
+            )
+            failed = [
+                f"{each['method']} failed with seed {each['seed']}: {each['error']}"
+                for each in study["failed"]
+                if each["dataset"] == name
+            ]
+            section.warnings = failed + outcome["warnings"]
+            section.entries = entries_of_set(folder, study, name)
+            section.details = [
+                *_tuned(outcome),
+                _shapes(section.entries),
+                tables.counts_table(outcome["data"]),
+                tables.imbalance_table({name: outcome["data"]}),
+            ]
+            section.notes = outcome["data"]["notes"]
+        sections.append(section)
+    return sections
+
+
+def _tuned(outcome: Results) -> list[Table]:
+    rows = [
+        [Cell(method), Cell(", ".join(f"{key} {value:.3g}" for key, value in each["best"].items()))]
+        for method, each in outcome["tuning"].items()
+    ]
+    return [Table("Tuned values", ["Method", "Values"], rows)] if rows else []
+
+
+def _shapes(entries: list[Entry]) -> Table:
+    def share(values: list[float]) -> Cell:
+        return Cell(f"{np.mean(values):.1%}" if values else "")
+
+    rows = [
+        [
+            Cell(entry.name),
+            *(
+                share([each[stage] for each in entry.each("one_peak")])
+                for stage in ("before", "after")
+            ),
+            share(entry.each("rank_inconsistent")),
+        ]
+        for entry in entries
+    ]
+    note = "An ordinal prediction should have one peak. Only oe can be rank-inconsistent, by finding a higher level more likely to be reached than a lower one."
+    return Table(
+        "Shape of the predictions",
+        ["Model", "One peak, raw", "One peak, final", "Rank-inconsistent"],
+        rows,
+        note,
+    )

@@ -1,0 +1,323 @@
+"""Each diagnostic, drawn for one model or method."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import BoundaryNorm
+from matplotlib.figure import Figure, FigureBase
+from matplotlib.ticker import MaxNLocator
+
+from rung.metrics._confusion import HIGHER_IS_BETTER, Array, ratio
+from rung.report._results import Entry
+from rung.report._style import BLUE, GREY, ORANGE, label, level_ticks, styled
+from rung.report._tables import METRICS, metric_name
+
+_MOST_WRITTEN_LEVELS = 8
+_MOST_DISTRIBUTIONS = 7
+_MOST_COLUMNS = 15
+_FEWEST_IN_A_BIN = 5
+
+
+def confusion(figure: FigureBase, entry: Entry) -> None:
+    counts, axes = entry.confusion, figure.subplots()
+    shares = ratio(counts, counts.sum(1, keepdims=True))
+    is_written = len(counts) <= _MOST_WRITTEN_LEVELS
+    picture = axes.imshow(
+        shares,
+        cmap="Blues",
+        vmin=0,
+        vmax=1 if is_written else None,
+        aspect="auto",
+        interpolation="none",
+    )
+    for (row, column), count in np.ndenumerate(counts) if is_written else ():
+        if count:
+            colour = "white" if shares[row, column] > 0.55 else "black"
+            axes.text(
+                column,
+                row,
+                f"{shares[row, column]:.0%}\n{count}",
+                ha="center",
+                va="center",
+                color=colour,
+                fontsize=8 if len(counts) < 7 else 7,
+            )
+    if not is_written:
+        figure.colorbar(picture, ax=axes, format=lambda share, _: f"{share:.0%}")
+    level_ticks(axes.xaxis, entry.levels, room=32)
+    level_ticks(axes.yaxis, entry.levels)
+    axes.set(xlabel="Predicted", ylabel="True")
+
+
+def class_counts(figure: FigureBase, entry: Entry) -> None:
+    counts, axes = entry.confusion, figure.subplots()
+    places, right = np.arange(len(counts)), counts.diagonal()
+    axes.bar(places - 0.2, counts.sum(1), 0.4, color="#b8bec7", label="true")
+    axes.bar(places + 0.2, right, 0.4, color=BLUE, label="predicted, right")
+    axes.bar(
+        places + 0.2,
+        counts.sum(0) - right,
+        0.4,
+        bottom=right,
+        color=ORANGE,
+        label="predicted, wrong",
+    )
+    level_ticks(axes.xaxis, entry.levels)
+    axes.set(xlabel="Level", ylabel="Rows")
+    _legend(axes, 3)
+
+
+def _legend(axes: Any, columns: int) -> None:
+    legend = axes.legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=columns,
+        borderpad=0,
+        columnspacing=0.9,
+        handlelength=1.3,
+        handletextpad=0.4,
+        fontsize=8,
+    )
+    legend.set_in_layout(True)
+
+
+def distributions(figure: FigureBase, entry: Entry) -> None:
+    means = np.mean(np.array(entry.each("distributions"), dtype=float), axis=0)
+    places, present = np.arange(len(means)), np.flatnonzero(np.isfinite(means[:, 0]))
+    shown = present[
+        np.unique(np.linspace(0, len(present) - 1, _MOST_DISTRIBUTIONS).round().astype(int))
+    ]
+    row = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
+    for axes, true in zip(row, shown, strict=True):
+        mean = means[true] @ places
+        axes.bar(
+            places,
+            means[true],
+            0.8 if len(means) < 30 else 1,
+            color=[ORANGE if each == true else BLUE for each in places],
+        )
+        axes.set_title(
+            f"True: {label(entry.levels[true], 110 // max(len(shown), 5))}\nmean {mean:.2f}, var {means[true] @ (places - mean) ** 2:.2f}",
+            fontsize=8,
+        )
+        level_ticks(axes.xaxis, entry.levels, most=7 if len(means) < 8 else 4, room=14)
+        axes.tick_params(labelsize=8)
+    row[0].set_ylabel("Probability")
+
+
+@lru_cache(maxsize=16)
+def _embedded(features: bytes, rows: int) -> Array:
+    """Cached, since methods on a frozen encoder share their features."""
+    from sklearn.manifold import TSNE
+    from threadpoolctl import threadpool_limits
+
+    values = np.frombuffer(features).reshape(rows, -1)
+    start = "pca" if values.shape[1] > 1 and values.std(0)[1] > 0 else "random"
+    with threadpool_limits(1):  # The same picture on any number of cores.
+        tsne = TSNE(perplexity=min(30, (rows - 1) / 3), init=start, max_iter=500, random_state=0)
+        return np.asarray(tsne.fit_transform(values))
+
+
+def tsne(figure: FigureBase, entry: Entry) -> None:
+    features, axes, count = (
+        np.array(entry.first("features"), dtype=float),
+        figure.subplots(),
+        len(entry.levels),
+    )
+    points = _embedded(features.tobytes(), len(features))
+    scale = BoundaryNorm(np.arange(count + 1) - 0.5, count)
+    dots = axes.scatter(
+        *points.T,
+        c=entry.first("feature_labels"),
+        cmap=colormaps["viridis"].resampled(count),
+        norm=scale,
+        s=14,
+        linewidths=0,
+    )
+    bar = figure.colorbar(dots, ax=axes)
+    bar.minorticks_off()
+    level_ticks(bar.ax.yaxis, entry.levels)
+    axes.set_axis_off()
+
+
+def learning_curves(figure: FigureBase, entry: Entry) -> None:
+    run, (top, bottom) = entry.runs[0], figure.subplots(2, sharex=True)
+    history = {
+        key: np.array([line[key] for line in run["history"]], dtype=float)
+        for key in run["history"][0]
+    }
+    name = "cost" if "valid_cost" in history else entry.metric
+    marker = "o" if len(run["history"]) < 15 else ""
+    top.plot(
+        history["epoch"],
+        history["train_loss"],
+        color=GREY,
+        linestyle="--",
+        marker=marker,
+        label="training",
+    )
+    top.plot(history["epoch"], history["valid_loss"], color=BLUE, marker=marker, label="validation")
+    bottom.plot(history["epoch"], history[f"valid_{name}"], color=BLUE, marker=marker)
+    top.axvline(run["best_epoch"], color=ORANGE, linestyle=":", label="kept")
+    bottom.axvline(run["best_epoch"], color=ORANGE, linestyle=":")
+    top.set_ylabel("Loss")
+    bottom.set(xlabel="Epoch", ylabel=metric_name(name) if name in METRICS else "Cost")
+    bottom.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _legend(top, 3)
+
+
+def tuning(figure: FigureBase, entry: Entry) -> None:
+    axes = figure.subplots()
+    scores = np.array([trial["score"] for trial in entry.trials], dtype=float)
+    numbers = np.arange(1, len(scores) + 1)
+    best = (np.fmax if entry.metric in HIGHER_IS_BETTER else np.fmin).accumulate(scores)
+    axes.plot(numbers, scores, "o", color=BLUE, label="trial")
+    axes.step(numbers, best, where="post", color=ORANGE, label="best so far", zorder=1)
+    axes.set(xlabel="Trial", ylabel=f"Validation {metric_name(entry.metric)}")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _legend(axes, 2)
+
+
+def reliability(figure: FigureBase, entry: Entry) -> None:
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+    stages = [("before", ORANGE, "s--"), ("after", BLUE, "o-")]
+    for stage, colour, form in stages if entry.runs[0]["settings"]["calibrate"] else stages[:1]:
+        parts = {
+            key: np.array([each[stage][key] for each in entry.each("reliability")], dtype=float)
+            for key in ("rows", "predicted", "observed")
+        }
+        rows = parts["rows"].sum(0)
+        x, y = (
+            ratio(np.nansum(parts[key] * parts["rows"], 0), rows)[rows >= _FEWEST_IN_A_BIN]
+            for key in ("predicted", "observed")
+        )
+        axes.plot(x, y, form, color=colour, markersize=4, label=f"{stage} calibration")
+    axes.set(xlabel="Predicted P(level ≥ k)", ylabel="Observed share")
+    _legend(axes, 2)
+
+
+def intervals(figure: FigureBase, entry: Entry) -> None:
+    top, bottom = figure.subplots(2, sharex=True)
+    for axes, key in ((top, "coverage"), (bottom, "width")):
+        values = np.array(
+            [[grade[key] for grade in run["evaluation"]["grades"]] for run in entry.runs],
+            dtype=float,
+        )
+        axes.bar(range(len(entry.levels)), values.mean(0), color=BLUE)
+        axes.set_ylabel(metric_name(key))
+    top.axhline(
+        entry.runs[0]["settings"]["coverage"],
+        color=ORANGE,
+        linestyle="--",
+        label="promised over all rows",
+    )
+    level_ticks(bottom.xaxis, entry.levels)
+    bottom.set_xlabel("True level")
+    _legend(top, 1)
+
+
+def importance(figure: FigureBase, entry: Entry) -> None:
+    axes = figure.subplots()
+    ranked = sorted(entry.first("importance").items(), key=lambda each: each[1])[-_MOST_COLUMNS:]
+    axes.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE)
+    axes.set_yticks(range(len(ranked)), [label(name, 36) for name, _ in ranked], fontsize=8)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.set_xlabel("Rise in RPS")
+
+
+class Panel(NamedTuple):
+    draw: Callable[[FigureBase, Entry], None]
+    title: str
+    reading: str
+    applies: Callable[[Entry], Any] = lambda entry: True
+    is_wide: bool = False
+
+    def figure(self, entries: list[Entry], titled: bool = True) -> Figure:
+        """One panel per entry, side by side."""
+        longest = max(len(label(level)) for entry in entries for level in entry.levels)
+        margin = (
+            0.045
+            * longest
+            * (longest > 4 and self.draw in (confusion, class_counts, distributions, intervals))
+        )
+        width, height = (9.6, 1.7 + margin) if self.is_wide else (4.3, 3.2 + margin)
+        columns = 1 if self.is_wide else min(len(entries), 2 if len(entries) == 4 else 3)
+        rows = -(-len(entries) // columns)
+        with styled():
+            figure = Figure(
+                (width * columns, (height + 0.25 * titled) * rows), layout="constrained"
+            )
+            parts = figure.subfigures(rows, columns, squeeze=False).flat
+            for part, entry in zip(parts, entries, strict=False):
+                self.draw(part, entry)
+                if titled:
+                    part.suptitle(label(entry.name, 40), fontweight="bold")
+        return figure
+
+
+def _has_features(entry: Entry) -> bool:
+    features = np.array(entry.first("features") or [], dtype=float)
+    return len(features) >= 5 and bool(features.std(0).max() > 0)
+
+
+PANELS = {
+    panel.draw.__name__: panel
+    for panel in (
+        Panel(
+            confusion,
+            "Confusion matrix",
+            "Each row shows where one true level went, as shares and counts. A dark diagonal is good; cells far from it are grave mistakes.",
+        ),
+        Panel(
+            class_counts,
+            "True and predicted counts",
+            "A predicted bar much lower than the grey one means that the model avoids that level.",
+        ),
+        Panel(
+            distributions,
+            "Mean predicted distribution",
+            "One panel per true level, drawn in orange. Look for one peak, at that level. Mean and variance count positions from 0.",
+            lambda entry: entry.each("distributions"),
+            is_wide=True,
+        ),
+        Panel(
+            tsne,
+            "t-SNE of the features",
+            "Rows that the encoder finds alike lie close together. Colours that change gradually show that it has learnt the order.",
+            _has_features,
+        ),
+        Panel(
+            reliability,
+            "Reliability",
+            "On the diagonal, a stated chance of reaching a level is the true one. All cuts k are pooled.",
+            lambda entry: entry.each("reliability"),
+        ),
+        Panel(
+            learning_curves,
+            "Learning curves",
+            "A validation loss that rises while the training loss falls is overfitting. The metric is on validation rows, before calibration.",
+        ),
+        Panel(
+            tuning,
+            "Tuning history",
+            "Each dot is a trial's mean over the splits. The first tries the defaults; a flat line means that tuning gained nothing.",
+            lambda entry: entry.trials,
+        ),
+        Panel(
+            intervals,
+            "Intervals",
+            "How often the interval holds the true level, and how many levels it spans. Rare levels may fall below the promise.",
+            lambda entry: entry.runs[0]["settings"]["coverage"],
+        ),
+        Panel(
+            importance,
+            "What the model relies on",
+            "How much worse predictions get when one column is shuffled. Columns that say the same thing share the credit.",
+            lambda entry: entry.first("importance"),
+        ),
+    )
+}

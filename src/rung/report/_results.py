@@ -1,0 +1,93 @@
+"""Reading runs and studies back from their folders."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rung._errors import RungError
+from rung._files import RESULTS_FORMAT, RUN, STUDY, read_json
+from rung.metrics._confusion import Array
+
+Results = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One model, or one method of a study with all its seeds."""
+
+    name: str
+    runs: list[Results]
+    diagnostics: list[Results]
+    trials: list[Results] = field(default_factory=list)
+
+    @property
+    def levels(self) -> list[Any]:
+        return list(self.runs[0]["levels"])
+
+    @property
+    def metric(self) -> str:
+        return str(self.runs[0]["settings"]["optimize"])
+
+    @property
+    def confusion(self) -> Array:
+        return np.asarray(np.sum([run["evaluation"]["confusion"] for run in self.runs], axis=0))
+
+    def first(self, key: str) -> Any:
+        return self.diagnostics[0].get(key)
+
+    def each(self, key: str) -> list[Any]:
+        return [found[key] for found in self.diagnostics if key in found]
+
+
+def _entry(name: str, folders: list[Path], trials: list[Results]) -> Entry:
+    runs, diagnostics = (
+        [read_json(each / file, RESULTS_FORMAT) for each in folders]
+        for file in (RUN, "diagnostics.json")
+    )
+    return Entry(name, runs, diagnostics, trials)
+
+
+def read_study(folder: Path) -> Results | None:
+    return read_json(folder / STUDY, RESULTS_FORMAT) if (folder / STUDY).is_file() else None
+
+
+def entries_of_set(folder: Path, study: Results, name: str, prefix: str = "") -> list[Entry]:
+    outcome = study["sets"][name]
+    return [
+        _entry(
+            prefix + method,
+            [
+                folder / run["folder"]
+                for run in study["runs"]
+                if (run["dataset"], run["method"]) == (name, method)
+            ],
+            outcome["tuning"].get(method, {}).get("trials", []),
+        )
+        for method in outcome["summary"]
+    ]
+
+
+def read_entries(folders: list[Path]) -> list[Entry]:
+    if not folders:
+        raise RungError("Give the folder of a run or a study.")
+    names = [folder.resolve().name for folder in folders]
+    names = [
+        f"{name} ({place})" if names.count(name) > 1 else name
+        for place, name in enumerate(names, 1)
+    ]
+    entries = []
+    for name, folder in zip(names, folders, strict=True):
+        if study := read_study(folder):
+            for each in study["sets"]:
+                prefix = f"{name}: " * (len(folders) > 1) + f"{each}: " * (len(study["sets"]) > 1)
+                entries += entries_of_set(folder, study, each, prefix)
+        elif (folder / RUN).is_file():
+            entries.append(_entry(name, [folder], []))
+        else:
+            raise RungError(
+                f"{folder} holds no finished run or study. Give the --out folder of rung fit or "
+                "rung compare, or finish the work there with --resume."
+            )
+    return entries

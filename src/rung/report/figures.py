@@ -1,0 +1,76 @@
+"""The report's figures, for a paper. Each takes folders of runs or studies, and draws one panel
+per run or method. Save the result with `figure.savefig("name.pdf")`."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from rung._errors import RungError
+from rung.report._panels import PANELS
+from rung.report._results import read_entries
+
+__all__ = [
+    "class_counts",
+    "confusion",
+    "distributions",
+    "importance",
+    "intervals",
+    "learning_curves",
+    "reliability",
+    "tsne",
+    "tuning",
+]
+
+
+def _figure(name: str, folders: tuple[str | Path, ...]) -> Figure:
+    everything = read_entries([Path(each).expanduser() for each in folders])
+    entries = [entry for entry in everything if PANELS[name].applies(entry)]
+    if not entries:
+        others = [key for key, panel in PANELS.items() if any(map(panel.applies, everything))]
+        raise RungError(f"These results hold nothing for {name}. They have: {', '.join(others)}.")
+    return PANELS[name].figure(entries, titled=len(everything) > 1)
+
+
+def confusion(*folders: str | Path) -> Figure:
+    """Confusion matrices normalised by row, summed over seeds."""
+    return _figure("confusion", folders)
+
+
+def class_counts(*folders: str | Path) -> Figure:
+    """True against predicted counts, the latter split into right and wrong."""
+    return _figure("class_counts", folders)
+
+
+def distributions(*folders: str | Path) -> Figure:
+    """The mean predicted distribution for each true level, up to seven evenly spread ones."""
+    return _figure("distributions", folders)
+
+
+def tsne(*folders: str | Path) -> Figure:
+    """A seeded t-SNE of the encoder's features, for a sample of the held-out rows."""
+    return _figure("tsne", folders)
+
+
+def learning_curves(*folders: str | Path) -> Figure:
+    """Loss and validation metric by epoch, for the first seed."""
+    return _figure("learning_curves", folders)
+
+
+def tuning(*folders: str | Path) -> Figure:
+    """The score of each trial of a tuned study."""
+    return _figure("tuning", folders)
+
+
+def reliability(*folders: str | Path) -> Figure:
+    """Predicted against observed P(level >= k), before and after calibration."""
+    return _figure("reliability", folders)
+
+
+def intervals(*folders: str | Path) -> Figure:
+    """Coverage and width of the intervals by true level, for a fit with `coverage`."""
+    return _figure("intervals", folders)
+
+
+def importance(*folders: str | Path) -> Figure:
+    """Permutation importance of a table's columns."""
+    return _figure("importance", folders)

@@ -1,0 +1,1 @@
+"""Many fits: the plan, tuning, workers and statistics."""

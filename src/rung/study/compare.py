@@ -1,0 +1,228 @@
+"""`rung.compare`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from rung._config import gather
+from rung._errors import RungError, warn
+from rung._files import (
+    RESULTS_FORMAT,
+    STUDY,
+    jsonable,
+    remove,
+    staged,
+    without_identifiers,
+    write_json,
+    write_text,
+)
+from rung._progress import quietly, say
+from rung._settings import DataSettings, StudySettings, TrainSettings, pick
+from rung.model.storage import library_versions
+from rung.report._formats import FORMATS
+from rung.report._tables import study_tables
+from rung.study import statistics
+from rung.study.jobs import JobMaker
+from rung.study.plan import Arena, file_name, make_plan
+from rung.study.workers import Runner, open_workers, run_jobs
+from rung.training.fit import draw_report, recipe_text
+from rung.training.folders import check_free, claim, clear_products
+from rung.training.train import prepare
+
+
+def compare(
+    data: str | Path | pd.DataFrame | None = None,
+    target: str | None = None,
+    *,
+    out: str | Path | None = None,
+    preset: str | None = None,
+    config: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Compare methods on the same splits, and return what `rung compare --json` prints.
+
+    Keywords mirror the flags. `data` may be a TOML file of several data sets, and `scheduler` a
+    Dask client or an address. Without `out`, no model or file is kept.
+    """
+    if isinstance(data, str | Path) and str(data).lower().endswith(".toml") and config is None:
+        data, config = None, data
+    layers = gather(
+        {**settings, "target": target}, (DataSettings, TrainSettings, StudySettings), preset, config
+    )
+    study = pick(StudySettings, layers.values())
+    pick(TrainSettings, layers.values())
+    if workers is not None and (scheduler is not None or workers < 1):
+        raise RungError("Give --workers 1 or more, or else --scheduler.")
+    if out is None and scheduler is not None:
+        raise RungError("A cluster needs a folder on shared storage. Give it with --out.")
+
+    with quietly(quiet), tempfile.TemporaryDirectory() as scratch:
+        folder = Path(out or scratch).expanduser()
+        check_free(folder, resume, overwrite)
+        arenas = make_plan(data, layers, study)
+        identity = _identity(arenas, study)
+        with (
+            open_workers(
+                workers, scheduler, arenas[0].contenders[0].settings, study.threads
+            ) as runner,
+            claim(folder, identity, STUDY, resume, overwrite),
+        ):
+            if not resume:
+                clear_products(folder)
+            results = {**_run(arenas, study, folder, runner), "identity": identity}
+            _write(folder, results)
+        if out is not None:
+            draw_report(folder)
+    return dict(jsonable(results))
+
+
+def _identity(arenas: list[Arena], study: StudySettings) -> dict[str, Any]:
+    sets = {
+        arena.name: {
+            "data": arena.dataset.fingerprint,
+            "settings": {each.name: each.settings.model_dump() for each in arena.contenders},
+        }
+        for arena in arenas
+    }
+    return {**study.model_dump(), "sets": sets}
+
+
+def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner) -> dict[str, Any]:
+    for arena in arenas:
+        first = arena.contenders[0].settings
+        say(f"Recipe on {arena.name}: {recipe_text(first.changed(method=None))}")
+        if first.tune == "frozen":
+            # Once and on all cores, or each worker would compute the same features.
+            with torch.random.fork_rng(devices=[]):
+                prepare(arena.dataset, first, np.arange(len(arena.dataset.labels)))
+    makers = [JobMaker(arena, folder, study.threads) for arena in arenas]
+    tuning = {}
+    if study.trials:
+        from rung.study.tuning import tune
+
+        tuning = tune(makers, study, runner)
+
+    jobs = {}
+    for maker in makers:
+        for seed in range(study.seeds):
+            for each in maker.arena.contenders:
+                best = tuning.get((maker.arena.name, each.name), {}).get("best", {})
+                jobs[maker.arena.name, each.name, seed] = maker.job(
+                    each.name, each.with_values(best, seed), is_trial=False
+                )
+    failures = run_jobs(runner, list(jobs.values()), "Runs")
+
+    runs, failed, notes = [], [], {}
+    for (name, method, seed), job in jobs.items():
+        head, result = {"dataset": name, "method": method, "seed": seed}, job.result()
+        if result is None:
+            reason = failures.get(
+                job.folder.name, "Its result is not in the study's folder. Is that shared?"
+            )
+            failed.append({**head, "error": reason})
+            continue
+        notes.setdefault(name, result)
+        kept = {key: result[key] for key in ("test", "valid", "rule", "matched_rule")}
+        runs.append({**head, **kept, **result["by_rule"], "folder": f"runs/{job.folder.name}"})
+    if not runs:
+        raise RungError(f"Every run failed. The first, {failed[0]['method']}: {failed[0]['error']}")
+    for each in failed:
+        warn(
+            f"{each['method']} with seed {each['seed']} failed on {each['dataset']}: {each['error']}"
+        )
+    order = [each.name for each in arenas[0].contenders]
+    runs.sort(key=lambda run: (list(notes).index(run["dataset"]), order.index(run["method"])))
+    return {
+        **_conclusions(arenas, study, folder, runs, notes, tuning),
+        "runs": runs,
+        "failed": failed,
+    }
+
+
+def _conclusions(
+    arenas: list[Arena],
+    study: StudySettings,
+    folder: Path,
+    runs: list[dict[str, Any]],
+    first_results: dict[str, dict[str, Any]],
+    tuning: dict[tuple[str, str], dict[str, Any]],
+) -> dict[str, Any]:
+    names = [each.name for each in arenas[0].contenders]
+    metric, reference = (
+        arenas[0].contenders[0].settings.optimize,
+        "ce" if "ce" in names else names[0],
+    )
+
+    def outcome(own: list[dict[str, Any]], differences: dict[str, Any]) -> dict[str, Any]:
+        summary, judged = statistics.summarise(own), statistics.judged(differences, metric)
+        return {
+            "summary": summary,
+            "differences": judged,
+            "verdict": statistics.verdict(judged, reference, study.seeds),
+            "winner": statistics.winner_of(summary, metric),
+        }
+
+    sets, differences = {}, []
+    for arena in arenas:
+        own = [run for run in runs if run["dataset"] == arena.name]
+        if own:
+            differences.append(
+                statistics.differences_in(folder, own, metric, reference, len(arena.dataset.scale))
+            )
+            first = first_results[arena.name]
+            sets[arena.name] = {
+                **outcome(own, differences[-1]),
+                **{key: first[key] for key in ("levels", "rows", "baseline", "warnings")},
+                "model": "model" if len(arenas) == 1 else f"models/{file_name(arena.name)}",
+                "tuning": {
+                    name: tuning[arena.name, name] for name in names if (arena.name, name) in tuning
+                },
+                "data": arena.found
+                if first["settings"]["examples"]
+                else without_identifiers(arena.found),
+            }
+    over_sets = statistics.averaged_runs(runs, len(sets)) if len(sets) > 1 else []
+    average = (
+        outcome(over_sets, statistics.averaged_differences(differences)) if over_sets else None
+    )
+    return {
+        "format_version": RESULTS_FORMAT,
+        "optimize": metric,
+        "reference": reference,
+        "methods": names,
+        "seeds": study.seeds,
+        "trials": study.trials,
+        "winner": (average or next(iter(sets.values())))["winner"],
+        "sets": sets,
+        "average": average,
+        "versions": library_versions(),
+    }
+
+
+def _write(folder: Path, results: dict[str, Any]) -> None:
+    for name, each in results["sets"].items():
+        # The first seed's model. The seed that validates best would merely have the easiest split.
+        run = next(
+            run
+            for run in results["runs"]
+            if (run["dataset"], run["method"]) == (name, each["winner"])
+        )
+        with staged(folder / each["model"]) as draft:
+            shutil.copytree(folder / run["folder"] / "model", draft)
+    remove(folder / "tables")
+    for name, tables in study_tables(jsonable(results)).items():
+        prefix = f"{file_name(name)}-" if len(results["sets"]) > 1 else ""
+        for kind, table in tables.items():
+            for suffix, render in FORMATS.items():
+                write_text(folder / "tables" / f"{prefix}{kind}.{suffix}", render(table))
+    write_json(folder / STUDY, results)  # Last, since it marks the study as finished.

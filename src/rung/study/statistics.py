@@ -1,0 +1,117 @@
+"""From finished runs to means, paired differences and a verdict in plain words."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from rung._errors import listing
+from rung.metrics._comparison import Difference, averaged, paired_differences
+from rung.metrics._confusion import as_loss
+
+Run = dict[str, Any]
+_PARTS = ("test", "valid", "plain", "matched")
+_ERROR_RATE = 0.05
+
+
+def summarise(runs: list[Run]) -> dict[str, Any]:
+    """For each method and each part of its results, every metric's mean and deviation over seeds."""
+    summary = {}
+    for method in dict.fromkeys(run["method"] for run in runs):
+        own = [run for run in runs if run["method"] == method]
+        parts = {
+            part: {name: _spread([run[part][name] for run in own]) for name in own[0][part]}
+            for part in _PARTS
+        }
+        summary[method] = {"seeds": len(own), **parts}
+    return summary
+
+
+def _spread(values: list[float | None]) -> dict[str, float]:
+    numbers = np.array(values, dtype=float)
+    return {
+        "mean": float(numbers.mean()),
+        "sd": float(numbers.std(ddof=1)) if len(values) > 1 else np.nan,
+    }
+
+
+def averaged_runs(runs: list[Run], sets: int) -> list[Run]:
+    """One run per method and seed, whose metrics are means over all data sets."""
+    grouped: dict[tuple[str, int], list[Run]] = {}
+    for run in runs:
+        grouped.setdefault((run["method"], run["seed"]), []).append(run)
+
+    def mean(own: list[Run], part: str) -> dict[str, float]:
+        shared = [name for name in own[0][part] if all(name in run[part] for run in own)]
+        return {name: _spread([run[part][name] for run in own])["mean"] for name in shared}
+
+    return [
+        {"method": method, "seed": seed, **{part: mean(own, part) for part in _PARTS}}
+        for (method, seed), own in grouped.items()
+        if len(own) == sets
+    ]
+
+
+def winner_of(summary: dict[str, Any], metric: str) -> str:
+    """By validation rows alone, among the methods that finished the most seeds."""
+    return min(
+        summary,
+        key=lambda name: (
+            -summary[name]["seeds"],
+            as_loss(metric, summary[name]["valid"][metric]["mean"]),
+        ),
+    )
+
+
+def differences_in(
+    folder: Path, runs: list[Run], metric: str, reference: str, count: int
+) -> dict[str, Difference]:
+    predictions: dict[str, dict[int, Any]] = {reference: {}}
+    for run in runs:
+        with np.load(folder / run["folder"] / "grades.npz") as stored:
+            predictions.setdefault(run["method"], {})[run["seed"]] = stored["own"]
+            true, groups = stored["true"], stored.get("groups")
+    return paired_differences(metric, true, predictions, reference, count, groups)
+
+
+def averaged_differences(per_set: list[dict[str, Difference]]) -> dict[str, Difference]:
+    shared = [name for name in per_set[0] if all(name in each for each in per_set)]
+    return {name: averaged([each[name] for each in per_set]) for name in shared}
+
+
+def judged(differences: dict[str, Difference], metric: str) -> dict[str, dict[str, Any]]:
+    """Intervals that hold all together 95 times in 100, by Bonferroni's correction."""
+    result = {}
+    for name, (mean, row_variance, seed_variance, seeds) in differences.items():
+        variance = row_variance + seed_variance
+        # Welch and Satterthwaite: only the seeds' part of the variance rests on few values.
+        freedom = (seeds - 1) * (variance / seed_variance) ** 2 if seed_variance > 1e-18 else np.inf
+        margin = float(stats.t.isf(_ERROR_RATE / 2 / len(differences), freedom)) * variance**0.5
+        finding = "better" if as_loss(metric, mean) < 0 else "worse"
+        result[name] = {
+            "difference": mean,
+            "interval": [mean - margin, mean + margin],
+            "finding": finding if abs(mean) > margin else "unclear",
+        }
+    return result
+
+
+def verdict(differences: dict[str, dict[str, Any]], reference: str, seeds: int) -> str:
+    if not differences:
+        return "There is no second method to compare with."
+    named = {
+        finding: [name for name, each in differences.items() if each["finding"] == finding]
+        for finding in ("better", "worse", "unclear")
+    }
+    sentences = [
+        f"Clearly {finding} than {reference}: {listing(named[finding], 20)}."
+        for finding in ("better", "worse")
+        if named[finding]
+    ]
+    if named["unclear"]:
+        others = listing(named["unclear"], 20) if sentences else "any other method"
+        sentences.append(f"The data cannot tell {others} apart from {reference}.")
+    if seeds == 1:
+        sentences.append("With one seed, the luck of training is not counted.")
+    return " ".join(sentences)
