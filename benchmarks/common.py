@@ -25,11 +25,11 @@ FIREMAN = {
 warnings.simplefilter("ignore", rung.RungWarning)
 
 
-def remembered(name, compute):
-    """The result of `compute()`, from an earlier start of the script if there was one."""
+def remembered(name, compute, *arguments):
+    """The result of `compute(*arguments)`, from an earlier start of the script if there was one."""
     path = OUT / f"{name}.json"
     if not path.exists():
-        text = json.dumps(compute())
+        text = json.dumps(compute(*arguments))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     return json.loads(path.read_text())

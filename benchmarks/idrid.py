@@ -1,4 +1,4 @@
-"""The default recipe on IDRiD's test set, seeds 0 to 4. The first fit starts with an empty cache."""
+"""The default recipe on IDRiD's test set, seeds 0 to 4. The first starts with an empty cache."""
 
 from common import DATA, OUT, fitted, show, spread
 

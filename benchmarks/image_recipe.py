@@ -108,17 +108,15 @@ def cross_validated(fit, repeat, settings):
     return [rung.metrics.amae(dataset.labels, each, count) for each in grades]
 
 
-table = []
+table, reference = [], None
 for title, settings in {"prototype": {}, **VARIANTS}.items():
     fit = prototype if title == "prototype" else recipe
     plain, matched = np.transpose(
         [
-            remembered(
-                f"recipe/{name} {title} {repeat}", lambda: cross_validated(fit, repeat, settings)
-            )
+            remembered(f"recipe/{name} {title} {repeat}", cross_validated, fit, repeat, settings)
             for repeat in range(REPEATS)
-        ]  # noqa: B023
+        ]
     )
-    reference = matched.mean() if title == "prototype" else reference  # noqa: F821
+    reference = reference or matched.mean()
     table.append([title, spread(plain), spread(matched), f"{matched.mean() / reference - 1:+.0%}"])
 show(["", "AMAE, mode", "AMAE, balanced-median", "Against the prototype"], table)

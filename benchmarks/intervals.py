@@ -24,12 +24,9 @@ def scored(method, seed):
 rows = []
 for method in ("corn", "exp-mse", "binomial"):
     raw, final = zip(
-        *(
-            remembered(f"intervals/{method} {seed}", lambda: scored(method, seed))
-            for seed in range(5)
-        ),
+        *(remembered(f"intervals/{method} {seed}", scored, method, seed) for seed in range(5)),
         strict=True,
-    )  # noqa: B023
+    )
     coverage = [each["coverage"] for each in final]
     rows.append(
         [

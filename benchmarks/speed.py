@@ -1,4 +1,4 @@
-"""Speed and scale: `prepare`, `stream`, `workers`, `onnx`, `report` or `help`. Run one at a time."""
+"""Speed and scale: `prepare`, `stream`, `workers`, `onnx`, `report` or `help`."""
 
 import os
 import subprocess

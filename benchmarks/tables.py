@@ -91,13 +91,11 @@ for name, (frame, target) in sets().items():
     means = {
         model: np.mean(
             [
-                remembered(
-                    f"tables/{name} {model} {seed}", lambda: scored(model, frame, target, seed)
-                )
+                remembered(f"tables/{name} {model} {seed}", scored, model, frame, target, seed)
                 for seed in SEEDS
             ],
             axis=0,
-        )  # noqa: B023
+        )
         for model in ("Rung", *PEERS)
     }
     ratios.append(means["Rung"][0] / means["LightGBM"][0])

@@ -2,6 +2,9 @@
 
 import json
 import os
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ from PIL import Image, ImageDraw
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("RUNG_TEST_DATA", ROOT.parent / "shared" / "data"))
 WORDS = ["low", "medium", "high"]
+QUICK = {"encoder": "mlp", "hidden": [16], "epochs": 4, "quiet": True}
 
 
 def real(relative):
@@ -79,3 +83,73 @@ def class_folders(root, per_level=12):
         for row in range(per_level):
             save(picture(2 * level, 100 * level + row), root / word / f"{word}{row}.png")
     return root
+
+
+def tiny_vit(folder):
+    """A local transformers image encoder with random weights."""
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    config = Dinov2Config(
+        hidden_size=16,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        mlp_ratio=2,
+        image_size=32,
+        patch_size=8,
+    )
+    Dinov2Model(config).save_pretrained(folder)
+    return str(folder)
+
+
+def tiny_bert(folder):
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        *sorted(set(" ".join(reviews()["review"]).split())),
+    ]
+    torch.manual_seed(0)
+    config = BertConfig(
+        vocab_size=len(words),
+        hidden_size=16,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=32,
+        max_position_embeddings=32,
+    )
+    BertModel(config).save_pretrained(folder)
+    BertTokenizer({word: index for index, word in enumerate(words)}).save_pretrained(folder)
+    return str(folder)
+
+
+def quick_fit(data=None, target="grade", **settings):
+    import rung
+
+    return rung.fit(table() if data is None else data, target, **{**QUICK, **settings})
+
+
+def python(code, **options):
+    """The standard output of code in a new process."""
+    return subprocess.run(
+        [sys.executable, "-c", code], check=True, stdout=subprocess.PIPE, text=True, **options
+    ).stdout.strip()
+
+
+def start_rung(*arguments):
+    return subprocess.Popen(
+        [sys.executable, "-m", "rung", *map(str, arguments)], stdout=subprocess.DEVNULL
+    )
+
+
+def wait_for(condition, seconds=180):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "waited in vain"
+        time.sleep(0.02)

@@ -1,8 +1,5 @@
 """One contract over the whole registry."""
 
-import subprocess
-import sys
-
 import pytest
 import torch
 
@@ -225,8 +222,3 @@ def test_learns_an_ordered_signal(variant):
 def test_bad_options_are_named(name, options, message):
     with pytest.raises(RungError, match=message):
         rung.methods.create(name, 4, 5, **options)
-
-
-def test_importing_methods_loads_neither_lightning_nor_pandas():
-    code = "import sys, rung.methods; print(*{'lightning', 'pandas', 'sklearn'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -4,7 +4,7 @@ import torch
 from scipy.optimize import linprog
 
 from rung.methods import functional
-from rung.methods._wasserstein import nearest_unimodal, solve
+from rung.methods._wasserstein import nearest_unimodal, solve, unimodal_slope
 
 
 def by_linear_program(p, y):
@@ -34,7 +34,8 @@ def test_equals_the_linear_program(count):
     probs, peak = awkward_rows(count)
     nearest, slope = nearest_unimodal(probs, peak)
     expected = [by_linear_program(p, y) for p, y in zip(probs.numpy(), peak.tolist(), strict=True)]
-    np.testing.assert_allclose((slope * probs).sum(1), expected, atol=5e-7)
+    for each in (slope, unimodal_slope(probs, peak)):
+        np.testing.assert_allclose((each * probs).sum(1), expected, atol=5e-7)
     np.testing.assert_allclose((nearest - probs).cumsum(1).abs().sum(1), expected, atol=5e-7)
     rising = torch.arange(count - 1) < peak[:, None]
     assert (torch.where(rising, 1, -1) * nearest.diff(dim=1) > -1e-8).all()

@@ -69,7 +69,8 @@ def demo(
     folder = out or next(name for name in names if not name.exists())
     data = Path(rung.__file__).with_name("demo") / "anes96.csv"
     terminal.note(
-        "Predicting party identification, from strong Democrat (0) to strong Republican (6), in the 1996 American National Election Studies (public domain)."
+        "Predicting party identification, from strong Democrat (0) to strong Republican (6), in "
+        "the 1996 American National Election Studies (public domain)."
     )
     fit(data, out=folder, overwrite=overwrite, json=json, target="PID", coverage=0.8)
     terminal.note(f"Next: rung predict {folder} {data}")
@@ -150,7 +151,8 @@ def predict(
         )
     if counts["failed"]:
         terminal.note(
-            f"{counts['failed']} of {counts['rows']} images have no grade. The column `error` says why."
+            f"{counts['failed']} of {counts['rows']} images have no grade. The column `error` "
+            "says why."
         )
     return int(counts["failed"] > 0)
 
@@ -286,7 +288,8 @@ def export(
         lambda: _ruled(model, "cpu", settings).export(out, overwrite=overwrite),
         json,
         lambda result: terminal.line(
-            f"Wrote {out}. Its probabilities are within {result['largest_difference']:.1e} of PyTorch's."
+            f"Wrote {out}. Its probabilities are within {result['largest_difference']:.1e} of "
+            "PyTorch's."
         ),
     )
 

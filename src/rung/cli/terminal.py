@@ -67,7 +67,8 @@ def audit(found: Results) -> None:
     from rung.report._tables import counts_table, imbalance_table
 
     line(
-        f"{found['name']}: {found['rows']} labelled rows of {found['kind']} input, {found['skipped']} skipped."
+        f"{found['name']}: {found['rows']} labelled rows of {found['kind']} input, "
+        f"{found['skipped']} skipped."
     )
     line(
         f"The labels are in {found['target']!r}, and their order comes from {found['order_from']}."
@@ -118,7 +119,10 @@ def run(results: Results, folder: Path) -> None:
         results["evaluation"],
         [*headline(results["settings"]["optimize"]), "coverage", "width"],
     )
-    title = f"{results['method']} with the {results['rule']} rule, on {scored['rows']} {results['scored_on']} rows"
+    title = (
+        f"{results['method']} with the {results['rule']} rule, on {scored['rows']} "
+        f"{results['scored_on']} rows"
+    )
     table(metrics_table(scored, title, keys, results["baseline"]))
     _places(folder, {"Model": "model", "Predictions": "predictions.csv", "Report": "report.html"})
 

@@ -114,15 +114,18 @@ def _warnings(dataset: Dataset, found: dict[str, Any]) -> list[str]:
         )
     if not counts.all():
         warnings.append(
-            f"No row has the level {listing(levels[counts == 0])}. If the scale lacks it, give --order."
+            f"No row has the level {listing(levels[counts == 0])}. If the scale lacks it, give "
+            "--order."
         )
     if ((counts > 0) & (counts < 5)).any():
         warnings.append(
-            f"Fewer than 5 rows have the level {listing(levels[(counts > 0) & (counts < 5)])}, so results for it are rough."
+            f"Fewer than 5 rows have the level {listing(levels[(counts > 0) & (counts < 5)])}, so "
+            "results for it are rough."
         )
     if len(counts) > 30 and counts.sum() < 5 * len(counts):
         warnings.append(
-            f"The target has {len(counts)} levels in {counts.sum()} rows. If it is continuous, bin it."
+            f"The target has {len(counts)} levels in {counts.sum()} rows. If it is continuous, "
+            "bin it."
         )
     if (found["imbalance"]["ir"] or 0) > 1.5:
         warnings.append(
@@ -137,18 +140,22 @@ def _warnings(dataset: Dataset, found: dict[str, Any]) -> list[str]:
             else "Splits that Rung makes keep each set together."
         )
         warnings.append(
-            f"{repeats['sets']} sets of {things} are duplicates, {repeats['conflicting']} of them with conflicting labels. {fate}"
+            f"{repeats['sets']} sets of {things} are duplicates, {repeats['conflicting']} of them "
+            f"with conflicting labels. {fate}"
         )
     if repeats["across_splits"]:
         warnings.append(
-            f"{repeats['across_splits']} sets of duplicates cross the given splits, which flatters held-out results."
+            f"{repeats['across_splits']} sets of duplicates cross the given splits, which "
+            "flatters held-out results."
         )
     if found["groups_across_splits"]:
         warnings.append(
-            f"{found['groups_across_splits']} groups of {schema.group!r} cross the given splits, which flatters held-out results."
+            f"{found['groups_across_splits']} groups of {schema.group!r} cross the given splits, "
+            "which flatters held-out results."
         )
     if dataset.image_problems:
         warnings.append(
-            f"{len(dataset.image_problems)} images are missing or unreadable. The first: {dataset.image_problems[0]}"
+            f"{len(dataset.image_problems)} images are missing or unreadable. The first: "
+            f"{dataset.image_problems[0]}"
         )
     return warnings

@@ -96,7 +96,8 @@ def describe(table: Table, name: str, settings: FileSettings, notes: list[str]) 
     if len(read) > filled / 2:
         position = int(numbers.unreadable.argmax())
         notes.append(
-            f"{table.place(position, name)}: {values.iloc[position]!r} is no number, so the column is read as categories."
+            f"{table.place(position, name)}: {values.iloc[position]!r} is no number, so the "
+            "column is read as categories."
         )
     return Column(name=name, kind="category")
 
@@ -127,6 +128,7 @@ def read_column(table: Table, column: Column, settings: FileSettings) -> pd.Seri
     if parsed.ambiguous.any():
         position = int(parsed.ambiguous.argmax())
         raise RungError(
-            f"{table.place(position, name)}: {values.iloc[position]!r} can be read in two ways. {remedy}."
+            f"{table.place(position, name)}: {values.iloc[position]!r} can be read in two ways. "
+            f"{remedy}."
         )
     return pd.Series(parsed.values, index=values.index)

@@ -45,7 +45,7 @@ def check_unpacked_size(path: Path, size: int) -> None:
 def _open_bytes(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
         packed = file.read(2) == b"\x1f\x8b"
-    return cast(IO[bytes], gzip.open(path)) if packed else path.open("rb")  # noqa: SIM115
+    return cast(IO[bytes], gzip.open(path)) if packed else path.open("rb")
 
 
 def _encoding(path: Path, given: str | None, notes: list[str]) -> str:
@@ -222,7 +222,8 @@ def _json_rows(path: Path, settings: FileSettings, is_array: bool) -> Iterator[R
                     yield number, record
         except json.JSONDecodeError as error:
             raise RungError(
-                f"{path}, line {number or error.lineno}: {error.msg}. Write one JSON object per line."
+                f"{path}, line {number or error.lineno}: {error.msg}. Write one JSON object per "
+                "line."
             ) from None
 
     # Two passes, since a key may first appear in the last record.

@@ -113,7 +113,8 @@ def label_files(folder: Path) -> dict[str, Path]:
                         continue
                     if split in found:
                         raise RungError(
-                            f"{folder} holds both {found[split]} and {path}. Give the folder of one data set."
+                            f"{folder} holds both {found[split]} and {path}. Give the folder of "
+                            "one data set."
                         )
                     found[split] = path
     return found

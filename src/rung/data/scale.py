@@ -170,8 +170,8 @@ def _numeric_scale(counts: Counter[str], where: str, place: Any) -> Scale:
         and gap > 4 * min(b - a for a, b in pairwise(main))
     ):
         raise RungError(
-            f"{place(stray[0])}: the label {stray[0]} is far from the others ({float(main[0]):g} to "
-            f"{float(main[-1]):g}). If it is a code for a missing value, pass --ignore-label "
+            f"{place(stray[0])}: the label {stray[0]} is far from the others ({float(main[0]):g} "
+            f"to {float(main[-1]):g}). If it is a code for a missing value, pass --ignore-label "
             f"{stray[0]}. If it is a level, list all levels with --order."
         )
     if steps <= MAX_LEVELS and (steps <= 2 * len(values) or (unit == 1 and steps <= 30)):

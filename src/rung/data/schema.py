@@ -10,8 +10,8 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from rung._errors import RungError, listing
-from rung._settings import DataSettings, LabelSettings, ReadSettings
 from rung._progress import say
+from rung._settings import DataSettings, LabelSettings, ReadSettings
 from rung.data.cells import as_text
 from rung.data.columns import (
     Column,
@@ -86,7 +86,7 @@ class Schema(BaseModel):
             absent = [column.name for column in self.inputs if not table.find(column.name)]
             if absent:
                 raise RungError(
-                    f"{table.source} lacks these inputs of the model: {listing(map(repr, absent))}. "
+                    f"{table.source} lacks inputs of the model: {listing(map(repr, absent))}. "
                     f"Add them; a cell may be empty. It has: {listing(table.cells.columns)}."
                 )
             inputs = {column.name: read_column(table, column, settings) for column in self.inputs}
@@ -168,7 +168,8 @@ def _target(piece: Piece, settings: DataSettings, others: list[str], notes: list
         notes.append(f"The labels are taken from the column {others[-1]!r}; --target overrides.")
         return others[-1]
     raise RungError(
-        f"{table.source}: name the column of labels with --target. It has: {listing(table.cells.columns, 30)}."
+        f"{table.source}: name the column of labels with --target. It has: "
+        f"{listing(table.cells.columns, 30)}."
     )
 
 

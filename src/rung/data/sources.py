@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +52,8 @@ class ImageFolder:
         found = self._by_stem.get(_stem(last), [])
 
         def likeness(path: Path) -> tuple[int, bool, bool]:
-            shared = os.path.commonprefix(
-                [folders[::-1], [p.casefold() for p in path.parts[-2::-1]]]
-            )
+            pairs = zip(folders[::-1], path.parts[-2::-1], strict=False)
+            shared = list(takewhile(lambda pair: pair[0] == pair[1].casefold(), pairs))
             return len(shared), path.name.casefold() == last, path.parent == self.root
 
         best = max(map(likeness, found), default=None)

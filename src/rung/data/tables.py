@@ -190,7 +190,8 @@ def _text_chunks(
         raise _no_rows(source)
     if top.titles:
         notes.append(
-            f"{source}: the table starts at {blank.unit} {sample[top.titles][0]}; what is above is a title."
+            f"{source}: the table starts at {blank.unit} {sample[top.titles][0]}; what is above "
+            "is a title."
         )
     if top.headers == 2:
         notes.append(
@@ -198,18 +199,8 @@ def _text_chunks(
         )
 
     width = max(reach(first), *(reach(cells) for _, cells in body), 1)
-    if (
-        separator
-        and top.headers
-        and len(first) == width - 1
-        and all(len(c) == width for _, c in body)
-        and len(body) > 1
-    ):
-        # R writes no name above its row names. Unquoted decimal commas look the same but repeat.
-        if len({cells[0] for _, cells in body}) == len(body) and not first[
-            0
-        ].strip().lower().endswith("id"):
-            first = ["", *first]
+    if separator and top.headers and _lacks_name_of_row_names(first, [cells for _, cells in body]):
+        first = ["", *first]
     if separator:
         width = min(width, len(first))
     header = (first + [""] * width)[:width]
@@ -243,6 +234,16 @@ def _text_chunks(
             template = replace(blank, has_header=bool(top.headers), decimal=decimal)
         if cells:
             yield template.with_cells(frame)
+
+
+def _lacks_name_of_row_names(header: list[str], rows: list[list[str]]) -> bool:
+    """R writes no name above its row names. Unquoted decimal commas look the same, but repeat."""
+    return (
+        all(len(row) == len(header) + 1 for row in rows)
+        and any(row[-1].strip() for row in rows)
+        and len({row[0] for row in rows}) == len(rows) > 1
+        and not header[0].strip().lower().endswith("id")
+    )
 
 
 def _decimal_mark(sample: pd.DataFrame) -> str | None:

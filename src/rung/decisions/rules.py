@@ -1,4 +1,4 @@
-"""Decision rules. Each is a K x K cost matrix, and the grade is the level of least expected cost."""
+"""Decision rules. Each is a K x K cost matrix; the grade is the level of least expected cost."""
 
 from collections.abc import Sequence
 

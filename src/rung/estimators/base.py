@@ -76,7 +76,8 @@ def _order_of(labels: Array) -> Array:
         return np.array([by_key[each] for each in known[1] if each in by_key], dtype=labels.dtype)
     if len(labels) > 2:
         raise RungError(
-            f"The order of the labels is not known. Pass order={labels.tolist()}, edited to run from lowest to highest."
+            f"The order of the labels is not known. Pass order={labels.tolist()}, edited to run "
+            "from lowest to highest."
         )
     warn(f"With no order given, {labels[0]!r} is taken as the lower of the two labels.")
     return labels

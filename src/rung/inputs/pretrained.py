@@ -151,7 +151,8 @@ def _from_timm(name: str, pretrained: bool, size: int | None) -> Pretrained:
 
     if ":" not in name and not timm.is_model(name):
         raise RungError(
-            f"Unknown encoder {name!r}. {choices(name, timm.list_models())} Or give a Hugging Face name or a folder."
+            f"Unknown encoder {name!r}. {choices(name, timm.list_models())} Or give a Hugging "
+            "Face name or a folder."
         )
     network = timm.create_model(name, pretrained=pretrained, num_classes=0)
     facts = network.pretrained_cfg

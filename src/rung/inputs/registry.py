@@ -1,4 +1,4 @@
-"""The kinds of input by name. Each is imported on demand, since their libraries are slow to load."""
+"""The kinds of input by name. Each is imported on demand, since its libraries load slowly."""
 
 from rung.inputs.base import Input
 

@@ -101,7 +101,8 @@ class TableInput(Input):
         for place, name in enumerate(self.categories):
             if (codes[:, place] < 0).float().mean() > 0.5:
                 feed.warnings.append(
-                    f"Most values of {name!r} are rare or new to the model, so they count for nothing."
+                    f"Most values of {name!r} are rare or new to the model, so they count for "
+                    "nothing."
                 )
         return feed
 
@@ -142,7 +143,7 @@ class TableInput(Input):
         return {"cells": shown}
 
     def explain(self, network: Any, inputs: pd.DataFrame, labels: Array) -> dict[str, Any]:
-        """Permutation importance: how much worse the probabilities get when a column is shuffled."""
+        """Permutation importance: how much worse predictions get when a column is shuffled."""
         if inputs.shape[1] > _MOST_EXPLAINED_COLUMNS:
             return {}
         rows = np.arange(min(len(inputs), 20_000 // inputs.shape[1]))

@@ -147,7 +147,7 @@ class TabM(Encoder):
         self.out_features = hidden[0]
 
     def adapt(self, feed: Feed, rows: Array, labels: Array) -> None:
-        """Start columns that a small forest finds useless at a lower volume, so they add less noise."""
+        """Scale down the columns that a small forest finds useless, so they add less noise."""
         from sklearn.ensemble import ExtraTreesRegressor
 
         rows = rows[:: max(1, len(rows) // 4000)]

@@ -71,7 +71,7 @@ class Batch:
         if values.shape != self.shape and values.shape != (*self.shape, 1):
             raise RungError(
                 f"{name} has shape {tuple(values.shape)}, but the outputs need "
-                f"{tuple(self.shape)}: one value per row, with the levels in the outputs' last axis."
+                f"{tuple(self.shape)}: one value per row, with levels in the outputs' last axis."
             )
         return values if values.dim() == 1 else values.reshape(-1)
 

@@ -62,7 +62,7 @@ class Method(nn.Module, ABC):
         """Optional, before training: use the number of training rows at each level."""
 
     def finish(self, outputs: Tensor, target: Tensor) -> None:
-        """Optional, after training or each epoch: fit what the loss leaves open, on held-out outputs."""
+        """Optional, after each epoch: fit what the loss leaves open, on held-out outputs."""
 
     def contradicts(self, outputs: Tensor) -> Tensor | None:
         """Optional, for the report: which rows answer "above j?" in a rank-inconsistent way."""

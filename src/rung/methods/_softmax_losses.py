@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rung._errors import RungError
 from rung.methods._batch import Batch, Weighting, full_precision, safe_ratio
-from rung.methods._wasserstein import nearest_unimodal
+from rung.methods._wasserstein import nearest_unimodal, unimodal_slope
 
 
 def ce_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
@@ -105,10 +105,10 @@ def wu_wass_loss(
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
     log_p = batch.outputs.log_softmax(1)
     probs = log_p.exp()
-    nearest, slope = nearest_unimodal(probs.detach(), batch.target)
     if distance == "wasserstein":
-        penalty = (slope * probs).sum(1)
+        penalty = (unimodal_slope(probs.detach(), batch.target) * probs).sum(1)
     elif distance == "kl":
+        nearest = nearest_unimodal(probs.detach(), batch.target)[0]
         penalty = (torch.xlogy(nearest, nearest) - nearest * log_p).sum(1)
     else:
         raise RungError(f"Unknown distance {distance!r}. Use 'wasserstein' or 'kl'.")

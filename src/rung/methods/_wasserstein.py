@@ -8,13 +8,20 @@ pivots all rows at once.
 The constraints are, in order: K - 1 cuts (mass beyond the cut, seen from y) and the two bounds on
 y's neighbours. The variables are K - 1 blocks, a shortfall or slack per constraint, and an excess
 per cut.
+
+For short scales the dual program has few vertices. They are listed once, and the distance is then
+a product and a maximum.
 """
+
+from functools import cache
+from itertools import combinations
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 _TOLERANCE = 1e-9
+_MOST_LISTED_LEVELS = 6  # Listing the vertices of seven levels would take seconds.
 _MOST_CELLS = 2**24  # Bounds the memory of one tableau to 128 MB.
 
 
@@ -38,6 +45,45 @@ def nearest_unimodal(probs: Tensor, peak: Tensor) -> tuple[Tensor, Tensor]:
 @nearest_unimodal.register_fake
 def _shapes(probs: Tensor, peak: Tensor) -> tuple[Tensor, Tensor]:
     return probs.new_empty(probs.shape), probs.new_empty(probs.shape)
+
+
+@torch.library.custom_op("rung::unimodal_slope", mutates_args=())
+def unimodal_slope(probs: Tensor, peak: Tensor) -> Tensor:
+    """The slope f with distance = <f, probs> for each row, which is also the gradient."""
+    if probs.shape[1] > _MOST_LISTED_LEVELS:
+        slope: Tensor = nearest_unimodal(probs, peak)[1]
+        return slope
+    slopes = _dual_vertices(probs.shape[1], probs.dtype, probs.device)
+    with torch.autocast(probs.device.type, enabled=False):
+        best = torch.bmm(slopes.index_select(0, peak), probs[:, :, None]).max(1).indices
+    return slopes[peak, best[:, 0]]
+
+
+@unimodal_slope.register_fake
+def _slope_shape(probs: Tensor, peak: Tensor) -> Tensor:
+    return probs.new_empty(probs.shape)
+
+
+@cache
+def _dual_vertices(count: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """For each peak, the corners of {f: |f[i+1] - f[i]| <= 1, sum of f <= 0 on any span of it}."""
+    eye = torch.eye(count, dtype=torch.float64, device="cpu")
+    steps = torch.cat([eye.diff(dim=0), -eye.diff(dim=0)])
+    corners = []
+    for peak in range(count):
+        spans = [
+            eye[start : end + 1].sum(0) for start in range(peak + 1) for end in range(peak, count)
+        ]
+        faces = torch.cat([steps, torch.stack(spans)])
+        limits = (torch.arange(len(faces), device="cpu") < len(steps)).double()
+        chosen = torch.tensor(list(combinations(range(len(faces)), count)), device="cpu")
+        chosen = chosen[faces[chosen].det().abs() > 0.5]  # The determinants are whole numbers.
+        points = torch.linalg.solve(faces[chosen], limits[chosen, None])[..., 0]
+        inside = points[(points @ faces.T <= limits + _TOLERANCE).all(1)]
+        corners.append(inside.round(decimals=12).unique(dim=0))
+    # The padding is f = 0, which is a corner for every peak.
+    padded = torch.nn.utils.rnn.pad_sequence(corners, batch_first=True)
+    return padded.to(dtype).to(device, non_blocking=True)
 
 
 def pivot_budget(count: int) -> int:

@@ -87,7 +87,7 @@ def export(description: Description, source: Input, network: Network, path: Path
             graph = _traced(_Graph(network, decider).eval(), source, outputs)
     except torch.onnx.OnnxExporterError as error:
         raise RungError(
-            f"PyTorch cannot export {description.settings.method} on {description.settings.encoder} "
+            f"Cannot export {description.settings.method} on {description.settings.encoder} "
             f"({str(error.__cause__ or error).strip().splitlines()[0][:200]}). Try another encoder."
         ) from None
     for node in graph.graph.node:

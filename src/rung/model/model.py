@@ -72,7 +72,7 @@ class Model:
         return np.concatenate([each.probs for each in self._all(data, settings)])
 
     def predict_table(self, data: Data, **settings: Any) -> pd.DataFrame:
-        """The table that `rung predict` writes. A bad image gets no grade, and a reason in `error`."""
+        """The table that `rung predict` writes. A bad image gets a reason in `error`."""
         return pd.concat(self._tables(data, settings, None), ignore_index=True)
 
     def write_predictions(
@@ -101,7 +101,7 @@ class Model:
         return counts
 
     def evaluate(self, data: Data, **settings: Any) -> dict[str, Any]:
-        """What `rung evaluate --json` prints. Of data with an official test split, only that counts."""
+        """What `rung evaluate --json` prints. Of a known set, only the test split counts."""
         chosen: LabelSettings = settings_of(LabelSettings, settings)
         schema = self._description.columns
         ignored = (*schema.ignore_label, *schema.missing, *chosen.ignore_label, *chosen.missing)

@@ -115,11 +115,17 @@ def _run(entry: Entry) -> Section:
     scored, metric, data = run["evaluation"], entry.metric, run["data"]
     value, baseline = (tables.number(each["metrics"][metric]) for each in (scored, run["baseline"]))
     lead = [
-        f"{tables.metric_name(metric)} is {value} on {scored['rows']} {run['scored_on']} rows, against {baseline} for always predicting the median.",
-        f"The method is {run['method']} on {run['settings']['encoder']}, with the {run['rule']} rule.",
+        (
+            f"{tables.metric_name(metric)} is {value} on {scored['rows']} {run['scored_on']} rows, "
+            f"against {baseline} for always predicting the median."
+        ),
+        (f"It is {run['method']} on {run['settings']['encoder']}, with the {run['rule']} rule."),
     ]
     flattered = [
-        "There is no test set. These rows also chose the epoch and the calibration, so the results are too good."
+        (
+            "There is no test set. These rows also chose the epoch and the calibration, so the "
+            "results are too good."
+        )
     ]
     headline = [*tables.headline(metric), "coverage", "width"]
     settings = [
@@ -160,7 +166,10 @@ def _several(entries: list[Entry]) -> Section:
     ]
     return Section(
         lead=[
-            "Each run's first seed, side by side. To learn whether a difference is real, use rung compare."
+            (
+                "Each run's first seed, side by side. To learn whether a difference is real, use "
+                "rung compare."
+            )
         ],
         warnings=unlike * (len(tests) > 1)
         + list(dict.fromkeys(text for run in runs.values() for text in run["warnings"])),
@@ -191,8 +200,9 @@ def _study(folder: Path, study: Results) -> list[Section]:
         if name in study["sets"]:
             baseline = tables.number(outcome["baseline"]["metrics"][metric])
             section.lead.append(
-                f"Always predicting the median has {tables.metric_name(metric)} {baseline} on the {outcome['rows']['test']} test rows. "
-                f"Figures pool the {study['seeds']} seeds; t-SNE and learning curves show the first."
+                f"Always predicting the median has {tables.metric_name(metric)} {baseline} on the "
+                f"{outcome['rows']['test']} test rows. "
+                f"Figures pool the {study['seeds']} seeds; t-SNE and the curves show the first."
             )
             failed = [
                 f"{each['method']} failed with seed {each['seed']}: {each['error']}"
@@ -235,7 +245,10 @@ def _shapes(entries: list[Entry]) -> Table:
         ]
         for entry in entries
     ]
-    note = "An ordinal prediction should have one peak. Only oe can be rank-inconsistent, by finding a higher level more likely to be reached than a lower one."
+    note = (
+        "An ordinal prediction should have one peak. Only oe can be rank-inconsistent, by "
+        "finding a higher level more likely to be reached than a lower one."
+    )
     return Table(
         "Shape of the predictions",
         ["Model", "One peak, raw", "One peak, final", "Rank-inconsistent"],

@@ -100,7 +100,8 @@ def distributions(figure: FigureBase, entry: Entry) -> None:
             color=[ORANGE if each == true else BLUE for each in places],
         )
         axes.set_title(
-            f"True: {label(entry.levels[true], 110 // max(len(shown), 5))}\nmean {mean:.2f}, var {means[true] @ (places - mean) ** 2:.2f}",
+            f"True: {label(entry.levels[true], 110 // max(len(shown), 5))}\nmean {mean:.2f}, var "
+            f"{means[true] @ (places - mean) ** 2:.2f}",
             fontsize=8,
         )
         level_ticks(axes.xaxis, entry.levels, most=7 if len(means) < 8 else 4, room=14)
@@ -270,7 +271,8 @@ PANELS = {
         Panel(
             confusion,
             "Confusion matrix",
-            "Each row shows where one true level went, as shares and counts. A dark diagonal is good; cells far from it are grave mistakes.",
+            "Each row shows where one true level went, as shares and counts. A dark diagonal is "
+            "good; cells far from it are grave mistakes.",
         ),
         Panel(
             class_counts,
@@ -280,43 +282,50 @@ PANELS = {
         Panel(
             distributions,
             "Mean predicted distribution",
-            "One panel per true level, drawn in orange. Look for one peak, at that level. Mean and variance count positions from 0.",
+            "One panel per true level, drawn in orange. Look for one peak, at that level. Mean "
+            "and variance count positions from 0.",
             lambda entry: entry.each("distributions"),
             is_wide=True,
         ),
         Panel(
             tsne,
             "t-SNE of the features",
-            "Rows that the encoder finds alike lie close together. Colours that change gradually show that it has learnt the order.",
+            "Rows that the encoder finds alike lie close together. Colours that change gradually "
+            "show that it has learnt the order.",
             _has_features,
         ),
         Panel(
             reliability,
             "Reliability",
-            "On the diagonal, a stated chance of reaching a level is the true one. All cuts k are pooled.",
+            "On the diagonal, a stated chance of reaching a level is the true one. All cuts k "
+            "are pooled.",
             lambda entry: entry.each("reliability"),
         ),
         Panel(
             learning_curves,
             "Learning curves",
-            "A validation loss that rises while the training loss falls is overfitting. The metric is on validation rows, before calibration.",
+            "A validation loss that rises while the training loss falls is overfitting. The "
+            "metric is on validation rows, before calibration.",
         ),
         Panel(
             tuning,
             "Tuning history",
-            "Each dot is a trial's mean over the splits. The first tries the defaults; a flat line means that tuning gained nothing.",
+            "Each dot is a trial's mean over the splits. The first tries the defaults; a flat "
+            "line means that tuning gained nothing.",
             lambda entry: entry.trials,
         ),
         Panel(
             intervals,
             "Intervals",
-            "How often the interval holds the true level, and how many levels it spans. Rare levels may fall below the promise.",
+            "How often the interval holds the true level, and how many levels it spans. Rare "
+            "levels may fall below the promise.",
             lambda entry: entry.runs[0]["settings"]["coverage"],
         ),
         Panel(
             importance,
             "What the model relies on",
-            "How much worse predictions get when one column is shuffled. Columns that say the same thing share the credit.",
+            "How much worse predictions get when one column is shuffled. Columns that say the "
+            "same thing share the credit.",
             lambda entry: entry.first("importance"),
         ),
     )

@@ -129,7 +129,10 @@ def cuts_table(scored: Results) -> Table:
         )
         for each in scored["cuts"]
     ]
-    note = "Sensitivity is the share of such rows that are caught, and specificity the share of the others that are cleared."
+    note = (
+        "Sensitivity is the share of such rows that are caught, and specificity the share of the "
+        "others that are cleared."
+    )
     return Table(
         "Screening for a level or higher",
         ["At least", "Sensitivity", "Specificity", *map(str.upper, extra)],
@@ -256,7 +259,8 @@ def _outcome_tables(study: Results, outcome: Results, most_metrics: int | None) 
                     ("valid", "Validation"),
                 )
             },
-            "The plain rule takes the most probable level, uncalibrated. The matched rule suits the metric. Validation picks the winner.",
+            "The plain rule takes the most probable level, uncalibrated. The matched rule suits "
+            "the metric. Validation picks the winner.",
         ),
     }
     rows = [
@@ -273,7 +277,10 @@ def _outcome_tables(study: Results, outcome: Results, most_metrics: int | None) 
         if (each := outcome["differences"].get(name))
     ]
     if rows:
-        note = "Intervals reflect the test rows and the seeds, and hold all together 95 times in 100. One that spans 0 is unclear."
+        note = (
+            "Intervals reflect the test rows and the seeds, and hold all together 95 times in "
+            "100. One that spans 0 is unclear."
+        )
         tables["differences"] = Table(
             f"Difference from {reference} in test {metric_name(metric)}",
             ["Method", "Difference", "Interval", "Finding"],

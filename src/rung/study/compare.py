@@ -138,7 +138,8 @@ def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner
         raise RungError(f"Every run failed. The first, {failed[0]['method']}: {failed[0]['error']}")
     for each in failed:
         warn(
-            f"{each['method']} with seed {each['seed']} failed on {each['dataset']}: {each['error']}"
+            f"{each['method']} with seed {each['seed']} failed on {each['dataset']}: "
+            f"{each['error']}"
         )
     order = [each.name for each in arenas[0].contenders]
     runs.sort(key=lambda run: (list(notes).index(run["dataset"]), order.index(run["method"])))

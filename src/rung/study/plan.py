@@ -68,7 +68,8 @@ def make_plan(data: Any, layers: Layers, study: StudySettings) -> list[Arena]:
         own = layers.with_set({key: value for key, value in table.items() if key != "data"})
         for key in table.keys() - {"data", *DataSettings.model_fields, *FitSettings.model_fields}:
             raise RungError(
-                f"[datasets.{name}]: unknown setting {key!r}. {choices(key, DataSettings.model_fields)}"
+                f"[datasets.{name}]: unknown setting {key!r}. "
+                f"{choices(key, DataSettings.model_fields)}"
             )
         dataset, found = read_and_announce(table["data"], own.values())
         contenders = [_contender(each, dataset, own) for each in names]

@@ -16,7 +16,7 @@ _ERROR_RATE = 0.05
 
 
 def summarise(runs: list[Run]) -> dict[str, Any]:
-    """For each method and each part of its results, every metric's mean and deviation over seeds."""
+    """For each method and part of its results, every metric's mean and deviation over seeds."""
     summary = {}
     for method in dict.fromkeys(run["method"] for run in runs):
         own = [run for run in runs if run["method"] == method]

@@ -129,7 +129,8 @@ def _cluster(scheduler: Any) -> Iterator[Runner]:
             client = distributed.Client(scheduler, timeout=10, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             raise RungError(
-                f"No Dask scheduler answers at {scheduler} ({error}). Give its address, as in tcp://HOST:8786."
+                f"No Dask scheduler answers at {scheduler} ({error}). Give its address, as in "
+                "tcp://HOST:8786."
             ) from None
     running: dict[Any, Job] = {}
 

@@ -43,7 +43,7 @@ def fit(
     quiet: bool = False,
     **settings: Any,
 ) -> Model:
-    """Train a model. Keywords mirror the flags of `rung fit`; without `out`, no result is written."""
+    """Train a model. Keywords mirror the flags of `rung fit`; without `out`, nothing is written."""
     layers = gather({**settings, "target": target}, (DataSettings, FitSettings), preset, config)
     folder = None if out is None else Path(out).expanduser()
     pick(FitSettings, layers.values())
@@ -64,7 +64,8 @@ def read_and_announce(data: Any, values: dict[str, Any]) -> tuple[Dataset, dict[
     dataset.require_images()
     found = audit(dataset)
     say(
-        f"Read {found['rows']} rows of {dataset.name}. Scale, from {found['order_from']}: {listing(found['levels'], 24)}"
+        f"Read {found['rows']} rows of {dataset.name}. Scale, from {found['order_from']}: "
+        f"{listing(found['levels'], 24)}"
     )
     for note in found["notes"]:
         say(note)

@@ -112,8 +112,8 @@ class _Module(lightning.LightningModule):
     def _require_finite(self, values: Tensor) -> None:
         if not values.isfinite().all():
             raise RungError(
-                f"The loss turned NaN or infinite in epoch {self.record.epoch + 1}. Lower --lr (now "
-                f"{self.task.settings.lr:g}), try --precision 32, and look for extreme input values."
+                f"The loss turned NaN or infinite in epoch {self.record.epoch + 1}. Lower --lr "
+                f"(now {self.task.settings.lr:g}), try --precision 32, and look for extreme inputs."
             )
 
     def on_train_epoch_end(self) -> None:
@@ -204,7 +204,7 @@ def _lightning_kept_quiet() -> Iterator[None]:
             each.setLevel(level)
 
 
-def run_loop(task: Task, rank: Rank = Rank(), strategy: Any = "auto") -> Record:  # noqa: B008
+def run_loop(task: Task, rank: Rank = Rank(), strategy: Any = "auto") -> Record:
     """Train the task's members, from their checkpoint if there is one."""
     settings, record = task.settings, Record(task)
     if record.is_finished:

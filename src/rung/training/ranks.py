@@ -35,7 +35,8 @@ def run_ranks(task: Task) -> Record:
         or min(len(rows) for rows, _ in task.folds) < 2 * settings.devices
     ):
         raise RungError(
-            f"--devices {settings.devices} is more than this machine or this data can use. Give fewer."
+            f"--devices {settings.devices} is more than this machine or this data can use. Give "
+            "fewer."
         )
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     with tempfile.TemporaryDirectory() as name:

@@ -33,7 +33,7 @@ class Task:
         return np.unique(np.concatenate([rows for _, rows in self.folds]))
 
     def pooled(self, probs: list[Array]) -> Array:
-        """For each validation row, the mean probabilities of the members that did not train on it."""
+        """For each validation row, the mean probabilities of the members that held it out."""
         total = np.zeros((len(self.validation_rows), probs[0].shape[1]))
         for each, (_, rows) in zip(probs, self.folds, strict=True):
             total[np.searchsorted(self.validation_rows, rows)] += each

@@ -173,6 +173,9 @@ def _interval_warnings(rows: int, coverage: float) -> list[str]:
     spread = 2 * (coverage * (1 - coverage) / rows) ** 0.5
     if spread > 0.04:
         return [
-            f"Intervals rest on too few rows ({rows}) to be exact: their true coverage may be {100 * spread:.0f} points off {coverage:.0%}."
+            (
+                f"Intervals rest on too few rows ({rows}) to be exact: their true coverage may be "
+                f"{100 * spread:.0f} points off {coverage:.0%}."
+            )
         ]
     return []

@@ -1,0 +1,76 @@
+import json
+import os
+from types import SimpleNamespace
+
+# Tests run side by side, and their networks are too small to gain from threads.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from support import class_folders, table, tiny_bert, tiny_vit
+
+import rung
+from rung.cli import main
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["RUNG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """For tests of other things, since drawing takes longer than a tiny fit."""
+    monkeypatch.setattr("rung.report.write", lambda folder: None)
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(each) for each in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(
+            code=code,
+            out=out,
+            err=err,
+            json=json.loads(out) if "--json" in arguments and out else None,
+        )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def vit(tmp_path_factory):
+    return tiny_vit(tmp_path_factory.mktemp("vit"))
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return tiny_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    return class_folders(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture(scope="session")
+def table_csv(tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "table.csv"
+    table().to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def table_run(tmp_path_factory, table_csv):
+    folder = tmp_path_factory.mktemp("runs") / "table"
+    rung.fit(table_csv, "grade", out=folder, folds=2, epochs=15, coverage=0.8, quiet=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def image_run(tmp_path_factory, photos, vit):
+    folder = tmp_path_factory.mktemp("runs") / "images"
+    rung.fit(photos, out=folder, encoder=vit, lr=0.01, quiet=True)
+    return folder

@@ -1,0 +1,112 @@
+import shutil
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+from support import fundus, save
+
+import rung
+from rung.inputs import features
+from rung.inputs.augmentation import draws_for, paper_augmentation
+from rung.inputs.image_encoders import ImageEncoder
+
+SMALL = {"quiet": True, "epochs": 2}
+
+
+def test_the_frozen_recipe_learns_and_never_enlarges(image_run, photos):
+    model = rung.load(image_run)
+    assert (model.settings["tune"], model.settings["image_size"]) == ("frozen", 48)
+    assert model.evaluate(photos)["metrics"]["mae"] < 0.2
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_vit", "test_efficientnet"])
+def test_timm_encoders_train_and_load(name, photos, tmp_path):
+    model = rung.fit(photos, encoder=name, pretrained=False, augment="paper", **SMALL)
+    model.save(tmp_path / "m")
+    np.testing.assert_allclose(
+        rung.load(tmp_path / "m").predict_proba(photos), model.predict_proba(photos)
+    )
+
+
+@pytest.mark.parametrize(
+    ("tune", "changed"),
+    [("frozen", [False, False]), ("partial", [False, True]), ("full", [True, True])],
+)
+def test_tune_decides_which_layers_learn(tune, changed, photos, tmp_path):
+    source = timm.create_model("test_resnet")
+    timm.models._hub.save_for_hf(source, tmp_path, safe_serialization=True)
+    model = rung.fit(photos, encoder=tmp_path, tune=tune, **SMALL)
+    tuned = next(model._network.paths())[0].network.state_dict()
+    keys = ("conv1.0.weight", "layer4.0.bn2.weight")
+    assert [not torch.equal(tuned[key], source.state_dict()[key]) for key in keys] == changed
+
+
+def test_features_are_cached_by_content_and_survive_damage(photos, vit, tmp_path, monkeypatch, cli):
+    monkeypatch.setenv("RUNG_CACHE", str(tmp_path / "cache"))
+    computed, real_run = [], features.run_over
+    monkeypatch.setattr(
+        features,
+        "run_over",
+        lambda stem, feed, rows: computed.extend(rows) or real_run(stem, feed, rows),
+    )
+    first = rung.fit(photos, encoder=vit, **SMALL).results["test"]
+    assert (
+        rung.fit(shutil.copytree(photos, tmp_path / "moved"), encoder=vit, **SMALL).results["test"]
+        == first
+    )
+    assert len(computed) == 36
+    for path in (tmp_path / "cache").rglob("*.npz"):
+        path.write_bytes(path.read_bytes()[:100])
+    assert rung.fit(photos, encoder=vit, **SMALL).results["test"] == first
+    rung.fit(photos, encoder=vit, image_size=32, **SMALL)
+    assert len(computed) == 3 * 36
+    assert cli("cache", "--json").json["bytes"] > 0
+    assert cli("cache", "--clear", "--json").json["bytes"] == 0
+
+
+def test_training_holds_one_batch_of_images_at_a_time(photos, monkeypatch):
+    sizes, forward = [], ImageEncoder.forward
+    monkeypatch.setattr(
+        ImageEncoder,
+        "forward",
+        lambda self, *tensors: sizes.append(len(tensors[0])) or forward(self, *tensors),
+    )
+    rung.fit(photos, encoder="test_resnet", pretrained=False, batch_size=8, **SMALL)
+    assert max(sizes) <= 8
+
+
+def test_augmentation_depends_on_the_seed_and_the_row_alone():
+    pixels, rows = torch.rand(4, 3, 16, 16), np.arange(4)
+    whole = paper_augmentation(pixels, draws_for(rows, 7))
+    torch.testing.assert_close(paper_augmentation(pixels[2:], draws_for(rows[2:], 7)), whole[2:])
+    assert not torch.allclose(paper_augmentation(pixels, draws_for(rows, 8)), whole)
+
+
+def test_the_fundus_crop_is_stored_with_the_model(photos, vit, tmp_path):
+    rung.fit(photos, encoder=vit, fundus=True, **SMALL).save(tmp_path / "m")
+    paths = [
+        save(fundus(radius=60, backdrop=colour), tmp_path / f"{colour}.png")
+        for colour in ("black", "white")
+    ]
+    on_black, on_white = rung.load(tmp_path / "m").predict_proba(paths)
+    np.testing.assert_allclose(on_black, on_white, atol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["convolutional", "transformer"])
+def test_a_heat_map_lights_up_what_raises_the_grade(kind, vit, tmp_path):
+    for row in range(40):
+        pixels = np.random.default_rng(row).integers(0, 40, (128, 128, 3), np.uint8)
+        pixels[:32, 96:] += np.uint8(200 * (row % 2))
+        save(Image.fromarray(pixels), tmp_path / f"in/{row % 2}/{row}.png")
+    encoder = (
+        {"encoder": vit}
+        if kind == "transformer"
+        else {"encoder": "test_resnet", "pretrained": False, "batch_size": 4, "epochs": 8}
+    )
+    model = rung.fit(tmp_path / "in", augment="none", quiet=True, **encoder)
+    model.write_predictions(tmp_path / "in/1/1.png", tmp_path / "p.csv", heatmaps=tmp_path / "maps")
+    heat = np.asarray(Image.open(tmp_path / "maps/1-1.png"), float)
+    colour = heat.max(2) - heat.min(2)  # The photograph itself is drawn in grey.
+    assert colour[:64, 64:].mean() > 2 * colour[64:, :64].mean()

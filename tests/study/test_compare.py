@@ -1,0 +1,249 @@
+import json
+import os
+import shutil
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import QUICK, start_rung, table, wait_for
+
+import rung
+from rung import methods
+from rung.metrics._comparison import paired_differences
+from rung.study import jobs, statistics
+from rung.study.workers import environment
+
+pytestmark = pytest.mark.usefixtures("no_report")
+STUDY = {**QUICK, "target": "grade", "methods": ["ce", "exp-mse:power=1"], "seeds": 2, "trials": 5}
+
+
+def outcome(study):
+    return study["runs"], [each["tuning"] for each in study["sets"].values()], study["failed"]
+
+
+@pytest.fixture(scope="module")
+def serial(table_csv, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("serial")
+    return folder, rung.compare(table_csv, out=folder, workers=1, **STUDY)
+
+
+def test_runs_share_one_test_set_and_the_winner_is_ready(serial, table_csv):
+    folder, study = serial
+    assert [(run["method"], run["seed"]) for run in study["runs"]] == [
+        (name, seed) for name in STUDY["methods"] for seed in (0, 1)
+    ]
+    rows = [
+        pd.read_csv(folder / run["folder"] / "predictions.csv").groupby("split")["id"].agg(tuple)
+        for run in study["runs"]
+    ]
+    assert len({each["test"] for each in rows}) == 1
+    assert rows[0]["valid"] == rows[2]["valid"] != rows[1]["valid"]
+    means = (
+        pd.DataFrame([{"method": run["method"], **run["valid"]} for run in study["runs"]])
+        .groupby("method")["mae"]
+        .mean()
+    )
+    assert study["winner"] == means.idxmin()
+    assert rung.load(folder).settings["method"] == study["winner"].split(":")[0]
+
+
+def test_tuning_gives_each_method_the_budget_and_uses_the_best(serial):
+    folder, study = serial
+    tuning = study["sets"]["table.csv"]["tuning"]
+    assert [len(each["trials"]) for each in tuning.values()] == [5, 5]
+    trials = tuning["exp-mse:power=1"]["trials"]
+    assert trials[0]["values"] == {"lam": 0.05, "lr": 0.01}
+    best = min(trials, key=lambda trial: trial["score"])["values"]
+    settings = rung.load(folder / study["runs"][-1]["folder"]).settings
+    assert (settings["option"], settings["lr"]) == ({"lam": best["lam"], "power": 1}, best["lr"])
+
+
+def test_tables_hold_the_runs_means(serial):
+    folder, study = serial
+    results = pd.read_csv(folder / "tables/results.csv", index_col="Method")
+    errors = [run["test"]["mae"] for run in study["runs"] if run["method"] == "ce"]
+    assert results.loc["ce", ["MAE mean", "MAE sd"]].tolist() == pytest.approx(
+        [np.mean(errors), np.std(errors, ddof=1)]
+    )
+    assert results["MAE mark"].iloc[0] == "best"
+    assert f"{np.mean(errors):.3f} ± " in (folder / "tables/results.md").read_text()
+    assert all(
+        part in (folder / "tables/results.tex").read_text()
+        for part in (r"\textbf{", r"A\_UOC", r"$\pm$")
+    )
+
+
+def test_a_killed_study_resumes_on_local_workers_to_the_serial_result(serial, table_csv, tmp_path):
+    flags = [
+        "--target",
+        "grade",
+        "--encoder",
+        "mlp",
+        "--hidden",
+        16,
+        "--epochs",
+        4,
+        "--seeds",
+        2,
+        "--trials",
+        5,
+    ]
+    process = start_rung(
+        "compare",
+        table_csv,
+        *flags,
+        "--methods",
+        "ce,exp-mse:power=1",
+        "--workers",
+        2,
+        "--out",
+        tmp_path,
+    )
+    wait_for(lambda: len(list(tmp_path.glob("trials/*.json"))) >= 3)
+    process.kill()
+    process.wait()
+    finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("trials/*.json")}
+    with pytest.raises(rung.RungError, match=r"seeds \(2 then, 3 now\)"):
+        rung.compare(table_csv, out=tmp_path, resume=True, **{**STUDY, "seeds": 3})
+    assert outcome(
+        rung.compare(table_csv, out=tmp_path, resume=True, workers=2, **STUDY)
+    ) == outcome(serial[1])
+    assert finished == {path: path.stat().st_mtime_ns for path in finished}
+
+
+def test_dask_gives_the_serial_result_though_a_worker_is_killed(serial, table_csv, tmp_path):
+    from concurrent.futures import ThreadPoolExecutor
+
+    from distributed import Client, LocalCluster
+
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        Client(cluster) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        victim = next(iter(client.run(os.getpid).values()))
+        study = pool.submit(
+            rung.compare, table_csv, out=tmp_path, scheduler=cluster.scheduler_address, **STUDY
+        )
+        wait_for(lambda: study.done() or len(list(tmp_path.glob("trials/*.json"))) >= 3)
+        assert not study.done()
+        os.kill(victim, signal.SIGKILL)
+        assert outcome(study.result()) == outcome(serial[1])
+        shutil.rmtree(tmp_path / serial[1]["runs"][0]["folder"])
+        assert outcome(
+            rung.compare(table_csv, out=tmp_path, scheduler=client, resume=True, **STUDY)
+        ) == outcome(serial[1])
+
+
+def test_own_methods_reach_the_workers_and_failures_spare_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setattr("rung.methods._method._registry", dict(methods._method._registry))
+    for name, loss in {
+        "mine": methods.functional.emd_loss,
+        "raises": lambda *_: 1 / 0,
+        "dies": lambda *_: os._exit(1),
+    }.items():
+        methods.register(name)(type("Own", (methods.Method,), {"loss": staticmethod(loss)}))
+    with pytest.warns(rung.RungWarning, match="failed on"):
+        study = rung.compare(
+            table(), "grade", methods="dies,raises,mine", seeds=1, workers=2, out=tmp_path, **QUICK
+        )
+    assert [run["method"] for run in study["runs"]] == ["mine"]
+    assert [(each["method"], each["error"][:15]) for each in study["failed"]] == [
+        ("dies", "Its worker died"),
+        ("raises", "ZeroDivisionErr"),
+    ]
+
+
+def test_a_full_disk_ends_the_study_and_loses_no_run(tmp_path, monkeypatch):
+    real_run, settings = jobs.run, {**STUDY, "trials": 0, "workers": 1, "out": tmp_path / "s"}
+
+    def filling(dataset, found, chosen, *rest, **keywords):
+        if chosen.seed:
+            raise rung.RungError("No space left.") from OSError()
+        return real_run(dataset, found, chosen, *rest, **keywords)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "run", filling)
+        with pytest.raises(rung.RungError, match="--resume"):
+            rung.compare(table(), **settings)
+    assert len(list(tmp_path.glob("s/runs/*/run.json"))) == 2
+    assert len(rung.compare(table(), resume=True, **settings)["runs"]) == 4
+
+
+def test_several_sets_are_averaged(cli, tmp_path):
+    for seed in (1, 2):
+        table(seed=seed).to_csv(tmp_path / f"{seed}.csv", index=False)
+    sets = "".join(f'[datasets.set{seed}]\ndata = "{seed}.csv"\n' for seed in (1, 2))
+    (tmp_path / "sets.toml").write_text(f'target = "grade"\nencoder = "mlp"\nepochs = 2\n{sets}')
+    done = cli(
+        "compare",
+        tmp_path / "sets.toml",
+        "--methods",
+        "ce,corn",
+        "--seeds",
+        2,
+        "--workers",
+        1,
+        "--out",
+        tmp_path / "s",
+    )
+    study = json.loads((tmp_path / "s/study.json").read_text())
+    means = [
+        each["summary"]["corn"]["test"]["mae"]["mean"]
+        for each in (*study["sets"].values(), study["average"])
+    ]
+    assert means[2] == pytest.approx(np.mean(means[:2]))
+    assert "Mean of all sets" in done.out
+    assert (
+        rung.load(tmp_path / "s/models/set2").settings["method"] == study["sets"]["set2"]["winner"]
+    )
+
+
+def test_the_paper_preset_has_each_sets_tuned_values():
+    from rung._config import gather
+
+    layers = gather({}, (), preset="dr-paper")
+    assert [
+        layers.values("exp-mse", name)["option"]["lam"]
+        for name in ("DeepDR", "IDRiD", "APTOS", "RLDR", "DDR")
+    ] == [0.04, 0.0868, 0.0189, 0.0466, 0.105]
+
+
+def test_gpus_are_dealt_out_in_turn(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
+    assert [environment(worker, 1, 4, 2)["CUDA_VISIBLE_DEVICES"] for worker in range(3)] == [
+        "4,5",
+        "6,7",
+        "4,5",
+    ]
+
+
+def findings(rng, noises, rows):
+    """Each method errs on its own rows whatever the seed, so seeds alone would show no spread."""
+    true = rng.integers(5, size=rows)
+    grades = {
+        name: dict.fromkeys(
+            range(5), (true + rng.normal(0, noise, rows)).round().clip(0, 4).astype(int)
+        )
+        for name, noise in noises.items()
+    }
+    return statistics.judged(paired_differences("mae", true, grades, "ce", 5, None), "mae")
+
+
+def test_equal_methods_are_rarely_told_apart_and_real_gaps_are():
+    rng = np.random.default_rng(0)
+    studies = [findings(rng, dict.fromkeys(["ce", *"abcdef"], 1), 100) for _ in range(40)]
+    assert (
+        sum(any(each["finding"] != "unclear" for each in study.values()) for study in studies) <= 5
+    )
+    judged = findings(rng, {"ce": 1, "good": 0.5, "same": 1, "bad": 2}, 500)
+    assert statistics.verdict(judged, "ce", 5) == (
+        "Clearly better than ce: good. Clearly worse than ce: bad. The data cannot tell same "
+        "apart from ce."
+    )
