@@ -15,7 +15,7 @@ if name == "ten-methods":
         "ce,oe,binomial,unimodal-net,lp,wu-wass,mean-variance,exp-mse,exp-mse:power=1,coral,corn"
     )
     study = rung.compare(
-        DATA / "idrid", methods=methods, seeds=5, trials=8, optimize="amae", **into
+        DATA / "idrid", methods=methods, seeds=5, trials=6, optimize="amae", **into
     )
     for table in ("results", "rules", "differences"):
         print((OUT / name / f"tables/{table}.md").read_text())

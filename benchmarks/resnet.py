@@ -16,7 +16,7 @@ if sys.argv[1] == "small":
     run = fitted("resnet18", DATA / "idrid", *flags.split())
     show([*run["test"], "seconds"], [[*run["test"].values(), round(run["seconds"])]])
 else:
-    cut = {"methods": ["ce", "exp-mse"], "seeds": 1, "epochs": 4} if sys.argv[1] == "short" else {}
+    cut = {"methods": ["ce", "exp-mse"], "seeds": 1, "epochs": 2} if sys.argv[1] == "short" else {}
     folder = OUT / f"dr-paper-{sys.argv[1]}"
     rung.compare(DATA / "idrid", preset="dr-paper", out=folder, resume=True, **cut)
     print((folder / "tables/results.md").read_text())

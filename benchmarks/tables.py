@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import rung
 
-SEEDS = range(200, 204)
+SEEDS = range(200, 203)
 PEERS = {
     "LightGBM": lambda: lightgbm.LGBMRegressor(verbose=-1, n_jobs=1),
     "Random forest": lambda: RandomForestRegressor(random_state=0),

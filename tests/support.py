@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -144,7 +145,10 @@ def python(code, **options):
 
 def start_rung(*arguments):
     return subprocess.Popen(
-        [sys.executable, "-m", "rung", *map(str, arguments)], stdout=subprocess.DEVNULL
+        [sys.executable, "-m", "rung", *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        # A shell's background job ignores Ctrl-C, and would pass that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 

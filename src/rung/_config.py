@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from rung._errors import RungError, choices
-from rung._settings import Settings
+from rung._settings import FitSettings, Settings
 
-_SECTIONS = ("per_method", "per_set", "datasets")
+_SECTIONS = ("per_method", "datasets")
 _PATHS = ("data", "valid", "test", "images")
 
 
 @dataclass(frozen=True)
 class Layers:
-    """Each layer may hold `per_method.NAME` and `per_set.SET.NAME` tables that refine it."""
+    """`per_method.NAME` tables refine a layer, and `per_set.SET.NAME` tables a preset."""
 
     layers: tuple[dict[str, Any], ...]
 
@@ -36,7 +36,7 @@ class Layers:
                 for key, value in part.items():
                     both = isinstance(value, dict) and isinstance(merged.get(key), dict)
                     merged[key] = {**merged[key], **value} if both else value
-        return {key: value for key, value in merged.items() if key not in _SECTIONS[:2]}
+        return {key: value for key, value in merged.items() if key not in ("per_method", "per_set")}
 
 
 def gather(
@@ -51,6 +51,8 @@ def gather(
     from_file = read_toml(Path(config)) if config else {}
     preset_in_file = from_file.pop("preset", None)
     _refuse_unknown(from_file, [*known, *_SECTIONS], f"{config}: ")
+    for method, table in from_file.get("per_method", {}).items():
+        _refuse_unknown(table, list(FitSettings.model_fields), f"{config}, [per_method.{method}]: ")
     layers = [_preset(preset or preset_in_file), from_file, given]
     for kind in kinds:
         if "option" in kind.model_fields and "option" in given:
@@ -85,7 +87,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         tables = values.get(name, {})
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
             raise RungError(f"{path}: {name} must hold named tables, as in [{name}.NAME].")
-        if name != "per_set" and tables:
+        if tables:
             values[name] = {key: _spelled(table) for key, table in tables.items()}
     for table in (values, *values.get("datasets", {}).values()):
         for key in table.keys() & set(_PATHS):

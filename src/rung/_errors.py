@@ -24,6 +24,10 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'s' * (count != 1)}"
+
+
 def choices(name: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest known one, then the list."""
     names = list(known)

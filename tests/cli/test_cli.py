@@ -124,4 +124,8 @@ def test_one_bad_image_spares_the_others(cli, image_run, photos, tmp_path):
     done = cli("predict", image_run, tmp_path / "new")
     rows = pd.read_csv(io.StringIO(done.out), index_col="image")
     assert (done.code, rows["prediction"].count(), len(rows)) == (1, 11, 12)
+    assert (
+        cli("predict", image_run, tmp_path / "new", "--json").json["predictions"][5]["prediction"]
+        is None
+    )
     assert "not a readable" in rows.loc["high3.png", "error"]

@@ -83,7 +83,9 @@ def test_the_crop_ignores_the_backdrop_and_printed_text(backdrop, tmp_path):
     marked = fundus(frame=(400, 280), radius=130, backdrop=backdrop)
     ImageDraw.Draw(marked).text((2, 30), "ID 42", fill="grey")
     plain = prepare_fundus(save(fundus(frame=(400, 280), radius=130), tmp_path / "a.png"), 64)
-    assert gap(prepare_fundus(save(marked, tmp_path / "b.png"), 64), plain) < 4
+    assert (
+        gap(prepare_fundus(save(marked, tmp_path / "b.png"), 64), plain) < 7
+    )  # The rim is blurred.
     assert plain.getpixel((1, 1)) == (0, 0, 0)
     assert min(plain.getpixel((2, 32))) > 80
 

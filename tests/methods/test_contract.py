@@ -199,6 +199,9 @@ def test_learns_an_ordered_signal(variant):
     head = rung.methods.create(variant[0], 1, 5, **variant[1])
     target = torch.arange(200) % 5
     features = (target - 2 + 0.1 * torch.randn(200))[:, None]
+    # From even odds, since kappa has local minima in which a level is never predicted.
+    torch.nn.init.zeros_(head.linear.weight)
+    torch.nn.init.zeros_(head.linear.bias)
     head.start_from(torch.bincount(target))
     optimizer = torch.optim.Adam(head.parameters(), lr=0.03)
     for _ in range(400):

@@ -19,7 +19,7 @@ LONG = [
     "--dropout",
     0.2,
     "--epochs",
-    150,
+    100,
     "--patience",
     0,
     "--keep",

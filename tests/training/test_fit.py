@@ -115,6 +115,14 @@ def test_flags_beat_the_config_which_beats_the_preset(tmp_path):
     ]
 
 
+def test_a_config_refines_the_default_method_and_refuses_a_typo(tmp_path):
+    (tmp_path / "c.toml").write_text("[per_method.corn]\nlr = 0.02\n")
+    assert quick_fit(config=tmp_path / "c.toml").settings["lr"] == 0.02
+    (tmp_path / "c.toml").write_text("[per_method.corn]\nepoch = 2\n")
+    with pytest.raises(rung.RungError, match="Did you mean 'epochs'"):
+        quick_fit(config=tmp_path / "c.toml")
+
+
 @pytest.mark.parametrize(("logger", "file"), [("csv", "metrics.csv"), ("tensorboard", "events.*")])
 def test_lightning_loggers(logger, file, tmp_path, no_report):
     quick_fit(logger=logger, out=tmp_path / "run")

@@ -137,12 +137,17 @@ def predict(
     **settings: Any,
 ) -> int:
     """Grade new rows, and write CSV in their order."""
-    if json and not out:
-        raise rung.RungError("With --json, the predictions need a file. Give --out FILE.")
     ruled = _ruled(model, accelerator, settings)
-    counts = ruled.write_predictions(
-        data, out or sys.stdout, heatmaps=heatmaps, overwrite=overwrite, **settings
-    )
+    if json and not out:
+        if heatmaps:
+            raise rung.RungError("With --json and --heatmaps, give a file for --out too.")
+        counts = terminal.show(
+            lambda: terminal.records(ruled.predict_table(data, **settings)), True, print
+        )
+    else:
+        counts = ruled.write_predictions(
+            data, out or sys.stdout, heatmaps=heatmaps, overwrite=overwrite, **settings
+        )
     if out:
         terminal.show(
             lambda: {**counts, "out": out},

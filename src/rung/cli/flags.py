@@ -39,7 +39,7 @@ def _flag(name: str, field: FieldInfo, group: str) -> inspect.Parameter:
         negative_iterable=(),
         json_list=False,
     )
-    annotation = Annotated[kind | None, described]
+    annotation = Annotated[kind | None, described]  # type: ignore[valid-type]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )

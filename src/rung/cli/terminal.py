@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from rung._errors import listing
+from rung._errors import counted, listing
 from rung._files import to_json
 from rung._progress import printable, say
 from rung.report._formats import Cell, Table
@@ -24,6 +24,15 @@ def show(work: Callable[[], Any], as_json: bool, describe: Callable[[Results], N
     else:
         describe(results)
     return results
+
+
+def records(predictions: Any) -> Results:
+    failed = int(predictions["prediction"].isna().sum())
+    return {
+        "rows": len(predictions),
+        "failed": failed,
+        "predictions": predictions.to_dict("records"),
+    }
 
 
 def line(text: str = "") -> None:
@@ -84,7 +93,7 @@ def audit(found: Results) -> None:
     table(imbalance_table({found["name"]: found}))
     repeats = found["duplicates"]
     line(
-        f"\nDuplicates: {repeats['sets']} sets"
+        f"\nDuplicates: {counted(repeats['sets'], 'set')}"
         + (
             f", of which the first {_MOST_DUPLICATES}:"
             if repeats["sets"] > _MOST_DUPLICATES
@@ -137,7 +146,7 @@ def study(results: Results, folder: Path) -> None:
             table(each)
         line(f"\n{outcome['verdict']}\nThe winner on validation data is {outcome['winner']}.")
     if results["failed"]:
-        line(f"{len(results['failed'])} runs failed and are left out. --resume tries them again.")
+        line(f"Left out {counted(len(results['failed']), 'failed run')}. --resume tries again.")
     _places(
         folder, {"Model": "model", "Models": "models", "Tables": "tables", "Report": "report.html"}
     )

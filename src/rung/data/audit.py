@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rung._config import settings_of
-from rung._errors import listing
+from rung._errors import counted, listing
 from rung._files import jsonable
 from rung._settings import DataSettings
 from rung.data.dataset import Dataset, read_dataset
@@ -92,7 +92,9 @@ def _notes(dataset: Dataset) -> list[str]:
     elif dataset.schema.kind == "image" and dataset.scale_origin == "retinopathy grades":
         notes.append("If these are raw fundus photographs, --fundus crops them to the retina.")
     if dataset.skipped:
-        notes.append(f"Skipped {dataset.skipped} rows whose label is missing or ignored.")
+        notes.append(
+            f"Skipped {counted(dataset.skipped, 'row')} whose label is missing or ignored."
+        )
     for kind, reason in _WHY_LEFT_OUT.items() if dataset.schema.kind == "table" else ():
         if names := [column.name for column in dataset.left_out if column.kind == kind]:
             notes.append(f"Left out {listing(map(repr, names))}: {reason}.")
@@ -140,22 +142,22 @@ def _warnings(dataset: Dataset, found: dict[str, Any]) -> list[str]:
             else "Splits that Rung makes keep each set together."
         )
         warnings.append(
-            f"{repeats['sets']} sets of {things} are duplicates, {repeats['conflicting']} of them "
-            f"with conflicting labels. {fate}"
+            f"Found {counted(repeats['sets'], 'set')} of duplicate {things}, "
+            f"{repeats['conflicting']} with conflicting labels. {fate}"
         )
     if repeats["across_splits"]:
         warnings.append(
-            f"{repeats['across_splits']} sets of duplicates cross the given splits, which "
+            f"The given splits share {counted(repeats['across_splits'], 'set')} of duplicates, which "
             "flatters held-out results."
         )
     if found["groups_across_splits"]:
         warnings.append(
-            f"{found['groups_across_splits']} groups of {schema.group!r} cross the given splits, "
-            "which flatters held-out results."
+            f"The given splits share {counted(found['groups_across_splits'], 'group')} of "
+            f"{schema.group!r}, which flatters held-out results."
         )
     if dataset.image_problems:
         warnings.append(
-            f"{len(dataset.image_problems)} images are missing or unreadable. The first: "
+            f"Cannot find or read {counted(len(dataset.image_problems), 'image')}. The first: "
             f"{dataset.image_problems[0]}"
         )
     return warnings

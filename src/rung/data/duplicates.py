@@ -19,7 +19,7 @@ _SIDE = 32
 # Limits on how far two thumbnails may differ, in grey levels, and on how alike their detail is.
 # A JPEG copy at quality 30 or a quarter of the size is within 0.85 (RMS); different solar cells
 # from one module, which are far more alike than different eyes, are 1.3 or more apart.
-_MOST_RMS, _MOST_PEAK, _LEAST_DETAIL_CORRELATION = 1.0, 16, 0.97
+_MOST_RMS, _MOST_PEAK, _LEAST_DETAIL_CORRELATION = 1.0, 16, 0.9
 
 
 class Look(NamedTuple):
@@ -84,19 +84,20 @@ def image_copies(looks: list[Look]) -> Array:
     detail = (grey - ndimage.uniform_filter(grey, (1, 3, 3))).reshape(len(grey), -1)
     detail /= np.maximum(np.linalg.norm(detail, axis=1, keepdims=True), 1e-6)
 
+    flat = grey.reshape(len(grey), -1) - grey.mean(0).ravel()
+    energy = np.square(flat).sum(1)
+
     pairs = []
     for start in range(0, len(rows), 256):
         # Copies are about equally bright, so only neighbours in that order are compared.
         stop = np.searchsorted(brightness, brightness[start : start + 256][-1] + _MOST_RMS, "right")
-        alike = (
-            np.triu(detail[start : start + 256] @ detail[start:stop].T, 1)
-            > _LEAST_DETAIL_CORRELATION
-        )
-        for row in np.flatnonzero(alike.any(1)):
-            others = start + np.flatnonzero(alike[row])
-            gap = np.abs(thumbnails[others].astype(np.float32) - thumbnails[start + row])
-            mean_square = np.square(grey[others] - grey[start + row]).mean((1, 2))
-            same = (mean_square <= _MOST_RMS**2) & (gap.max((1, 2, 3)) <= _MOST_PEAK)
-            pairs += [(rows[start + row], rows[other]) for other in others[same]]
+        block = slice(start, start + 256)
+        squares = energy[block, None] + energy[start:stop] - 2 * flat[block] @ flat[start:stop].T
+        close = np.triu(squares <= flat.shape[1] * _MOST_RMS**2, 1)
+        for row in start + np.flatnonzero(close.any(1)):
+            others = start + np.flatnonzero(close[row - start])
+            others = others[detail[others] @ detail[row] > _LEAST_DETAIL_CORRELATION]
+            gap = np.abs(thumbnails[others].astype(np.int16) - thumbnails[row]).max((1, 2, 3))
+            pairs += [(rows[row], rows[other]) for other in others[gap <= _MOST_PEAK]]
     first, second = np.array(pairs, dtype=int).reshape(-1, 2).T
     return merged(exact, _components(len(looks), first, second))

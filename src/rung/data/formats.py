@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from rung._errors import RungError, choices
 from rung._settings import FileSettings
@@ -137,7 +137,7 @@ def _guess_separator(sample: list[str]) -> str:
     lines = [line for line in sample if line.strip() and not line.startswith("#")] or [""]
 
     def agreement(separator: str) -> float:
-        quoting = csv.QUOTE_MINIMAL if _quotes(lines, separator) else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if _quotes(lines, separator) else csv.QUOTE_NONE
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
         widths = Counter(len(row) for row in rows)
         return max((n for width, n in widths.items() if width > 1), default=0) / widths.total()

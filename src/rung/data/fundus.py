@@ -95,7 +95,7 @@ def _largest_region(lit: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
     return ndimage.binary_fill_holes(region) if region.mean() > 0.05 else None
 
 
-def _fit_circle(xs: NDArray[np.float64], ys: NDArray[np.float64]) -> tuple[float, float, float]:
+def _fit_circle(xs: NDArray[np.floating], ys: NDArray[np.floating]) -> tuple[float, float, float]:
     """The circle through most edge points. A consensus fit ignores flat cuts and notches."""
     design = np.column_stack([2 * xs, 2 * ys, np.ones_like(xs)])
     squares = xs**2 + ys**2

@@ -64,7 +64,8 @@ class KnownSet(BaseModel):
         parts = [
             part for part in self.parts.values() if fnmatch(label_file.name.lower(), part.file)
         ]
-        options = [label_file.parent / name for each in (*parts, self) for name in each.images]
+        names = [name for part in parts for name in part.images] + self.images
+        options = [label_file.parent / name for name in names]
         return next((folder for folder in options if folder.is_dir()), label_file.parent)
 
     def completed(self, table: Table) -> Table:

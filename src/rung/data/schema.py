@@ -98,7 +98,7 @@ class Schema(BaseModel):
                 paths, reasons = zip(*map(piece.folder.locate, values), strict=True)
                 values, problems = pd.Series(paths, values.index, "str"), np.array(reasons, object)
             inputs = {self.inputs[0].name: values}
-        ids = as_text(table.cells[id_column]) if id_column else None
+        ids = as_text(table.cells[id_column]).str.strip() if id_column else None
         return Rows(pd.DataFrame(inputs), ids, problems, piece)
 
     def _sole_input(self, piece: Piece, table: Table, settings: ReadSettings) -> str:

@@ -30,7 +30,7 @@ class Decider(BaseModel):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         count = len(self.counts)
-        bias = self.calibration and self.calibration.bias
+        bias = self.calibration.bias if self.calibration else None
         sizes = {len(part) for part in (self.class_weights, bias) if part is not None}
         if sizes - {count} or self.cost_matrix().shape != (count, count):
             raise ValueError("its parts differ in their number of levels")

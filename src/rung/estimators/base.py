@@ -26,7 +26,7 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _encode(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array | None]:
         """Learn the scale. Returns each row's index, and its checked weight."""
-        declared = self.order
+        declared: Any = self.order
         kind = getattr(y, "dtype", None)
         if declared is None and isinstance(kind, pd.CategoricalDtype) and kind.ordered:
             declared = kind.categories.tolist()

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import torch
@@ -13,6 +14,7 @@ from rung.inputs.augmentation import mirror_some, paper_augmentation
 from rung.inputs.base import Encoder
 from rung.inputs.pretrained import keep_frozen_statistics
 
+_QUICK_SIZE = 64
 _LAST_LAYERS = 4
 # The strongest and weakest patches of each channel keep a small lesion that the mean would lose.
 _EXTREME_PATCHES = 8
@@ -41,11 +43,16 @@ class ImageEncoder(Encoder):
         ):
             self.keywords["interpolate_pos_encoding"] = True
         # Measured, since neither library has an attribute that gives this width for every model.
-        size = settings.image_size or 224
         with torch.no_grad():
-            maps = self.maps(torch.zeros(1, 3, size, size))
+            maps = self._probe(settings.image_size or 224)
             self.out_features = self.pool(maps).shape[1]
         self.head_lr_factor = 20.0 if maps[0].dim() == 3 and settings.pretrained else 1.0
+
+    def _probe(self, size: int) -> list[Tensor]:
+        if size > _QUICK_SIZE:
+            with suppress(RuntimeError, AssertionError, ValueError):  # Some take one size only.
+                return self.maps(torch.zeros(1, 3, _QUICK_SIZE, _QUICK_SIZE))
+        return self.maps(torch.zeros(1, 3, size, size))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode and not self.is_frozen)

@@ -47,7 +47,7 @@ def ratio(top: Array, bottom: Array) -> Array:
 
 
 def distances(count: int) -> Array:
-    return np.abs(np.arange(count)[:, None] - np.arange(count))
+    return np.abs(np.subtract.outer(np.arange(count), np.arange(count)))
 
 
 def _mean(matrix: Array, cost: Callable[[Array], Array]) -> Array:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from rung._config import settings_of
-from rung._errors import RungError, listing, warn
+from rung._errors import RungError, counted, listing, warn
 from rung._files import jsonable, refuse_existing, staged
 from rung._progress import progress, say
 from rung._settings import LabelSettings, ReadSettings, RuleSettings
@@ -27,7 +27,7 @@ from rung.model import storage
 from rung.model.network import Network, find_accelerator
 from rung.model.predictions import prediction_table, write_csv
 
-Data = str | Path | pd.DataFrame | Sequence[str | Path] | Array
+Data: TypeAlias = str | Path | pd.DataFrame | Sequence[str | Path] | Array
 
 
 class Model:
@@ -202,7 +202,8 @@ class Model:
         raw, problems = self._raw(rows)
         if failed := [reason for reason in problems if reason]:
             raise RungError(
-                f"{len(failed)} images are missing or unreadable:\n  " + "\n  ".join(failed[:50])
+                f"Cannot find or read {counted(len(failed), 'image')}:\n  "
+                + "\n  ".join(failed[:50])
             )
         return raw
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from matplotlib.figure import Figure
 
 from rung._errors import RungError, listing
 from rung._files import RUN, damaged, refuse_existing, staged, write_text
 from rung._version import __version__
 from rung.report import _tables as tables
 from rung.report._formats import Cell, Table
-from rung.report._panels import PANELS
+from rung.report._panels import PANELS, narrow_distributions
 from rung.report._results import Entry, Results, entries_of_set, read_entries, read_study
 from rung.report._style import rendered
 
@@ -81,21 +82,23 @@ def write_page(
 
 def _pictures(entries: list[Entry]) -> list[dict[str, Any]]:
     """One image per entry, so that a narrow page can stack them."""
-    groups = [
-        {
-            "name": name,
-            "panel": panel,
-            "images": {
-                entry.name: base64.b64encode(
-                    rendered(panel.figure([entry], titled=False), "svg")
-                ).decode()
-                for entry in entries
-                if panel.applies(entry)
-            },
+    groups = []
+    for name, panel in PANELS.items():
+        images = {
+            entry.name: (
+                _encoded(panel.figure([entry], titled=False)),
+                _encoded(narrow_distributions(entry)) if panel.is_wide else None,
+            )
+            for entry in entries
+            if panel.applies(entry)
         }
-        for name, panel in PANELS.items()
-    ]
-    return [group for group in groups if group["images"]]
+        if images:
+            groups.append({"name": name, "panel": panel, "images": images})
+    return groups
+
+
+def _encoded(figure: Figure) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(rendered(figure, "svg")).decode()
 
 
 def _content(folders: list[Path]) -> tuple[str, list[Section]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from rung.report._tables import METRICS, metric_name
 _MOST_WRITTEN_LEVELS = 8
 _MOST_DISTRIBUTIONS = 7
 _MOST_COLUMNS = 15
-_FEWEST_IN_A_BIN = 5
+_FEWEST_IN_A_BIN = 10
 
 
 def confusion(figure: FigureBase, entry: Entry) -> None:
@@ -84,29 +85,45 @@ def _legend(axes: Any, columns: int) -> None:
     legend.set_in_layout(True)
 
 
-def distributions(figure: FigureBase, entry: Entry) -> None:
+def _shown_levels(entry: Entry) -> Array:
+    present = np.flatnonzero(entry.confusion.sum(1))
+    places = np.linspace(0, len(present) - 1, _MOST_DISTRIBUTIONS).round().astype(int)
+    return present[np.unique(places)]
+
+
+def distributions(figure: FigureBase, entry: Entry, rows: int = 1) -> None:
     means = np.mean(np.array(entry.each("distributions"), dtype=float), axis=0)
-    places, present = np.arange(len(means)), np.flatnonzero(np.isfinite(means[:, 0]))
-    shown = present[
-        np.unique(np.linspace(0, len(present) - 1, _MOST_DISTRIBUTIONS).round().astype(int))
-    ]
-    row = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
-    for axes, true in zip(row, shown, strict=True):
-        mean = means[true] @ places
-        axes.bar(
-            places,
-            means[true],
-            0.8 if len(means) < 30 else 1,
-            color=[ORANGE if each == true else BLUE for each in places],
-        )
+    places, shown = np.arange(len(means)), _shown_levels(entry)
+    is_short = all(len(str(level)) <= 3 for level in entry.levels)
+    grid = figure.subplots(rows, -(-len(shown) // rows), sharey=True, squeeze=False)
+    for axes, true in zip_longest(grid.flat, shown):
+        if true is None:
+            axes.remove()
+            continue
+        mean, name = means[true] @ places, label(entry.levels[true], 18)
+        colours = [ORANGE if each == true else BLUE for each in places]
+        axes.bar(places, means[true], 0.8 if len(means) < 30 else 1, color=colours)
         axes.set_title(
-            f"True: {label(entry.levels[true], 110 // max(len(shown), 5))}\nmean {mean:.2f}, var "
+            f"{'True ' * is_short}{name}\nmean {mean:.2f}, var "
             f"{means[true] @ (places - mean) ** 2:.2f}",
             fontsize=8,
         )
-        level_ticks(axes.xaxis, entry.levels, most=7 if len(means) < 8 else 4, room=14)
+        level_ticks(
+            axes.xaxis,
+            entry.levels if is_short else range(len(means)),
+            most=7 if len(means) < 8 else 4,
+        )
         axes.tick_params(labelsize=8)
-    row[0].set_ylabel("Probability")
+    for axes in grid[:, 0]:
+        axes.set_ylabel("Probability")
+
+
+def narrow_distributions(entry: Entry) -> Figure:
+    rows = -(-len(_shown_levels(entry)) // 3)
+    with styled():
+        figure = Figure((4.6, 1.45 * rows), layout="constrained")
+        distributions(figure, entry, rows)
+    return figure
 
 
 @lru_cache(maxsize=16)
@@ -131,11 +148,12 @@ def tsne(figure: FigureBase, entry: Entry) -> None:
     points = _embedded(features.tobytes(), len(features))
     scale = BoundaryNorm(np.arange(count + 1) - 0.5, count)
     dots = axes.scatter(
-        *points.T,
+        points[:, 0],
+        points[:, 1],
         c=entry.first("feature_labels"),
         cmap=colormaps["viridis"].resampled(count),
         norm=scale,
-        s=14,
+        s=float(np.clip(3000 / len(points), 12, 30)),
         linewidths=0,
     )
     bar = figure.colorbar(dots, ax=axes)
@@ -241,11 +259,9 @@ class Panel(NamedTuple):
         """One panel per entry, side by side."""
         longest = max(len(label(level)) for entry in entries for level in entry.levels)
         margin = (
-            0.045
-            * longest
-            * (longest > 4 and self.draw in (confusion, class_counts, distributions, intervals))
+            0.045 * longest * (longest > 4 and self.draw in (confusion, class_counts, intervals))
         )
-        width, height = (9.6, 1.7 + margin) if self.is_wide else (4.3, 3.2 + margin)
+        width, height = (10.2, 1.7) if self.is_wide else (4.3, 3.2 + margin)
         columns = 1 if self.is_wide else min(len(entries), 2 if len(entries) == 4 else 3)
         rows = -(-len(entries) // columns)
         with styled():

@@ -50,7 +50,7 @@ def level_ticks(axis: Axis, levels: Sequence[object], most: int = 16, room: int 
     places = range(0, len(levels), math.ceil(len(levels) / most))
     texts = [label(levels[place]) for place in places]
     is_crowded = axis.axis_name == "x" and max(map(len, texts)) * len(texts) > room  # type: ignore[attr-defined]
-    slant = {
+    slant: dict[str, Any] = {
         "rotation": 55 if len(texts) < 10 else 90,
         "ha": "right",
         "va": "center",

@@ -122,7 +122,8 @@ def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner
                 )
     failures = run_jobs(runner, list(jobs.values()), "Runs")
 
-    runs, failed, notes = [], [], {}
+    runs, failed = [], []
+    firsts: dict[str, dict[str, Any]] = {}
     for (name, method, seed), job in jobs.items():
         head, result = {"dataset": name, "method": method, "seed": seed}, job.result()
         if result is None:
@@ -131,20 +132,17 @@ def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner
             )
             failed.append({**head, "error": reason})
             continue
-        notes.setdefault(name, result)
+        firsts.setdefault(name, result)
         kept = {key: result[key] for key in ("test", "valid", "rule", "matched_rule")}
         runs.append({**head, **kept, **result["by_rule"], "folder": f"runs/{job.folder.name}"})
     if not runs:
         raise RungError(f"Every run failed. The first, {failed[0]['method']}: {failed[0]['error']}")
-    for each in failed:
-        warn(
-            f"{each['method']} with seed {each['seed']} failed on {each['dataset']}: "
-            f"{each['error']}"
-        )
+    for failure in failed:
+        warn("{method} with seed {seed} failed on {dataset}: {error}".format_map(failure))
     order = [each.name for each in arenas[0].contenders]
-    runs.sort(key=lambda run: (list(notes).index(run["dataset"]), order.index(run["method"])))
+    runs.sort(key=lambda run: (list(firsts).index(run["dataset"]), order.index(run["method"])))
     return {
-        **_conclusions(arenas, study, folder, runs, notes, tuning),
+        **_conclusions(arenas, study, folder, runs, firsts, tuning),
         "runs": runs,
         "failed": failed,
     }

@@ -58,8 +58,8 @@ def make_plan(data: Any, layers: Layers, study: StudySettings) -> list[Arena]:
             raise RungError(
                 f"A {kind} is listed twice among {', '.join(map(str, given))}. Name each once."
             )
-    for name in names:
-        lookup(name.split(":")[0])
+    for each in names:
+        lookup(each.split(":")[0])
 
     arenas = []
     for name, table in sets.items():

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rung._config import Layers, gather
-from rung._errors import listing, warn
+from rung._errors import RungError, listing, warn
 from rung._progress import quietly, say
 from rung._settings import DataSettings, FitSettings, pick
 from rung.data.audit import audit
@@ -47,11 +47,13 @@ def fit(
     layers = gather({**settings, "target": target}, (DataSettings, FitSettings), preset, config)
     folder = None if out is None else Path(out).expanduser()
     pick(FitSettings, layers.values())
+    if "datasets" in layers.values():
+        raise RungError(f"{config} lists data sets, which only rung compare takes. Remove them.")
     if folder:
         check_free(folder, resume, overwrite)
     with quietly(quiet):
         dataset, found = read_and_announce(data, layers.values())
-        chosen = settings_for(dataset, layers, layers.values().get("method"))
+        chosen = settings_for(dataset, layers)
         say(f"Recipe: {recipe_text(chosen)}")
         model = run(dataset, found, chosen, folder, resume=resume, overwrite=overwrite)
         if folder:
@@ -74,7 +76,8 @@ def read_and_announce(data: Any, values: dict[str, Any]) -> tuple[Dataset, dict[
     return dataset, found
 
 
-def settings_for(dataset: Dataset, layers: Layers, method: str | None) -> FitSettings:
+def settings_for(dataset: Dataset, layers: Layers) -> FitSettings:
+    method = resolve(dataset, pick(FitSettings, layers.values())).method
     return resolve(
         dataset, pick(FitSettings, {**layers.values(method, dataset.known_set), "method": method})
     )

@@ -4,12 +4,13 @@ import io
 import time
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from rung._files import damaged, staged
 from rung.decisions import rules
-from rung.metrics import confusion_matrix, rps
+from rung.metrics import rps
 from rung.metrics._confusion import Array, as_loss, reduce
 from rung.training.folders import WORK
 from rung.training.task import Task
@@ -54,9 +55,12 @@ class Record:
         if decider.rule == "thresholds":
             decider = decider.fitted(raw, true, calibrate=False)
         probs = decider.probabilities(raw)
-        matrix = confusion_matrix(true, rules.decide(probs, decider.cost_matrix()), raw.shape[1])
+        count, weights = raw.shape[1], self.task.weights
+        cells = true * count + rules.decide(probs, decider.cost_matrix())
+        weights = None if weights is None else weights[self.task.validation_rows]
+        matrix = np.bincount(cells, weights, count**2).reshape(count, count)
         if decider.rule == "cost":
-            name, value = "cost", float((matrix * decider.cost_matrix()).sum() / len(true))
+            name, value = "cost", float((matrix * decider.cost_matrix()).sum() / matrix.sum())
         else:
             name, value = settings.optimize, float(reduce(settings.optimize, matrix))
         line = {
