@@ -147,8 +147,8 @@ def _warnings(dataset: Dataset, found: dict[str, Any]) -> list[str]:
         )
     if repeats["across_splits"]:
         warnings.append(
-            f"The given splits share {counted(repeats['across_splits'], 'set')} of duplicates, which "
-            "flatters held-out results."
+            f"The given splits share {counted(repeats['across_splits'], 'set')} of duplicates, "
+            "which flatters held-out results."
         )
     if found["groups_across_splits"]:
         warnings.append(

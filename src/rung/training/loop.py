@@ -21,7 +21,7 @@ from torch import Tensor
 from rung._errors import RungError
 from rung._progress import progress
 from rung.inputs.base import run_over
-from rung.training.batches import Batches, FoldBatch
+from rung.training.batches import Batches
 from rung.training.record import Record
 from rung.training.task import Task, seed_for
 
@@ -38,6 +38,7 @@ class Rank:
 class _Module(lightning.LightningModule):
     def __init__(self, task: Task, record: Record, rank: Rank) -> None:
         super().__init__()
+        self.automatic_optimization = False
         self.task, self.record, self.rank = task, record, rank
         self.members = torch.nn.ModuleList(task.members)
         self.batches = Batches(task, lambda: self.record.epoch, rank.index, rank.count)
@@ -72,30 +73,29 @@ class _Module(lightning.LightningModule):
         # Every epoch has its own seed, so a resumed run needs no saved random state.
         torch.manual_seed(seed_for(self.task.settings.seed, self.record.epoch, self.rank.index))
         self.members.train()
+        self.upcoming = iter(self.batches)
 
-    def transfer_batch_to_device(
-        self, batch: Any, device: torch.device, dataloader_idx: int
-    ) -> Any:
-        return (
-            batch
-            if device.type == "cpu"
-            else super().transfer_batch_to_device(batch, device, dataloader_idx)
-        )
-
-    def training_step(self, batch: list[FoldBatch], step: int) -> Tensor:
-        rate = self._rate(self.record.epoch * len(self.batches) + step)
-        for group in self.adam.param_groups:
-            group["lr"] = rate * group["factor"]
-        losses = [
-            _loss(member, member(*tensors), target, weight)
-            for member, (tensors, target, weight) in zip(self.task.members, batch, strict=True)
-        ]
-        loss = losses[0] if len(losses) == 1 else torch.stack(losses).sum()
-        self.losses.append(loss.detach())
-        if step % _STEPS_BETWEEN_CHECKS == 0:
-            self._require_finite(loss)
-        self.advance(1)
-        return loss
+    def training_step(self, first: int) -> None:
+        """Many optimiser steps, since Lightning's work around each would slow a small network."""
+        optimizer: Any = self.optimizers()
+        for step in range(len(self.batches))[first : first + _STEPS_BETWEEN_CHECKS]:
+            rate = self._rate(self.record.epoch * len(self.batches) + step)
+            for group in self.adam.param_groups:
+                group["lr"] = rate * group["factor"]
+            batch = next(self.upcoming)
+            if self.device.type != "cpu":
+                batch = self.transfer_batch_to_device(batch, self.device, 0)
+            losses = [
+                _loss(member, member(*tensors), target, weight)
+                for member, (tensors, target, weight) in zip(self.task.members, batch, strict=True)
+            ]
+            loss = losses[0] if len(losses) == 1 else torch.stack(losses).sum()
+            self.manual_backward(loss)
+            optimizer.step()
+            self.adam.zero_grad()
+            self.losses.append(loss.detach())
+            self.advance(1)
+        self._require_finite(self.losses[-1])
 
     def _rate(self, step: int) -> float:
         settings = self.task.settings
@@ -229,5 +229,5 @@ def run_loop(task: Task, rank: Rank = Rank(), strategy: Any = "auto") -> Record:
             # Named, so that a run inside a Slurm or MPI job is not taken for one of its ranks.
             plugins=[LightningEnvironment()],
         )
-        trainer.fit(module, module.batches)
+        trainer.fit(module, range(0, len(module.batches), _STEPS_BETWEEN_CHECKS))
     return record
