@@ -29,6 +29,7 @@ def stand_ins(tmp_path, monkeypatch, photos, vit, bert):
     monkeypatch.setattr("rung.study.workers.cores", lambda: 1)
     table(70).rename(columns={"grade": "rating"}).to_csv("survey.csv", index=False)
     table(5, seed=1).drop(columns="grade").to_csv("new.csv", index=False)
+    table(30, seed=2).rename(columns={"grade": "rating"}).to_csv("next-year.csv", index=False)
     reviews(60).to_csv("reviews.csv", index=False)
     pd.DataFrame({"truth": WORDS * 2, "prediction": sorted(WORDS * 2)}).to_csv(
         "scored.csv", index=False

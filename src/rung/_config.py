@@ -24,6 +24,9 @@ class Layers:
         """With one data set's own table, which only the keywords beat."""
         return Layers((*self.layers[:-1], table, self.layers[-1]))
 
+    def named_methods(self) -> list[str]:
+        return [name for layer in self.layers for name in layer.get("per_method", {})]
+
     def values(self, method: str | None = None, known_set: str | None = None) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         for layer in self.layers:
@@ -33,6 +36,8 @@ class Layers:
                 layer.get("per_method", {}).get(method, {}),
                 for_set.get(method, {}),
             ):
+                if part.keys() & {"costs", "optimize"}:
+                    merged.pop("rule", None)  # These choose a rule, unless their layer names one.
                 for key, value in part.items():
                     both = isinstance(value, dict) and isinstance(merged.get(key), dict)
                     merged[key] = {**merged[key], **value} if both else value
@@ -92,6 +97,13 @@ def read_toml(path: Path) -> dict[str, Any]:
     for table in (values, *values.get("datasets", {}).values()):
         for key in table.keys() & set(_PATHS):
             table[key] = path.parent / Path(str(table[key])).expanduser()
+        for key in table.keys() & {"costs", "encoder"}:  # A path, or else a value of another kind.
+            if (
+                isinstance(table[key], str)
+                and len(table[key]) < 250
+                and (path.parent / table[key]).exists()
+            ):
+                table[key] = path.parent / table[key]
     return values
 
 

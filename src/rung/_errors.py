@@ -9,6 +9,10 @@ class RungError(ValueError):
     """A mistake that the user can mend. The message names the place and the remedy."""
 
 
+class Interruption(RungError):
+    """A fault of the machine, such as a full disk. The work so far is kept for `--resume`."""
+
+
 class RungWarning(UserWarning):
     """Something that may make a result misleading."""
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rung._errors import RungError
+from rung._errors import Interruption, RungError
 
 RUN, STUDY = "run.json", "study.json"
 RESULTS_FORMAT = 1
@@ -38,7 +38,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 def cannot_write(path: Path, error: OSError) -> RungError:
-    return RungError(
+    return Interruption(
         f"Cannot write {path}: {error.strerror or error}. Free some space or choose another place."
     )
 

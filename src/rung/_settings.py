@@ -128,7 +128,7 @@ class FileSettings(Settings):
     decimal: Literal[".", ","] | None = _setting(None, "The decimal mark.")
     dates: Literal["day-first", "month-first"] | None = _setting(None, "How to read 01/02/2024.")
     sheet: str | None = _setting(None, "The sheet of an xlsx file.")
-    missing: Repeated = _setting((), "A further text that means a missing value. Repeatable.")
+    missing: Repeated = _setting((), "A further text that means a missing input. Repeatable.")
 
 
 class ReadSettings(FileSettings):
@@ -178,6 +178,9 @@ class RuleSettings(Settings):
 
     rule: Rule | None = _setting(None, "The decision rule. By default it matches --optimize.")
     costs: Costs | None = _setting(None, "Costs with a row per true level: '0,1;5,0', or a file.")
+
+    def rule_or(self, default: str) -> str:
+        return self.rule or ("cost" if self.costs else default)
 
 
 class TrainSettings(RuleSettings):

@@ -105,3 +105,19 @@ def test_prepare_keeps_the_layout_and_lists_failures(cli, tmp_path):
     done = cli("prepare", tmp_path / "in", "--out", tmp_path / "out", "--size", 64, "--json")
     assert (done.code, done.json["prepared"], len(done.json["failed"])) == (1, 1, 1)
     assert open_picture(tmp_path / "out/mild/a.jpg").size == (64, 64)
+
+
+def test_twelve_bits_in_sixteen_are_not_black(tmp_path):
+    ramp = np.linspace(0, 4095, 64).astype(np.uint16).reshape(8, 8)
+    assert (
+        gap(open_picture(save(Image.fromarray(ramp), tmp_path / "a.png")).convert("L"), ramp / 16)
+        < 1.5
+    )
+
+
+def test_a_namesake_in_another_folder_is_not_taken(tmp_path):
+    for seed, name in enumerate(["old/1.png", "new/2.png"]):
+        save(picture(seed=seed), tmp_path / name)
+    labels = pd.DataFrame({"file": ["new/1.png", "C:\\moved\\2.png"], "y": [0, 1]})
+    (problem,) = rung.inspect(labels, images=tmp_path)["image_problems"]
+    assert "no image 'new/1.png'" in problem

@@ -124,3 +124,11 @@ def test_real_label_files_find_their_images(labels, image, tmp_path):
     )
     found = rung.inspect(tmp_path)
     assert (found["rows"] + found["skipped"], found["image_problems"]) == (30, [])
+
+
+@pytest.mark.parametrize(("train", "test"), [("EyePACS", "DDR"), ("DDR", "DeepDR")])
+def test_one_set_can_test_another(train, test, tmp_path):
+    for name in (train, test):
+        lay_out(tmp_path / name, *LAYOUTS[name][0])
+    found = rung.inspect(tmp_path / train, test=tmp_path / test)
+    assert (found["splits"]["test"], found["image_problems"]) == ([2] * 5, [])

@@ -86,3 +86,8 @@ def test_doubtful_labels_are_pointed_out(labels, settings, message):
 def test_missing_and_ignored_labels_are_counted():
     found = inspect(["low", "high", None, "don't know"], ignore_label="Don't know")
     assert (found["counts"], found["skipped"]) == ([3, 3], 6)
+
+
+def test_numbers_with_different_units_are_no_order():
+    with pytest.raises(rung.RungError, match="order of the labels is not known"):
+        inspect(["30-day", "6-month", "1-year"])

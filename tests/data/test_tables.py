@@ -127,3 +127,17 @@ def test_identifiers_are_left_out_and_announced():
     found = rung.inspect(FRAME, target="grade")
     assert found["left_out"] == {"id": "identifier"}
     assert "Left out 'id'" in found["notes"][0]
+
+
+def test_a_saved_pandas_index_is_no_feature(tmp_path):
+    FRAME.drop(columns="id").sample(frac=0.8, random_state=0).to_csv(tmp_path / "t.csv")
+    assert rung.inspect(tmp_path / "t.csv", target="grade")["left_out"] == {"c1": "identifier"}
+
+
+def test_missing_spares_the_labels_and_a_nested_column_can_be_dropped():
+    frame = FRAME.assign(grade=np.arange(40) % 3, vector=[[1, 2]] * 40)
+    assert rung.inspect(frame, target="grade", missing="0", drop="vector")["levels"] == [0, 1, 2]
+
+
+def test_the_date_flag_beats_the_guess():
+    assert parse_dates(pd.Series(["01.02.1970"], dtype="str"), "month-first").values.tolist() == [1]

@@ -33,3 +33,22 @@ def test_other_columns_are_not_lost_silently():
         "'price' were left out" in rung.inspect(frame, target="stars", text="review")["warnings"][0]
     )
     assert "Left out 'review'" in rung.inspect(frame, target="stars")["notes"][0]
+
+
+def test_a_first_line_is_never_lost_or_graded_as_a_guess(tmp_path):
+    reviews().to_csv(tmp_path / "bare.tsv", sep="\t", index=False, header=False)
+    (tmp_path / "lines.txt").write_text("so awful\nquite superb\nit was okay\n")
+    (tmp_path / "headed.csv").write_text("id,text\n1,so awful\n")
+    named, bare = (
+        rung.fit(data, encoder="lstm", epochs=1) for data in (reviews(), tmp_path / "bare.tsv")
+    )
+    for model, file in ((named, "lines.txt"), (bare, "headed.csv")):
+        with pytest.raises(rung.RungError, match="--header or --no-header"):
+            model.predict(tmp_path / file)
+    assert (
+        len(named.predict(tmp_path / "lines.txt", no_header=True))
+        == len(bare.predict(tmp_path / "lines.txt"))
+        == 3
+    )
+    with pytest.raises(rung.RungError, match="texts as a list"):
+        named.predict("so awful " * 100)

@@ -10,6 +10,7 @@ from support import QUICK, start_rung, table, wait_for
 
 import rung
 from rung import methods
+from rung._errors import Interruption
 from rung.metrics._comparison import paired_differences
 from rung.study import jobs, statistics
 from rung.study.workers import environment
@@ -165,7 +166,7 @@ def test_a_full_disk_ends_the_study_and_loses_no_run(tmp_path, monkeypatch):
 
     def filling(dataset, found, chosen, *rest, **keywords):
         if chosen.seed:
-            raise rung.RungError("No space left.") from OSError()
+            raise Interruption("No space left.")
         return real_run(dataset, found, chosen, *rest, **keywords)
 
     with monkeypatch.context() as patch:
@@ -247,3 +248,10 @@ def test_equal_methods_are_rarely_told_apart_and_real_gaps_are():
         "Clearly better than ce: good. Clearly worse than ce: bad. The data cannot tell same "
         "apart from ce."
     )
+
+
+def test_trials_outlive_the_failure_of_every_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "run", lambda *_, **__: 1 / 0)
+    with pytest.raises(rung.RungError, match="Every run failed"):
+        rung.compare(table(), out=tmp_path / "s", workers=1, **{**STUDY, "trials": 1})
+    assert len(list(tmp_path.glob("s/trials/*.json"))) == 4

@@ -145,3 +145,7 @@ def test_a_failure_after_training_never_costs_the_model(part, tmp_path, monkeypa
     with pytest.warns(rung.RungWarning, match="saved, but"):
         quick_fit(out=tmp_path / "run")
     assert rung.load(tmp_path / "run").levels == WORDS
+
+
+def test_costs_beat_a_presets_rule():
+    assert quick_fit(preset="corn-talk", costs="0,1,2;1,0,1;9,1,0").results["rule"] == "cost"

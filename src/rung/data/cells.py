@@ -149,7 +149,7 @@ def parse_dates(column: pd.Series, order: str | None = None, missing: Iterable[s
     parts = text[short].str.extract(r"^(\d+)(\D)(\d+)")
     first, second = parts[0].astype(int).to_numpy(), parts[2].astype(int).to_numpy()
     day_first, month_first = bool((first > 12).any()), bool((second > 12).any())
-    dotted = len(parts) > 0 and bool((parts[1] == ".").all())
+    dotted = order is None and len(parts) > 0 and bool((parts[1] == ".").all())
     proven = (
         "day-first"
         if day_first or (dotted and not month_first)

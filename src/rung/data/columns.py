@@ -70,10 +70,12 @@ def describe(table: Table, name: str, settings: FileSettings, notes: list[str]) 
             and read.min() in (0, 1)
             and name == table.cells.columns[0]
         )
+        # pandas saves its index under no name, and the index of a sorted table leaks the label.
+        is_unnamed = name == "c1" and table.has_header and "c2" not in table.cells
         padded = whole and bool(sample_of(values).str.fullmatch(r"0\d+").any())
         if (
             counts_rows
-            or (unique and padded)
+            or (unique and (padded or is_unnamed))
             or (named_id and whole and distinct > min(20, filled / 2))
         ):
             return Column(name=name, kind="identifier")

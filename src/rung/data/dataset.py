@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,8 @@ def _splits(source: Any, settings: DataSettings) -> dict[str, Piece]:
     for split, given in (("valid", settings.valid), ("test", settings.test)):
         if given is not None:
             first = found["train"].table
-            same = settings.filled(header=first.has_header)
+            is_plain = not (first.has_header or found["train"].known_set)
+            same = settings.filled(header=False if is_plain else None)
             parts = _whole(given, same, [*expected, *first.cells.columns])
             found[split] = replace(parts.get(split) or parts["train"], split=split)
     return {split: found[split] for split in ("train", "valid", "test") if split in found}
@@ -115,7 +117,8 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
     first = splits["train"]
     notes = [note for piece in splits.values() for note in piece.table.notes]
     schema, left_out = find_schema(first, settings, notes)
-    ignored = (*schema.ignore_label, *settings.missing)
+    of_sets = (piece.known_set.ignore for piece in splits.values() if piece.known_set)
+    ignored = (*schema.ignore_label, *chain.from_iterable(of_sets))
     targets = [(piece.table, target_in(piece, schema, None)) for piece in splits.values()]
     is_graded_set = first.known_set is not None and schema.target == first.target
     if is_graded_set and settings.order is None:
@@ -139,7 +142,7 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
             pd.Series(np.flatnonzero(kept) + 1, name="row") if part.ids is None else part.ids
         )
         if schema.group:
-            groups.append(keys(part.piece.table.cells[table.column(schema.group, "--group")]))
+            groups.append(_groups(part.piece, settings.group))
 
     inputs = pd.concat([part.inputs for part in parts], ignore_index=True)
     known_set = first.known_set.title(first.table) if first.known_set else None
@@ -161,6 +164,16 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
         notes=tuple(notes),
     )
     return _with_images(dataset, parts) if schema.kind == "image" else dataset
+
+
+def _groups(piece: Piece, given: str | None) -> pd.Series:
+    """The given column, or a known set's patients, who are other people than another set's."""
+    table = piece.table
+    if given:
+        return keys(table.cells[table.column(given, "--group")])
+    if piece.known_set and piece.group:
+        return piece.known_set.name + keys(table.cells[piece.group])
+    return pd.Series("", table.cells.index, "str")
 
 
 def _copies(inputs: pd.DataFrame, schema: Schema) -> Array:

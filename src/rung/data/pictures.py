@@ -90,7 +90,8 @@ def _to_rgb(picture: Image.Image) -> Image.Image:
         # Pillow's own conversion clips at 255, which turns a 16-bit image white.
         values = np.nan_to_num(np.asarray(picture, dtype=np.float32))
         top = float(values.max())
-        full = 65535.0 if picture.mode != "F" or top > 255 else 255.0 if top > 1 else 1.0
+        # Files do not say how many of their bits are used, and scanners often use 12.
+        full = next((each for each in (1.0, 255.0, 4095.0) if top <= each), max(top, 65535.0))
         picture = Image.fromarray((values / full * 255).round().clip(0, 255).astype(np.uint8))
     if picture.has_transparency_data:
         backdrop = Image.new("RGBA", picture.size, "black")

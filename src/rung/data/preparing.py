@@ -17,7 +17,7 @@ def prepare(images: str | Path, out: str | Path, size: int = 512) -> dict[str, A
     PNG, TIFF and BMP files become PNG, and the others JPEG. Unreadable files are listed under
     `failed`, and the rest are still written.
     """
-    root, folder = Path(images), Path(out)
+    root, folder = Path(images).expanduser(), Path(out).expanduser()
     refuse_existing(folder, overwrite=False, can_overwrite=False)
     if not 16 <= size <= 4096:
         raise RungError(f"--size is {size}. Give 16 to 4096 pixels.")

@@ -1,5 +1,6 @@
 """The role of each column. It is saved with a model, so that new data is read the same way."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from rung._errors import RungError, listing
+from rung._errors import RungError, listing, warn
 from rung._progress import say
 from rung._settings import DataSettings, LabelSettings, ReadSettings
 from rung.data.cells import as_text
@@ -21,7 +22,7 @@ from rung.data.columns import (
     read_column,
     sample_of,
 )
-from rung.data.sources import Piece, folder_pieces, pieces
+from rung.data.sources import Piece, folder_pieces, is_folder, pieces
 from rung.data.tables import Table
 from rung.metrics._confusion import Array
 
@@ -51,30 +52,55 @@ class Schema(BaseModel):
 
     def read(self, source: Any, settings: ReadSettings) -> Iterator[Rows]:
         """New data, in chunks. Of a folder, every image counts, labelled or not."""
-        if self.kind == "image" and isinstance(source, str | Path) and Path(source).is_dir():
-            found = folder_pieces(Path(source))
+        if self.kind == "image" and is_folder(source):
+            found = folder_pieces(Path(source).expanduser())
         else:
             found = self._pieces(source, settings)
         return (self.rows(piece, settings) for piece in found)
 
     def held_out_pieces(self, source: Any, settings: LabelSettings) -> Iterator[Piece]:
         """Labelled data in chunks; only the last official split where there are several."""
-        if not (isinstance(source, str | Path) and Path(source).is_dir()):
+        if not is_folder(source):
             return self._pieces(source, settings, settings.target)
         found = list(self._pieces(source, settings, settings.target))
         if found[-1].split != "train":
             say(f"{source} has official splits, so only its {found[-1].split} split is scored.")
+        elif found[-1].known_set:
+            warn(
+                f"{source} has no test split, so any rows that the model trained on are scored too."
+            )
         return (piece for piece in found if piece.split == found[-1].split)
 
     def _pieces(
         self, source: Any, settings: ReadSettings, target: str | None = None
     ) -> Iterator[Piece]:
         given = [name for name in (target, settings.text, settings.image_column) if name]
+        is_guess = settings.header is None and not given
         if self.headerless_width and not given:
             settings = settings.filled(header=None if self.kind == "image" else False)
         names = [*given, self.target, *(column.name for column in self.inputs)]
-        for piece in pieces(source, settings, names):
+        for index, piece in enumerate(pieces(source, settings, names)):
+            if is_guess and index == 0 and self.kind != "table" and not piece.image_column:
+                self._require_clear_header(piece.table, names)
             yield replace(piece, table=self._aligned(piece.table))
+
+    def _require_clear_header(self, table: Table, names: list[str]) -> None:
+        """Among texts or file names, nothing but a known name tells a header from a row."""
+        if table.unit != "line":
+            return
+        if table.has_header:
+            first = list(table.cells.columns)
+            is_unclear = len(first) == 1 and not any(map(table.find, names))
+        else:
+            first = table.cells.iloc[0].tolist()
+            is_unclear = len(first) > 1 and all(
+                re.fullmatch(r"[^\W\d_][\w-]*", each) for each in first
+            )
+        if is_unclear:
+            raise RungError(
+                f"{table.source} starts with {listing(first)[:80]!r}: a header or a row? "
+                "Say which with --header or --no-header."
+            )
 
     def rows(self, piece: Piece, settings: ReadSettings) -> Rows:
         table = piece.table
@@ -221,7 +247,9 @@ def find_schema(
     inputs = [Column(name=sole, kind="text" if text else "image")] if sole else usable
     identifiers = [column.name for column in others if column.kind == "identifier"]
     identifiers += [
-        name for name in table.cells.columns if name in dropped and table.cells[name].is_unique
+        name
+        for name in table.cells.columns
+        if name in dropped and as_text(table.cells[name]).is_unique
     ]
     schema = Schema(
         kind="text" if text else "image" if image else "table",

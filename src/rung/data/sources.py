@@ -33,6 +33,7 @@ class ImageFolder:
     """Finds the file that a name means, whatever its case, slashes or extension."""
 
     def __init__(self, root: Path) -> None:
+        root = root.expanduser()
         if not root.is_dir():
             raise RungError(f"{root} is not a folder. Give the folder of images with --images.")
         self.root = root.absolute()
@@ -44,12 +45,19 @@ class ImageFolder:
             index[_stem(path.name)].append(path)
         return dict(index)
 
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {path.parent.name.casefold() for paths in self._by_stem.values() for path in paths}
+
     def candidates(self, name: str) -> list[Path]:
         name = name.strip().replace("\\", "/")
-        if name and os.path.isfile(self.root / name):  # noqa: PTH113 (a name may be too long)
+        if name and os.path.isfile(self.root / name):
             return [self.root / name]
-        *folders, last = name.casefold().split("/")
+        *folders, last = name.casefold().removeprefix("./").split("/")
         found = self._by_stem.get(_stem(last), [])
+        if folders and (folders[-1] in self._folders or os.path.isdir((self.root / name).parent)):
+            # The named folder exists, so a namesake in another one is another image.
+            found = [path for path in found if path.parent.name.casefold() == folders[-1]]
 
         def likeness(path: Path) -> tuple[int, bool, bool]:
             pairs = zip(folders[::-1], path.parts[-2::-1], strict=False)
@@ -90,6 +98,10 @@ class Piece:
         return known.PATIENT if self.known_set and self.known_set.patient else None
 
 
+def is_folder(source: Any) -> bool:
+    return isinstance(source, str | Path) and os.path.isdir(Path(source).expanduser())
+
+
 def pieces(source: Any, settings: ReadSettings, expected: Collection[str] = ()) -> Iterator[Piece]:
     if (
         isinstance(source, list | tuple)
@@ -98,6 +110,9 @@ def pieces(source: Any, settings: ReadSettings, expected: Collection[str] = ()) 
     ):
         source = pd.DataFrame({"c1": [str(each) for each in source]})
     path = Path(source).expanduser() if isinstance(source, str | Path) else None
+    if path and not os.path.exists(path):
+        remedy = "Check the path." if path.suffix else "Check the path, or give texts as a list."
+        raise RungError(f"Cannot read {str(path)[:200]}: there is no such file or folder. {remedy}")
     if path and path.is_dir():
         files = known.label_files(path)
         for split in ("train", "valid", "test"):

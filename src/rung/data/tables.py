@@ -168,6 +168,23 @@ def _names(header: list[Any], source: str) -> list[str]:
     return names
 
 
+def _filled(
+    rows: Iterator[formats.Row], table: Table, is_one_column: bool
+) -> Iterator[formats.Row]:
+    """Without blank rows. In a file of one column, "" is a row with a missing value."""
+    first_blank, is_noted = 0, False
+    for row in rows:
+        if "".join(row[1]).strip() or (is_one_column and row[1]):
+            if first_blank and not is_noted:
+                is_noted = True
+                table.notes.append(
+                    f"{table.source}: blank rows, as at {table.unit} {first_blank}, are not data."
+                )
+            yield row
+        else:
+            first_blank = first_blank or row[0]
+
+
 def _text_chunks(
     rows: Iterator[formats.Row],
     blank: Table,
@@ -176,8 +193,7 @@ def _text_chunks(
     separator: str | None,
 ) -> Iterator[Table]:
     source, notes = blank.source, blank.notes
-    # In a file of one column, "" is a row with a missing value; elsewhere it is a blank row.
-    rows = (row for row in rows if "".join(row[1]).strip() or (separator == "\x1f" and row[1]))
+    rows = _filled(rows, blank, is_one_column=separator == "\x1f")
     sample = list(islice(rows, 1))
     if sample and len(sample[0][1]) > MAX_COLUMNS:
         _names(sample[0][1][: reach(sample[0][1])], source)

@@ -14,6 +14,8 @@ Found = tuple[str, list[str]]
 _NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?"
 _ROMAN = ["0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x"]
 _COUNTED = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+# In `30-day` and `6-month`, the number is no rank.
+_MEASURE = r"[-_]((sec|min|hour|hr|day|week|wk|month|mo|year|yr|inch|foot|mile)\w*|[kcm]?[gml])\b.*"
 _BELOW = r"<|≤|\b(?:under|below|less|fewer|younger|up to)\b"
 _ABOVE = r">|≥|\+|\b(?:over|above|more|older|plus)\b"
 
@@ -124,6 +126,7 @@ def _numbered(labels: list[str]) -> Found | None:
         return None
     before, after = {part[1] for part in matched}, {part[3].removesuffix("s") for part in matched}
     is_code = all(re.match(r"\s*[-_.:=)(\u2013]", part[3]) for part in matched)
+    is_code = is_code and not all(re.fullmatch(_MEASURE, part[3]) for part in matched)
     is_worded = is_code or recognise([_words(p[3]) for p in matched if p[3]] or ["?"]) is not None
     is_bracketed = all(part[1].endswith("(") and part[3] == ")" for part in matched)
     if not (is_bracketed or (len(before) == 1 and (len(after) == 1 or is_worded))):

@@ -28,7 +28,7 @@ class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc
         estimator: Any,
         *,
         order: Sequence[Any] | None = None,
-        rule: str = "median",
+        rule: str | None = None,
         costs: Any = None,
     ) -> None:
         self.estimator = estimator
@@ -54,7 +54,7 @@ class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc
         rows = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
         self.estimators_ = self._tasks(X, labels, weights, rows)
 
-        rule, thresholds = "cost" if chosen.costs else str(chosen.rule), None
+        rule, thresholds = chosen.rule_or("median"), None
         if rule == "thresholds":
             held_out = np.empty((len(rows), len(self.levels_)))
             for train, test in KFold(min(5, len(rows)), shuffle=True, random_state=0).split(rows):

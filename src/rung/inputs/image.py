@@ -46,8 +46,8 @@ class ImageInput(Input):
     @classmethod
     def recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
         dataset.require_images()
-        on_cpu, rows = settings.accelerator == "cpu", len(dataset.labels)
-        can_freeze = on_cpu and settings.pretrained and settings.augment != "paper"
+        is_modest, rows = settings.accelerator != "cuda", len(dataset.labels)
+        can_freeze = is_modest and settings.pretrained and settings.augment != "paper"
         settings = settings.filled(encoder=DEFAULT_ENCODER, tune="frozen" if can_freeze else "full")
         facts = _source(settings, None).facts
         # Frozen features are computed once, so they can afford more than the published size.
@@ -62,15 +62,15 @@ class ImageInput(Input):
         if settings.tune == "frozen":
             if settings.augment == "paper":
                 raise RungError("--augment paper changes the features each epoch. Add --tune full.")
-            flips = rows <= _MOST_ROWS_FOR_FLIPS or not on_cpu
+            flips = rows <= _MOST_ROWS_FOR_FLIPS or not is_modest
             return frozen_recipe(settings.filled(augment="flips" if flips else "none"), rows)
         is_transformer = facts["patch"] > 1 and settings.pretrained
         return settings.filled(
             method="corn",
             folds=1,
             augment="paper" if dataset.schema.fundus else "flips",
-            batch_size=16 if on_cpu else 32,
-            epochs=12 if on_cpu else 30,
+            batch_size=16 if is_modest else 32,
+            epochs=12 if is_modest else 30,
             patience=10,
             lr=2e-5 if is_transformer else 1e-3,
             weight_decay=0.01,

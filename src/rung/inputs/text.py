@@ -60,7 +60,7 @@ class TextInput(Input):
         if settings.tune == "frozen":
             return frozen_recipe(settings.filled(lr=2e-3), rows)
         is_small = getattr(_source(settings).network.config, "hidden_size", 768) < 512
-        epochs = int(np.clip(30_000 / rows, 2, 6))
+        epochs = int(np.clip(20_000 / rows, 2, 6))
         return settings.filled(
             **common, batch_size=32, epochs=epochs, patience=0, lr=1e-4 if is_small else 3e-5
         )

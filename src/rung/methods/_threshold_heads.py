@@ -111,8 +111,7 @@ class Corn(_Cuts):
 @register("clm")
 class CumulativeLink(_SharedScore):
     def __init__(self, in_features: int, num_classes: int, *, link: str = "logit") -> None:
-        links = ("logit", "probit", "cloglog")
-        super().__init__(in_features, num_classes, one_of("link", link, links))
+        super().__init__(in_features, num_classes, one_of("link", link, losses.LINKS))
 
     def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
         return losses.clm_loss(self._cuts(outputs), target, link=self.link, **weighting)

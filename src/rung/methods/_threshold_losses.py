@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, Unpack
+from typing import Literal, Unpack, get_args
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,7 @@ from rung._errors import RungError, choices
 from rung.methods._batch import Batch, Weighting, full_precision, weights_of
 
 Link = Literal["logit", "probit", "cloglog"]
-_LINKS = ("logit", "probit", "cloglog")
+LINKS: tuple[str, ...] = get_args(Link)
 
 # Keeps the gradient at tied thresholds, 1 / gap, within float16's range.
 _SMALLEST_GAP = 1e-4
@@ -129,8 +129,8 @@ def clm_probs(outputs: Tensor, link: Link = "logit") -> Tensor:
 
 
 def _check_link(link: str) -> None:
-    if link not in _LINKS:
-        raise RungError(f"Unknown link {link!r}. {choices(link, _LINKS)}")
+    if link not in LINKS:
+        raise RungError(f"Unknown link {link!r}. {choices(link, LINKS)}")
 
 
 def _log1mexp(positive: Tensor) -> Tensor:

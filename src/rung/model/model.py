@@ -86,25 +86,27 @@ class Model:
     ) -> dict[str, int]:
         """Stream predictions into a CSV file. Returns the counts of `rows` and `failed` rows."""
         if isinstance(out, str | Path):
-            refuse_existing(Path(out), overwrite)
-            with staged(Path(out)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            out = Path(out).expanduser()
+            refuse_existing(out, overwrite)
+            with staged(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
                 return self.write_predictions(
                     data, file, heatmaps=heatmaps, overwrite=overwrite, **settings
                 )
-        if heatmaps:
-            refuse_existing(Path(heatmaps), overwrite)
+        folder = Path(heatmaps).expanduser() if heatmaps else None
+        if folder:
+            refuse_existing(folder, overwrite)
         counts = {"rows": 0, "failed": 0}
-        for table in self._tables(data, settings, Path(heatmaps) if heatmaps else None):
+        for table in self._tables(data, settings, folder):
             write_csv(table, out, header=not counts["rows"])
             counts["rows"] += len(table)
             counts["failed"] += int(table["prediction"].isna().sum())
         return counts
 
     def evaluate(self, data: Data, **settings: Any) -> dict[str, Any]:
-        """What `rung evaluate --json` prints. Of a known set, only the test split counts."""
+        """What `rung evaluate --json` prints. Of official splits, only the last counts."""
         chosen: LabelSettings = settings_of(LabelSettings, settings)
         schema = self._description.columns
-        ignored = (*schema.ignore_label, *schema.missing, *chosen.ignore_label, *chosen.missing)
+        ignored = (*schema.ignore_label, *chosen.ignore_label)
         labels, raw, groups, skipped = [], [], [], 0
         for piece in schema.held_out_pieces(data, chosen):
             table = piece.table
@@ -145,7 +147,7 @@ class Model:
         chosen = RuleSettings.of({"rule": rule, "costs": costs})
         old = self._description
         parts = {
-            "rule": chosen.rule or ("cost" if chosen.costs else old.decisions.rule),
+            "rule": chosen.rule_or(old.decisions.rule),
             "costs": chosen.costs or old.decisions.costs,
         }
         decisions = old.decisions.changed(**parts)
@@ -157,7 +159,7 @@ class Model:
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write a folder that holds no rows or images, and loads offline."""
-        folder = Path(path)
+        folder = Path(path).expanduser()
         is_model = folder.is_dir() and {each.name for each in folder.iterdir()} <= {
             storage.DESCRIPTION,
             storage.WEIGHTS,
@@ -169,8 +171,9 @@ class Model:
         """Write one ONNX file, after checking it against PyTorch."""
         from rung.model.export import export
 
-        refuse_existing(Path(path), overwrite)
-        return export(self._description, self._input, self._network, Path(path))
+        file = Path(path).expanduser()
+        refuse_existing(file, overwrite)
+        return export(self._description, self._input, self._network, file)
 
     def _chunks(self, data: Data, settings: dict[str, Any]) -> Iterator[Rows]:
         chosen: ReadSettings = settings_of(ReadSettings, settings)

@@ -65,14 +65,14 @@ class Network(nn.Module):
                 yield each.encoder, lambda features, each=each: each.probs(each.head(features))
 
 
+def is_present(accelerator: str) -> bool:
+    checks = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    return accelerator == "cpu" or (accelerator in checks and checks[accelerator]())
+
+
 def find_accelerator(wanted: str) -> str:
-    available = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
     if wanted == "auto":
-        return next(name for name, present in available.items() if present)
-    if not available.get(wanted):
+        return next(filter(is_present, ("cuda", "mps", "cpu")))
+    if not is_present(wanted):
         raise RungError(f"PyTorch finds no {wanted} device here. Use --accelerator cpu.")
     return wanted

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from rung._config import gather
-from rung._errors import RungError, warn
+from rung._errors import Interruption, RungError, warn
 from rung._files import (
     RESULTS_FORMAT,
     STUDY,
@@ -23,6 +23,7 @@ from rung._files import (
 )
 from rung._progress import quietly, say
 from rung._settings import DataSettings, StudySettings, TrainSettings, pick
+from rung.model.network import is_present
 from rung.model.storage import library_versions
 from rung.report._formats import FORMATS
 from rung.report._tables import study_tables
@@ -69,7 +70,7 @@ def compare(
     with quietly(quiet), tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch).expanduser()
         check_free(folder, resume, overwrite)
-        arenas = make_plan(data, layers, study)
+        arenas = make_plan(data, layers, study, is_remote=scheduler is not None)
         identity = _identity(arenas, study)
         with (
             open_workers(
@@ -101,7 +102,7 @@ def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner
     for arena in arenas:
         first = arena.contenders[0].settings
         say(f"Recipe on {arena.name}: {recipe_text(first.changed(method=None))}")
-        if first.tune == "frozen":
+        if first.tune == "frozen" and is_present(first.accelerator):
             # Once and on all cores, or each worker would compute the same features.
             with torch.random.fork_rng(devices=[]):
                 prepare(arena.dataset, first, np.arange(len(arena.dataset.labels)))
@@ -136,7 +137,9 @@ def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner
         kept = {key: result[key] for key in ("test", "valid", "rule", "matched_rule")}
         runs.append({**head, **kept, **result["by_rule"], "folder": f"runs/{job.folder.name}"})
     if not runs:
-        raise RungError(f"Every run failed. The first, {failed[0]['method']}: {failed[0]['error']}")
+        raise (Interruption if tuning else RungError)(
+            f"Every run failed. The first, {failed[0]['method']}: {failed[0]['error']}"
+        )
     for failure in failed:
         warn("{method} with seed {seed} failed on {dataset}: {error}".format_map(failure))
     order = [each.name for each in arenas[0].contenders]

@@ -15,7 +15,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from rung._cache import cache_folder, using_cache
-from rung._errors import RungError, RungWarning
+from rung._errors import Interruption, RungError, RungWarning
 from rung._files import RESULTS_FORMAT, RUN, read_json, staged, write_json
 from rung._progress import quietly
 from rung._settings import FitSettings
@@ -119,7 +119,5 @@ def execute(job: Job) -> Failure | None:
                 run(dataset, found, job.settings, job.folder, resume=True, in_study=True)
         except Exception as error:  # Whatever one run raises, the others go on.
             reason = str(error) if isinstance(error, RungError) else repr(error)
-            return Failure(
-                reason, isinstance(error, RungError) and isinstance(error.__cause__, OSError)
-            )
+            return Failure(reason, isinstance(error, Interruption))
     return None

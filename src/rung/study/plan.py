@@ -47,7 +47,7 @@ def file_name(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name).strip(".")[:80] or "_"
 
 
-def make_plan(data: Any, layers: Layers, study: StudySettings) -> list[Arena]:
+def make_plan(data: Any, layers: Layers, study: StudySettings, is_remote: bool) -> list[Arena]:
     values = layers.values()
     sets: dict[str | None, dict[str, Any]] = values.get("datasets") or {None: {"data": data}}
     if ("datasets" in values) == (data is not None):
@@ -58,7 +58,7 @@ def make_plan(data: Any, layers: Layers, study: StudySettings) -> list[Arena]:
             raise RungError(
                 f"A {kind} is listed twice among {', '.join(map(str, given))}. Name each once."
             )
-    for each in names:
+    for each in (*names, *layers.named_methods()):
         lookup(each.split(":")[0])
 
     arenas = []
@@ -72,7 +72,7 @@ def make_plan(data: Any, layers: Layers, study: StudySettings) -> list[Arena]:
                 f"{choices(key, DataSettings.model_fields)}"
             )
         dataset, found = read_and_announce(table["data"], own.values())
-        contenders = [_contender(each, dataset, own) for each in names]
+        contenders = [_contender(each, dataset, own, is_remote) for each in names]
         _require_one_test(dataset, contenders)
         arenas.append(Arena(name or dataset.name, dataset, found, contenders))
     if len({each.settings.optimize for arena in arenas for each in arena.contenders}) > 1:
@@ -80,14 +80,14 @@ def make_plan(data: Any, layers: Layers, study: StudySettings) -> list[Arena]:
     return arenas
 
 
-def _contender(name: str, dataset: Dataset, layers: Layers) -> Contender:
+def _contender(name: str, dataset: Dataset, layers: Layers, is_remote: bool) -> Contender:
     method, *pairs = name.split(":")
     fixed = FitSettings.of({"option": pairs}).option
     values = layers.values(method, dataset.known_set)
     given = pick(FitSettings, {**values, "method": method})
     # One test set for all seeds, or tuning across the seeds' splits would see test rows.
     settings = resolve(
-        dataset, given.changed(option=given.option | fixed, seed=0).filled(split_seed=0)
+        dataset, given.changed(option=given.option | fixed, seed=0).filled(split_seed=0), is_remote
     )
     space = {key: span for key, span in lookup(method).search_space.items() if key not in fixed}
     if given.lr is None and settings.lr:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from rung._errors import RungError
+from rung._errors import Interruption, RungError
 from rung._processes import end_with_parent
 from rung._progress import progress
 from rung._settings import FitSettings
@@ -30,7 +30,7 @@ def run_jobs(runner: Runner, jobs: list[Job], title: str) -> dict[str, str]:
     with progress(title, len(waiting)) as advance:
         for job, failure in runner(waiting):
             if failure and failure.ends_study:
-                raise RungError(f"{failure.reason} Then go on with --resume.") from OSError()
+                raise Interruption(f"{failure.reason} Then go on with --resume.")
             if failure:
                 failures[job.folder.name] = failure.reason
             advance(1)

@@ -11,6 +11,7 @@ from rung._progress import quietly, say
 from rung._settings import DataSettings, FitSettings, pick
 from rung.data.audit import audit
 from rung.data.dataset import Dataset, read_dataset
+from rung.methods._method import lookup
 from rung.model.model import Model
 from rung.training.folders import check_free
 from rung.training.run import run
@@ -47,6 +48,8 @@ def fit(
     layers = gather({**settings, "target": target}, (DataSettings, FitSettings), preset, config)
     folder = None if out is None else Path(out).expanduser()
     pick(FitSettings, layers.values())
+    for name in layers.named_methods():
+        lookup(name)
     if "datasets" in layers.values():
         raise RungError(f"{config} lists data sets, which only rung compare takes. Remove them.")
     if folder:

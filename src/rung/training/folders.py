@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from rung._errors import RungError, listing
+from rung._errors import Interruption, RungError, listing
 from rung._files import (
     RESULTS_FORMAT,
     RUN,
@@ -111,8 +111,8 @@ def claim(
         try:
             yield is_finished
         except RungError as error:
-            # A mistake leaves nothing behind. A full disk leaves the work to be resumed.
-            if not resume and not isinstance(error.__cause__, OSError):
+            # A mistake leaves nothing behind.
+            if not resume and not isinstance(error, Interruption):
                 remove(folder / WORK)
                 if is_new:
                     clear_products(folder)

@@ -178,10 +178,7 @@ def _logger(kind: str | None, folder: Path | None) -> Logger | bool:
         return False
     if folder is None:
         raise RungError("A logger writes into the run's folder. Give --out as well.")
-    try:
-        return (CSVLogger if kind == "csv" else TensorBoardLogger)(folder, name="logs")
-    except ModuleNotFoundError:
-        raise RungError("--logger tensorboard needs TensorBoard: pip install tensorboard") from None
+    return (CSVLogger if kind == "csv" else TensorBoardLogger)(folder, name="logs")
 
 
 @contextmanager

@@ -17,7 +17,8 @@ import cloudpickle
 import torch
 from lightning.pytorch.strategies import DDPStrategy
 
-from rung._errors import RungError
+from rung._errors import Interruption, RungError
+from rung._files import staged
 from rung._processes import end_with_parent
 from rung._progress import is_quiet, quietly
 from rung.training.loop import Rank, run_loop
@@ -65,9 +66,9 @@ def run_ranks(task: Task) -> Record:
                 rank.kill()
                 rank.wait()
         if (exchange / "error").exists():
-            raise RungError((exchange / "error").read_text(encoding="utf-8"))
+            raise cloudpickle.loads((exchange / "error").read_bytes())
         if any(codes):
-            raise RungError(
+            raise Interruption(
                 f"A training process ended with code {max(codes, key=bool)}. Use --resume to go on."
             )
         return Record(task)
@@ -88,7 +89,8 @@ def _main(exchange: Path, parent: int) -> None:
         with quietly(quiet or rank.index > 0):
             run_loop(task, rank, DDPStrategy(find_unused_parameters=True))
     except RungError as error:
-        (exchange / "error").write_text(str(error), encoding="utf-8")
+        with staged(exchange / "error") as draft:
+            draft.write_bytes(cloudpickle.dumps(error))
         sys.exit(2)
 
 

@@ -1,6 +1,7 @@
 """From a data set and settings to a trained, calibrated model."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from rung.inputs.registry import input_class
 from rung.methods._method import default_options
 from rung.metrics._confusion import Array
 from rung.model.model import Model
-from rung.model.network import Network, find_accelerator
+from rung.model.network import Network, find_accelerator, is_present
 from rung.model.storage import Description, library_versions
 from rung.training.task import Task
 
@@ -44,14 +45,18 @@ class Trained:
         return run_over(self.network, self.feed, rows, self.network.after_stem).numpy()
 
 
-def resolve(dataset: Dataset, settings: FitSettings) -> FitSettings:
+def resolve(dataset: Dataset, settings: FitSettings, is_remote: bool = False) -> FitSettings:
     """Make every choice that was left open, and refuse what cannot work."""
-    accelerator = find_accelerator(settings.accelerator)
-    precision = "32"
-    if accelerator == "cuda":
+    if is_remote and settings.accelerator == "cuda" and not is_present("cuda"):
+        accelerator, precision = "cuda", "16-mixed"  # The cluster's GPUs may lack bfloat16.
+    elif (accelerator := find_accelerator(settings.accelerator)) == "cuda":
         precision = (
             "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
         )
+    else:
+        precision = "32"
+    if settings.logger == "tensorboard" and not find_spec("tensorboard"):
+        raise RungError("--logger tensorboard needs TensorBoard: pip install tensorboard")
     if settings.method:
         with torch.random.fork_rng(devices=[]):
             methods.create(settings.method, 1, len(dataset.scale), **settings.option)
@@ -62,7 +67,7 @@ def resolve(dataset: Dataset, settings: FitSettings) -> FitSettings:
     settings = settings.changed(accelerator=accelerator).filled(
         precision=precision,
         keep="best",
-        rule="cost" if settings.costs else rules.RULE_FOR_METRIC[settings.optimize],
+        rule=settings.rule_or(rules.RULE_FOR_METRIC[settings.optimize]),
     )
     settings = input_class(dataset.schema.kind).recipe(dataset, settings)
     return settings.changed(option=default_options(str(settings.method)) | settings.option)
