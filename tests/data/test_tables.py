@@ -98,6 +98,7 @@ def test_a_decompression_bomb_is_refused(tmp_path):
         (["1,234.5", "2"], [1234.5, 2]),
         (["1.234,5", "2,25"], [1234.5, 2.25]),
         (["$3", "(4)", "5%", "1 000"], [3, -4, 5, 1000]),
+        (["\uff11\uff0e\uff15"], [1.5]),
         (["n/a", "", "1e3"], [np.nan, np.nan, 1000]),
     ],
 )
@@ -118,7 +119,8 @@ def test_prediction_copes_with_other_columns_and_names_a_missing_one():
     model = quick_fit()
     changed = FRAME.iloc[:, ::-1].rename(columns={"size": " SIZE "}).assign(extra=1)
     np.testing.assert_array_equal(model.predict_proba(changed), model.predict_proba(FRAME))
-    assert np.isfinite(model.predict_proba(FRAME.assign(colour="mauve", age=np.nan))).all()
+    with pytest.warns(rung.RungWarning, match="'colour'.*such as 'mauve'"):
+        assert np.isfinite(model.predict_proba(FRAME.assign(colour="mauve", age=np.nan))).all()
     with pytest.raises(rung.RungError, match=r"lacks inputs of the model: 'age'"):
         model.predict(FRAME.drop(columns="age"))
 

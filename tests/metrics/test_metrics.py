@@ -119,3 +119,12 @@ def test_bootstrap_intervals_have_the_width_of_the_independent_units():
     copies = [np.repeat(values, 9) for values in (true, predicted, np.arange(400))]
     grouped = evaluation("abcde", copies[0], copies[1], groups=copies[2])
     assert np.ptp(grouped["intervals"]["mae"]) == pytest.approx(expected, rel=0.15)
+
+
+def test_an_interval_holds_its_estimate_when_many_levels_are_rare():
+    from rung.metrics._evaluation import evaluation
+
+    true = np.r_[np.zeros(200, int), np.arange(1, 30)]
+    scored = evaluation(range(30), true, np.zeros_like(true) + (np.arange(229) % 2))
+    low, high = scored["intervals"]["amae"]
+    assert low < scored["metrics"]["amae"] < high

@@ -15,6 +15,7 @@ MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "na
 # Next to numbers and dates, these can mean nothing else.
 MISSING_AMONG_NUMBERS = MISSING | {"none", "-", "--", ".", "\u2013", "\u2014", "missing"}
 
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # Full-width letters and digits.
 _PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
 _WITH_POINT = rf"{_PLAIN}|[+-]?[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}(?:\.\d*)?"
 _WITH_COMMA = r"[+-]?(?:(?:\d+,?\d*|,\d+)(?:e[+-]?\d+)?|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?)"
@@ -66,7 +67,7 @@ def tidy(text: object) -> str:
 
 def key(text: object) -> str:
     """What makes two labels or categories the same: `2`, `2.0` and ` 2`; `Mild` and `mild `."""
-    plain = undo_spreadsheet_text(tidy(text)).casefold().replace("\u2019", "'")
+    plain = undo_spreadsheet_text(tidy(text)).translate(_NARROW).casefold().replace("\u2019", "'")
     signed = plain.replace("\u2212", "-")
     if re.fullmatch(r"[+-]?\d{1,40}", signed):
         return str(int(signed))
@@ -123,6 +124,8 @@ def parse_numbers(
 
     text, present = _present(column, missing)
     if not (_matches(text, _PLAIN) | ~present).all():
+        if text.str.contains("[\uff01-\uff5e]").any():
+            text = text.str.translate(_NARROW)
         text = text.str.replace(_ORNAMENTS, "", regex=True).str.strip().str.replace("\u2212", "-")
         text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(
             r"^([\d.,]+)-$", r"-\1", regex=True

@@ -59,7 +59,7 @@ def _encoding(path: Path, given: str | None, notes: list[str]) -> str:
             odd, even = block[1::2].count(0), block[::2].count(0)
             if max(odd, even) < len(block) / 4 or min(odd, even) > len(block) / 20:
                 raise RungError(
-                    f"{path} is not a table that Rung reads. "
+                    f"{path} holds NUL bytes, so it is not a table that Rung reads. "
                     "Save it as CSV, xlsx, Parquet, JSON Lines or ARFF."
                 )
             found = "utf-16-le" if odd > even else "utf-16-be"

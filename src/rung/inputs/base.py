@@ -30,6 +30,7 @@ class Feed(ABC):
     def __init__(self) -> None:
         self.problems: dict[int, str] = {}  # Rows that could not be read, and why.
         self.warnings: list[str] = []
+        self.surprises: list[str] = []  # Warnings for new data, which held-out rows need not raise.
 
     @abstractmethod
     def take(self, rows: Array, seed: int | None = None) -> Tensors:

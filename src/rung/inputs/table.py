@@ -98,11 +98,14 @@ class TableInput(Input):
     def feed(self, inputs: pd.DataFrame, digests: Array | None = None) -> Feed:
         numbers, codes = self._tensors(inputs)
         feed = TensorFeed(numbers, codes)
-        for place, name in enumerate(self.categories):
-            if (codes[:, place] < 0).float().mean() > 0.5:
-                feed.warnings.append(
-                    f"Most values of {name!r} are rare or new to the model, so they count for "
-                    "nothing."
+        for place, (name, known) in enumerate(self.categories.items()):
+            unknown = inputs[name][codes[:, place].numpy() < 0]
+            unknown = unknown[unknown != ""]
+            # A column with more values than are kept always has some unknown ones.
+            if len(unknown) > (len(inputs) / 2 if len(known) == MOST_CATEGORIES else 0):
+                feed.surprises.append(
+                    f"The column {name!r} has values that training did not see or keep, such as "
+                    f"{unknown.iloc[0][:40]!r}. They count for nothing."
                 )
         return feed
 
@@ -137,8 +140,8 @@ class TableInput(Input):
         shown = {
             name: str(pd.Timestamp(value, unit="D").round("s"))
             if name in dates and value == value
-            else cell_text(value)
-            for name, value in row.iloc[:12].items()
+            else cell_text(float(f"{value:.7g}") if isinstance(value, float) else value)
+            for name, value in row.iloc[:8].items()
         }
         return {"cells": shown}
 

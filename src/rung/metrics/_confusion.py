@@ -71,8 +71,8 @@ def _tau_b(matrix: Array) -> Array:
     below = matrix.sum(-2, keepdims=True) - matrix.cumsum(-2)
     left_and_same = below.cumsum(-1)
     right_minus_left = below.sum(-1, keepdims=True) - 2 * left_and_same + below
-    pairs = matrix.sum((-2, -1)) ** 2
-    untied = [(pairs - (matrix.sum(axis) ** 2).sum(-1)) / 2 for axis in (-1, -2)]
+    margins = matrix.sum(-1), matrix.sum(-2)
+    untied = [(each * (each.sum(-1, keepdims=True) - each)).sum(-1) / 2 for each in margins]
     return ratio((matrix * right_minus_left).sum((-2, -1)), np.sqrt(untied[0] * untied[1]))
 
 

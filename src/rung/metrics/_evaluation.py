@@ -62,21 +62,23 @@ def evaluation(
 def resample(
     true: Array, predictions: Sequence[Array], count: int, groups: Array | None, draws: int
 ) -> Iterator[Array]:
-    """Confusion matrices (len(predictions), K, K) of each bootstrap sample of rows or groups."""
+    """Confusion matrices (len(predictions), K, K) of each bootstrap sample of rows or groups.
+
+    This is Rubin's Bayesian bootstrap, with random weights in place of random repeats. Repeats
+    would often leave a rare level out, which biases every average over levels.
+    """
     generator = np.random.default_rng(0)
     cells = true * count + np.stack(predictions)
     if groups is None and len(predictions) == 1:
         # Rows of one cell are alike, so the time does not depend on the number of rows.
-        shares = np.bincount(cells[0], minlength=count**2) / len(true)
-        yield from generator.multinomial(len(true), shares, draws).reshape(-1, 1, count, count)
+        counts = np.bincount(cells[0], minlength=count**2)
+        yield from generator.gamma(counts, size=(draws, count**2)).reshape(-1, 1, count, count)
         return
     units = np.arange(len(true)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    total = int(units.max()) + 1
     for _ in range(draws):
-        weights = np.bincount(generator.integers(total, size=total), minlength=total)[units]
-        yield np.stack([np.bincount(row, weights, count**2) for row in cells]).reshape(
-            -1, count, count
-        )
+        weights = generator.exponential(size=units.max() + 1)[units]
+        matrices = [np.bincount(row, weights, count**2) for row in cells]
+        yield np.stack(matrices).reshape(-1, count, count)
 
 
 def _interval(samples: Array) -> list[float]:

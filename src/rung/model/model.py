@@ -191,7 +191,7 @@ class Model:
             raw = run_over(
                 self._network, feed, np.arange(len(rows.inputs)), advance=advance
             ).numpy()
-        for message in feed.warnings:
+        for message in (*feed.warnings, *feed.surprises):
             warn(message)
         problems = rows.problems.copy()
         for row, reason in feed.problems.items():

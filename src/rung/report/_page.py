@@ -109,7 +109,7 @@ def _content(folders: list[Path]) -> tuple[str, list[Section]]:
     entries = read_entries(folders)
     if len(folders) == 1 and (folders[0] / RUN).exists():
         data = entries[0].runs[0]["data"]
-        return f"{data['target']} in {data['name']}", [_run(entries[0])]
+        return f"{data['name']}: {data['target']}", [_run(entries[0])]
     return f"{len(entries)} runs compared", [_several(entries)]
 
 
@@ -122,7 +122,7 @@ def _run(entry: Entry) -> Section:
             f"{tables.metric_name(metric)} is {value} on {scored['rows']} {run['scored_on']} rows, "
             f"against {baseline} for always predicting the median."
         ),
-        (f"It is {run['method']} on {run['settings']['encoder']}, with the {run['rule']} rule."),
+        f"Method {run['method']}, encoder {run['settings']['encoder']}, rule {run['rule']}.",
     ]
     flattered = [
         (

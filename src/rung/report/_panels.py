@@ -18,6 +18,7 @@ from rung.report._tables import METRICS, metric_name
 
 _MOST_WRITTEN_LEVELS = 8
 _MOST_DISTRIBUTIONS = 7
+_MOST_PAIRED_BARS = 25
 _MOST_COLUMNS = 15
 _FEWEST_IN_A_BIN = 10
 
@@ -30,7 +31,7 @@ def confusion(figure: FigureBase, entry: Entry) -> None:
         shares,
         cmap="Blues",
         vmin=0,
-        vmax=1 if is_written else None,
+        vmax=1 if is_written else np.percentile(shares[shares > 0], 97),
         aspect="auto",
         interpolation="none",
     )
@@ -47,7 +48,7 @@ def confusion(figure: FigureBase, entry: Entry) -> None:
                 fontsize=8 if len(counts) < 7 else 7,
             )
     if not is_written:
-        figure.colorbar(picture, ax=axes, format=lambda share, _: f"{share:.0%}")
+        figure.colorbar(picture, ax=axes, extend="max", format=lambda share, _: f"{share:.0%}")
     level_ticks(axes.xaxis, entry.levels, room=32)
     level_ticks(axes.yaxis, entry.levels)
     axes.set(xlabel="Predicted", ylabel="True")
@@ -56,16 +57,15 @@ def confusion(figure: FigureBase, entry: Entry) -> None:
 def class_counts(figure: FigureBase, entry: Entry) -> None:
     counts, axes = entry.confusion, figure.subplots()
     places, right = np.arange(len(counts)), counts.diagonal()
-    axes.bar(places - 0.2, counts.sum(1), 0.4, color="#b8bec7", label="true")
-    axes.bar(places + 0.2, right, 0.4, color=BLUE, label="predicted, right")
-    axes.bar(
-        places + 0.2,
-        counts.sum(0) - right,
-        0.4,
-        bottom=right,
-        color=ORANGE,
-        label="predicted, wrong",
-    )
+    if len(counts) <= _MOST_PAIRED_BARS:
+        axes.bar(places - 0.2, counts.sum(1), 0.4, color="#b8bec7", label="true")
+        shift, width = 0.2, 0.4
+    else:
+        axes.step(places, counts.sum(1), where="mid", color=GREY, linewidth=1, label="true")
+        shift, width = 0, 1
+    axes.bar(places + shift, right, width, color=BLUE, label="predicted, right")
+    wrong = counts.sum(0) - right
+    axes.bar(places + shift, wrong, width, right, color=ORANGE, label="predicted, wrong")
     level_ticks(axes.xaxis, entry.levels)
     axes.set(xlabel="Level", ylabel="Rows")
     _legend(axes, 3)
@@ -100,12 +100,14 @@ def distributions(figure: FigureBase, entry: Entry, rows: int = 1) -> None:
         if true is None:
             axes.remove()
             continue
-        mean, name = means[true] @ places, label(entry.levels[true], 18)
+        mean, name = means[true] @ places, label(entry.levels[true], 20)
         colours = [ORANGE if each == true else BLUE for each in places]
         axes.bar(places, means[true], 0.8 if len(means) < 30 else 1, color=colours)
+        if len(means) > _MOST_PAIRED_BARS:
+            axes.axvline(true, color=ORANGE, linewidth=1)
+        variance, form = means[true] @ (places - mean) ** 2, ".2f" if len(means) <= 10 else ".1f"
         axes.set_title(
-            f"{'True ' * is_short}{name}\nmean {mean:.2f}, var "
-            f"{means[true] @ (places - mean) ** 2:.2f}",
+            f"{'True ' * is_short}{name}\nmean {mean:{form}}, var {variance:{form}}",
             fontsize=8,
         )
         level_ticks(
@@ -293,7 +295,7 @@ PANELS = {
         Panel(
             class_counts,
             "True and predicted counts",
-            "A predicted bar much lower than the grey one means that the model avoids that level.",
+            "A predicted bar much lower than the true one means that the model avoids that level.",
         ),
         Panel(
             distributions,

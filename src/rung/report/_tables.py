@@ -159,7 +159,6 @@ def imbalance_table(sets: dict[str, Results]) -> Table:
         _cells(
             name,
             found["rows"],
-            len(found["levels"]),
             *(number(found["imbalance"][key]) for key in ("ir", "min_max", "entropy")),
         )
         for name, found in sets.items()
@@ -167,7 +166,7 @@ def imbalance_table(sets: dict[str, Results]) -> Table:
     note = "All three measures are 1 for even levels. A ratio above 1.5 is highly imbalanced."
     return Table(
         "Imbalance",
-        ["Data", "Rows", "Levels", "Imbalance ratio", "Min / max", "Entropy"],
+        ["Data", "Rows", "Imbalance ratio", "Min / max", "Entropy"],
         rows,
         note,
     )
