@@ -34,7 +34,13 @@ def counted(count: int, thing: str) -> str:
 
 def choices(name: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest known one, then the list."""
-    names = list(known)
-    near = difflib.get_close_matches(str(name), names, n=1)
-    guess = f"Did you mean {near[0]!r}? " if near else ""
-    return f"{guess}Choose from: {listing(names, most=20)}."
+    names = {each.casefold(): each for each in known}
+    wanted = str(name).casefold()
+    near = (
+        difflib.get_close_matches(wanted, names, n=1)
+        or [each for each in names if wanted and wanted in each][:5]
+    )
+    guess = f"Did you mean {' or '.join(repr(names[each]) for each in near)}? " if near else ""
+    if any(len(each) > 30 or "," in each for each in names):  # Such as a survey's questions.
+        return guess.strip() or f"Choose from: {listing(map(repr, names.values()), most=8)}."
+    return f"{guess}Choose from: {listing(names.values(), most=20)}."

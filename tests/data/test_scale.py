@@ -75,6 +75,11 @@ def test_an_ordered_categorical_gives_the_order():
         (np.random.default_rng(0).normal(size=60), {}, "continuous"),
         ([1, 2, 3, "ungradable"], {}, "--ignore-label ungradable"),
         (["a", "b", "c"], {"order": "a,b"}, "row 3.*'c' is not on the scale"),
+        (
+            ["high", "low", "unsure", "medium"],
+            {},
+            "(?s)--ignore-label unsure.*low,medium,high,unsure",
+        ),
         ([1, 2], {"order": range(600)}, "2 to 512 levels"),
     ],
 )

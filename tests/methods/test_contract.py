@@ -225,3 +225,14 @@ def test_learns_an_ordered_signal(variant):
 def test_bad_options_are_named(name, options, message):
     with pytest.raises(RungError, match=message):
         rung.methods.create(name, 4, 5, **options)
+
+
+def test_usual_slips_get_a_remedy():
+    head, target = rung.methods.create("corn", 1, 3), torch.tensor([0, 1, 2, 2])
+    for slip, remedy in (
+        (lambda: head.start_from(target), "bincount"),
+        (lambda: head.loss(torch.zeros(4, 2), target, weight=torch.ones(3)), "class_weight"),
+        (lambda: head.loss(torch.zeros(4, 2), target.numpy()), "Give a tensor"),
+    ):
+        with pytest.raises(rung.RungError, match=remedy):
+            slip()

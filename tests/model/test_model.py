@@ -123,3 +123,11 @@ def test_bootstrap_intervals_widen_with_groups(table_run):
         np.ptp(model.evaluate(repeated, group=group)["intervals"]["mae"]) for group in (None, "id")
     )
     assert by_group > 2 * by_row
+
+
+def test_scoring_the_training_data_is_pointed_out(table_run, recwarn):
+    model = rung.load(table_run)
+    model.evaluate(table(seed=1))
+    assert not recwarn
+    with pytest.warns(rung.RungWarning, match="was trained on"):
+        model.evaluate(table())

@@ -9,6 +9,19 @@ from rung._errors import RungError, RungWarning
 from rung._progress import printable, say
 
 
+def _worded(error: Exception) -> str:
+    from cyclopts import MissingArgumentError, UnusedCliTokensError
+
+    if isinstance(error, UnusedCliTokensError):
+        return (
+            f"Unexpected {' '.join(error.unused_tokens or ())!r}. Join a list with commas, quote a "
+            "name with spaces, and give a folder for several files."
+        )
+    if isinstance(error, MissingArgumentError) and error.argument:
+        return f"{error.argument.name} is required, with a value. See --help."
+    return str(error) if isinstance(error, RungError) else f"{error} See --help."
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit codes: 2 for a mistake in the input, 1 if some images failed, 130 after Ctrl-C."""
     from cyclopts import CycloptsError
@@ -26,8 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             return int(app(arguments) or 0)
         except (RungError, CycloptsError) as error:
-            remedy = "" if isinstance(error, RungError) else " See --help."
-            print(printable(f"Error: {error}{remedy}"), file=sys.stderr)
+            print(printable(f"Error: {_worded(error)}"), file=sys.stderr)
             return 2
         except KeyboardInterrupt:
             print("Stopped. A fit or a study goes on with --resume.", file=sys.stderr)

@@ -39,7 +39,10 @@ class Scale:
             )
         for label, count in Counter(map(key, self.levels)).items():
             if count > 1 or not label:
-                raise RungError(f"--order has the level {label!r} empty or twice. List each once.")
+                raise RungError(
+                    f"--order has the level {label!r} empty or twice. List each once, and "
+                    'quote any that holds a comma: --order \'No,"Yes, a bit","Yes, a lot"\'.'
+                )
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -59,8 +62,8 @@ class Scale:
             label = tidy(texts[codes[position]])
             raise RungError(
                 f"{table.place(position, column)}: the label {label!r} is not on the scale "
-                f"({listing(self.levels)}). Correct it, add it to --order, or skip such rows "
-                f"with --ignore-label {shlex.quote(label)}."
+                f"({listing(self.levels)}). Correct it, skip such rows with "
+                f"--ignore-label {shlex.quote(label)}, or train with an --order that has it."
             )
         return np.asarray(found)
 
@@ -113,6 +116,11 @@ def find_scale(
         return table.place(int(matches.argmax()), name)
 
     where = f"{table.source}, column {name!r}"
+    if not counts and table.unit == "file":
+        raise RungError(
+            f"{table.source} has images but no grades. Sort them into one subfolder per grade, "
+            "or give a label file, with this folder as --images."
+        )
     if len(counts) < 2:
         found = f"only the label {spelling.popitem()[1]!r}" if counts else "no labels"
         raise RungError(f"{where} has {found}. Check --target, or declare the scale with --order.")
@@ -122,6 +130,15 @@ def find_scale(
     if len(counts) <= MAX_LEVELS and (known := recognise(list(counts))):
         shout = str.upper if known[0] == "credit ratings" else str
         return scale_of([spelling.get(label, shout(label)) for label in known[1]]), known[0]
+    for stray in counts if 3 < len(counts) <= 20 else ():
+        if known := recognise([label for label in counts if label != stray]):
+            word = tidy(spelling[stray])
+            order = [tidy(spelling.get(each, each)) for each in known[1]]
+            raise RungError(
+                f"{place(stray)}: the order of the labels is not known, since {word!r} is not on "
+                f"the scale of the others. Skip its rows with --ignore-label {shlex.quote(word)}, "
+                f"or move it to its place in this line:\n  --order {order_flag([*order, word])}"
+            )
     if len(words) <= len(counts) / 3:
         word = tidy(spelling[words[0]])
         raise RungError(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from rung._errors import RungError, listing, warn
+from rung._errors import RungError, listing
 from rung._progress import say
 from rung._settings import DataSettings, LabelSettings, ReadSettings
 from rung.data.cells import as_text
@@ -65,10 +65,6 @@ class Schema(BaseModel):
         found = list(self._pieces(source, settings, settings.target))
         if found[-1].split != "train":
             say(f"{source} has official splits, so only its {found[-1].split} split is scored.")
-        elif found[-1].known_set:
-            warn(
-                f"{source} has no test split, so any rows that the model trained on are scored too."
-            )
         return (piece for piece in found if piece.split == found[-1].split)
 
     def _pieces(

@@ -67,7 +67,9 @@ def _worded(labels: list[str]) -> Iterator[Found]:
 
 def _likert_ladders() -> Iterator[Ladder]:
     two_sided = _known()["two_sided"]
-    amounts = next(scale["levels"] for scale in _known()["scales"] if scale["name"] == "amount")
+    amounts = next(
+        scale["levels"] for scale in _known()["scales"] if scale["name"] == "words of amount"
+    )
 
     def graded(intensity: str, pole: str) -> set[str]:
         pairs = [(a, b) for a in intensity.split("|") for b in pole.split("|")]

@@ -160,12 +160,8 @@ class ImageInput(Input):
                 heat = heat - ((patches - patches.mean(0)) * encoder.patches(slope)[0]).sum(1).cpu()
         grid = heat.clamp(min=0).reshape(math.isqrt(len(heat)), -1)
         # Transformers park information in empty patches, which would outshine the picture.
-        grid *= (
-            torch.nn.functional.adaptive_avg_pool2d((values.amax(1) > 0).float().cpu(), grid.shape)[
-                0
-            ]
-            > 0.9
-        )
+        filled = (values.amax(1) > 0).float().cpu()
+        grid *= torch.nn.functional.adaptive_avg_pool2d(filled, (len(grid), grid.shape[1]))[0] > 0.9
         strength = Image.fromarray((grid / grid.max().clamp(min=1e-12)).numpy()).resize(
             picture.size, Image.Resampling.BICUBIC
         )

@@ -40,7 +40,17 @@ class Batch:
         class_weight: Tensor | Sequence[float] | None = None,
         ignore_index: int | None = -100,
         reduction: Reduction = "mean",
+        **unknown: object,
     ) -> None:
+        if unknown or not isinstance(target, Tensor):
+            raise RungError(
+                (
+                    f"A loss takes no {next(iter(unknown))!r}. Use "
+                    f"{', '.join(Weighting.__annotations__)}."
+                )
+                if unknown
+                else f"target is a {type(target).__name__}. Give a tensor: torch.as_tensor(target)."
+            )
         if reduction not in ("mean", "sum", "none"):
             raise RungError(f"Unknown reduction {reduction!r}. Use 'mean', 'sum' or 'none'.")
         self.num_classes = num_classes

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rung._errors import RungError
 from rung.methods import _threshold_losses as losses
 from rung.methods._batch import Weighting, full_precision, weights_of
 from rung.methods._method import Method, one_of, register
@@ -16,11 +17,15 @@ class _Cuts(Method):
     def _cuts(self, outputs: Tensor) -> Tensor:
         return self._sized(outputs, self.num_classes - 1)
 
-
-def _share_above(counts: Tensor) -> Tensor:
-    """P(y > j), smoothed so that an absent level keeps its cuts apart."""
-    shares = (counts.double() + 0.5) / (counts.double() + 0.5).sum()
-    return 1 - shares.cumsum(0)[:-1]
+    def _share_above(self, counts: Tensor) -> Tensor:
+        """P(y > j), smoothed so that an absent level keeps its cuts apart."""
+        if not isinstance(counts, Tensor) or counts.shape != (self.num_classes,):
+            raise RungError(
+                "start_from takes a tensor with each level's count, lowest first: "
+                f"target.bincount(minlength={self.num_classes})."
+            )
+        shares = (counts.double() + 0.5) / (counts.double() + 0.5).sum()
+        return 1 - shares.cumsum(0)[:-1]
 
 
 @register("oe")
@@ -39,7 +44,7 @@ class OrdinalEncoding(_Cuts):
 
     @torch.no_grad()
     def start_from(self, counts: Tensor) -> None:
-        self.linear.bias.copy_(_share_above(counts).logit())
+        self.linear.bias.copy_(self._share_above(counts).logit())
 
 
 class _SharedScore(_Cuts):
@@ -61,7 +66,7 @@ class _SharedScore(_Cuts):
 
     @torch.no_grad()
     def start_from(self, counts: Tensor) -> None:
-        above = _share_above(counts)
+        above = self._share_above(counts)
         if self.link == "cloglog":
             cuts = -(-above.log()).log()
         else:
@@ -104,7 +109,7 @@ class Corn(_Cuts):
 
     @torch.no_grad()
     def start_from(self, counts: Tensor) -> None:
-        above = _share_above(counts)
+        above = self._share_above(counts)
         self.linear.bias.copy_((above / F.pad(above[:-1], (1, 0), value=1.0)).logit())
 
 

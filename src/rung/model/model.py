@@ -128,11 +128,17 @@ class Model:
                 groups += [keys(table.cells[group])] if group else []
         if not labels:
             raise RungError(f"{table.source} has no labelled rows. Check --target.")
+        true = np.concatenate(labels)
+        if storage.hash_of_labels(true) == self._description.training_labels:
+            warn(
+                "This looks like the data that the model was trained on, so these results are too "
+                "good. Give new data, or see the test results in the run's report."
+            )
         decided = self._description.decisions.decide(np.concatenate(raw))
         units = duplicates.codes(pd.concat(groups, ignore_index=True)) if groups else None
         result = evaluation(
             self.levels,
-            np.concatenate(labels),
+            true,
             decided.grades,
             decided.probs,
             units,

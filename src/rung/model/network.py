@@ -66,8 +66,9 @@ class Network(nn.Module):
 
 
 def is_present(accelerator: str) -> bool:
-    checks = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
-    return accelerator == "cpu" or (accelerator in checks and checks[accelerator]())
+    if accelerator == "cuda":
+        return torch.cuda.is_available()
+    return accelerator == "cpu" or (accelerator == "mps" and torch.backends.mps.is_available())
 
 
 def find_accelerator(wanted: str) -> str:

@@ -1,5 +1,6 @@
 """The saved model: `model.json` and `weights.safetensors`. Loading runs nothing from either."""
 
+import hashlib
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -20,6 +21,7 @@ from rung.decisions.decider import Decider
 from rung.inputs.base import Input
 from rung.inputs.registry import input_class
 from rung.methods._method import lookup
+from rung.metrics._confusion import Array
 from rung.model.network import Network
 
 FORMAT_VERSION = 1
@@ -48,6 +50,11 @@ class Description(BaseModel):
     columns: Schema
     decisions: Decider
     versions: dict[str, str]
+    training_labels: str  # A hash, by which `evaluate` notices the training data.
+
+
+def hash_of_labels(labels: Array) -> str:
+    return hashlib.sha256(labels.astype("<i8").tobytes()).hexdigest()[:16]
 
 
 def library_versions() -> dict[str, str]:

@@ -88,7 +88,7 @@ def _legend(axes: Any, columns: int) -> None:
 def _shown_levels(entry: Entry) -> Array:
     present = np.flatnonzero(entry.confusion.sum(1))
     places = np.linspace(0, len(present) - 1, _MOST_DISTRIBUTIONS).round().astype(int)
-    return present[np.unique(places)]
+    return np.asarray(present[np.unique(places)])
 
 
 def distributions(figure: FigureBase, entry: Entry, rows: int = 1) -> None:

@@ -55,10 +55,10 @@ class Record:
         if decider.rule == "thresholds":
             decider = decider.fitted(raw, true, calibrate=False)
         probs = decider.probabilities(raw)
-        count, weights = raw.shape[1], self.task.weights
+        count, given = raw.shape[1], self.task.weights
         cells = true * count + rules.decide(probs, decider.cost_matrix())
-        weights = None if weights is None else weights[self.task.validation_rows]
-        matrix = np.bincount(cells, weights, count**2).reshape(count, count)
+        row_weights = None if given is None else given[self.task.validation_rows]
+        matrix = np.bincount(cells, row_weights, count**2).reshape(count, count)
         if decider.rule == "cost":
             name, value = "cost", float((matrix * decider.cost_matrix()).sum() / matrix.sum())
         else:

@@ -21,7 +21,7 @@ from rung.methods._method import default_options
 from rung.metrics._confusion import Array
 from rung.model.model import Model
 from rung.model.network import Network, find_accelerator, is_present
-from rung.model.storage import Description, library_versions
+from rung.model.storage import Description, hash_of_labels, library_versions
 from rung.training.task import Task
 
 
@@ -154,6 +154,7 @@ def _train(dataset: Dataset, settings: FitSettings, folder: Path | None) -> Trai
         columns=dataset.schema,
         decisions=decider,
         versions=library_versions(),
+        training_labels=hash_of_labels(labels[dataset.official == "train"]),
     )
     return Trained(
         description,
