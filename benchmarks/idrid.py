@@ -2,7 +2,7 @@
 
 from common import DATA, OUT, fitted, show, spread
 
-KEYS = ("amae", "auoc", "kendall_tau_b", "balanced_accuracy", "qwk")
+KEYS = ("amae", "auoc", "kendall_tau_b", "balanced_accuracy", "qwk", "accuracy")
 
 runs = [
     fitted(
