@@ -49,6 +49,17 @@ def test_the_fixed_number_of_pivots_gives_the_same_answer(count):
     )
 
 
+@pytest.mark.parametrize("count", [8, 32, 64, 100])
+def test_the_fixed_number_of_pivots_is_enough_for_smooth_rows(count):
+    generator = torch.Generator().manual_seed(0)
+    centre, width = torch.rand(2, 16, 1, generator=generator, dtype=torch.float64) * count
+    probs = (-(((torch.arange(count) - centre) / (width + 0.3)) ** 2)).softmax(1)
+    peak = torch.randint(count, (16,), generator=generator)
+    torch.testing.assert_close(
+        solve(probs, peak, stop_early=False), solve(probs, peak, stop_early=True)
+    )
+
+
 @pytest.mark.parametrize("distance", ["wasserstein", "kl"])
 def test_only_a_second_peak_is_penalised(distance):
     outputs, target = torch.tensor([[0.0, 1, 3, 1, 0], [2, 0, 3, 0, 2]]), torch.tensor([2, 2])

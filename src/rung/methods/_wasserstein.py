@@ -13,6 +13,7 @@ For short scales the dual program has few vertices. They are listed once, and th
 a product and a maximum.
 """
 
+import math
 from functools import cache
 from itertools import combinations
 
@@ -87,8 +88,8 @@ def _dual_vertices(count: int, dtype: torch.dtype, device: torch.device) -> Tens
 
 
 def pivot_budget(count: int) -> int:
-    """Twice the most pivots seen on a million rows of every shape."""
-    return 4 * count + 4
+    """About twice what the hardest rows need, which are smooth bells and slopes."""
+    return math.ceil(2 * count * math.log2(count)) + 4
 
 
 def solve(probs: Tensor, peak: Tensor, *, stop_early: bool) -> tuple[Tensor, Tensor]:
