@@ -75,6 +75,16 @@ def test_distributions_show_the_mean_per_true_level(table_run, held_out):
         assert f"mean {mean:.2f}, var {expected @ [0, 1, 4] - mean**2:.2f}" in axes.get_title()
 
 
+def test_distributions_show_the_raw_shape_only_after_calibration(tmp_path):
+    drawn = {}
+    for calibrate in (False, True):
+        quick_fit(method="binomial", calibrate=calibrate, out=tmp_path / str(calibrate))
+        drawn[calibrate] = figures.distributions(tmp_path / str(calibrate)).axes
+    for raw, final in zip(drawn[False], drawn[True], strict=True):
+        assert not raw.lines
+        np.testing.assert_allclose(final.lines[0].get_ydata(), heights(raw)[0], atol=1e-4)
+
+
 def test_reliability_and_intervals_show_the_predictions(table_run, held_out):
     true, _, rows = held_out
     stated = np.r_[1 - rows["p_low"], rows["p_high"]]

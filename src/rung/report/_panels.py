@@ -92,7 +92,10 @@ def _shown_levels(entry: Entry) -> Array:
 
 
 def distributions(figure: FigureBase, entry: Entry, rows: int = 1) -> None:
-    means = np.mean(np.array(entry.each("distributions"), dtype=float), axis=0)
+    means, raw = (
+        np.mean(np.array(entry.each(key), dtype=float), axis=0)
+        for key in ("distributions", "raw_distributions")
+    )
     places, shown = np.arange(len(means)), _shown_levels(entry)
     is_short = all(len(str(level)) <= 3 for level in entry.levels)
     grid = figure.subplots(rows, -(-len(shown) // rows), sharey=True, squeeze=False)
@@ -103,6 +106,9 @@ def distributions(figure: FigureBase, entry: Entry, rows: int = 1) -> None:
         mean, name = means[true] @ places, label(entry.levels[true], 20)
         colours = [ORANGE if each == true else BLUE for each in places]
         axes.bar(places, means[true], 0.8 if len(means) < 30 else 1, color=colours)
+        # Calibration makes methods look alike, so the loss's own shape is drawn too.
+        if not np.allclose(raw[true], means[true], atol=1e-4):
+            axes.plot(places, raw[true], "o", color="black", markersize=min(3, 30 / len(means)))
         if len(means) > _MOST_PAIRED_BARS:
             axes.axvline(true, color=ORANGE, linewidth=1)
         variance, form = means[true] @ (places - mean) ** 2, ".2f" if len(means) <= 10 else ".1f"
@@ -300,8 +306,8 @@ PANELS = {
         Panel(
             distributions,
             "Mean predicted distribution",
-            "One panel per true level, drawn in orange. Look for one peak, at that level. Mean "
-            "and variance count positions from 0.",
+            "One panel per true level, drawn in orange. Look for one peak, at that level. Any "
+            "dots are before calibration. Mean and variance count positions from 0.",
             lambda entry: entry.each("distributions"),
             is_wide=True,
         ),
