@@ -54,7 +54,8 @@ def stream(scratch):
 
 
 def workers(scratch):
-    study = ["compare", CEMENT, "--target", "response", "--methods", "ce,corn", "--seeds", 5]
+    """The default study of six methods. Further arguments, such as --methods, are passed on."""
+    study = ["compare", CEMENT, "--target", "response", "--seeds", 5, *sys.argv[2:]]
     one, two = (
         command(*study, "--workers", count, "--out", scratch / str(count)) for count in (1, 2)
     )
