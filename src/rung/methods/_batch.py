@@ -42,14 +42,12 @@ class Batch:
         reduction: Reduction = "mean",
         **unknown: object,
     ) -> None:
-        if unknown or not isinstance(target, Tensor):
+        if unknown:
+            known = ", ".join(Weighting.__annotations__)
+            raise RungError(f"A loss takes no {next(iter(unknown))!r}. Use {known}.")
+        if not isinstance(target, Tensor):
             raise RungError(
-                (
-                    f"A loss takes no {next(iter(unknown))!r}. Use "
-                    f"{', '.join(Weighting.__annotations__)}."
-                )
-                if unknown
-                else f"target is a {type(target).__name__}. Give a tensor: torch.as_tensor(target)."
+                f"target is a {type(target).__name__}. Give a tensor: torch.as_tensor(target)."
             )
         if reduction not in ("mean", "sum", "none"):
             raise RungError(f"Unknown reduction {reduction!r}. Use 'mean', 'sum' or 'none'.")
