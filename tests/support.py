@@ -157,3 +157,23 @@ def wait_for(condition, seconds=180):
     while not condition():
         assert time.monotonic() < end, "waited in vain"
         time.sleep(0.02)
+
+
+def files_in(folder):
+    paths = (each for each in folder.rglob("*") if each.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def plant(folder, names, text="the user's own"):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return dict.fromkeys(names, text.encode())
+
+
+def uneven(rows, seed):
+    """Five levels, of which the first is a hundred times as frequent as the last."""
+    rng = np.random.default_rng(seed)
+    grades = rng.choice(5, rows, p=np.array([100, 8, 20, 4, 1]) / 133)
+    values = rng.normal(size=(rows, 4)) + np.outer(grades, [0.8, 0.5, 0, 0])
+    return pd.DataFrame(values).add_prefix("x").assign(grade=grades)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rung._errors import RungError, choices
+from rung._files import is_too_deep
 from rung._settings import FitSettings, Settings
 
 _SECTIONS = ("per_method", "datasets")
@@ -85,9 +86,15 @@ def _refuse_unknown(values: Mapping[str, Any], known: list[str], place: str) -> 
 def read_toml(path: Path) -> dict[str, Any]:
     """Settings from a file, whose paths are relative to the file."""
     try:
-        values = _spelled(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        values: dict[str, Any] | None = _spelled(
+            tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        )
     except (OSError, ValueError) as error:
         raise RungError(f"Cannot read {path}: {error}. Give a TOML file of settings.") from None
+    except RecursionError:
+        values = None
+    if values is None or is_too_deep(values):
+        raise RungError(f"{path} is nested too deeply. Give a TOML file of settings.")
     for name in _SECTIONS:
         tables = values.get(name, {})
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):

@@ -8,6 +8,9 @@ from collections.abc import Iterable
 class RungError(ValueError):
     """A mistake that the user can mend. The message names the place and the remedy."""
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class Interruption(RungError):
     """A fault of the machine, such as a full disk. The work so far is kept for `--resume`."""
@@ -17,8 +20,13 @@ class RungWarning(UserWarning):
     """Something that may make a result misleading."""
 
 
+def printable(text: object) -> str:
+    """Users' text without the control characters that a terminal would obey."""
+    return "".join(c if c == "\n" or c.isprintable() else " " for c in str(text))
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, RungWarning, stacklevel=3)
+    warnings.warn(printable(message), RungWarning, stacklevel=3)
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -1,46 +1,69 @@
 """Writing files safely: whole or not at all, never over a result, never as a formula."""
 
+import errno
 import json
 import math
+import os
 import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+from pydantic import ValidationError
 
 from rung._errors import Interruption, RungError
+from rung._version import __version__
 
 RUN, STUDY = "run.json", "study.json"
 RESULTS_FORMAT = 1
+MOST_NESTING = 50
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d*)?([eE][+-]?\d+)?")
+_REMEDIES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space or choose another place."),
+    **dict.fromkeys(
+        (errno.EACCES, errno.EPERM, errno.EROFS),
+        "Choose a place that you may write to, and close the file in other programs.",
+    ),
+    **dict.fromkeys((errno.ENOTDIR, errno.EEXIST), "Part of that path is a file, not a folder."),
+    errno.ENAMETOOLONG: "Choose a shorter name.",
+    errno.EFBIG: "Raise the limit on the size of a file, or choose another disk.",
+}
 
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Yield a temporary name for a file or folder, which becomes `path` if all goes well."""
-    token = uuid.uuid4().hex[:8]
-    draft, old = (path.with_name(f".{path.name}.{token}.{end}") for end in ("part", "old"))
+    """Yield a temporary name for a file or a new folder, which becomes `path` if all goes well."""
+    place = Path(os.path.realpath(path))
+    short_name = os.fsencode(place.name)[:200].decode(errors="ignore")
+    draft = place.parent / f".{short_name}.{uuid.uuid4().hex[:8]}.part"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        place.parent.mkdir(parents=True, exist_ok=True)
         yield draft
-        if draft.is_dir() and path.is_dir():
-            path.rename(old)
-        draft.replace(path)
-        remove(old)
+        if draft.is_dir() and place.is_dir():
+            # An empty folder is filled and not replaced, since a shell may be standing in it.
+            for each in sorted(draft.iterdir(), reverse=True):
+                each.rename(place / each.name)
+        else:
+            draft.replace(place)
     except OSError as error:
         raise cannot_write(path, error) from error
     finally:
-        remove(draft)
+        with suppress(OSError):
+            remove(draft)
 
 
-def cannot_write(path: Path, error: OSError) -> RungError:
-    return Interruption(
-        f"Cannot write {path}: {error.strerror or error}. Free some space or choose another place."
-    )
+def is_draft(path: Path) -> bool:
+    return bool(re.fullmatch(r"\..+\.[0-9a-f]{8}\.part", path.name))
+
+
+def cannot_write(place: object, error: OSError) -> RungError:
+    remedy = _REMEDIES.get(error.errno or 0, "Choose another place.")
+    return Interruption(f"Cannot write {place}: {error.strerror or error}. {remedy}")
 
 
 def remove(path: Path) -> None:
@@ -51,9 +74,24 @@ def remove(path: Path) -> None:
 
 
 def refuse_existing(path: Path, overwrite: bool, can_overwrite: bool = True) -> None:
-    if not overwrite and path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        other_way = ", or pass --overwrite" if can_overwrite else ""
-        raise RungError(f"{path} already exists. Choose another name{other_way}.")
+    """Before writing a folder. An empty one is free."""
+    if os.path.exists(path) and not path.is_dir():
+        raise RungError(f"{path} is a file. Give the name of a folder.")
+    if not overwrite and os.path.isdir(path) and any(path.iterdir()):
+        raise _exists(path, can_overwrite)
+
+
+def refuse_existing_file(path: Path, overwrite: bool) -> None:
+    if os.path.exists(path) and not path.is_file():
+        kind = "folder" if path.is_dir() else "device or a pipe"
+        raise RungError(f"{path} is a {kind}. Give the name of a file to write.")
+    if os.path.exists(path) and not overwrite:
+        raise _exists(path, can_overwrite=True)
+
+
+def _exists(path: Path, can_overwrite: bool) -> RungError:
+    other_way = ", or pass --overwrite" if can_overwrite else ""
+    return RungError(f"{path} already exists. Choose another name{other_way}.")
 
 
 def jsonable(value: Any) -> Any:
@@ -75,19 +113,31 @@ def to_json(value: Any) -> str:
 
 def write_text(path: Path, text: str) -> None:
     with staged(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        # A file name that is not UTF-8 reaches Python as text that cannot be encoded.
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, to_json(value) + "\n")
 
 
-def read_json(path: Path, newest_format: int) -> dict[str, Any]:
+def read_json(path: Path, newest_format: int, **parsing: Any) -> dict[str, Any]:
     """Read one of Rung's own files, refusing a damaged one or one from a later release."""
     try:
-        content = json.loads(path.read_text(encoding="utf-8"))
+        content = json.loads(path.read_text(encoding="utf-8"), **parsing)
+    except PermissionError as error:
+        raise RungError(f"Cannot read {path}: {error.strerror}. Check its owner.") from None
     except (OSError, ValueError) as error:
         raise damaged(path, error) from None
+    except RecursionError:
+        content = None
+    if content is None or is_too_deep(content):
+        raise damaged(path, "it is empty or nested too deeply")
+    require_readable_format(path, content, newest_format)
+    return cast(dict[str, Any], content)
+
+
+def require_readable_format(path: Path, content: Any, newest_format: int) -> None:
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int) or version < 1:
         raise damaged(path, "it has no format version")
@@ -95,12 +145,45 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
         raise RungError(
             f"{path} has format {version}, but this Rung reads up to {newest_format}. Upgrade Rung."
         )
-    return dict(content)
+
+
+def is_too_deep(value: Any) -> bool:
+    """Whether lists and tables nest so deeply that walking them could exhaust the stack."""
+    layer = [value]
+    for _ in range(MOST_NESTING):
+        layer = [
+            item
+            for each in layer
+            if isinstance(each, dict | list | tuple)
+            for item in (each.values() if isinstance(each, dict) else each)
+        ]
+        if not layer:
+            return False
+    return True
 
 
 def damaged(path: Path, reason: object) -> RungError:
     first_line = (str(reason).strip().splitlines() or ["unreadable"])[0][:200]
     return RungError(f"{path} is damaged ({first_line}). Restore it from a copy, or train again.")
+
+
+def unreadable(path: Path, error: ValidationError, versions: Any) -> RungError:
+    """Why a file does not fit its class. `versions` are those that the file records."""
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    saved_by = versions.get("rung") if isinstance(versions, dict) else None
+    is_later = _release(saved_by) > _release(__version__)
+    if problem["type"] != "extra_forbidden" and not is_later:
+        return damaged(path, f"{place}: {problem['msg']}")
+    cause = f"Rung {saved_by}" if is_later else "a newer Rung, or edited"
+    return RungError(
+        f"{path} has {place!r}, which Rung {__version__} does not know in that form. It was saved "
+        f"by {cause}. Upgrade Rung."
+    )
+
+
+def _release(version: object) -> list[int]:
+    return [int(part) for part in re.findall(r"\d{1,9}", str(version))[:3]]
 
 
 def without_identifiers(audit: dict[str, Any]) -> dict[str, Any]:

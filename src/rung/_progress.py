@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from rung._errors import printable
+
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
 _SECONDS_BETWEEN_LOG_LINES = 30
 
@@ -19,11 +21,6 @@ def quietly(quiet: bool = True) -> Iterator[None]:
         yield
     finally:
         _quiet.reset(token)
-
-
-def printable(text: object) -> str:
-    """Users' text without the control characters that a terminal would obey."""
-    return "".join(c if c == "\n" or c.isprintable() else " " for c in str(text))
 
 
 def say(message: str) -> None:

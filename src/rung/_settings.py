@@ -5,6 +5,7 @@ None means "let Rung choose". The choice is announced and saved with the model.
 
 import csv
 import json
+import reprlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
@@ -12,8 +13,11 @@ from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from rung._errors import RungError, choices
+from rung._files import is_too_deep
 
-Rule = Literal["mode", "median", "mean", "balanced-mode", "balanced-median", "thresholds", "cost"]
+Rule = Literal[
+    "mode", "median", "mean", "balanced-mode", "balanced-median", "thresholds", "within-one", "cost"
+]
 Metric = Literal[
     "mae",
     "rmse",
@@ -62,6 +66,10 @@ def _options(value: Any) -> Any:
             options[name.strip()] = json.loads(text)
         except ValueError:
             options[name.strip()] = text.strip()
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+    if is_too_deep(options):
+        raise ValueError("it is nested too deeply")
     return options
 
 
@@ -80,7 +88,11 @@ def _matrix(value: Any) -> Any:
 Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | Path) else v)]
 Listed = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 Repeated = Annotated[tuple[str, ...], BeforeValidator(_repeated)]
-Sizes = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_items)]
+Sizes = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=1_000_000)], ...],
+    BeforeValidator(_items),
+    Field(max_length=100),
+]
 Options = Annotated[dict[str, Any], BeforeValidator(_options)]
 Costs = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(_matrix)]
 
@@ -105,7 +117,9 @@ class Settings(BaseModel):
                     f"Unknown setting {name!r}. {choices(name, cls.model_fields)}"
                 ) from None
             reason = problem["msg"].removeprefix("Value error, ")
-            raise RungError(f"{flag(name)} cannot be {values[name]!r}: {reason}.") from None
+            raise RungError(
+                f"{flag(name)} cannot be {reprlib.repr(values[name])}: {reason}."
+            ) from None
 
     def changed(self, **values: Any) -> Self:
         return self.model_copy(update=values)

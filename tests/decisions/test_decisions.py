@@ -86,3 +86,17 @@ def test_too_few_rows_give_the_whole_scale():
     assert rows_needed(0.9) == 9
     assert fit_bar(*world(8), 0.9) == 0
     assert fit_bar(*world(9), 0.9) > 0
+
+
+def test_rounding_noise_does_not_change_the_interval_of_a_row_that_set_the_bar():
+    probs, true = world(50)
+    decider = Decider(rule="mode", counts=COUNTS).with_intervals(probs, true, 0.8)
+    expected = decider.decide(probs).bounds
+    for seed in range(5):
+        noisy = probs * (1 + 1e-6 * np.random.default_rng(seed).normal(size=probs.shape))
+        np.testing.assert_array_equal(decider.decide(noisy).bounds, expected)
+
+
+def test_within_one_takes_the_level_most_likely_to_be_that_near():
+    probs = np.array([[0.6, 0.1, 0.3, 0, 0], [1, 0, 0, 0, 0], [0.4, 0, 0.05, 0.1, 0.45]])
+    assert grades("within-one", probs).tolist() == [1, 0, 3]

@@ -1,9 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import HistGradientBoostingClassifier
+from joblib import parallel_config
+from sklearn.ensemble import (
+    BaggingClassifier,
+    HistGradientBoostingClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -95,3 +101,48 @@ def test_costs_move_the_predictions():
 def test_an_unknown_order_is_refused():
     with pytest.raises(rung.RungError, match="Pass order="):
         rung.CornClassifier(LogisticRegression()).fit(X, FRAME["colour"])
+
+
+def out_of_fold(estimator, y, **keywords):
+    return cross_val_predict(estimator, X, y, cv=2, method="predict_proba", **keywords)
+
+
+@pytest.mark.parametrize("order", [None, WORDS, ["none", *WORDS]])
+@pytest.mark.parametrize(
+    "probabilities",
+    [
+        out_of_fold,
+        lambda each, y: VotingClassifier([("a", each)], voting="soft").fit(X, y).predict_proba(X),
+        lambda each, y: StackingClassifier([("a", each)], cv=2).fit(X, y).transform(X),
+        lambda each, y: BaggingClassifier(each, 2, bootstrap=False).fit(X, y).predict_proba(X),
+    ],
+    ids=["cross_val_predict", "voting", "stacking", "bagging"],
+)
+def test_tools_that_number_the_labels_by_the_alphabet_keep_their_order(probabilities, order):
+    by_words = probabilities(rung.CornClassifier(LogisticRegression(), order=order), Y)
+    by_numbers = probabilities(rung.CornClassifier(LogisticRegression()), Y.map(WORDS.index))
+    np.testing.assert_allclose(by_words[:, [1, 2, 0]], by_numbers, atol=1e-6)
+
+
+def test_the_order_reaches_other_workers_or_is_asked_for():
+    ordered, bare = (
+        rung.CornClassifier(LogisticRegression(), order=each) for each in (WORDS, None)
+    )
+    with parallel_config("threading"):
+        np.testing.assert_allclose(out_of_fold(ordered, Y, n_jobs=2), out_of_fold(bare, Y))
+        with pytest.warns(rung.RungWarning, match="pass order="):
+            out_of_fold(bare, Y, n_jobs=2)
+
+
+def test_positions_are_not_taken_for_words():
+    with pytest.raises(rung.RungError, match="not in order"):
+        rung.CornClassifier(LogisticRegression(), order=WORDS).fit(X, Y.map(WORDS.index))
+
+
+def test_corn_passes_weights_to_the_end_of_a_pipeline():
+    weights = np.random.default_rng(0).exponential(size=len(Y))
+    plain, piped = (
+        rung.CornClassifier(each).fit(X, Y, sample_weight=weights).predict_proba(X)
+        for each in (LogisticRegression(), make_pipeline("passthrough", LogisticRegression()))
+    )
+    np.testing.assert_allclose(piped, plain)

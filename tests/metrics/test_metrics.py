@@ -5,7 +5,9 @@ from sklearn import metrics as peer
 from support import vectors
 
 from rung import RungError, RungWarning, metrics
+from rung.metrics._confusion import reduce
 from rung.metrics._evaluation import evaluation
+from rung.metrics._uncertainty import Uncertainty
 
 
 def labels(seed, count=5, rows=60):
@@ -128,3 +130,34 @@ def test_an_interval_holds_its_estimate_when_many_levels_are_rare():
     scored = evaluation(range(30), true, np.zeros_like(true) + (np.arange(229) % 2))
     low, high = scored["intervals"]["amae"]
     assert low < scored["metrics"]["amae"] < high
+
+
+def test_a_perfect_score_on_few_rows_is_not_certain():
+    true = np.repeat(np.arange(5), [34, 5, 32, 19, 13])
+    scored = evaluation(range(5), true, true)
+    # The mid-P bound for 13 of 13 is the share whose 13th power is 0.05.
+    assert scored["cuts"][-1]["sensitivity_interval"] == pytest.approx(
+        [0.05 ** (1 / 13), 1], abs=0.02
+    )
+    assert all(high - low > 0.01 for low, high in scored["intervals"].values())
+
+
+def test_intervals_cover_the_truth_on_a_small_uneven_test_set():
+    rng, counts = np.random.default_rng(0), np.array([34, 5, 32, 19, 13])
+    true, edges = np.repeat(np.arange(5), counts), np.r_[-np.inf, 0.5:4, np.inf]
+    matrix = counts[:, None] * np.diff(stats.norm.cdf((edges - np.arange(5)[:, None]) / 0.8))
+    names, hits = ["amae", "balanced_accuracy", "mmae"], []
+    for _ in range(200):
+        predicted = np.digitize(true + rng.normal(0, 0.8, len(true)), edges[1:])
+        uncertainty = Uncertainty(true, predicted, 5, None)
+        ends = np.array([uncertainty.of_metric(name) for name in names]).T
+        truth = [reduce(name, matrix) for name in names]
+        hits.append((ends[0] <= truth) & (truth <= ends[1]))
+    assert (np.mean(hits, 0) >= 0.92).all()
+
+
+def test_too_few_groups_get_no_interval_but_a_reason():
+    true, predicted = labels(0, rows=100)
+    scored = evaluation("abcde", true, predicted, groups=np.arange(100) % 5)
+    assert np.isnan([*scored["intervals"].values(), scored["grades"][0]["recall_interval"]]).all()
+    assert "5 groups" in scored["intervals_left_out"]["mae"]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from support import quick_fit
 
 import rung
 
@@ -34,3 +35,48 @@ def test_a_saved_study_opens_whole(tmp_path):
     for run in study["runs"]:
         assert rung.load(folder / run["folder"]).settings["method"] == run["method"]
     assert "worst mistakes" in rung.report.write(folder / run["folder"]).read_text()
+
+
+def test_a_study_begun_by_1_0_resumes_without_training_its_finished_runs(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "begun/study", tmp_path / "study")
+    finished = {path: path.read_bytes() for path in folder.glob("[rt]*/**/*.*") if path.is_file()}
+    study = rung.compare(
+        FORMAT_1 / "begun/rows.csv",
+        "grade",
+        methods="ce,corn",
+        seeds=1,
+        trials=1,
+        optimize="kendall_tau_b",
+        encoder="mlp",
+        hidden=[4],
+        epochs=3,
+        workers=1,
+        accelerator="cpu",
+        out=folder,
+        resume=True,
+    )
+    assert [folder / run["folder"] / "run.json" in finished for run in study["runs"]] == [
+        True,
+        False,
+    ]
+    assert len(list(folder.glob("trials/*"))) == 2
+    assert finished == {path: path.read_bytes() for path in finished}
+
+
+def test_a_new_setting_changes_a_key_only_where_it_is_set():
+    from rung._identity import identifying
+    from rung._settings import FitSettings
+
+    class Later(FitSettings):
+        novelty: int | None = None
+
+    stored = json.loads(next(FORMAT_1.glob("study/runs/*/run.json")).read_text())["identity"]
+    assert identifying(Later(**stored["settings"])).keys() == stored["settings"].keys()
+    assert identifying(Later(novelty=1))["novelty"] == 1
+
+
+def test_a_run_and_a_study_of_1_0_can_be_overwritten(tmp_path, no_report):
+    folder = shutil.copytree(FORMAT_1 / "study", tmp_path / "study")
+    for each in (next(folder.glob("runs/*")), folder):
+        quick_fit(out=each, overwrite=True)
+    assert not any((folder / name).exists() for name in ("study.json", "runs", "trials", "tables"))

@@ -255,3 +255,17 @@ def test_trials_outlive_the_failure_of_every_run(tmp_path, monkeypatch):
     with pytest.raises(rung.RungError, match="Every run failed"):
         rung.compare(table(), out=tmp_path / "s", workers=1, **{**STUDY, "trials": 1})
     assert len(list(tmp_path.glob("s/trials/*.json"))) == 4
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(103) % 5])
+def test_a_rare_level_or_few_groups_give_no_false_verdicts(groups):
+    rng, true, wrong = np.random.default_rng(0), np.repeat(np.arange(5), [34, 5, 32, 19, 13]), 0
+    for _ in range(80):
+        grades = {
+            name: {0: (true + rng.normal(0, 1, 103)).round().clip(0, 4).astype(int)}
+            for name in "abcdef"
+        }
+        judged = statistics.judged(paired_differences("amae", true, grades, "a", 5, groups), "amae")
+        wrong += any(each["finding"] != "unclear" for each in judged.values())
+    assert wrong <= 5
+    assert ("5 groups" in statistics.verdict(judged, "a", 1)) == (groups is not None)

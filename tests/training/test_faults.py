@@ -1,9 +1,11 @@
 import errno
 import signal
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from support import quick_fit, start_rung, table, wait_for
 
 import rung
@@ -85,3 +87,57 @@ def test_two_ranks_train_as_one_and_count_each_row_once():
     np.testing.assert_allclose(two.predict_proba(table()), one.predict_proba(table()), atol=1e-4)
     for mine, theirs in zip(one.results["history"], two.results["history"], strict=True):
         assert theirs == pytest.approx(mine, abs=1e-5)
+
+
+@pytest.fixture
+def spoilt(monkeypatch):
+    """Makes the loss of `corn` do `harm` at some training steps. An epoch has three."""
+
+    def spoil(steps, harm):
+        corn, numbers = type(rung.methods.create("corn", 1, 3)), count(1)
+        loss = corn.loss
+
+        def harmful(head, outputs, target):
+            value = loss(head, outputs, target)
+            return harm(value) if outputs.requires_grad and next(numbers) in steps else value
+
+        monkeypatch.setattr(corn, "loss", harmful)
+
+    return spoil
+
+
+def test_one_infinite_loss_skips_one_step(spoilt):
+    spoilt([14], lambda loss: loss * np.inf)
+    with pytest.warns(rung.RungWarning, match="Skipped 1 step "):
+        results = quick_fit(epochs=12).results
+    assert len(results["history"]) == 12
+    assert results["history"][-1]["train_loss"] < results["history"][4]["train_loss"]
+
+
+def test_weights_that_turn_nan_end_training_with_the_best_epoch(spoilt, tmp_path):
+    expected = quick_fit(epochs=4, schedule="constant").predict_proba(table())
+    # A finite loss whose gradient is not.
+    spoilt([14], lambda loss: loss + (loss - loss.detach()).sqrt())
+    with pytest.warns(rung.RungWarning, match="stopped in epoch 5"):
+        quick_fit(epochs=12, schedule="constant", out=tmp_path)
+    np.testing.assert_array_equal(rung.load(tmp_path).predict_proba(table()), expected)
+
+
+def test_a_mistake_in_the_middle_of_training_keeps_the_checkpoint(spoilt, tmp_path):
+    def refuse(loss):
+        raise rung.RungError("An image has gone.")
+
+    spoilt([14], refuse)
+    with pytest.raises(rung.RungError, match="has gone"):
+        quick_fit(epochs=12, out=tmp_path)
+    assert (tmp_path / ".work/checkpoint.pt").exists()
+
+
+def test_mixed_precision_learns_the_same_with_autocasts_weight_cache_on(monkeypatch):
+    settings = {"precision": "bf16-mixed", "batch_size": 8, "accelerator": "cpu"}
+    expected = quick_fit(**settings).results["history"]
+    monkeypatch.setattr(
+        "lightning.pytorch.plugins.precision.MixedPrecision.autocast_context_manager",
+        lambda self: torch.autocast("cpu", torch.bfloat16, cache_enabled=True),
+    )
+    assert quick_fit(**settings).results["history"] == expected

@@ -1,12 +1,16 @@
 """The `rung` command. It holds no logic that the Python API lacks."""
 
+import errno
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
-from rung._errors import RungError, RungWarning
-from rung._progress import printable, say
+from rung._errors import RungError, RungWarning, printable
+from rung._files import cannot_write
+from rung._progress import say
 
 
 def _worded(error: Exception) -> str:
@@ -28,6 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     from rung.cli.commands import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         show_others = warnings.showwarning
         warnings.simplefilter("default", RungWarning)
@@ -37,13 +43,31 @@ def main(arguments: Sequence[str] | None = None) -> int:
             else show_others(message, category, *place, **rest)
         )
         try:
-            return int(app(arguments) or 0)
+            code = int(app(arguments) or 0)
+            sys.stdout.flush()
+            return code
         except (RungError, CycloptsError) as error:
             print(printable(f"Error: {_worded(error)}"), file=sys.stderr)
             return 2
         except KeyboardInterrupt:
             print("Stopped. A fit or a study goes on with --resume.", file=sys.stderr)
             return 130
-        except BrokenPipeError:  # As after `| head`. Python would complain again on exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except BrokenPipeError:  # As after `| head`.
+            _discard_output()
             return 141
+        except OSError as error:
+            print(printable(f"Error: {_system_fault(error)}"), file=sys.stderr)
+            return 2
+
+
+def _system_fault(error: OSError) -> str:
+    if error.filename is None and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        _discard_output()  # Every other write goes through `staged`, which names its file.
+        return str(cannot_write("to standard output", error))
+    return f"{error}. Check the path and its permissions."
+
+
+def _discard_output() -> None:
+    """Python would try to write what is left, and complain again on exit."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
-import sys
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -146,7 +145,7 @@ def predict(
         )
     else:
         counts = ruled.write_predictions(
-            data, out or sys.stdout, heatmaps=heatmaps, overwrite=overwrite, **settings
+            data, out or terminal.csv_output(), heatmaps=heatmaps, overwrite=overwrite, **settings
         )
     if out:
         terminal.show(
@@ -304,14 +303,15 @@ def cache(
     *, clear: Annotated[bool, _switch("Empty the cache.")] = False, json: Json = False
 ) -> None:
     """Show or clear the cache of features and prepared images."""
-    from rung._cache import cache_bytes, cache_folder, clear_cache
+    from rung._cache import cache_bytes, cache_folder, cache_limit, clear_cache
 
     if clear:
         clear_cache()
     terminal.show(
-        lambda: {"folder": cache_folder(), "bytes": cache_bytes()},
+        lambda: {"folder": cache_folder(), "bytes": cache_bytes(), "limit": cache_limit()},
         json,
         lambda result: terminal.line(
-            f"{result['folder']} holds {result['bytes'] / 1e6:.1f} MB. RUNG_CACHE moves it."
+            f"{result['folder']} holds {result['bytes'] / 1e6:.1f} MB of at most "
+            f"{result['limit'] / 1e9:g} GB. RUNG_CACHE moves it, and RUNG_CACHE_GB sets the limit."
         ),
     )

@@ -1,19 +1,24 @@
 """Results for the terminal. Users' text is never read as markup."""
 
+import io
+import os
+import re
+import stat
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
-from rung._errors import counted, listing
+from rung._errors import counted, listing, printable
 from rung._files import to_json
-from rung._progress import printable, say
+from rung._progress import say
 from rung.report._formats import Cell, Table
 
 Results = dict[str, Any]
 note = say
 _MOST_DUPLICATES = 10
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 
 
 def show(work: Callable[[], Any], as_json: bool, describe: Callable[[Results], None]) -> Results:
@@ -24,6 +29,19 @@ def show(work: Callable[[], Any], as_json: bool, describe: Callable[[Results], N
     else:
         describe(results)
     return results
+
+
+class _Defused(io.TextIOBase):
+    def write(self, text: str) -> int:
+        return sys.stdout.write(_CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text))
+
+
+def csv_output() -> Any:
+    """Standard output. Unless that is a file, it spells out what a terminal would obey."""
+    with suppress(OSError, ValueError):
+        if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            return sys.stdout
+    return _Defused()
 
 
 def records(predictions: Any) -> Results:

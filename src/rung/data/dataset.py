@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rung._errors import RungError
+from rung._identity import identifying
 from rung._progress import progress
 from rung._settings import DataSettings
 from rung.data import duplicates, known
@@ -62,7 +63,7 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of all that training sees, wherever the files lie."""
         content = self.inputs if self.digests is None else pd.DataFrame({"image": self.digests})
-        digest = hashlib.sha256(repr((self.scale.levels, self.schema.model_dump())).encode())
+        digest = hashlib.sha256(repr((self.scale.levels, identifying(self.schema))).encode())
         digest.update(pd.util.hash_pandas_object(content, index=False).to_numpy().tobytes())
         for values in (self.labels, self.units, self.official == "valid", self.official == "test"):
             digest.update(values.astype(np.int64).tobytes())

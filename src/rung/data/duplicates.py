@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from rung._errors import RungError
-from rung.data.pictures import open_picture
+from rung.data.pictures import on_disk, open_picture
 from rung.metrics._confusion import Array
 
 _SIDE = 32
@@ -38,7 +38,7 @@ def look_at(path: str) -> Look:
         return Look(problem=str(error))
     thumbnail = np.asarray(picture.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
     side = round(max(picture.size) * picture.info["reduction"])
-    return Look(digest_of(path), side, thumbnail)
+    return Look(digest_of(on_disk(path)), side, thumbnail)
 
 
 def digest_of(path: str) -> str:

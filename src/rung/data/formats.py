@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from rung._errors import RungError, choices
+from rung._files import is_too_deep
 from rung._settings import FileSettings
 from rung.data.cells import cell_text, is_number, tidy
 
@@ -34,8 +35,12 @@ _BYTE_ORDER_MARKS = (
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
 
 
+def unpacked_limit(path: Path) -> int:
+    return max(2**28, 200 * path.stat().st_size)
+
+
 def check_unpacked_size(path: Path, size: int) -> None:
-    if size > max(2**28, 200 * path.stat().st_size):
+    if size > unpacked_limit(path):
         raise RungError(
             f"{path} unpacks to over 256 MB and over 200 times its size. "
             "If it is genuine, give it as a plain CSV file."
@@ -219,11 +224,18 @@ def _json_rows(path: Path, settings: FileSettings, is_array: bool) -> Iterator[R
                     record = item if is_array else json.loads(item)
                     if not isinstance(record, dict):
                         raise json.JSONDecodeError("not an object", "", 0)
+                    if is_too_deep(record):
+                        raise RecursionError
                     yield number, record
         except json.JSONDecodeError as error:
             raise RungError(
                 f"{path}, line {number or error.lineno}: {error.msg}. Write one JSON object per "
                 "line."
+            ) from None
+        except RecursionError:
+            raise RungError(
+                f"{path}, line {number or 1}: it is nested too deeply. Write one flat JSON object "
+                "per line."
             ) from None
 
     # Two passes, since a key may first appear in the last record.

@@ -1,6 +1,7 @@
 """Find image files and decode them to upright 8-bit RGB."""
 
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,19 @@ Result = TypeVar("Result")
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
+
+
+def spelled(path: str | Path) -> str:
+    """A path as text that a table can hold, with any byte that is not UTF-8 written as \\xNN."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def on_disk(text: str | Path) -> str:
+    """The path that `spelled` wrote as this text."""
+    raw = re.sub(
+        rb"\\x([89a-f][0-9a-f])", lambda found: bytes.fromhex(found[1].decode()), os.fsencode(text)
+    )
+    return os.fsdecode(raw) if raw != os.fsencode(text) and os.path.lexists(raw) else str(text)
 
 
 def find_pictures(folder: Path) -> list[Path]:
@@ -62,7 +76,7 @@ def open_picture(path: str | Path, at_least: int | None = None) -> Image.Image:
     """
     too_large = f"{path}: larger than {MAX_PIXELS // 10**6} megapixels. Reduce the image."
     try:
-        with Image.open(path, formats=_FORMATS) as file:
+        with Image.open(on_disk(path), formats=_FORMATS) as file:
             width, height = file.size
             if width * height > MAX_PIXELS:
                 raise RungError(too_large)

@@ -14,7 +14,7 @@ import pandas as pd
 from rung._errors import RungError, listing
 from rung._settings import ReadSettings
 from rung.data import known
-from rung.data.pictures import SUFFIXES, find_pictures, is_hidden, is_picture
+from rung.data.pictures import SUFFIXES, find_pictures, is_hidden, is_picture, on_disk, spelled
 from rung.data.tables import Table, table_chunks
 
 IMAGE, LABEL = "image", "label"
@@ -50,6 +50,8 @@ class ImageFolder:
         return {path.parent.name.casefold() for paths in self._by_stem.values() for path in paths}
 
     def candidates(self, name: str) -> list[Path]:
+        if "\\x" in name and os.path.isfile(exact := on_disk(self.root / name)):
+            return [Path(exact)]
         name = name.strip().replace("\\", "/")
         if name and os.path.isfile(self.root / name):
             return [self.root / name]
@@ -71,10 +73,10 @@ class ImageFolder:
         """The file's path, or else the reason why there is none."""
         found = self.candidates(name)
         if len(found) == 1:
-            return str(found[0]), ""
+            return spelled(found[0]), ""
         if found:
-            return "", f"{name!r} could be {listing(found, 3)}; narrow --images"
-        return "", f"no image {name!r} under {self.root}"
+            return "", f"{name!r} could be {listing(map(spelled, found), 3)}; narrow --images"
+        return "", f"no image {name!r} under {spelled(self.root)}"
 
 
 def _stem(name: str) -> str:
@@ -108,7 +110,7 @@ def pieces(source: Any, settings: ReadSettings, expected: Collection[str] = ()) 
         and source
         and all(isinstance(x, str | Path) for x in source)
     ):
-        source = pd.DataFrame({"c1": [str(each) for each in source]})
+        source = pd.DataFrame({"c1": [spelled(each) for each in source]})
     path = Path(source).expanduser() if isinstance(source, str | Path) else None
     if path and not os.path.exists(path):
         remedy = "Check the path." if path.suffix else "Check the path, or give texts as a list."
@@ -123,7 +125,7 @@ def pieces(source: Any, settings: ReadSettings, expected: Collection[str] = ()) 
         if not files:
             yield from folder_pieces(path)
     elif path and path.is_file() and is_picture(path):
-        table = Table(pd.DataFrame({IMAGE: [path.name]}, index=[1]), str(path), "image")
+        table = Table(pd.DataFrame({IMAGE: [spelled(path.name)]}, index=[1]), str(path), "image")
         yield Piece(table, folder=ImageFolder(path.parent), image_column=IMAGE)
     else:
         yield from _table_pieces(source, settings, expected, "train")
@@ -172,7 +174,7 @@ def folder_pieces(root: Path) -> Iterator[Piece]:
     for name in names:
         inner = name.parts[1:] if has_splits else name.parts
         split = _SPLIT_NAMES[name.parts[0].lower()] if has_splits else "train"
-        rows[split].append((name.as_posix(), inner[0] if len(inner) > 1 else ""))
+        rows[split].append((spelled(name.as_posix()), spelled(inner[0]) if len(inner) > 1 else ""))
     folder = ImageFolder(root)
     for split in ("train", "valid", "test"):
         if rows[split]:

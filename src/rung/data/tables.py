@@ -88,7 +88,9 @@ def table_chunks(
         with path.open("rb") as file:
             magic = file.read(4)
         if magic == b"PAR1":
-            yield from _typed_chunks(_parquet_frames(path), str(path), settings)
+            from rung.data.parquet import parquet_frames
+
+            yield from _typed_chunks(parquet_frames(path, _chunk_rows), str(path), settings)
         elif magic == b"PK\x03\x04":
             rows = formats.sheet_rows(path, settings.sheet, notes)
             yield from _text_chunks(
@@ -115,20 +117,6 @@ def _as_frame(source: Any) -> pd.DataFrame:
     if isinstance(frame.columns, pd.RangeIndex):
         frame.columns = [""] * frame.shape[1]
     return frame
-
-
-def _parquet_frames(path: Path) -> Iterator[pd.DataFrame]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(path)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        formats.check_unpacked_size(path, sum(group.total_byte_size for group in groups))
-        for batch in file.iter_batches(_chunk_rows(file.metadata.num_columns)):
-            yield batch.to_pandas(integer_object_nulls=True)
-    except pyarrow.ArrowException as error:
-        raise RungError(f"{path} is a damaged Parquet file ({error}). Copy it again.") from None
 
 
 def _chunk_rows(width: int) -> int:

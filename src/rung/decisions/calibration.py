@@ -15,8 +15,10 @@ from scipy.special import log_softmax, softmax
 from rung.decisions.rules import expected_index
 from rung.metrics._confusion import Array
 
-_BIAS_PRIOR_SD = 0.25
-_MOST_CELLS = 500_000
+# Wide, since many losses and short runs get the levels' frequencies wrong by a large factor, and a
+# balanced rule magnifies that error in the rare levels.
+_BIAS_PRIOR_SD = 2.0
+_MOST_CELLS = 200_000
 
 
 class Calibration(BaseModel):

@@ -26,12 +26,18 @@ class Decider(BaseModel):
     calibration: Calibration | None = None
     thresholds: tuple[float, ...] | None = None
     interval_bar: float | None = None
+    # The mean probability of each level, where no calibration has brought it to the level's share.
+    believed_shares: tuple[float, ...] | None = None
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         count = len(self.counts)
         bias = self.calibration.bias if self.calibration else None
-        sizes = {len(part) for part in (self.class_weights, bias) if part is not None}
+        sizes = {
+            len(part)
+            for part in (self.class_weights, bias, self.believed_shares)
+            if part is not None
+        }
         if sizes - {count} or self.cost_matrix().shape != (count, count):
             raise ValueError("its parts differ in their number of levels")
         return self
@@ -52,14 +58,19 @@ class Decider(BaseModel):
         if calibrate:
             calibration = fit_calibration(plain.probabilities(raw), true, keep_shape, weights)
             plain = plain.changed(calibration=calibration)
-        thresholds = rules.fit_thresholds(plain.probabilities(raw), true)
-        return plain.changed(thresholds=tuple(thresholds.tolist()))
+        probs = plain.probabilities(raw)
+        shares = np.average(probs, 0, weights) * (np.array(self.counts) > 0)
+        return plain.changed(
+            thresholds=tuple(rules.fit_thresholds(probs, true).tolist()),
+            believed_shares=None if calibrate and not keep_shape else tuple(shares.tolist()),
+        )
 
     def with_intervals(self, raw: Array, true: Array, coverage: float) -> Self:
         return self.changed(interval_bar=intervals.fit_bar(self.probabilities(raw), true, coverage))
 
     def cost_matrix(self) -> Array:
-        return rules.rule_costs(self.rule, np.array(self.counts), self.thresholds, self.costs)
+        frequencies = np.array(self.believed_shares or self.counts)
+        return rules.rule_costs(self.rule, frequencies, self.thresholds, self.costs)
 
     def probabilities(self, raw: Array) -> Array:
         probs = raw.astype(np.float64)

@@ -25,8 +25,14 @@ def fit_bar(probs: Array, true: Array, coverage: float) -> float:
     return float(heights[misses - 1]) if misses else 0.0
 
 
+def loosened(bar: float) -> float:
+    """The bar is some row's probability, so rows like that one would fall on either side of it
+    by rounding alone, which differs with the size of a batch."""
+    return bar * (1 - 1e-3)
+
+
 def bounds(probs: Array, bar: float, predicted: Array) -> tuple[Array, Array]:
     """Widening to hold the prediction only adds coverage, so the bar serves every rule."""
-    inside = probs >= bar
+    inside = probs >= loosened(bar)
     inside[np.arange(len(probs)), predicted] = True
     return inside.argmax(1), probs.shape[1] - 1 - inside[:, ::-1].argmax(1)

@@ -17,8 +17,8 @@ RULE_FOR_METRIC = {
     "auoc": "balanced-median",
     "mmae": "balanced-median",
     "qwk": "thresholds",
-    "kendall_tau_b": "median",
-    "off_by_one": "median",
+    "kendall_tau_b": "thresholds",
+    "off_by_one": "within-one",
 }
 
 
@@ -39,7 +39,13 @@ def rule_costs(
         edges = np.arange(count - 1) + 0.5 if thresholds is None else np.asarray(thresholds)
         return np.pad((edges - np.arange(count)[:, None]).cumsum(1), ((0, 0), (1, 0)))
     distance = distances(count).astype(np.float64)
-    plain = {"mode": distance > 0, "median": distance, "mean": distance**2}
+    plain = {
+        "mode": distance > 0,
+        "median": distance,
+        "mean": distance**2,
+        # Among levels that are about as often within one, the nearest wins.
+        "within-one": (distance > 1) + distance / 100,
+    }
     matrix = plain[rule.removeprefix("balanced-")].astype(np.float64)
     if rule.startswith("balanced-"):
         # A level that training never saw is no part of a class average.

@@ -13,6 +13,7 @@ from rung._errors import RungError, listing, warn
 from rung.data.cells import key
 from rung.data.wordings import recognise
 from rung.decisions import rules
+from rung.estimators.encoded import original_labels
 from rung.metrics._confusion import Array
 
 
@@ -36,6 +37,10 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(X, y)
+        if (originals := original_labels(y, declared)) is not None:
+            declared = _as_numbers(
+                _order_of(originals) if declared is None else declared, originals
+            )
         if declared is None:
             check_classification_targets(y)
             declared = _order_of(np.unique(y))
@@ -65,6 +70,17 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The label that the decision rule picks."""
         grades = rules.decide(self._ordered_probabilities(X), self._costs)
         return np.asarray(self.levels_[grades])
+
+
+def _as_numbers(order: Any, originals: Array) -> list[int]:
+    """The order, in scikit-learn's numbers. A level that no row has gets no number."""
+    places = pd.Index(order).get_indexer(originals)
+    if (places < 0).any():
+        raise RungError(
+            f"y has the label {originals[places.argmin()]!r}, which is not in order "
+            f"({listing(order)}). Add it."
+        )
+    return list(places.argsort())
 
 
 def _order_of(labels: Array) -> Array:

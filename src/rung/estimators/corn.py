@@ -1,11 +1,14 @@
 """CORN's conditional tasks around any scikit-learn classifier."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import KFold
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -78,7 +81,9 @@ class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc
             if above.all() or not above.any():
                 tasks.append(float(above.any()))
             else:
-                weighting = {} if weights is None else {"sample_weight": weights[reached]}
+                weighting = (
+                    {} if weights is None else {_weight_name(self.estimator): weights[reached]}
+                )
                 tasks.append(
                     clone(self.estimator).fit(
                         _safe_indexing(X, reached), above.astype(int), **weighting
@@ -92,6 +97,19 @@ class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc
         probs = _chained(self.estimators_, X, X.shape[0] if hasattr(X, "shape") else len(X))
         validate_data(self, X, reset=False, skip_check_array=True)
         return probs
+
+
+def _weight_name(estimator: Any) -> str:
+    """The keyword by which weights reach the classifier, also at the end of a Pipeline."""
+    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_name(last)}"
+    parameters = inspect.signature(estimator.fit).parameters.values()
+    if not any(
+        each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in parameters
+    ):
+        raise RungError(f"{estimator!r} takes no sample_weight. Leave it out, or use another.")
+    return "sample_weight"
 
 
 def _indexable(X: Any) -> Any:

@@ -1,6 +1,7 @@
 """Frozen features: computed once, cached by content, and read by a small head."""
 
 import hashlib
+import io
 import uuid
 import zipfile
 from pathlib import Path
@@ -9,9 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rung._cache import cache_folder
+from rung._cache import CacheUser
 from rung._errors import RungError, warn
-from rung._files import staged
 from rung._progress import progress, say
 from rung._settings import FitSettings
 from rung.inputs.base import Encoder, Feed, TensorFeed, run_over
@@ -73,11 +73,12 @@ def cached_features(stem: Encoder, feed: Feed, digests: Array, preparation: str)
     identity = hashlib.sha256(f"{preparation}{stem.out_features}".encode())
     for weights in stem.state_dict().values():
         identity.update(weights.cpu().contiguous().numpy())
-    folder = cache_folder() / "features" / identity.hexdigest()[:24]
+    cache = CacheUser()
+    folder = cache.root / "features" / identity.hexdigest()[:24]
     distinct, first_row, inverse = np.unique(
         digests.astype("U64"), return_index=True, return_inverse=True
     )
-    found = _read(folder, distinct)
+    found = _read(cache, folder, distinct)
     missing = np.array([row for row in first_row if digests[row] not in found], dtype=int)
 
     if len(missing):
@@ -95,14 +96,14 @@ def cached_features(stem: Encoder, feed: Feed, digests: Array, preparation: str)
                 for problem in feed.problems.values():
                     raise RungError(problem)
                 found |= dict(zip(digests[rows], features, strict=True))
-                _write(folder, digests[rows], features)
+                _write(cache, folder, digests[rows], features)
                 advance(len(rows))
     result = TensorFeed(torch.from_numpy(np.stack([found[digest] for digest in distinct[inverse]])))
     result.warnings = feed.warnings
     return result
 
 
-def _read(folder: Path, wanted: Array) -> dict[str, Array]:
+def _read(cache: CacheUser, folder: Path, wanted: Array) -> dict[str, Array]:
     found: dict[str, Array] = {}
     needed = set(wanted.tolist())
     for path in sorted(folder.glob("*.npz")):
@@ -114,6 +115,7 @@ def _read(folder: Path, wanted: Array) -> dict[str, Array]:
                     if key in needed
                 }
                 if places:
+                    cache.note_use(path)
                     found |= dict(
                         zip(places, stored["features"][list(places.values())], strict=True)
                     )
@@ -122,9 +124,10 @@ def _read(folder: Path, wanted: Array) -> dict[str, Array]:
     return found
 
 
-def _write(folder: Path, digests: Array, features: Array) -> None:
+def _write(cache: CacheUser, folder: Path, digests: Array, features: Array) -> None:
+    np.savez(packed := io.BytesIO(), digests=digests.astype("U64"), features=features)
     try:
-        with staged(folder / f"{uuid.uuid4().hex}.npz") as draft, draft.open("wb") as file:
-            np.savez(file, digests=digests.astype("U64"), features=features)
+        if not cache.store(folder / f"{uuid.uuid4().hex}.npz", packed.getvalue()):
+            warn("The cache is full, so the next fit computes features again. Raise RUNG_CACHE_GB.")
     except RungError:
         warn(f"Cannot write to the cache in {folder}. Set RUNG_CACHE to another folder.")

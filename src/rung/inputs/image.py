@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image, ImageOps
+from pydantic import Field
 
-from rung._cache import cache_folder
+from rung._cache import CacheUser
 from rung._errors import RungError
 from rung._files import staged
 from rung._settings import FitSettings
@@ -20,6 +21,7 @@ from rung.data.dataset import Dataset
 from rung.data.fundus import find_disc, prepare_fundus
 from rung.data.pictures import on_all_cores, open_picture
 from rung.inputs import pretrained
+from rung.inputs.architecture import Architecture
 from rung.inputs.augmentation import draws_for
 from rung.inputs.base import Encoder, Feed, Input, Tensors, device_of
 from rung.inputs.features import frozen_recipe
@@ -36,12 +38,13 @@ class ImageInput(Input):
     tensor_names: ClassVar[tuple[str, ...]] = ("pixels",)
     rows_can_fail: ClassVar[bool] = True
 
-    architecture: pretrained.Architecture
-    size: int
+    architecture: Architecture
+    size: int = Field(ge=1, le=4096)
     fundus: bool
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     augment: str
+    leading_tokens: tuple[int, int] | None = None  # Class tokens and registers, if any.
 
     @classmethod
     def recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
@@ -88,6 +91,7 @@ class ImageInput(Input):
                 "mean": source.facts["mean"],
                 "std": source.facts["std"],
                 "augment": settings.augment,
+                "leading_tokens": source.facts["leading_tokens"],
             }
         )
 
@@ -112,7 +116,7 @@ class ImageInput(Input):
             self.architecture, settings, fresh, lambda: _source(settings, self.size)
         )
         try:
-            return ImageEncoder(network, self.mean, self.std, settings)
+            return ImageEncoder(network, self.mean, self.std, settings, self.leading_tokens)
         except (RuntimeError, AssertionError, ValueError) as error:
             raise RungError(
                 f"The encoder {settings.encoder!r} cannot take images of {self.size} pixels "
@@ -200,8 +204,9 @@ class _ImageFeed(Feed):
         super().__init__()
         self.source, self.paths, self.digests = source, paths, digests
         self.rows_at_once = int(np.clip(400_000 // source.size**2, 2, 64))
+        self.cache = CacheUser()
         self.folder = (
-            cache_folder() / "images" / f"{'fundus' if source.fundus else 'whole'}-{source.size}"
+            self.cache.root / "images" / f"{'fundus' if source.fundus else 'whole'}-{source.size}"
         )
 
     def take(self, rows: Array, seed: int | None = None) -> Tensors:
@@ -219,8 +224,10 @@ class _ImageFeed(Feed):
                 return np.zeros((self.source.size, self.source.size, 3), dtype=np.uint8)
         stored = self.folder / f"{self.digests[row]}.npy"
         with suppress(OSError, ValueError, EOFError):
+            self.cache.note_use(stored)
             return np.asarray(np.load(stored))
         pixels = np.asarray(self.source.picture(self.paths[row]))
-        with suppress(RungError), staged(stored) as draft, draft.open("wb") as file:
-            np.save(file, pixels)
+        np.save(packed := io.BytesIO(), pixels)
+        with suppress(RungError):
+            self.cache.store(stored, packed.getvalue())
         return pixels

@@ -27,7 +27,12 @@ class ImageEncoder(Encoder):
     std: Tensor
 
     def __init__(
-        self, network: Any, mean: Sequence[float], std: Sequence[float], settings: FitSettings
+        self,
+        network: Any,
+        mean: Sequence[float],
+        std: Sequence[float],
+        settings: FitSettings,
+        leading_tokens: tuple[int, int] | None,
     ) -> None:
         super().__init__()
         self.network = network.eval()
@@ -35,6 +40,7 @@ class ImageEncoder(Encoder):
         self.register_buffer("std", torch.tensor(std)[:, None, None], persistent=False)
         self.is_frozen = settings.tune == "frozen"
         self.augment = settings.augment
+        self.leading_tokens = leading_tokens
         self.is_timm = hasattr(network, "forward_features")
         self.keywords: dict[str, bool] = {}
         if (
@@ -74,7 +80,14 @@ class ImageEncoder(Encoder):
         values = (values - self.mean) / self.std
         if self.is_timm:
             return [self.network.forward_features(values)]
-        result = self.network(values, output_hidden_states=self.is_frozen, **self.keywords)
+        keywords: dict[str, Any] = {**self.keywords, "output_hidden_states": self.is_frozen}
+        if self.network.config.model_type == "vit_mae":
+            # It sorts the patches by this, which is random unless given.
+            count = (values.shape[-1] // self.network.config.patch_size) ** 2
+            keywords["noise"] = torch.arange(count, device=values.device).expand(
+                values.shape[0], -1
+            )
+        result = self.network(values, **keywords)
         last = result.last_hidden_state
         norm = getattr(self.network, "layernorm", None)
         if self.is_frozen and last.dim() == 3 and norm is not None:
@@ -84,6 +97,8 @@ class ImageEncoder(Encoder):
 
     def patches(self, layer: Tensor) -> Tensor:
         """A map as (rows, patches, channels), without any class or register tokens."""
+        if layer.dim() == 3 and self.leading_tokens:
+            return layer[:, sum(self.leading_tokens) :]
         if layer.dim() == 3:
             return layer[:, -(math.isqrt(layer.shape[1]) ** 2) :] if layer.shape[1] > 1 else layer
         if getattr(self.network, "output_fmt", "") == "NHWC":
@@ -95,7 +110,8 @@ class ImageEncoder(Encoder):
         for layer in maps:
             patches = self.patches(layer)
             if layer.dim() == 3:
-                has_class_token = patches.shape[1] < layer.shape[1]
+                registers = self.leading_tokens[1] if self.leading_tokens else 0
+                has_class_token = patches.shape[1] + registers < layer.shape[1]
                 parts += [layer[:, 0], patches.mean(1)] if has_class_token else [patches.mean(1)]
             elif self.is_timm:
                 parts.append(self.network.forward_head(layer, pre_logits=True))

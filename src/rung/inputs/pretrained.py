@@ -1,4 +1,4 @@
-"""Pretrained networks from timm, transformers or a local folder, and their rebuilding offline."""
+"""Pretrained networks from timm, transformers or a local folder."""
 
 import copy
 import json
@@ -8,70 +8,26 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import torch
-from pydantic import BaseModel, ConfigDict
 from torch import nn
 
 from rung._errors import RungError, choices
 from rung._settings import FitSettings
+from rung.inputs.architecture import Architecture, encoder_of, plain_config, quiet_transformers
+from rung.inputs.hub import encoder_file, sentence_recipe
+from rung.inputs.weight_names import matched
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-# These would let a file choose code to load.
-_CODE_KEYS = (
-    "auto_map",
-    "attn_implementation",
-    "experts_implementation",
-    "quantization_config",
-    "custom_pipelines",
-)
 _TUNED_SHARE = 1 / 3
-
-
-class Architecture(BaseModel):
-    """Enough to rebuild a network without the internet."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    library: Literal["timm", "transformers"]
-    name: str
-    config: dict[str, Any] = {}
-
-    def build(self) -> Any:
-        if self.library == "timm":
-            import timm
-
-            # A name that timm does not list could make it fetch from a hub.
-            if not timm.is_model(self.name) or ":" in self.name or "/" in self.name:
-                raise RungError(f"This timm has no model {self.name!r}. Upgrade timm.")
-            size = {"img_size": int(self.config["img_size"])} if "img_size" in self.config else {}
-            return timm.create_model(self.name, pretrained=False, num_classes=0, **size)
-        transformers = _transformers()
-        config = transformers.AutoConfig.for_model(self.name, **_plain(self.config))
-        return _encoder_of(transformers.AutoModel.from_config(config, trust_remote_code=False))
+# What DataParallel and torch.compile put before every name of a checkpoint.
+_WRAPPERS = {r"^(?:module\.|_orig_mod\.)+": ""}
+# Checkpoints often lack these, and Rung never reads their outputs.
+_UNUSED_PARTS = ("pooler.", "mask_token")
 
 
 class Pretrained(NamedTuple):
     architecture: Architecture
     network: Any
     facts: dict[str, Any]  # mean, std, size and patch for images; tokenizer and more for text.
-
-
-def _plain(config: Any) -> Any:
-    if not isinstance(config, dict):
-        return config
-    dropped = (*_CODE_KEYS, "model_type", "dtype", "torch_dtype", "id2label", "label2id")
-    return {k: _plain(v) for k, v in config.items() if k not in dropped and not k.startswith("_")}
-
-
-def _transformers() -> Any:
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers
-
-
-def _encoder_of(network: Any) -> Any:
-    return network.get_encoder() if network.config.is_encoder_decoder else network
 
 
 def network_for(
@@ -136,17 +92,19 @@ def _load(
 ) -> Pretrained:
     if kind == "text":
         return _from_transformers(name, kind, pretrained)
-    if changed is not None:
-        config = json.loads((Path(name) / "config.json").read_text(encoding="utf-8"))
-        if "architecture" not in config:
-            return _from_transformers(name, kind, pretrained)
-        return _from_timm(f"local-dir:{name}", pretrained, size)
-    if "/" in name and not name.startswith("timm/"):
-        return _from_transformers(name, kind, pretrained)
-    return _from_timm(name.removeprefix("timm/"), pretrained, size)
+    if changed is None and ":" not in name and ("/" not in name or name.startswith("timm/")):
+        return _from_timm(name.removeprefix("timm/"), pretrained, size, {})
+    source = name if changed is not None else name.partition(":")[2] or name
+    config = encoder_file(source.partition("@")[0] if changed is None else source, "config.json")
+    if "architecture" not in config:
+        return _from_transformers(source, kind, pretrained)
+    scheme = "local-dir" if Path(source).is_dir() else "hf-hub"
+    return _from_timm(f"{scheme}:{source}", pretrained, size, config.get("model_args", {}))
 
 
-def _from_timm(name: str, pretrained: bool, size: int | None) -> Pretrained:
+def _from_timm(
+    name: str, pretrained: bool, size: int | None, arguments: dict[str, Any]
+) -> Pretrained:
     import timm
 
     if ":" not in name and not timm.is_model(name):
@@ -161,53 +119,107 @@ def _from_timm(name: str, pretrained: bool, size: int | None) -> Pretrained:
         network = timm.create_model(name, pretrained=pretrained, num_classes=0, **config)
     patch = getattr(getattr(network, "patch_embed", None), "patch_size", (1,))
     return Pretrained(
-        Architecture(library="timm", name=facts["architecture"], config=config),
+        Architecture(library="timm", name=facts["architecture"], config=arguments | config),
         network.eval(),
         {
             "mean": facts["mean"],
             "std": facts["std"],
             "size": facts["input_size"][-1],
             "patch": patch[0] if isinstance(patch, tuple) else patch,
+            "leading_tokens": _leading_tokens(
+                getattr(network, "cls_token", None) is not None,
+                getattr(network, "num_reg_tokens", 0),
+            ),
         },
     )
 
 
+def _leading_tokens(has_class_token: bool, registers: int) -> tuple[int, int] | None:
+    """Without registers, the number of tokens shows what comes before the patches."""
+    return (int(has_class_token), registers) if registers else None
+
+
 def _from_transformers(name: str, kind: str, pretrained: bool) -> Pretrained:
-    transformers = _transformers()
-    if pretrained:
-        network = transformers.AutoModel.from_pretrained(
-            name, trust_remote_code=False, dtype=torch.float32
-        )
-    else:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        network = transformers.AutoModel.from_config(config, trust_remote_code=False).float()
-    network = getattr(network, "vision_model" if kind == "image" else "text_model", network)
-    config = network.config
+    transformers = quiet_transformers()
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    side = "vision" if kind == "image" else "text"
+    is_two_sided = hasattr(config, "vision_config") and hasattr(config, "text_config")
+    config = getattr(config, f"{side}_config") if is_two_sided else config
     architecture = Architecture(
         library="transformers",
         name=config.model_type,
-        config=_plain(json.loads(config.to_json_string(use_diff=False))),
+        config=plain_config(json.loads(config.to_json_string(use_diff=False))),
     )
-    network = _encoder_of(network).eval()
+    # Built as a saved model will be, so that nothing depends on how the checkpoint was laid out.
+    network = architecture.build().eval()
     if (network.main_input_name == "pixel_values") != (kind == "image"):
         raise RungError(f"The encoder {name!r} does not read {kind} input. Choose another.")
+    facts = _image_facts(name, config) if kind == "image" else _text_facts(name, network)
+    if pretrained:
+        published = _with_weights(name, f"{side}_model" if is_two_sided else "")
+        network.load_state_dict(matched(published.state_dict(), network.state_dict()))
+    return Pretrained(architecture, network, facts)
 
-    if kind == "text":
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        positions = getattr(config, "max_position_embeddings", 512)
-        facts = {
-            "tokenizer": tokenizer.backend_tokenizer.to_str(),
-            "pad": tokenizer.pad_token_id or 0,
-            "unknown": tokenizer.unk_token_id,
-            "most_tokens": min(tokenizer.model_max_length, positions),
-        }
-        return Pretrained(architecture, network, facts)
+
+def _with_weights(name: str, part: str) -> Any:
+    for renaming in (None, _WRAPPERS):
+        whole, report = quiet_transformers().AutoModel.from_pretrained(
+            name,
+            trust_remote_code=False,
+            dtype=torch.float32,
+            key_mapping=renaming,
+            output_loading_info=True,
+        )
+        network = encoder_of(whole.get_submodule(part))
+        used = set(map(id, network.parameters()))
+        missing = [
+            key
+            for key, each in whole.named_parameters()
+            if key in report["missing_keys"]
+            and id(each) in used
+            and not any(unused in key for unused in _UNUSED_PARTS)
+        ]
+        if not missing:
+            return network
+    others = sorted(report["unexpected_keys"])
+    raise RungError(
+        f"The checkpoint of {name!r} lacks {len(missing)} of its network's weights, such as "
+        f"{missing[0]!r}{f', and has others, such as {others[0]!r}' if others else ''}. Those "
+        "would be random. Save it with save_pretrained, or pass --no-pretrained."
+    )
+
+
+def _text_facts(name: str, network: Any) -> dict[str, Any]:
+    tokenizer = quiet_transformers().AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise RungError(
+            f"The tokenizer of {name!r}, {type(tokenizer).__name__}, is written in Python. Rung "
+            "saves a tokenizer as data, so it needs a tokenizer.json. Choose another encoder."
+        )
+    positions = getattr(network.config, "max_position_embeddings", 512)
+    if positions < 0:  # XLNet has no limit.
+        positions = tokenizer.model_max_length
+    elif (
+        padding := getattr(getattr(network, "embeddings", None), "padding_idx", None)
+    ) is not None:
+        positions -= padding + 1  # RoBERTa counts positions from there.
+    return {
+        "tokenizer": tokenizer.backend_tokenizer.to_str(),
+        "pad": tokenizer.pad_token_id or 0,
+        "unknown": tokenizer.unk_token_id,
+        "most_tokens": min(tokenizer.model_max_length, positions),
+        "sentence": sentence_recipe(name),
+    }
+
+
+def _image_facts(name: str, config: Any) -> dict[str, Any]:
     try:
-        processor = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+        processor = quiet_transformers().ImageProcessingMixin.get_image_processor_dict(name)[0]
     except OSError:
         processor = {}
-    patch = getattr(config, "patch_size", 1)
-    facts = {key: tuple(processor.get(f"image_{key}", value)) for key, value in _IMAGENET.items()}
-    return Pretrained(
-        architecture, network, {**facts, "size": getattr(config, "image_size", 224), "patch": patch}
-    )
+    return {
+        **{key: tuple(processor.get(f"image_{key}", value)) for key, value in _IMAGENET.items()},
+        "size": getattr(config, "image_size", 224),
+        "patch": getattr(config, "patch_size", 1),
+        "leading_tokens": _leading_tokens(True, getattr(config, "num_register_tokens", 0)),
+    }

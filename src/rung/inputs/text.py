@@ -13,8 +13,10 @@ from torch import Tensor, nn
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs import pretrained
+from rung.inputs.architecture import Architecture
 from rung.inputs.base import Encoder, Feed, Input, Tensors
 from rung.inputs.features import frozen_recipe
+from rung.inputs.hub import Pooling, SentenceRecipe
 from rung.metrics._confusion import Array
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -29,11 +31,13 @@ class TextInput(Input):
     tensor_names: ClassVar[tuple[str, ...]] = ("input_ids", "attention_mask")
     free_axes: ClassVar[tuple[str, ...]] = ("rows", "tokens")
 
-    architecture: pretrained.Architecture | None  # None for the LSTM.
+    architecture: Architecture | None  # None for the LSTM.
     tokenizer: str
     pad: int
     unknown: int | None
     max_tokens: int
+    pooling: tuple[Pooling, ...] = ("mean",)
+    unpooled_tokens: int = 0  # Those of a prefix that the encoder leaves out of its mean.
 
     @classmethod
     def recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
@@ -80,9 +84,15 @@ class TextInput(Input):
                 max_tokens=limit,
             )
         source = _source(settings)
+        sentence = source.facts["sentence"]
+        tokenizer = Tokenizer.from_str(source.facts["tokenizer"])
+        tokenizer.no_padding()
+        unpooled = 0 if sentence.pools_prefix else len(tokenizer.encode(sentence.prefix).ids) - 1
         return cls(
             architecture=source.architecture,
-            tokenizer=_cutting(Tokenizer.from_str(source.facts["tokenizer"]), limit),
+            tokenizer=_cutting(_prefixing(tokenizer, sentence), limit),
+            pooling=sentence.pooling,
+            unpooled_tokens=unpooled if sentence.prefix else 0,
             pad=source.facts["pad"],
             unknown=source.facts["unknown"],
             max_tokens=limit,
@@ -102,7 +112,9 @@ class TextInput(Input):
         if self.architecture is None:
             return _Lstm(Tokenizer.from_str(self.tokenizer).get_vocab_size(), settings)
         return _Transformer(
-            pretrained.network_for(self.architecture, settings, fresh, lambda: _source(settings))
+            pretrained.network_for(self.architecture, settings, fresh, lambda: _source(settings)),
+            self.pooling,
+            self.unpooled_tokens,
         )
 
     def probe(self, rows: int) -> Tensors:
@@ -119,6 +131,16 @@ class TextInput(Input):
 
 def _source(settings: FitSettings) -> pretrained.Pretrained:
     return pretrained.load(str(settings.encoder), "text", settings.pretrained)
+
+
+def _prefixing(tokenizer: Tokenizer, sentence: SentenceRecipe) -> Tokenizer:
+    """Within the tokenizer, so that users of an exported model need not know of it."""
+    steps = [normalizers.Prepend(sentence.prefix)] if sentence.prefix else []
+    steps += [normalizers.Lowercase()] if sentence.lower_case else []
+    if steps:
+        own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+        tokenizer.normalizer = normalizers.Sequence([*steps, *own])
+    return tokenizer
 
 
 def _cutting(tokenizer: Tokenizer, limit: int) -> str:
@@ -200,8 +222,9 @@ class _Lstm(Encoder):
 class _Transformer(Encoder):
     head_lr_factor = 10.0
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, pooling: tuple[Pooling, ...], unpooled_tokens: int) -> None:
         super().__init__()
+        self.pooling, self.unpooled_tokens = pooling, unpooled_tokens
         self.network = network.eval()
         with torch.no_grad():
             self.out_features = self(*torch.ones(2, 1, 2, dtype=torch.int64)).shape[-1]
@@ -211,4 +234,17 @@ class _Transformer(Encoder):
             input_ids=input_ids, attention_mask=attention_mask
         ).last_hidden_state
         mask = attention_mask[..., None].to(states.dtype)
-        return (states * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True)
+        return torch.cat([self._pooled(states, mask, mode) for mode in self.pooling], -1)
+
+    def _pooled(self, states: Tensor, mask: Tensor, mode: Pooling) -> Tensor:
+        if mode == "cls":
+            return states[:, :1]
+        places = mask.float().cumsum(1) * mask
+        if mode == "lasttoken":
+            return (states * (places == places.amax(1, keepdim=True))).sum(1, keepdim=True)
+        if self.unpooled_tokens:
+            mask = mask * (places > self.unpooled_tokens)
+        if mode == "max":
+            return states.masked_fill(mask == 0, -1e4).amax(1, keepdim=True)
+        weights = mask * places if mode == "weightedmean" else mask
+        return (states * weights).sum(1, keepdim=True) / weights.sum(1, keepdim=True).clamp(min=1)

@@ -68,6 +68,16 @@ class Method(nn.Module, ABC):
         """Optional, for the report: which rows answer "above j?" in a rank-inconsistent way."""
         return None
 
+    def _shares(self, counts: Tensor) -> Tensor:
+        """Each level's share of the rows, smoothed so that an absent level has one too."""
+        if not isinstance(counts, Tensor) or counts.shape != (self.num_classes,):
+            raise RungError(
+                "start_from takes a tensor with each level's count, lowest first: "
+                f"target.bincount(minlength={self.num_classes})."
+            )
+        smoothed = counts.cpu().double() + 0.5
+        return smoothed / smoothed.sum()
+
     def _sized(self, outputs: Tensor, width: int) -> Tensor:
         if outputs.dim() == 0 or outputs.shape[-1] != width:
             raise RungError(

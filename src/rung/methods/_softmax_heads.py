@@ -11,22 +11,29 @@ from rung.methods._batch import Batch, Weighting
 from rung.methods._method import Method, Range, number, one_of, register
 
 
-class _Softmax(Method):
+class Softmax(Method):
     def _logits(self, outputs: Tensor) -> Tensor:
         return self._sized(outputs, self.num_classes)
 
     def probs(self, outputs: Tensor) -> Tensor:
         return super().probs(self._logits(outputs))
 
+    @torch.no_grad()
+    def start_from(self, counts: Tensor) -> None:
+        self.linear.bias.copy_(self._starting_logits(self._shares(counts)))
+
+    def _starting_logits(self, shares: Tensor) -> Tensor:
+        return shares.log() - shares.log().mean()
+
 
 @register("ce")
-class CrossEntropy(_Softmax):
+class CrossEntropy(Softmax):
     def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
         return losses.ce_loss(self._logits(outputs), target, **weighting)
 
 
 @register("exp-mse")
-class ExpMse(_Softmax):
+class ExpMse(Softmax):
     search_space: ClassVar[Mapping[str, Range]] = {"lam": Range(0.001, 1, log=True)}
 
     def __init__(
@@ -43,7 +50,7 @@ class ExpMse(_Softmax):
 
 
 @register("mean-variance")
-class MeanVariance(_Softmax):
+class MeanVariance(Softmax):
     search_space: ClassVar[Mapping[str, Range]] = {"lam_mean": Range(0, 1), "lam_var": Range(0, 1)}
 
     def __init__(
@@ -59,7 +66,7 @@ class MeanVariance(_Softmax):
         )
 
 
-class _SoftLabels(_Softmax):
+class _SoftLabels(Softmax):
     labels: Tensor
 
     def _keep(self, labels: Tensor) -> None:
@@ -72,6 +79,9 @@ class _SoftLabels(_Softmax):
         dtype = batch.outputs.dtype
         bits = self.labels if dtype == torch.float64 else self.get_buffer("single_labels")
         return losses.soft_label_loss(batch, bits.view(dtype).to(outputs.device))
+
+    def _starting_logits(self, shares: Tensor) -> Tensor:
+        return super()._starting_logits(shares @ self.labels.cpu().view(torch.float64))
 
 
 @register("binomial")
@@ -97,7 +107,7 @@ class Lp(_SoftLabels):
 
 
 @register("wu-wass")
-class WuWass(_Softmax):
+class WuWass(Softmax):
     search_space: ClassVar[Mapping[str, Range]] = {"lam": Range(0.01, 100, log=True)}
 
     def __init__(
@@ -114,7 +124,7 @@ class WuWass(_Softmax):
 
 
 @register("unimodal-net")
-class UnimodalNet(_Softmax):
+class UnimodalNet(Softmax):
     has_one_peak: ClassVar[bool] = True
 
     def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
@@ -123,15 +133,23 @@ class UnimodalNet(_Softmax):
     def probs(self, outputs: Tensor) -> Tensor:
         return super().probs(losses.unimodal_logits(outputs))
 
+    def _starting_logits(self, shares: Tensor) -> Tensor:
+        """The steps up to the most frequent level, from both ends, of a curve with one peak."""
+        peak, heights = int(shares.argmax()), (shares / shares.min()).log() + 0.1
+        rising = heights[: peak + 1].cummax(0).values.diff(prepend=heights.new_zeros(1))
+        falling = heights[peak:].flip(0).cummax(0).values.diff(prepend=heights.new_zeros(1)).flip(0)
+        steps = torch.cat([rising[:-1], rising[-1:].maximum(falling[:1]), falling[1:]])
+        return steps.clamp(min=0.1).expm1().log()
+
 
 @register("emd")
-class EarthMover(_Softmax):
+class EarthMover(Softmax):
     def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
         return losses.emd_loss(self._logits(outputs), target, **weighting)
 
 
 @register("kappa")
-class Kappa(_Softmax):
+class Kappa(Softmax):
     search_space: ClassVar[Mapping[str, Range]] = {"ce_weight": Range(0.001, 1, log=True)}
 
     def __init__(self, in_features: int, num_classes: int, *, ce_weight: float = 0.0) -> None:
@@ -145,7 +163,7 @@ class Kappa(_Softmax):
 
 
 @register("cost-sensitive")
-class CostSensitive(_Softmax):
+class CostSensitive(Softmax):
     search_space: ClassVar[Mapping[str, Range]] = {"lam": Range(0.01, 10, log=True)}
 
     def __init__(

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rung._errors import RungError
 from rung.methods import _threshold_losses as losses
 from rung.methods._batch import Weighting, full_precision, weights_of
 from rung.methods._method import Method, one_of, register
@@ -18,14 +17,7 @@ class _Cuts(Method):
         return self._sized(outputs, self.num_classes - 1)
 
     def _share_above(self, counts: Tensor) -> Tensor:
-        """P(y > j), smoothed so that an absent level keeps its cuts apart."""
-        if not isinstance(counts, Tensor) or counts.shape != (self.num_classes,):
-            raise RungError(
-                "start_from takes a tensor with each level's count, lowest first: "
-                f"target.bincount(minlength={self.num_classes})."
-            )
-        shares = (counts.double() + 0.5) / (counts.double() + 0.5).sum()
-        return 1 - shares.cumsum(0)[:-1]
+        return 1 - self._shares(counts).cumsum(0)[:-1]
 
 
 @register("oe")
@@ -144,6 +136,12 @@ class Regression(Method):
         score = full_precision(self._sized(outputs, 1))
         edges = torch.arange(self.num_classes - 1, device=score.device) + 0.5
         return losses.clm_probs((score - edges) / self.spread, "probit")
+
+    @torch.no_grad()
+    def start_from(self, counts: Tensor) -> None:
+        span = self.num_classes - 1
+        mean = self._shares(counts) @ torch.arange(self.num_classes).double()
+        self.linear.bias.fill_((mean - span / 2) / max(1.0, span / 4))
 
     @torch.no_grad()
     def finish(self, outputs: Tensor, target: Tensor) -> None:

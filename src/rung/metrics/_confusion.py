@@ -59,7 +59,7 @@ def recall(matrix: Array) -> Array:
     return ratio(np.diagonal(matrix, axis1=-2, axis2=-1), matrix.sum(-1))
 
 
-def _error_per_level(matrix: Array) -> Array:
+def error_per_level(matrix: Array) -> Array:
     return ratio((matrix * distances(matrix.shape[-1])).sum(-1), matrix.sum(-1))
 
 
@@ -130,8 +130,8 @@ _REDUCTIONS: dict[str, Callable[[Array], Array]] = {
     "mae": lambda matrix: _mean(matrix, np.abs),
     "rmse": lambda matrix: np.sqrt(_mean(matrix, np.square)),
     "balanced_accuracy": lambda matrix: _over_present(recall(matrix)),
-    "amae": lambda matrix: _over_present(_error_per_level(matrix)),
-    "mmae": lambda matrix: np.fmax.reduce(_error_per_level(matrix), -1),
+    "amae": lambda matrix: _over_present(error_per_level(matrix)),
+    "mmae": lambda matrix: np.fmax.reduce(error_per_level(matrix), -1),
     "kendall_tau_b": _tau_b,
     "qwk": _qwk,
     "auoc": _auoc,

@@ -1,16 +1,14 @@
 """A full evaluation: metrics with bootstrap intervals, recall per grade and screening cuts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from rung.metrics._confusion import GRADE_METRICS, Array, confusion_matrix, ratio, recall, reduce
+from rung.metrics._confusion import GRADE_METRICS, Array, confusion_matrix, ratio, recall
 from rung.metrics._grades import summary
 from rung.metrics._probabilities import probability_summary
-
-# Beyond this many levels, the path search of A_UOC is too slow to repeat for every sample.
-MOST_LEVELS_FOR_AUOC = 32
+from rung.metrics._uncertainty import Uncertainty
 
 
 def evaluation(
@@ -21,22 +19,23 @@ def evaluation(
     groups: Array | None = None,
     bounds: tuple[Array, Array] | None = None,
 ) -> dict[str, Any]:
-    """Everything that `rung evaluate` reports. Intervals are 95% percentile intervals."""
+    """Everything that `rung evaluate` reports."""
     count = len(levels)
     matrix = confusion_matrix(true, predicted, count)
     metrics = summary(true, predicted, count)
     if probs is not None:
         metrics |= probability_summary(true, probs)
-    draws = int(np.clip(1e7 / count**2, 50, 1000))
-    samples = np.stack([each[0] for each in resample(true, [predicted], count, groups, draws)])
-    names = [name for name in GRADE_METRICS if name != "auoc" or count <= MOST_LEVELS_FOR_AUOC]
-    recalls, sampled_recalls = recall(matrix), recall(samples)
+    uncertainty = Uncertainty(true, predicted, count, groups)
+    recalls = recall(matrix)
+    recall_intervals = uncertainty.of_shares(
+        lambda each: (np.diagonal(each, axis1=-2, axis2=-1), each.sum(-1))
+    )
     grades: list[dict[str, Any]] = [
         {
             "level": level,
             "rows": int(matrix[index].sum()),
             "recall": float(recalls[index]),
-            "recall_interval": _interval(sampled_recalls[:, index]),
+            "recall_interval": recall_intervals[index],
         }
         for index, level in enumerate(levels)
     ]
@@ -44,10 +43,13 @@ def evaluation(
         "rows": len(true),
         "levels": list(levels),
         "metrics": metrics,
-        "intervals": {name: _interval(reduce(name, samples)) for name in names},
+        "intervals": {name: uncertainty.of_metric(name) for name in GRADE_METRICS},
+        "intervals_left_out": {
+            name: reason for name in GRADE_METRICS if (reason := uncertainty.why_left_out(name))
+        },
         "confusion": matrix.tolist(),
         "grades": grades,
-        "cuts": _cuts(levels, matrix, samples, true, probs),
+        "cuts": _cuts(levels, matrix, uncertainty, true, probs),
     }
     if bounds is not None:
         covered, width = (bounds[0] <= true) & (true <= bounds[1]), bounds[1] - bounds[0] + 1
@@ -59,55 +61,34 @@ def evaluation(
     return result
 
 
-def resample(
-    true: Array, predictions: Sequence[Array], count: int, groups: Array | None, draws: int
-) -> Iterator[Array]:
-    """Confusion matrices (len(predictions), K, K) of each bootstrap sample of rows or groups.
-
-    This is Rubin's Bayesian bootstrap, with random weights in place of random repeats. Repeats
-    would often leave a rare level out, which biases every average over levels.
-    """
-    generator = np.random.default_rng(0)
-    cells = true * count + np.stack(predictions)
-    if groups is None and len(predictions) == 1:
-        # Rows of one cell are alike, so the time does not depend on the number of rows.
-        counts = np.bincount(cells[0], minlength=count**2)
-        yield from generator.gamma(counts, size=(draws, count**2)).reshape(-1, 1, count, count)
-        return
-    units = np.arange(len(true)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    for _ in range(draws):
-        weights = generator.exponential(size=units.max() + 1)[units]
-        matrices = [np.bincount(row, weights, count**2) for row in cells]
-        yield np.stack(matrices).reshape(-1, count, count)
-
-
-def _interval(samples: Array) -> list[float]:
-    defined = samples[np.isfinite(samples)]
-    return np.percentile(defined, [2.5, 97.5]).tolist() if len(defined) else [np.nan, np.nan]
-
-
-def _screening(matrix: Array) -> dict[str, Array]:
-    """Sensitivity and specificity of "grade >= k" for k = 1..K-1."""
+def _cleared(matrix: Array) -> tuple[Array, Array]:
+    """For "grade >= k", k = 1..K-1: the rows below k that are predicted so, and all below k."""
     corner = matrix.cumsum(-1).cumsum(-2)
-    total, negatives, cleared = corner[..., -1, -1:], corner[..., :-1, -1], corner[..., -1, :-1]
-    rightly_cleared = np.diagonal(corner, axis1=-2, axis2=-1)[..., :-1]
-    return {
-        "sensitivity": 1 - ratio(cleared - rightly_cleared, total - negatives),
-        "specificity": ratio(rightly_cleared, negatives),
-    }
+    return np.diagonal(corner, axis1=-2, axis2=-1)[..., :-1], corner[..., :-1, -1]
+
+
+def _caught(matrix: Array) -> tuple[Array, Array]:
+    hits, rows = _cleared(matrix[..., ::-1, ::-1])
+    return hits[..., ::-1], rows[..., ::-1]
 
 
 def _cuts(
-    levels: Sequence[object], matrix: Array, samples: Array, true: Array, probs: Array | None
+    levels: Sequence[object],
+    matrix: Array,
+    uncertainty: Uncertainty,
+    true: Array,
+    probs: Array | None,
 ) -> list[dict[str, Any]]:
-    rates, sampled = _screening(matrix), _screening(samples)
+    countings = {"sensitivity": _caught, "specificity": _cleared}
+    rates = {name: ratio(*counting(matrix)) for name, counting in countings.items()}
+    intervals = {name: uncertainty.of_shares(counting) for name, counting in countings.items()}
     above = None if probs is None else probs[:, ::-1].cumsum(1)[:, ::-1]
     cuts = []
     for index, level in enumerate(levels[1:]):
         cut: dict[str, Any] = {"at_least": level}
         for name, values in rates.items():
             cut[name] = float(values[index])
-            cut[f"{name}_interval"] = _interval(sampled[name][:, index])
+            cut[f"{name}_interval"] = intervals[name][index]
         if above is not None:
             cut["auc"] = _auc(above[:, index + 1], true > index)
         cuts.append(cut)

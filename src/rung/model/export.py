@@ -17,11 +17,13 @@ from torch import Tensor, nn
 from rung._errors import RungError
 from rung._files import staged, to_json
 from rung.decisions.decider import Decider
+from rung.decisions.intervals import loosened
 from rung.inputs.base import Input, Tensors
 from rung.model.network import Network
-from rung.model.storage import FORMAT_VERSION, Description
+from rung.model.storage import Description
 
 _TOLERANCE = 1e-4
+_METADATA_FORMAT = 1
 
 
 class _Graph(nn.Module):
@@ -49,7 +51,7 @@ class _Graph(nn.Module):
         grade = (probs @ self.costs).argmin(1)
         if self.decider.interval_bar is None:
             return probs, grade
-        inside = (probs >= self.decider.interval_bar) | (self.levels == grade[:, None])
+        inside = (probs >= loosened(self.decider.interval_bar)) | (self.levels == grade[:, None])
         return (
             probs,
             grade,
@@ -93,7 +95,7 @@ def export(description: Description, source: Input, network: Network, path: Path
     for node in graph.graph.node:
         del node.metadata_props[:]  # Stack traces, with the paths of this machine.
     metadata = {
-        "format_version": FORMAT_VERSION,
+        "format_version": _METADATA_FORMAT,
         "levels": description.levels,
         "kind": description.columns.kind,
         "input": source.onnx_description(),
@@ -102,8 +104,8 @@ def export(description: Description, source: Input, network: Network, path: Path
     }
     onnx.helper.set_model_props(graph, {"rung": to_json(metadata)})
     with staged(path) as draft:
-        onnx.save(graph, draft, format="protobuf")
-        session = onnxruntime.InferenceSession(draft, providers=["CPUExecutionProvider"])
+        draft.write_bytes(content := graph.SerializeToString())
+        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
         difference = max(_checked(session, source, network, decider, rows) for rows in (1, 5))
     inputs = [each.name for each in graph.graph.input]
     return {

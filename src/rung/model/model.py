@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from rung._config import settings_of
-from rung._errors import RungError, counted, listing, warn
-from rung._files import jsonable, refuse_existing, staged
+from rung._errors import RungError, counted, listing, printable, warn
+from rung._files import jsonable, refuse_existing, refuse_existing_file, staged
 from rung._progress import progress, say
 from rung._settings import LabelSettings, ReadSettings, RuleSettings
 from rung.data import duplicates
@@ -47,7 +47,7 @@ class Model:
 
     def __repr__(self) -> str:
         settings = self._description.settings
-        return (
+        return printable(
             f"<rung.Model {settings.method} on {settings.encoder}, levels {listing(self.levels)}>"
         )
 
@@ -87,7 +87,9 @@ class Model:
         """Stream predictions into a CSV file. Returns the counts of `rows` and `failed` rows."""
         if isinstance(out, str | Path):
             out = Path(out).expanduser()
-            refuse_existing(out, overwrite)
+            refuse_existing_file(out, overwrite)
+            if isinstance(data, str | Path) and out.resolve() == Path(data).expanduser().resolve():
+                raise RungError(f"{out} is the data to grade. Choose another --out.")
             with staged(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
                 return self.write_predictions(
                     data, file, heatmaps=heatmaps, overwrite=overwrite, **settings
@@ -165,20 +167,16 @@ class Model:
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write a folder that holds no rows or images, and loads offline."""
-        folder = Path(path).expanduser()
-        is_model = folder.is_dir() and {each.name for each in folder.iterdir()} <= {
-            storage.DESCRIPTION,
-            storage.WEIGHTS,
-        }
-        refuse_existing(folder, overwrite and is_model, can_overwrite=is_model)
-        storage.write(folder, self._description, self._input, self._network)
+        storage.write(
+            Path(path).expanduser(), self._description, self._input, self._network, overwrite
+        )
 
     def export(self, path: str | Path, *, overwrite: bool = False) -> dict[str, Any]:
         """Write one ONNX file, after checking it against PyTorch."""
         from rung.model.export import export
 
         file = Path(path).expanduser()
-        refuse_existing(file, overwrite)
+        refuse_existing_file(file, overwrite)
         return export(self._description, self._input, self._network, file)
 
     def _chunks(self, data: Data, settings: dict[str, Any]) -> Iterator[Rows]:

@@ -1,6 +1,8 @@
 """The network of a model: an optional frozen stem, then one encoder and head per fold."""
 
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import cast
 
 import torch
@@ -63,6 +65,31 @@ class Network(nn.Module):
         else:
             for each in self.each_member():
                 yield each.encoder, lambda features, each=each: each.probs(each.head(features))
+
+
+class TooLarge(Exception):
+    """A network with more weights than were allowed."""
+
+
+@contextmanager
+def weights_at_most(count: int) -> Iterator[None]:
+    """Stop building a network at the layer that is too large, before its memory is touched."""
+    builder, left = threading.get_ident(), count
+
+    def take(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        nonlocal left
+        if threading.get_ident() == builder and (left := left - parameter.numel()) < 0:
+            raise TooLarge
+
+    hook = nn.modules.module.register_module_parameter_registration_hook(take)
+    try:
+        yield
+    except RuntimeError as error:
+        if "allocate" in str(error) or "overflow" in str(error):
+            raise TooLarge from None
+        raise
+    finally:
+        hook.remove()
 
 
 def is_present(accelerator: str) -> bool:

@@ -1,6 +1,7 @@
 """The saved model: `model.json` and `weights.safetensors`. Loading runs nothing from either."""
 
 import hashlib
+import tempfile
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -8,10 +9,22 @@ from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict, ValidationError
-from safetensors.torch import load_file, save
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 
+from rung import _replacing as replacing
 from rung._errors import RungError
-from rung._files import damaged, read_json, staged, to_json
+from rung._files import (
+    cannot_write,
+    damaged,
+    read_json,
+    refuse_existing,
+    remove,
+    staged,
+    to_json,
+    unreadable,
+)
+from rung._products import DESCRIPTION, WEIGHTS, WORK, is_model
 from rung._settings import FitSettings
 from rung._version import __version__
 from rung.data.duplicates import digest_of
@@ -20,12 +33,12 @@ from rung.data.schema import Schema
 from rung.decisions.decider import Decider
 from rung.inputs.base import Input
 from rung.inputs.registry import input_class
+from rung.inputs.weight_names import Mismatch, load_weights, portable_weights
 from rung.methods._method import lookup
 from rung.metrics._confusion import Array
-from rung.model.network import Network
+from rung.model.network import Network, TooLarge, weights_at_most
 
-FORMAT_VERSION = 1
-DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+FORMAT_VERSION = 2
 _LIBRARIES = (
     "torch",
     "lightning",
@@ -65,12 +78,32 @@ def library_versions() -> dict[str, str]:
     return found
 
 
-def write(folder: Path, description: Description, source: Input, network: Network) -> None:
+def write(
+    folder: Path, description: Description, source: Input, network: Network, overwrite: bool
+) -> None:
+    replacing.settle(folder)
+    if not is_model(folder):
+        refuse_existing(folder, overwrite=False, can_overwrite=False)
+        _write_new(folder, description, source, network)
+        return
+    refuse_existing(folder, overwrite)
+    with replacing.locked(folder):
+        try:
+            remove(folder / replacing.DRAFT)
+            _write_new(folder / replacing.DRAFT, description, source, network)
+            replacing.replace(folder)
+        finally:
+            with suppress(OSError):
+                (folder / WORK).rmdir()
+
+
+def _write_new(folder: Path, description: Description, source: Input, network: Network) -> None:
+    try:
+        named = portable_weights(network)
+    except (OSError, SafetensorError) as error:
+        raise cannot_write(tempfile.gettempdir(), OSError(error)) from error
     # Copies, since safetensors refuses tensors that share memory, as tied embeddings do.
-    weights = {
-        name: each.detach().cpu().clone().contiguous()
-        for name, each in network.state_dict().items()
-    }
+    weights = {name: each.detach().cpu().clone().contiguous() for name, each in named.items()}
     with staged(folder) as draft:
         draft.mkdir()
         (draft / WEIGHTS).write_bytes(save(weights))
@@ -84,6 +117,7 @@ def write(folder: Path, description: Description, source: Input, network: Networ
 
 
 def read(path: Path) -> tuple[Description, Input, Network]:
+    replacing.settle(path)
     folder = next((each for each in (path, path / "model") if (each / DESCRIPTION).is_file()), None)
     if folder is None:
         raise RungError(
@@ -99,22 +133,41 @@ def read(path: Path) -> tuple[Description, Input, Network]:
         description = Description(**content)
         source = input_class(description.columns.kind).model_validate(preprocessing)
     except ValidationError as error:
-        problem = error.errors()[0]
-        raise damaged(
-            folder / DESCRIPTION, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
-        ) from None
+        raise unreadable(folder / DESCRIPTION, error, content.get("versions")) from None
     if not (folder / WEIGHTS).is_file() or digest_of(str(folder / WEIGHTS)) != checksum:
         raise damaged(
             folder / WEIGHTS, f"it is missing, cut off or not the file that {DESCRIPTION} names"
         )
-
+    if len(description.decisions.counts) != len(Scale(description.levels)):
+        raise damaged(folder / DESCRIPTION, "its parts differ in their number of levels")
     lookup(str(description.settings.method))
+    return description, source, _network(folder, description, source)
+
+
+def _network(folder: Path, description: Description, source: Input) -> Network:
+    architecture = getattr(source, "architecture", None)
     try:
-        if len(description.decisions.counts) != len(Scale(description.levels)):
-            raise ValueError("its parts differ in their number of levels")
-        with torch.random.fork_rng(devices=[]):
+        weights = load((folder / WEIGHTS).read_bytes())
+        if architecture and architecture.depth() > len(weights):
+            raise TooLarge
+        # Some libraries build a decoder or a classifier too, and then drop it.
+        allowed = 4 * sum(each.numel() for each in weights.values()) + 10_000_000
+        with torch.random.fork_rng(devices=[]), weights_at_most(allowed):
             network = Network(source, description.settings, len(description.levels), fresh=False)
-        network.load_state_dict(load_file(folder / WEIGHTS))
+        load_weights(network, weights)
+    except TooLarge:
+        raise damaged(
+            folder / DESCRIPTION, f"its sizes are far beyond those of {WEIGHTS}"
+        ) from None
+    except RungError:
+        raise
     except Exception as error:  # Whatever a wrong description makes the libraries raise.
-        raise damaged(folder / DESCRIPTION, error) from None
-    return description, source, network
+        library = architecture.library if architecture else "torch"
+        then, now = description.versions.get(library), library_versions().get(library)
+        if then != now and (architecture or not isinstance(error, Mismatch)):
+            raise RungError(
+                f"{folder} was saved with {library} {then}, and {now} cannot rebuild its network "
+                f"({str(error)[:200]}). Open it after: pip install {library}=={then}"
+            ) from None
+        raise damaged(folder / DESCRIPTION, f"it does not fit {WEIGHTS}: {error}") from None
+    return network

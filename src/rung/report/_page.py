@@ -10,12 +10,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rung._errors import RungError, listing
-from rung._files import RUN, damaged, refuse_existing, staged, write_text
+from rung._files import RUN, damaged, refuse_existing_file, staged, write_text
+from rung._replacing import settle
 from rung._version import __version__
 from rung.report import _tables as tables
 from rung.report._formats import Cell, Table
 from rung.report._panels import PANELS, narrow_distributions
-from rung.report._results import Entry, Results, entries_of_set, read_entries, read_study
+from rung.report._results import Entry, Lacking, Results, entries_of_set, read_entries, read_study
 from rung.report._style import rendered
 
 _FOLDED_ROWS = 20
@@ -45,11 +46,13 @@ def write_page(
         raise RungError(f"Figures cannot be saved as {figures!r}. Use pdf, svg or png.")
     is_own = out is None and len(folders) == 1
     path = folders[0] / "report.html" if is_own else Path(out or "comparison.html").expanduser()
-    refuse_existing(path, overwrite or is_own)
+    for folder in folders:
+        settle(folder)
+    refuse_existing_file(path, overwrite or is_own)
     figure_folder = path.with_name(f"{path.stem}-figures")
     if figures:
         for name in PANELS:
-            refuse_existing(figure_folder / f"{name}.{figures}", overwrite)
+            refuse_existing_file(figure_folder / f"{name}.{figures}", overwrite)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rung.report", "."),
         autoescape=True,
@@ -67,8 +70,13 @@ def write_page(
             folded_rows=_FOLDED_ROWS,
             version=__version__,
         )
-    except (KeyError, IndexError, TypeError) as error:
-        raise damaged(folders[0], f"a result file lacks or garbles {error}") from error
+    except Lacking as error:
+        raise damaged(error.args[0], f"it lacks {error.args[1]!r}") from None
+    except (LookupError, TypeError) as error:
+        raise RungError(
+            f"The results in {folders[0]} were read, but drawing them failed ({error!r}). Unless "
+            "they were edited, that is a fault in Rung, and the model is not affected."
+        ) from error
     write_text(path, page)
     entries = [entry for section in sections for entry in section.entries]
     for name, panel in PANELS.items() if figures else ():

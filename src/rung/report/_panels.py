@@ -329,7 +329,7 @@ PANELS = {
             learning_curves,
             "Learning curves",
             "A validation loss that rises while the training loss falls is overfitting. The "
-            "metric is on validation rows, before calibration.",
+            "metric is on validation rows, with the model's calibration and rule.",
         ),
         Panel(
             tuning,

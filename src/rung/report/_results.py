@@ -8,6 +8,7 @@ import numpy as np
 
 from rung._errors import RungError
 from rung._files import RESULTS_FORMAT, RUN, STUDY, read_json
+from rung._replacing import settle
 from rung.metrics._confusion import Array
 
 Results = dict[str, Any]
@@ -41,16 +42,27 @@ class Entry:
         return [found[key] for found in self.diagnostics if key in found]
 
 
+class Lacking(KeyError):
+    """An entry that a result file lacks, as against a fault of the code that draws it."""
+
+
+def _read(path: Path) -> Results:
+    class Stored(dict[str, Any]):
+        def __missing__(self, key: str) -> None:
+            raise Lacking(path, key)
+
+    return read_json(path, RESULTS_FORMAT, object_hook=Stored)
+
+
 def _entry(name: str, folders: list[Path], trials: list[Results]) -> Entry:
     runs, diagnostics = (
-        [read_json(each / file, RESULTS_FORMAT) for each in folders]
-        for file in (RUN, "diagnostics.json")
+        [_read(each / file) for each in folders] for file in (RUN, "diagnostics.json")
     )
     return Entry(name, runs, diagnostics, trials)
 
 
 def read_study(folder: Path) -> Results | None:
-    return read_json(folder / STUDY, RESULTS_FORMAT) if (folder / STUDY).is_file() else None
+    return _read(folder / STUDY) if (folder / STUDY).is_file() else None
 
 
 def entries_of_set(folder: Path, study: Results, name: str, prefix: str = "") -> list[Entry]:
@@ -72,6 +84,8 @@ def entries_of_set(folder: Path, study: Results, name: str, prefix: str = "") ->
 def read_entries(folders: list[Path]) -> list[Entry]:
     if not folders:
         raise RungError("Give the folder of a run or a study.")
+    for folder in folders:
+        settle(folder)
     names = [folder.resolve().name for folder in folders]
     names = [
         f"{name} ({place})" if names.count(name) > 1 else name

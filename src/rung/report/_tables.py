@@ -1,8 +1,9 @@
 """The tables that the terminal, the report and a study's files all show."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
+from rung._products import AVERAGE
 from rung.metrics._confusion import HIGHER_IS_BETTER, as_loss
 from rung.report._formats import Cell, Table
 
@@ -33,7 +34,6 @@ METRICS = {
     "width": ("Width", "The number of levels in an interval, on average."),
 }
 _HEADLINE = ("mae", "amae", "auoc", "qwk", "kendall_tau_b", "balanced_accuracy", "accuracy")
-AVERAGE = "Mean of all sets"
 _MARKS = "The best is in bold, and the second best in italics or underlined."
 
 
@@ -70,7 +70,7 @@ def _cells(*texts: object) -> list[Cell]:
 def metrics_table(
     scored: Results,
     title: str,
-    keys: Iterable[str] = METRICS,
+    keys: Collection[str] = METRICS,
     baseline: Results | None = None,
     explained: bool = False,
 ) -> Table:
@@ -90,12 +90,16 @@ def metrics_table(
         *(["Baseline"] if baseline else []),
         *(["How to read it"] if explained else []),
     ]
-    return Table(
-        title,
-        header,
-        rows,
-        f"The baseline always predicts the median level, {baseline['level']}." if baseline else "",
+    notes = (
+        [f"The baseline always predicts the median level, {baseline['level']}."] if baseline else []
     )
+    left_out = {
+        key: why for key, why in scored.get("intervals_left_out", {}).items() if key in keys
+    }
+    for reason in dict.fromkeys(left_out.values()):
+        names = ", ".join(metric_name(key) for key in left_out if left_out[key] == reason)
+        notes.append(f"No interval for {names}: {reason}.")
+    return Table(title, header, rows, " ".join(notes))
 
 
 def _with_span(entry: Results, name: str) -> str:

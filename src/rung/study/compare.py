@@ -10,17 +10,18 @@ import pandas as pd
 import torch
 
 from rung._config import gather
-from rung._errors import Interruption, RungError, warn
+from rung._errors import RungError, warn
 from rung._files import (
     RESULTS_FORMAT,
     STUDY,
     jsonable,
-    remove,
     staged,
     without_identifiers,
     write_json,
     write_text,
 )
+from rung._identity import identifying
+from rung._products import DESCRIPTION, WEIGHTS, file_name
 from rung._progress import quietly, say
 from rung._settings import DataSettings, StudySettings, TrainSettings, pick
 from rung.model.network import is_present
@@ -29,10 +30,11 @@ from rung.report._formats import FORMATS
 from rung.report._tables import study_tables
 from rung.study import statistics
 from rung.study.jobs import JobMaker
-from rung.study.plan import Arena, file_name, make_plan
+from rung.study.plan import Arena, make_plan
 from rung.study.workers import Runner, open_workers, run_jobs
-from rung.training.fit import draw_report, recipe_text
-from rung.training.folders import check_free, claim, clear_products
+from rung.training.fit import recipe_text
+from rung.training.folders import Workspace, check_free, claim, latest_record
+from rung.training.run import draw_report
 from rung.training.train import prepare
 
 
@@ -70,20 +72,22 @@ def compare(
     with quietly(quiet), tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch).expanduser()
         check_free(folder, resume, overwrite)
-        arenas = make_plan(data, layers, study, is_remote=scheduler is not None)
+        earlier = latest_record(folder) if resume else None
+        begun = earlier["identity"].get("sets", {}) if earlier else {}
+        arenas = make_plan(data, layers, study, is_remote=scheduler is not None, begun=begun)
         identity = _identity(arenas, study)
         with (
             open_workers(
                 workers, scheduler, arenas[0].contenders[0].settings, study.threads
             ) as runner,
-            claim(folder, identity, STUDY, resume, overwrite),
+            claim(folder, identity, resume, overwrite) as workspace,
         ):
-            if not resume:
-                clear_products(folder)
-            results = {**_run(arenas, study, folder, runner), "identity": identity}
-            _write(folder, results)
-        if out is not None:
-            draw_report(folder)
+            results = {**_run(arenas, study, workspace.progress, runner), "identity": identity}
+            _write(workspace, results)
+            if workspace.replaces:
+                draw_report(workspace.draft, folder)
+        if out is not None and not workspace.replaces:
+            draw_report(folder, folder)
     return dict(jsonable(results))
 
 
@@ -91,11 +95,11 @@ def _identity(arenas: list[Arena], study: StudySettings) -> dict[str, Any]:
     sets = {
         arena.name: {
             "data": arena.dataset.fingerprint,
-            "settings": {each.name: each.settings.model_dump() for each in arena.contenders},
+            "settings": {each.name: identifying(each.settings) for each in arena.contenders},
         }
         for arena in arenas
     }
-    return {**study.model_dump(), "sets": sets}
+    return {**identifying(study), "sets": sets}
 
 
 def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner) -> dict[str, Any]:
@@ -137,9 +141,7 @@ def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner
         kept = {key: result[key] for key in ("test", "valid", "rule", "matched_rule")}
         runs.append({**head, **kept, **result["by_rule"], "folder": f"runs/{job.folder.name}"})
     if not runs:
-        raise (Interruption if tuning else RungError)(
-            f"Every run failed. The first, {failed[0]['method']}: {failed[0]['error']}"
-        )
+        raise RungError(f"Every run failed. The first, {failed[0]['method']}: {failed[0]['error']}")
     for failure in failed:
         warn("{method} with seed {seed} failed on {dataset}: {error}".format_map(failure))
     order = [each.name for each in arenas[0].contenders]
@@ -211,7 +213,8 @@ def _conclusions(
     }
 
 
-def _write(folder: Path, results: dict[str, Any]) -> None:
+def _write(workspace: Workspace, results: dict[str, Any]) -> None:
+    folder = workspace.draft
     for name, each in results["sets"].items():
         # The first seed's model. The seed that validates best would merely have the easiest split.
         run = next(
@@ -219,9 +222,9 @@ def _write(folder: Path, results: dict[str, Any]) -> None:
             for run in results["runs"]
             if (run["dataset"], run["method"]) == (name, each["winner"])
         )
-        with staged(folder / each["model"]) as draft:
-            shutil.copytree(folder / run["folder"] / "model", draft)
-    remove(folder / "tables")
+        for file in (DESCRIPTION, WEIGHTS):
+            with staged(folder / each["model"] / file) as draft:
+                shutil.copyfile(workspace.progress / run["folder"] / "model" / file, draft)
     for name, tables in study_tables(jsonable(results)).items():
         prefix = f"{file_name(name)}-" if len(results["sets"]) > 1 else ""
         for kind, table in tables.items():

@@ -17,13 +17,14 @@ from threadpoolctl import threadpool_limits
 from rung._cache import cache_folder, using_cache
 from rung._errors import Interruption, RungError, RungWarning
 from rung._files import RESULTS_FORMAT, RUN, read_json, staged, write_json
+from rung._products import WORK, file_name
 from rung._progress import quietly
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.methods._method import lookup, names, register
-from rung.study.plan import Arena, file_name
-from rung.training.folders import WORK, key_of
-from rung.training.run import identity_of, run, validation_scores
+from rung.study.plan import Arena
+from rung.training.identity import identity_of, key_of
+from rung.training.run import run, validation_scores
 from rung.training.train import train
 
 # Torch's random state and thread count belong to the process, and a Dask worker has many threads.
@@ -113,7 +114,10 @@ def execute(job: Job) -> Failure | None:
         try:
             dataset, found = _unpacked(job.parcel)
             if job.is_trial:
-                valid = validation_scores(dataset, train(dataset, job.settings, None))
+                trained = train(dataset, job.settings, None)
+                if trained.diverged:
+                    return Failure("Its outputs turned NaN or infinite before the last epoch.")
+                valid = validation_scores(dataset, trained)
                 write_json(job.result_file, {"format_version": RESULTS_FORMAT, "valid": valid})
             else:
                 run(dataset, found, job.settings, job.folder, resume=True, in_study=True)

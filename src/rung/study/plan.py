@@ -1,17 +1,18 @@
 """What a study will run, checked before anything is trained."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from rung._config import Layers
 from rung._errors import RungError, choices
+from rung._products import file_name
 from rung._settings import DataSettings, FitSettings, StudySettings, pick
 from rung.data.dataset import Dataset
 from rung.data.splits import make_split
 from rung.methods import Range
 from rung.methods._method import lookup
 from rung.training.fit import read_and_announce
+from rung.training.identity import as_begun
 from rung.training.train import resolve
 
 DEFAULT_METHODS = ("ce", "corn", "coral", "clm", "lp", "exp-mse")
@@ -43,11 +44,10 @@ class Arena:
     contenders: list[Contender]
 
 
-def file_name(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", name).strip(".")[:80] or "_"
-
-
-def make_plan(data: Any, layers: Layers, study: StudySettings, is_remote: bool) -> list[Arena]:
+def make_plan(
+    data: Any, layers: Layers, study: StudySettings, is_remote: bool, begun: dict[str, Any]
+) -> list[Arena]:
+    """`begun` has the identity of each data set of a study that is being resumed."""
     values = layers.values()
     sets: dict[str | None, dict[str, Any]] = values.get("datasets") or {None: {"data": data}}
     if ("datasets" in values) == (data is not None):
@@ -72,7 +72,10 @@ def make_plan(data: Any, layers: Layers, study: StudySettings, is_remote: bool) 
                 f"{choices(key, DataSettings.model_fields)}"
             )
         dataset, found = read_and_announce(table["data"], own.values())
-        contenders = [_contender(each, dataset, own, is_remote) for each in names]
+        earlier = begun.get(name or dataset.name, {}).get("settings", {})
+        contenders = [
+            _contender(each, dataset, own, is_remote, earlier.get(each, {})) for each in names
+        ]
         _require_one_test(dataset, contenders)
         arenas.append(Arena(name or dataset.name, dataset, found, contenders))
     if len({each.settings.optimize for arena in arenas for each in arena.contenders}) > 1:
@@ -80,11 +83,13 @@ def make_plan(data: Any, layers: Layers, study: StudySettings, is_remote: bool) 
     return arenas
 
 
-def _contender(name: str, dataset: Dataset, layers: Layers, is_remote: bool) -> Contender:
+def _contender(
+    name: str, dataset: Dataset, layers: Layers, is_remote: bool, begun: dict[str, Any]
+) -> Contender:
     method, *pairs = name.split(":")
     fixed = FitSettings.of({"option": pairs}).option
     values = layers.values(method, dataset.known_set)
-    given = pick(FitSettings, {**values, "method": method})
+    given = as_begun(pick(FitSettings, {**values, "method": method}), begun)
     # One test set for all seeds, or tuning across the seeds' splits would see test rows.
     settings = resolve(
         dataset, given.changed(option=given.option | fixed, seed=0).filled(split_seed=0), is_remote

@@ -83,16 +83,19 @@ def averaged_differences(per_set: list[dict[str, Difference]]) -> dict[str, Diff
 def judged(differences: dict[str, Difference], metric: str) -> dict[str, dict[str, Any]]:
     """Intervals that hold all together 95 times in 100, by Bonferroni's correction."""
     result = {}
-    for name, (mean, row_variance, seed_variance, seeds) in differences.items():
+    for name, (mean, row_variance, seed_variance, seeds, draws, reason) in differences.items():
         variance = row_variance + seed_variance
-        # Welch and Satterthwaite: only the seeds' part of the variance rests on few values.
-        freedom = (seeds - 1) * (variance / seed_variance) ** 2 if seed_variance > 1e-18 else np.inf
+        # Welch and Satterthwaite's degrees of freedom.
+        doubt = seed_variance**2 / max(seeds - 1, 1) + row_variance**2 / draws
+        freedom = variance**2 / doubt if doubt > 1e-36 else np.inf
         margin = float(stats.t.isf(_ERROR_RATE / 2 / len(differences), freedom)) * variance**0.5
+        margin = np.nan if reason else margin
         finding = "better" if as_loss(metric, mean) < 0 else "worse"
         result[name] = {
             "difference": mean,
             "interval": [mean - margin, mean + margin],
             "finding": finding if abs(mean) > margin else "unclear",
+            "interval_left_out": reason or None,
         }
     return result
 
@@ -112,6 +115,8 @@ def verdict(differences: dict[str, dict[str, Any]], reference: str, seeds: int) 
     if named["unclear"]:
         others = listing(named["unclear"], 20) if sentences else "any other method"
         sentences.append(f"The data cannot tell {others} apart from {reference}.")
+    for reason in {each["interval_left_out"] for each in differences.values()} - {None}:
+        sentences.append(f"There are no intervals, since {reason}.")
     if seeds == 1:
         sentences.append("With one seed, the luck of training is not counted.")
     return " ".join(sentences)

@@ -13,7 +13,8 @@ from rung.data.audit import audit
 from rung.data.dataset import Dataset, read_dataset
 from rung.methods._method import lookup
 from rung.model.model import Model
-from rung.training.folders import check_free
+from rung.training.folders import check_free, latest_record
+from rung.training.identity import as_begun
 from rung.training.run import run
 from rung.training.train import resolve
 
@@ -56,12 +57,12 @@ def fit(
         check_free(folder, resume, overwrite)
     with quietly(quiet):
         dataset, found = read_and_announce(data, layers.values())
-        chosen = settings_for(dataset, layers)
+        earlier = latest_record(folder) if folder and resume else None
+        chosen = settings_for(
+            dataset, layers, earlier["identity"].get("settings", {}) if earlier else {}
+        )
         say(f"Recipe: {recipe_text(chosen)}")
-        model = run(dataset, found, chosen, folder, resume=resume, overwrite=overwrite)
-        if folder:
-            draw_report(folder)
-    return model
+        return run(dataset, found, chosen, folder, resume=resume, overwrite=overwrite)
 
 
 def read_and_announce(data: Any, values: dict[str, Any]) -> tuple[Dataset, dict[str, Any]]:
@@ -79,22 +80,12 @@ def read_and_announce(data: Any, values: dict[str, Any]) -> tuple[Dataset, dict[
     return dataset, found
 
 
-def settings_for(dataset: Dataset, layers: Layers) -> FitSettings:
+def settings_for(dataset: Dataset, layers: Layers, begun: dict[str, Any]) -> FitSettings:
     method = resolve(dataset, pick(FitSettings, layers.values())).method
-    return resolve(
-        dataset, pick(FitSettings, {**layers.values(method, dataset.known_set), "method": method})
-    )
+    given = pick(FitSettings, {**layers.values(method, dataset.known_set), "method": method})
+    return resolve(dataset, as_begun(given, begun))
 
 
 def recipe_text(settings: FitSettings) -> str:
     values = {name.replace("_", " "): getattr(settings, name) for name in _ANNOUNCED}
     return ", ".join(f"{name} {value}" for name, value in values.items() if value is not None)
-
-
-def draw_report(folder: Path) -> None:
-    try:
-        from rung import report
-
-        report.write(folder)
-    except Exception as error:  # No failure here may cost the trained model.
-        warn(f"The results are saved, but the report failed: {error!r}. Try: rung report {folder}")

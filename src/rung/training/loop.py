@@ -26,7 +26,7 @@ from rung.training.record import Record
 from rung.training.task import Task, seed_for
 
 _WARM_UP_SHARE = 0.05
-_STEPS_BETWEEN_CHECKS = 100  # Reading the loss waits for the device, so not every step does.
+_STEPS_BETWEEN_CHECKS = 100
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class _Module(lightning.LightningModule):
         self.batches = Batches(task, lambda: self.record.epoch, rank.index, rank.count)
         self.advance: Callable[[int], None] = lambda steps: None
         self.losses: list[Tensor] = []
+        self.is_lost = False  # Whether no loss has been finite for many steps.
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         settings, members = self.task.settings, self.task.members
@@ -77,6 +78,8 @@ class _Module(lightning.LightningModule):
 
     def training_step(self, first: int) -> None:
         """Many optimiser steps, since Lightning's work around each would slow a small network."""
+        if self.is_lost:
+            return
         optimizer: Any = self.optimizers()
         for step in range(len(self.batches))[first : first + _STEPS_BETWEEN_CHECKS]:
             rate = self._rate(self.record.epoch * len(self.batches) + step)
@@ -91,11 +94,26 @@ class _Module(lightning.LightningModule):
             ]
             loss = losses[0] if len(losses) == 1 else torch.stack(losses).sum()
             self.manual_backward(loss)
-            optimizer.step()
+            if self._is_scaled or math.isfinite(self._mean_over_ranks(loss)):
+                optimizer.step()
             self.adam.zero_grad()
+            # These steps share one autocast context, which may hold copies of the old weights.
+            torch.clear_autocast_cache()
             self.losses.append(loss.detach())
             self.advance(1)
-        self._require_finite(self.losses[-1])
+        recent = torch.stack(self.losses[-_STEPS_BETWEEN_CHECKS:])
+        self.is_lost = len(recent) == _STEPS_BETWEEN_CHECKS and not self._mean_over_ranks(
+            recent.isfinite().float().sum()
+        )
+
+    @property
+    def _is_scaled(self) -> bool:
+        """The loss scaler skips a step that is not finite by itself, and must see it."""
+        return self.task.settings.precision == "16-mixed"
+
+    def _mean_over_ranks(self, value: Tensor) -> float:
+        value = value.detach()
+        return float(self.trainer.strategy.reduce(value.clone()) if self.rank.count > 1 else value)
 
     def _rate(self, step: int) -> float:
         settings = self.task.settings
@@ -109,26 +127,36 @@ class _Module(lightning.LightningModule):
             / 2
         )
 
-    def _require_finite(self, values: Tensor) -> None:
-        if not values.isfinite().all():
-            raise RungError(
-                f"The loss turned NaN or infinite in epoch {self.record.epoch + 1}. Lower --lr "
-                f"(now {self.task.settings.lr:g}), try --precision 32, and look for extreme inputs."
-            )
-
     def on_train_epoch_end(self) -> None:
-        train_loss = self.trainer.strategy.reduce(torch.stack(self.losses).mean()) / len(
-            self.members
-        )
+        step_losses = torch.stack(self.losses)
         self.losses.clear()
-        self._require_finite(train_loss)
+        is_finite = step_losses.isfinite()
+        finite_steps = self._mean_over_ranks(is_finite.float().sum())
+        self.record.skipped_steps += math.ceil(len(step_losses) - finite_steps)
+        total = self._mean_over_ranks(step_losses[is_finite].sum())
         self.members.eval()
         outputs = self._validation_outputs()
+        is_sound = all(each.isfinite().all() for each in outputs) and not self.is_lost
+        if is_sound and finite_steps:
+            self._score(total / finite_steps / len(self.members), outputs)
+        elif is_sound and self.record.best:
+            self._score(math.nan, outputs)
+        elif self.record.best:
+            self.record.diverged = True
+        else:
+            raise RungError(
+                "The loss turned NaN or infinite in epoch 1. Lower --lr "
+                f"(now {self.task.settings.lr:g}), try --precision 32, and look for extreme inputs."
+            )
+        if self.rank.index == 0:
+            self.record.checkpoint(self.adam, self.trainer.precision_plugin)
+        self.trainer.should_stop = self.record.is_finished
+
+    def _score(self, train_loss: float, outputs: list[Tensor]) -> None:
         losses, probs = [], []
         for member, each, (_, rows) in zip(
             self.task.members, outputs, self.task.folds, strict=True
         ):
-            self._require_finite(each)
             each, target = (
                 each.to(self.device),
                 torch.from_numpy(self.task.labels[rows]).to(self.device),
@@ -137,12 +165,9 @@ class _Module(lightning.LightningModule):
                 member.head.finish(each, target[:, None].expand(-1, each.shape[1]))
                 losses.append(float(_loss(member, each, target, None)))
                 probs.append(member.probs(each).cpu().numpy())
-        line = self.record.add(float(train_loss), float(np.mean(losses)), self.task.pooled(probs))
+        line = self.record.add(train_loss, float(np.mean(losses)), self.task.pooled(probs))
         for logger in self.loggers:
             logger.log_metrics(line, step=self.record.epoch)
-        if self.rank.index == 0:
-            self.record.checkpoint(self.adam, self.trainer.precision_plugin)
-        self.trainer.should_stop = self.record.is_finished
 
     def _validation_outputs(self) -> list[Tensor]:
         """The ranks share out the rows with no padding, so each row counts once."""
@@ -218,7 +243,7 @@ def run_loop(task: Task, rank: Rank = Rank(), strategy: Any = "auto") -> Record:
             strategy=strategy,
             precision=settings.precision,
             max_epochs=epochs,
-            logger=_logger(settings.logger, task.folder),
+            logger=_logger(settings.logger, task.log_folder),
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,

@@ -42,7 +42,7 @@ def run_ranks(task: Task) -> Record:
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     with tempfile.TemporaryDirectory() as name:
         exchange = Path(name)
-        task = replace(task, folder=task.folder or exchange)
+        task = replace(task, checkpoint=task.checkpoint or exchange / "checkpoint")
         (exchange / "task").write_bytes(cloudpickle.dumps((task, is_quiet())))
         environment = os.environ | {
             "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // settings.devices)),

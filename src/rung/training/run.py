@@ -13,6 +13,7 @@ from rung._files import (
     RUN,
     jsonable,
     read_json,
+    remove,
     staged,
     without_identifiers,
     write_json,
@@ -27,13 +28,12 @@ from rung.metrics._evaluation import evaluation
 from rung.model.model import Model, load
 from rung.model.predictions import prediction_table, write_csv
 from rung.training.diagnostics import diagnose
-from rung.training.folders import claim, clear_products, key_of
+from rung.training.folders import Workspace, claim
+from rung.training.identity import identity_of, key_of
 from rung.training.train import Trained, train
 
-
-def identity_of(dataset: Dataset, settings: FitSettings) -> dict[str, Any]:
-    """All that decides a run's result. The split follows from the data and the settings."""
-    return {"data": dataset.fingerprint, "settings": settings.model_dump()}
+# A worker that was killed, or lost its parent, may hold its run's lock a moment longer.
+_SECONDS_FOR_A_DYING_WORKER = 60
 
 
 def run(
@@ -46,18 +46,34 @@ def run(
     overwrite: bool = False,
     in_study: bool = False,
 ) -> Model:
-    """`found` is the data's audit. A run in a study skips the slower diagnostics."""
+    """`found` is the data's audit. A run in a study has no report, and skips slow diagnostics."""
     if folder is None:
         return _run(dataset, found, settings, None, in_study)
-    # A worker that was killed, or lost its parent, may hold its run's lock a moment longer.
-    with claim(
-        folder, identity_of(dataset, settings), RUN, resume, overwrite, wait=60 * in_study
-    ) as is_finished:
-        if not is_finished:
-            return _run(dataset, found, settings, folder, in_study)
-    model = load(folder)
-    model.results = read_json(folder / RUN, RESULTS_FORMAT)
+    identity, patience = (
+        identity_of(dataset, settings),
+        _SECONDS_FOR_A_DYING_WORKER if in_study else 0,
+    )
+    with claim(folder, identity, resume, overwrite, patience) as workspace:
+        if workspace.is_finished:
+            model = load(folder)
+            model.results = read_json(folder / RUN, RESULTS_FORMAT)
+        else:
+            model = _run(dataset, found, settings, workspace, in_study)
+        if workspace.replaces:
+            draw_report(workspace.draft, folder)
+    if not (workspace.replaces or in_study):
+        draw_report(folder, folder)
     return model
+
+
+def draw_report(results: Path, folder: Path) -> None:
+    """Draw the report of the files in `results`, which are or will be in `folder`."""
+    try:
+        from rung import report
+
+        report.write(results)
+    except Exception as error:  # No failure here may cost the trained model.
+        warn(f"The results are saved, but the report failed: {error} Try: rung report {folder}")
 
 
 def scores(true: Array, predicted: Array, count: int) -> dict[str, float]:
@@ -74,11 +90,11 @@ def _run(
     dataset: Dataset,
     found: dict[str, Any],
     settings: FitSettings,
-    folder: Path | None,
+    workspace: Workspace | None,
     in_study: bool,
 ) -> Model:
     start = time.monotonic()
-    trained = train(dataset, settings, folder)
+    trained = train(dataset, settings, workspace)
     split, decider, count = trained.split, trained.description.decisions, len(dataset.scale)
     for message in trained.warnings:
         warn(message)
@@ -132,10 +148,11 @@ def _run(
         "seconds": round(time.monotonic() - start, 2),
     }
     model.results = jsonable(results)
-    if folder is None:
+    if workspace is None:
         return model
 
-    clear_products(folder, but=("logs",))
+    folder = workspace.draft
+    remove(folder / "model")  # Of a start that was stopped here.
     model.save(folder / "model")
     _write_tables(folder, dataset, trained, decided if has_test else None)
     with staged(folder / "grades.npz") as draft, draft.open("wb") as file:

@@ -26,11 +26,23 @@ class Task:
     weights: Array | None
     folds: list[tuple[Array, Array]]
     decider: Decider
-    folder: Path | None
+    checkpoint: Path | None
+    log_folder: Path | None
 
     @cached_property
     def validation_rows(self) -> Array:
         return np.unique(np.concatenate([rows for _, rows in self.folds]))
+
+    def fitted_decider(self, raw: Array) -> Decider:
+        """The decider that the model would get with these validation probabilities."""
+        rows = self.validation_rows
+        return self.decider.fitted(
+            raw,
+            self.labels[rows],
+            self.settings.calibrate,
+            keep_shape=self.members[0].head.has_one_peak,
+            weights=None if self.weights is None else self.weights[rows],
+        )
 
     def pooled(self, probs: list[Array]) -> Array:
         """For each validation row, the mean probabilities of the members that held it out."""

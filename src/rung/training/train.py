@@ -1,14 +1,15 @@
 """From a data set and settings to a trained, calibrated model."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from rung import methods
 from rung._errors import RungError
+from rung._products import CHECKPOINT
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.data.splits import Split, make_split
@@ -18,11 +19,15 @@ from rung.inputs.base import Feed, Input, run_over
 from rung.inputs.features import cached_features
 from rung.inputs.registry import input_class
 from rung.methods._method import default_options
+from rung.methods._softmax_heads import Softmax
 from rung.metrics._confusion import Array
 from rung.model.model import Model
-from rung.model.network import Network, find_accelerator, is_present
+from rung.model.network import Network, TooLarge, find_accelerator, is_present, weights_at_most
 from rung.model.storage import Description, hash_of_labels, library_versions
+from rung.training.folders import Workspace
 from rung.training.task import Task
+
+_MOST_WEIGHTS = 500_000_000  # Training takes 20 bytes for each.
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Trained:
     validation_rows: Array
     validation_raw: Array
     warnings: list[str]
+    diverged: bool
 
     def model(self) -> Model:
         return Model(self.description, self.source, self.network)
@@ -77,7 +83,13 @@ def prepare(dataset: Dataset, settings: FitSettings, rows: Array) -> tuple[Input
     """The untrained network and its feed. With a frozen stem, this fills the feature cache."""
     source = input_class(dataset.schema.kind).fit(dataset, rows, settings)
     torch.manual_seed(settings.seed)
-    network = Network(source, settings, len(dataset.scale), fresh=True)
+    try:
+        with weights_at_most(_MOST_WEIGHTS) if settings.hidden else nullcontext():
+            network = Network(source, settings, len(dataset.scale), fresh=True)
+    except TooLarge:
+        raise RungError(
+            f"These networks would have over {_MOST_WEIGHTS:,} weights. Lower --hidden or --folds."
+        ) from None
     if network.stem is None:
         return source, network, source.feed(dataset.inputs, dataset.digests)
     stem = network.stem.to(settings.accelerator)
@@ -87,13 +99,13 @@ def prepare(dataset: Dataset, settings: FitSettings, rows: Array) -> tuple[Input
     return source, network, feed
 
 
-def train(dataset: Dataset, settings: FitSettings, folder: Path | None) -> Trained:
+def train(dataset: Dataset, settings: FitSettings, workspace: Workspace | None) -> Trained:
     """Train with resolved settings. The caller's random state is left as it was."""
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        return _train(dataset, settings, folder)
+        return _train(dataset, settings, workspace)
 
 
-def _train(dataset: Dataset, settings: FitSettings, folder: Path | None) -> Trained:
+def _train(dataset: Dataset, settings: FitSettings, workspace: Workspace | None) -> Trained:
     # Imported late, since Lightning takes seconds to load and bad input should be refused first.
     from rung.training.loop import run_loop
     from rung.training.ranks import run_ranks
@@ -116,29 +128,33 @@ def _train(dataset: Dataset, settings: FitSettings, folder: Path | None) -> Trai
         costs=settings.costs,
         class_weights=None if settings.balance == "none" else tuple(class_weights.tolist()),
     )
+    # The papers take the uncalibrated mode, and start their softmax heads as PyTorch does.
+    is_papers_protocol = settings.rule == "mode" and not settings.calibrate
     for member, (rows, _) in zip(network.each_member(), split.folds, strict=True):
         member.encoder.adapt(feed, rows, labels)
         if member.encoder.head_starts_at_zero:
             torch.nn.init.zeros_(member.head.linear.weight)
-        member.head.start_from(torch.from_numpy(counts * class_weights))
+        if not (is_papers_protocol and isinstance(member.head, Softmax)):
+            member.head.start_from(torch.from_numpy(counts * class_weights))
 
     task = Task(
-        settings, network.each_member(), feed, labels, weights, split.folds, decider, folder
+        settings,
+        network.each_member(),
+        feed,
+        labels,
+        weights,
+        split.folds,
+        decider,
+        checkpoint=workspace.progress / CHECKPOINT if workspace else None,
+        log_folder=workspace.folder if workspace else None,
     )
     record = run_ranks(task) if settings.devices > 1 else run_loop(task)
     network.members.load_state_dict(record.best["weights"])
     network.to(settings.accelerator).eval()
 
     raw, valid = record.best["raw"].numpy(), task.validation_rows
-    keep_shape = task.members[0].head.has_one_peak
-    decider = decider.fitted(
-        raw,
-        labels[valid],
-        settings.calibrate,
-        keep_shape,
-        None if weights is None else weights[valid],
-    )
-    warnings = list(feed.warnings)
+    decider = task.fitted_decider(raw)
+    warnings = [*feed.warnings, *record.warnings()]
     if settings.coverage:
         rows = split.interval
         held = (
@@ -167,6 +183,7 @@ def _train(dataset: Dataset, settings: FitSettings, folder: Path | None) -> Trai
         valid,
         raw,
         warnings,
+        record.diverged,
     )
 
 

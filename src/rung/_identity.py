@@ -1,0 +1,38 @@
+"""The values by which work is recognised, in a form that later releases do not disturb."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+# Format 1 hashed these fields whatever their values. Never add to this list.
+_ALWAYS_COUNTED = {
+    "FitSettings": """
+        rule costs optimize coverage calibrate balance test_share valid_share split_seed folds
+        encoder pretrained tune hidden dropout batch_norm standardize image_size augment max_tokens
+        epochs patience keep lr schedule weight_decay batch_size accelerator devices precision
+        logger examples method option seed""",
+    "StudySettings": "methods seeds trials trial_epochs threads",
+    "Schema": "kind inputs target id_column group ignore_label missing fundus headerless_width",
+    "Column": "name kind convention",
+}
+
+
+def identifying(value: Any) -> Any:
+    """Like `model_dump`, but a field newer than format 1 counts only where it is set.
+
+    Otherwise every new setting would make `--resume` train an older study's runs again.
+    """
+    if isinstance(value, tuple):
+        return tuple(map(identifying, value))
+    if not isinstance(value, BaseModel):
+        return value
+    kind = type(value)
+    always = next(
+        _ALWAYS_COUNTED[each.__name__] for each in kind.__mro__ if each.__name__ in _ALWAYS_COUNTED
+    ).split()
+    later = [
+        name
+        for name, field in kind.model_fields.items()
+        if name not in always and getattr(value, name) != field.default
+    ]
+    return {name: identifying(getattr(value, name)) for name in (*always, *later)}
