@@ -1,12 +1,18 @@
 """What the benchmarks share. Each prints Markdown, and keeps finished work under `out/`."""
 
+import hashlib
 import json
+import multiprocessing
 import os
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +21,8 @@ import rung
 
 HERE = Path(__file__).resolve().parent
 DATA = Path(os.environ.get("RUNG_TEST_DATA", HERE.parents[1] / "shared" / "data"))
-OUT = Path(os.environ.get("RUNG_BENCH_OUT", HERE / "out"))
+KEPT = Path(os.environ.get("RUNG_BENCH_OUT", HERE / "out"))
+RELEASE = "ec43998"  # 1.0
 CEMENT = DATA / "tables/cement/cement_strength.csv"
 FIREMAN = {
     part: DATA / f"tables/fireman/fireman_example_balanced_{part}.csv"
@@ -25,14 +32,51 @@ FIREMAN = {
 warnings.simplefilter("ignore", rung.RungWarning)
 
 
-def remembered(name, compute, *arguments):
+def _hash_of(package):
+    files = sorted(each for each in package.rglob("*") if each.suffix in (".py", ".toml"))
+    return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()[:12]
+
+
+# Any change to Rung gets a new folder, so no result or feature outlives the code that made it.
+OUT = KEPT / _hash_of(Path(rung.__file__).parent)
+os.environ.setdefault("RUNG_CACHE", str(OUT / "cache"))
+
+
+def remembered(name, compute, *arguments, folder=OUT):
     """The result of `compute(*arguments)`, from an earlier start of the script if there was one."""
-    path = OUT / f"{name}.json"
+    path = folder / f"{name}.json"
     if not path.exists():
         text = json.dumps(compute(*arguments))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     return json.loads(path.read_text())
+
+
+def release_source():
+    """The last release's `src`, from this repository's history."""
+    folder = KEPT / RELEASE
+    if not (folder / "src").exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            archive = f"{scratch}/release.tar"
+            subprocess.run(["git", "archive", "-o", archive, RELEASE], cwd=HERE.parent, check=True)
+            shutil.unpack_archive(archive, folder)
+    return folder / "src"
+
+
+@cache
+def _release_process():
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    sys.path.insert(0, str(release_source()))  # A new process starts with its parent's path.
+    pool.submit(int).result()
+    del sys.path[0]
+    return pool
+
+
+def of_release(name, compute, *arguments):
+    """Like `remembered`, but computed by a process in which `rung` is the last release."""
+    return remembered(
+        name, lambda: _release_process().submit(compute, *arguments).result(), folder=KEPT / RELEASE
+    )
 
 
 # Linux counts a parent's memory in its child's peak, so the child is started by a small process.
@@ -73,6 +117,20 @@ def fitted(name, *arguments, **environment):
     """`rung fit` into `out/NAME`, once."""
     return remembered(
         name, lambda: command("fit", *arguments, "--out", OUT / name, "--overwrite", **environment)
+    )
+
+
+def timed_pair(name, *arguments):
+    """A command under the last release and under this code. `{out}` is a folder for each."""
+
+    def run(folder, **environment):
+        filled = [str(each).format(out=folder) for each in arguments]
+        return command(*filled, RUNG_CACHE=str(folder / "cache"), **environment)
+
+    old = KEPT / RELEASE
+    return (
+        remembered(name, lambda: run(old, PYTHONPATH=str(release_source())), folder=old),
+        remembered(name, run, OUT),
     )
 
 

@@ -1,106 +1,111 @@
-"""The table default beside its peers, on the same 80:20 splits and one thread each.
+"""The table default beside release 1.0 and its peers, on the same 80:20 splits, one thread each.
 
-The default was developed with split seed 100 and 5-fold validation; these seeds are fresh.
-`python benchmarks/tables.py official` scores Fireman's official split instead, on all cores.
+    python benchmarks/tables.py            # AutoGluon too, if AUTOGLUON_PYTHON names its Python
+    python benchmarks/tables.py official   # Fireman's official split, on all cores
+
+The default was developed on the splits of seeds 100 to 107; these seeds are fresh.
 """
 
+import os
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 
-import lightgbm
-import mord
 import numpy as np
 import pandas as pd
-import torch
-from common import CEMENT, DATA, FIREMAN, fireman, fitted, remembered, show
-from sklearn.ensemble import RandomForestRegressor
+from common import CEMENT, DATA, FIREMAN, HERE, KEPT, fitted, of_release, remembered, show
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import rung
 
-SEEDS = range(200, 203)
-PEERS = {
-    "LightGBM": lambda: lightgbm.LGBMRegressor(verbose=-1, n_jobs=1),
-    "Random forest": lambda: RandomForestRegressor(random_state=0),
-    "mord": lambda: make_pipeline(StandardScaler(), mord.LogisticAT()),
-}
+LABEL = "response"
+LARGE = 5000  # One split of such a table is steadier than three of a small one.
 
 
 def sets():
-    era = [
-        pd.read_csv(DATA / f"tables/era/{part}_ERA_0.csv", names=list("abcdy"))
-        for part in ("train", "test")
-    ]
+    tables = DATA / "tables"
+    era = (tables / f"era/{part}_ERA_0.csv" for part in ("train", "test"))
+    car = pd.read_csv(tables / "car/car.data", names=[*"abcdef", LABEL], dtype=str)
+    wine = pd.read_csv(tables / "wine/winequality-red.csv", sep=";").drop_duplicates()
+    student = pd.read_csv(tables / "student/student-mat.csv", sep=";")
     return {
-        "cement": (pd.read_csv(CEMENT), "response"),
-        "wine": (
-            pd.read_csv(DATA / "tables/wine/winequality-red.csv", sep=";").drop_duplicates(),
-            "quality",
-        ),
-        "ERA": (pd.concat(era), "y"),
-        "student": (pd.read_csv(DATA / "tables/student/student-mat.csv", sep=";"), "G3"),
-        "Fireman": (fireman(), "response"),
+        **{path.stem: pd.read_csv(path) for path in sorted((tables / "suite").glob("*.csv"))},
+        "cement": pd.read_csv(CEMENT),
+        "wine": wine.rename(columns={"quality": LABEL}),
+        "ERA": pd.concat(pd.read_csv(path, names=[*"abcd", LABEL]) for path in era),
+        "student": student.rename(columns={"G3": LABEL}),
+        "car": car.assign(response=car[LABEL].map(["unacc", "acc", "good", "vgood"].index)),
     }
 
 
-def scored(model, frame, target, seed):
-    train, test = train_test_split(np.arange(len(frame)), test_size=0.2, random_state=seed)
-    y, start = frame[target].to_numpy(), time.perf_counter()
-    if model == "Rung":
-        order = range(y.min(), y.max() + 1)
-        fit = rung.fit(frame.iloc[train], target, order=order, test_share=0, seed=seed, quiet=True)
-        predicted = fit.predict(frame.iloc[test])
-    else:
-        x = pd.get_dummies(frame.drop(columns=target)).to_numpy(float)
-        # mord wants labels without gaps.
-        levels, ranks = np.unique(y[train], return_inverse=True)
-        predicted = (
-            PEERS[model]().fit(x[train], ranks if model == "mord" else y[train]).predict(x[test])
-        )
-        predicted = (
-            levels[predicted] if model == "mord" else predicted.round().clip(y.min(), y.max())
-        )
-    return float(np.abs(predicted - y[test]).mean()), time.perf_counter() - start
+def by_rung(train, test, levels, seed):
+    return rung.fit(train, LABEL, order=levels, test_share=0, seed=seed, quiet=True).predict(test)
 
 
-if sys.argv[1:] == ["official"]:
-    run = fitted(
-        "fireman",
-        FIREMAN["train"],
-        "--target",
-        "response",
-        "--valid",
-        FIREMAN["valid"],
-        "--test",
-        FIREMAN["test"],
-    )
-    show(
-        ["Test MAE", "RMSE", "Seconds"],
-        [[run["test"]["mae"], run["test"]["rmse"], round(run["seconds"])]],
-    )
-    sys.exit()
+def by_catboost(train, test, levels, seed):
+    from catboost import CatBoostRegressor
 
-torch.set_num_threads(1)
-threadpool_limits(1)
-rows, ratios = [], []
-for name, (frame, target) in sets().items():
-    means = {
-        model: np.mean(
-            [
-                remembered(f"tables/{name} {model} {seed}", scored, model, frame, target, seed)
-                for seed in SEEDS
-            ],
-            axis=0,
-        )
-        for model in ("Rung", *PEERS)
+    words = list(test.select_dtypes(exclude="number"))
+    peer = CatBoostRegressor(verbose=0, thread_count=1, allow_writing_files=False)
+    return peer.fit(train[test.columns], train[LABEL], cat_features=words).predict(test)
+
+
+def by_autogluon(train, test, levels, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        train.to_csv(f"{folder}/train.csv", index=False)
+        test.to_csv(f"{folder}/test.csv", index=False)
+        command = [os.environ["AUTOGLUON_PYTHON"], HERE / "autogluon_peer.py", folder, LABEL]
+        subprocess.run(command, check=True)
+        return np.loadtxt(f"{folder}/predicted.txt")
+
+
+def scored(model, frame, seed):
+    train, test = train_test_split(frame, test_size=0.2, random_state=seed)
+    levels, start = range(frame[LABEL].min(), frame[LABEL].max() + 1), time.perf_counter()
+    with threadpool_limits(1):
+        predicted = model(train, test.drop(columns=LABEL), levels, seed)
+    errors = np.clip(np.round(predicted), levels[0], levels[-1]) - test[LABEL]
+    return float(errors.abs().mean()), time.perf_counter() - start
+
+
+def of_peer(name, *job):
+    return remembered(name, *job, folder=KEPT / "peers")
+
+
+CONTENDERS = {
+    "Rung": (remembered, by_rung),
+    "Rung 1.0": (of_release, by_rung),
+    "CatBoost": (of_peer, by_catboost),
+    **({"AutoGluon": (of_peer, by_autogluon)} if "AUTOGLUON_PYTHON" in os.environ else {}),
+}
+
+
+def mean_error(contender, name, frame):
+    keep, model = CONTENDERS[contender]
+    seeds = range(200, 203 if len(frame) < LARGE else 201)
+    results = [keep(f"tables/{name} {contender} {seed}", scored, model, frame, seed) for seed in seeds]
+    return statistics.mean(error for error, _ in results)
+
+
+def compared():
+    os.environ["OMP_NUM_THREADS"] = "1"
+    errors = {
+        name: [mean_error(contender, name, frame) for contender in CONTENDERS]
+        for name, frame in sets().items()
     }
-    ratios.append(means["Rung"][0] / means["LightGBM"][0])
-    rows.append(
-        [name, *(f"{error:.3f} ({seconds:.1f} s)" for error, seconds in means.values()), ratios[-1]]
-    )
-show(["Test MAE (time)", "Rung", *PEERS, "Rung / LightGBM"], rows)
-print(f"Geometric mean of the ratios: {statistics.geometric_mean(ratios):.3f}")
+    means = [statistics.geometric_mean(column) for column in zip(*errors.values(), strict=True)]
+    rows = [[name, *row, row[0] / row[1]] for name, row in {**errors, "Geometric mean": means}.items()]
+    show(["Test MAE", *CONTENDERS, "Rung / 1.0"], rows)
+
+
+def official():
+    parts = ["--valid", FIREMAN["valid"], "--test", FIREMAN["test"]]
+    run = fitted("fireman", FIREMAN["train"], "--target", LABEL, *parts)
+    show(["Test MAE", "RMSE"], [[run["test"]["mae"], run["test"]["rmse"]]])
+
+
+if __name__ == "__main__":
+    official() if sys.argv[1:] == ["official"] else compared()
