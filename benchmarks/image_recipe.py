@@ -27,7 +27,7 @@ from rung.data.dataset import read_dataset
 from rung.decisions.rules import decide, rule_costs
 from rung.inputs.base import run_over
 from rung.inputs.image import ImageInput
-from rung.training.train import resolve, train
+from rung.runs.train import resolve, train
 
 os.environ["RUNG_CACHE"] = str(OUT / "cache")
 name, REPEATS = sys.argv[1], 3

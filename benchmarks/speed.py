@@ -16,8 +16,8 @@ import rung
 
 
 def prepare(scratch):
-    from rung.data.fundus import prepare_fundus
-    from rung.data.pictures import cores, on_all_cores
+    from rung.inputs.fundus import prepare_fundus
+    from rung.reading.pictures import cores, on_all_cores
 
     paths = sorted((DATA / "idrid-full-size").glob("*.jpg")) * 4
     pillow, one, every = race(

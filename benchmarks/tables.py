@@ -86,7 +86,9 @@ CONTENDERS = {
 def mean_error(contender, name, frame):
     keep, model = CONTENDERS[contender]
     seeds = range(200, 203 if len(frame) < LARGE else 201)
-    results = [keep(f"tables/{name} {contender} {seed}", scored, model, frame, seed) for seed in seeds]
+    results = [
+        keep(f"tables/{name} {contender} {seed}", scored, model, frame, seed) for seed in seeds
+    ]
     return statistics.mean(error for error, _ in results)
 
 
@@ -97,7 +99,9 @@ def compared():
         for name, frame in sets().items()
     }
     means = [statistics.geometric_mean(column) for column in zip(*errors.values(), strict=True)]
-    rows = [[name, *row, row[0] / row[1]] for name, row in {**errors, "Geometric mean": means}.items()]
+    rows = [
+        [name, *row, row[0] / row[1]] for name, row in {**errors, "Geometric mean": means}.items()
+    ]
     show(["Test MAE", *CONTENDERS, "Rung / 1.0"], rows)
 
 

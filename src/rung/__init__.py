@@ -9,24 +9,24 @@ from rung._version import __version__
 if TYPE_CHECKING:
     from rung import compat, methods, metrics, report
     from rung.data.audit import inspect
-    from rung.data.preparing import prepare
     from rung.data.scoring import score
+    from rung.estimators.classifier import OrdinalClassifier
     from rung.estimators.corn import CornClassifier
-    from rung.estimators.network import OrdinalClassifier
+    from rung.inputs.preparing import prepare
     from rung.model.model import Model, load
+    from rung.runs.fit import fit
     from rung.study.compare import compare
-    from rung.training.fit import fit
 
 # Loaded on first use, so that `import rung.methods` and `rung --help` stay light.
 _HOMES = {
     "CornClassifier": "estimators.corn",
     "Model": "model.model",
-    "OrdinalClassifier": "estimators.network",
+    "OrdinalClassifier": "estimators.classifier",
     "compare": "study.compare",
-    "fit": "training.fit",
+    "fit": "runs.fit",
     "inspect": "data.audit",
     "load": "model.model",
-    "prepare": "data.preparing",
+    "prepare": "inputs.preparing",
     "score": "data.scoring",
 }
 

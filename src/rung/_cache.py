@@ -21,7 +21,10 @@ _DEFAULT_GIGABYTES = 5
 # Images come first, since they are the quickest to make again.
 _SECTIONS = {
     "images": (r"(fundus|whole)-\d+", r"\.?[0-9a-f]{64}\.npy(\.[0-9a-f]{8}\.part)?"),
-    "features": (r"[0-9a-f]{24}", r"\.?[0-9a-f]{32}\.npz(\.[0-9a-f]{8}\.part)?"),
+    "features": (
+        r"[0-9a-f]{24}",
+        r"\.?([0-9a-f]{32}\.npz|[0-9a-f]{64}\.npy)(\.[0-9a-f]{8}\.part)?",
+    ),
 }
 _chosen: ContextVar[Path | None] = ContextVar("cache", default=None)
 _making_room = threading.Lock()

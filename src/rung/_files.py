@@ -1,6 +1,7 @@
 """Writing files safely: whole or not at all, never over a result, never as a formula."""
 
 import errno
+import hashlib
 import json
 import math
 import os
@@ -55,6 +56,11 @@ def staged(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             remove(draft)
+
+
+def digest_of(path: str | Path) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_draft(path: Path) -> bool:
@@ -184,12 +190,6 @@ def unreadable(path: Path, error: ValidationError, versions: Any) -> RungError:
 
 def _release(version: object) -> list[int]:
     return [int(part) for part in re.findall(r"\d{1,9}", str(version))[:3]]
-
-
-def without_identifiers(audit: dict[str, Any]) -> dict[str, Any]:
-    """A data audit with no row's name or value in it."""
-    duplicates = {**audit["duplicates"], "members": []}
-    return {**audit, "duplicates": duplicates, "notes": [], "image_problems": []}
 
 
 def spreadsheet_text(value: Any) -> Any:

@@ -213,10 +213,12 @@ class TrainSettings(RuleSettings):
         None, "The share for validation, with one fold.", gt=0, lt=1
     )
     split_seed: int | None = _setting(None, "Seeds the test split alone.", ge=0, lt=2**32)
-    folds: int | None = _setting(None, "Average this many networks, one per fold.", ge=1, le=50)
+    folds: int | None = _setting(
+        None, "The number of folds, whose models are averaged.", ge=1, le=50
+    )
 
     encoder: Name | None = _setting(
-        None, "tabm, mlp, lstm, a timm or transformers name, or a folder."
+        None, "tabm, mlp, lstm, tfidf, a timm or transformers name, or a folder."
     )
     pretrained: bool = _setting(True, "Start a named encoder from its published weights.")
     tune: Literal["frozen", "partial", "full"] | None = _setting(
@@ -256,8 +258,11 @@ class TrainSettings(RuleSettings):
 class FitSettings(TrainSettings):
     """One model."""
 
-    method: str | None = _setting(None, "The ordinal method, such as corn, coral or exp-mse.")
-    option: Options = _setting({}, "An option of the method: lam=0.1. Repeatable.")
+    learner: Listed | None = _setting(
+        None, "network, boosting, forest, ridge or linear. Several make a blend."
+    )
+    method: str | None = _setting(None, "The network's method, such as corn, coral or exp-mse.")
+    option: Options = _setting({}, "An option of the method or a learner: lam=0.1. Repeatable.")
     seed: int = _setting(0, "Seeds the splits and the training.", ge=0, lt=2**32)
 
 
@@ -265,7 +270,7 @@ class StudySettings(Settings):
     """Many models."""
 
     methods: Listed | None = _setting(
-        None, "Methods, with any fixed options: ce,corn,exp-mse:power=1."
+        None, "Methods or learners, with any fixed options: ce,exp-mse:power=1,ridge+forest."
     )
     seeds: int = _setting(5, "The number of seeds per method.", ge=1)
     trials: int = _setting(0, "Tuning trials per method.", ge=0)

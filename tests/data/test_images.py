@@ -7,8 +7,8 @@ from PIL import Image, ImageDraw
 from support import fundus, picture, real, save
 
 import rung
-from rung.data.fundus import prepare_fundus
-from rung.data.pictures import open_picture
+from rung.inputs.fundus import prepare_fundus
+from rung.reading.pictures import open_picture
 
 
 def gap(first, second):

@@ -7,7 +7,7 @@ from support import quick_fit, table
 
 import rung
 from rung._settings import DataSettings
-from rung.data.cells import parse_dates, parse_numbers
+from rung.reading.cells import parse_dates, parse_numbers
 from rung.data.dataset import read_dataset
 
 FRAME = table(40)

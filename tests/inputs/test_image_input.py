@@ -9,8 +9,8 @@ from support import fundus, save
 
 import rung
 from rung.inputs import features
-from rung.inputs.augmentation import draws_for, paper_augmentation
-from rung.inputs.image_encoders import ImageEncoder
+from rung.learners.neural.augmentation import draws_for, paper_augmentation
+from rung.learners.neural.image_encoders import ImageEncoder
 
 SMALL = {"quiet": True, "epochs": 2}
 

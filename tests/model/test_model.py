@@ -8,7 +8,7 @@ import pytest
 from support import WORDS, python, quick_fit, table
 
 import rung
-from rung.data import tables
+from rung.reading import tables
 
 
 def test_a_moved_model_predicts_the_same_in_a_new_process_without_lightning(

@@ -139,7 +139,7 @@ def test_a_result_is_replaced_only_when_asked(tmp_path, no_report):
         quick_fit(out=tmp_path, overwrite=True)
 
 
-@pytest.mark.parametrize("part", ["rung.report.write", "rung.training.run.diagnose"])
+@pytest.mark.parametrize("part", ["rung.report.write", "rung.runs.run.diagnose"])
 def test_a_failure_after_training_never_costs_the_model(part, tmp_path, monkeypatch):
     monkeypatch.setattr(part, lambda *arguments, **keywords: 1 / 0)
     with pytest.warns(rung.RungWarning, match="saved, but"):

@@ -9,7 +9,7 @@ from support import picture, quick_fit, reviews, save, uneven
 
 import rung
 from rung._settings import Metric
-from rung.metrics._confusion import as_loss
+from rung.metrics.confusion import as_loss
 
 TRAIN, TEST = uneven(4000, 0), uneven(30_000, 1)
 SHORT = {"test": TEST, "epochs": 10, "batch_size": 128}

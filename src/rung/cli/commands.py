@@ -79,7 +79,7 @@ def demo(
 @with_flags(data=DataSettings)
 def inspect(data: Data, /, *, json: Json = False, **settings: Any) -> None:
     """Show how data is read: columns, levels, imbalance and duplicates."""
-    terminal.show(lambda: rung.inspect(data, **settings), json, terminal.audit)
+    terminal.show(lambda: rung.inspect(data, **settings), json, terminal.inspection)
 
 
 @app.command(sort_key=2)
@@ -287,13 +287,13 @@ def export(
     json: Json = False,
     **settings: Any,
 ) -> None:
-    """Write one ONNX file, checked against PyTorch."""
+    """Write one ONNX file, checked against the model."""
     terminal.show(
         lambda: _ruled(model, "cpu", settings).export(out, overwrite=overwrite),
         json,
         lambda result: terminal.line(
             f"Wrote {out}. Its probabilities are within {result['largest_difference']:.1e} of "
-            "PyTorch's."
+            "the model's."
         ),
     )
 

@@ -13,7 +13,7 @@ from typing import Any
 from rung._errors import counted, listing, printable
 from rung._files import to_json
 from rung._progress import say
-from rung.report._formats import Cell, Table
+from rung.report.formats import Cell, Table
 
 Results = dict[str, Any]
 note = say
@@ -90,26 +90,26 @@ def table(content: Table) -> None:
         )
 
 
-def audit(found: Results) -> None:
-    from rung.report._tables import counts_table, imbalance_table
+def inspection(audit: Results) -> None:
+    from rung.report.tables import counts_table, imbalance_table
 
     line(
-        f"{found['name']}: {found['rows']} labelled rows of {found['kind']} input, "
-        f"{found['skipped']} skipped."
+        f"{audit['name']}: {audit['rows']} labelled rows of {audit['kind']} input, "
+        f"{audit['skipped']} skipped."
     )
     line(
-        f"The labels are in {found['target']!r}, and their order comes from {found['order_from']}."
+        f"The labels are in {audit['target']!r}, and their order comes from {audit['order_from']}."
     )
-    columns = [(name, kind, "used") for name, kind in found["columns"].items()]
-    columns += [(name, kind, "left out") for name, kind in found["left_out"].items()]
+    columns = [(name, kind, "used") for name, kind in audit["columns"].items()]
+    columns += [(name, kind, "left out") for name, kind in audit["left_out"].items()]
     table(
         Table(
             "Columns", ["Name", "Type", "Role"], [[Cell(text) for text in row] for row in columns]
         )
     )
-    table(counts_table(found))
-    table(imbalance_table({found["name"]: found}))
-    repeats = found["duplicates"]
+    table(counts_table(audit))
+    table(imbalance_table({audit["name"]: audit}))
+    repeats = audit["duplicates"]
     line(
         f"\nDuplicates: {counted(repeats['sets'], 'set')}"
         + (
@@ -125,14 +125,14 @@ def audit(found: Results) -> None:
                 (f"{each['id']} ({each['split']}, label {each['label']})" for each in members), 4
             )
         )
-    for text in found["notes"]:
+    for text in audit["notes"]:
         note(text)
-    for text in found["warnings"]:
+    for text in audit["warnings"]:
         note(f"Warning: {text}")
 
 
 def evaluation(scored: Results) -> None:
-    from rung.report._tables import cuts_table, grades_table, metrics_table
+    from rung.report.tables import cuts_table, grades_table, metrics_table
 
     table(metrics_table(scored, f"{scored['rows']} rows scored, {scored['skipped']} skipped"))
     table(grades_table(scored))
@@ -140,22 +140,24 @@ def evaluation(scored: Results) -> None:
 
 
 def run(results: Results, folder: Path) -> None:
-    from rung.report._tables import headline, metrics_table
+    from rung.report.tables import headline, is_blend, learners_table, metrics_table, model_name
 
     scored, keys = (
         results["evaluation"],
         [*headline(results["settings"]["optimize"]), "coverage", "width"],
     )
     title = (
-        f"{results['method']} with the {results['rule']} rule, on {scored['rows']} "
+        f"{model_name(results)} with the {results['rule']} rule, on {scored['rows']} "
         f"{results['scored_on']} rows"
     )
+    if is_blend(results):
+        table(learners_table(results))
     table(metrics_table(scored, title, keys, results["baseline"]))
     _places(folder, {"Model": "model", "Predictions": "predictions.csv", "Report": "report.html"})
 
 
 def study(results: Results, folder: Path) -> None:
-    from rung.report._tables import study_tables
+    from rung.report.tables import study_tables
 
     for name, tables in reversed(study_tables(results, most_metrics=4).items()):
         outcome = results["sets"].get(name) or results["average"]

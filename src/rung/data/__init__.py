@@ -1,1 +1,1 @@
-"""Reading files, the Scale, splits, known data sets and the audit."""
+"""Labelled data: the Scale, the Schema, splits, known data sets and the audit."""

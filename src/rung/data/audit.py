@@ -1,7 +1,7 @@
 """What was read, and what is wrong with it."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,10 @@ import pandas as pd
 from rung._config import settings_of
 from rung._errors import counted, listing
 from rung._files import jsonable
+from rung._records import Metrics, Record
 from rung._settings import DataSettings
 from rung.data.dataset import Dataset, read_dataset
+from rung.data.scale import Level
 from rung.metrics import imbalance
 
 _MOST_LISTED = 1000
@@ -21,12 +23,54 @@ _WHY_LEFT_OUT = {
 }
 
 
+class Copy(Record):
+    id: str
+    split: str
+    label: Level
+
+
+class Duplicates(Record):
+    sets: int
+    extra_rows: int
+    conflicting: int
+    across_splits: int
+    members: list[list[Copy]]
+
+
+class Audit(Record):
+    """What `rung inspect --json` prints."""
+
+    name: str
+    known_set: str | None
+    kind: str
+    target: str
+    levels: tuple[Level, ...]
+    order_from: str
+    counts: list[int]
+    splits: dict[str, list[int]]
+    rows: int
+    skipped: int
+    imbalance: Metrics
+    columns: dict[str, str]
+    left_out: dict[str, str]
+    duplicates: Duplicates
+    groups_across_splits: int
+    image_problems: list[str]
+    notes: list[str]
+    warnings: list[str]
+
+    def without_identifiers(self) -> Self:
+        """With no row's name or value in it."""
+        duplicates = self.duplicates.model_copy(update={"members": []})
+        return self.model_copy(update={"duplicates": duplicates, "notes": [], "image_problems": []})
+
+
 def inspect(data: str | Path | pd.DataFrame, **settings: Any) -> dict[str, Any]:
     """Read data as `fit` would, and describe it. Keywords mirror the flags of `rung inspect`."""
-    return audit(read_dataset(data, settings_of(DataSettings, settings)))
+    return audit_of(read_dataset(data, settings_of(DataSettings, settings))).as_json()
 
 
-def audit(dataset: Dataset) -> dict[str, Any]:
+def audit_of(dataset: Dataset) -> Audit:
     schema, counts = dataset.schema, dataset.counts
     frame = pd.DataFrame(
         {"label": dataset.labels, "split": dataset.official, "copy": dataset.copies}
@@ -52,7 +96,7 @@ def audit(dataset: Dataset) -> dict[str, Any]:
         split: np.bincount(dataset.labels[dataset.official == split], minlength=len(counts))
         for split in dict.fromkeys(dataset.official.tolist())
     }
-    found = {
+    fields = {
         "name": dataset.name,
         "known_set": dataset.known_set,
         "kind": schema.kind,
@@ -79,8 +123,8 @@ def audit(dataset: Dataset) -> dict[str, Any]:
         "image_problems": dataset.image_problems,
         "notes": [*dataset.notes, *_notes(dataset)],
     }
-    found["warnings"] = _warnings(dataset, found)
-    return dict(jsonable(found))
+    audit = Audit(**jsonable(fields), warnings=[])
+    return audit.model_copy(update={"warnings": _warnings(dataset, audit)})
 
 
 def _notes(dataset: Dataset) -> list[str]:
@@ -101,7 +145,7 @@ def _notes(dataset: Dataset) -> list[str]:
     return notes
 
 
-def _warnings(dataset: Dataset, found: dict[str, Any]) -> list[str]:
+def _warnings(dataset: Dataset, audit: Audit) -> list[str]:
     warnings = []
     schema, counts, levels = dataset.schema, dataset.counts, np.array(dataset.scale.levels, object)
     unused = [
@@ -129,30 +173,30 @@ def _warnings(dataset: Dataset, found: dict[str, Any]) -> list[str]:
             f"The target has {len(counts)} levels in {counts.sum()} rows. If it is continuous, "
             "bin it."
         )
-    if (found["imbalance"]["ir"] or 0) > 1.5:
+    if (audit.imbalance["ir"] or 0) > 1.5:
         warnings.append(
-            f"The levels are highly imbalanced (ratio {found['imbalance']['ir']:.2f}). "
+            f"The levels are highly imbalanced (ratio {audit.imbalance['ir']:.2f}). "
             "--optimize amae gives each level the same weight."
         )
-    repeats, things = found["duplicates"], "rows" if schema.kind == "table" else f"{schema.kind}s"
-    if repeats["sets"]:
+    repeats, things = audit.duplicates, "rows" if schema.kind == "table" else f"{schema.kind}s"
+    if repeats.sets:
         fate = (
             "Equal rows may fall on both sides of a split and flatter the test."
             if schema.kind == "table"
             else "Splits that Rung makes keep each set together."
         )
         warnings.append(
-            f"Found {counted(repeats['sets'], 'set')} of duplicate {things}, "
-            f"{repeats['conflicting']} with conflicting labels. {fate}"
+            f"Found {counted(repeats.sets, 'set')} of duplicate {things}, "
+            f"{repeats.conflicting} with conflicting labels. {fate}"
         )
-    if repeats["across_splits"]:
+    if repeats.across_splits:
         warnings.append(
-            f"The given splits share {counted(repeats['across_splits'], 'set')} of duplicates, "
+            f"The given splits share {counted(repeats.across_splits, 'set')} of duplicates, "
             "which flatters held-out results."
         )
-    if found["groups_across_splits"]:
+    if audit.groups_across_splits:
         warnings.append(
-            f"The given splits share {counted(found['groups_across_splits'], 'group')} of "
+            f"The given splits share {counted(audit.groups_across_splits, 'group')} of "
             f"{schema.group!r}, which flatters held-out results."
         )
     if dataset.image_problems:

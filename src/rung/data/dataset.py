@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rung._arrays import Array
 from rung._errors import RungError
 from rung._identity import identifying
 from rung._progress import progress
 from rung._settings import DataSettings
+from rung._threads import on_all_cores
 from rung.data import duplicates, known
-from rung.data.cells import as_text, keys
-from rung.data.columns import Column
-from rung.data.pictures import on_all_cores
 from rung.data.scale import UNLABELLED, Scale, find_scale
 from rung.data.schema import Rows, Schema, find_schema
-from rung.data.sources import Piece, pieces
-from rung.data.tables import joined
-from rung.metrics._confusion import Array
+from rung.data.sources import Chunk, chunks
+from rung.reading.cells import as_text, keys
+from rung.reading.columns import Column
+from rung.reading.tables import joined
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,11 @@ class Dataset:
     def counts(self) -> Array:
         return np.bincount(self.labels, minlength=len(self.scale))
 
+    @property
+    def training_rows(self) -> int:
+        """How many rows are not in a given validation or test set."""
+        return int((self.official == "train").sum())
+
     @cached_property
     def units(self) -> Array:
         """Rows that a split keeps together. Equal rows of a table may well be different cases."""
@@ -79,7 +84,7 @@ class Dataset:
             )
 
 
-def _splits(source: Any, settings: DataSettings) -> dict[str, Piece]:
+def _splits(source: Any, settings: DataSettings) -> dict[str, Chunk]:
     expected = [name for name in (settings.target, settings.text, settings.image_column) if name]
     found = _whole(source, settings, expected)
     for split, given in (("valid", settings.valid), ("test", settings.test)):
@@ -92,35 +97,35 @@ def _splits(source: Any, settings: DataSettings) -> dict[str, Piece]:
     return {split: found[split] for split in ("train", "valid", "test") if split in found}
 
 
-def _whole(source: Any, settings: DataSettings, expected: list[str]) -> dict[str, Piece]:
-    chunks: dict[str, list[Piece]] = {}
-    for piece in pieces(source, settings, expected):
-        chunks.setdefault(piece.split, []).append(piece)
+def _whole(source: Any, settings: DataSettings, expected: list[str]) -> dict[str, Chunk]:
+    by_split: dict[str, list[Chunk]] = {}
+    for chunk in chunks(source, settings, expected):
+        by_split.setdefault(chunk.split, []).append(chunk)
     return {
-        split: replace(each[0], table=joined(p.table for p in each))
-        for split, each in chunks.items()
+        split: replace(parts[0], table=joined(each.table for each in parts))
+        for split, parts in by_split.items()
     }
 
 
-def target_in(piece: Piece, schema: Schema, given: str | None) -> str:
-    """The column of labels in any piece of data."""
+def target_in(chunk: Chunk, schema: Schema, given: str | None) -> str:
+    """The column of labels in any chunk of data."""
     if given:
-        return piece.table.column(given, "--target")
+        return chunk.table.column(given, "--target")
     return (
-        piece.table.find(schema.target)
-        or piece.target
-        or piece.table.column(schema.target, "the labels")
+        chunk.table.find(schema.target)
+        or chunk.target
+        or chunk.table.column(schema.target, "the labels")
     )
 
 
 def read_dataset(source: Any, settings: DataSettings) -> Dataset:
     splits = _splits(source, settings)
     first = splits["train"]
-    notes = [note for piece in splits.values() for note in piece.table.notes]
+    notes = [note for chunk in splits.values() for note in chunk.table.notes]
     schema, left_out = find_schema(first, settings, notes)
-    of_sets = (piece.known_set.ignore for piece in splits.values() if piece.known_set)
+    of_sets = (chunk.known_set.ignore for chunk in splits.values() if chunk.known_set)
     ignored = (*schema.ignore_label, *chain.from_iterable(of_sets))
-    targets = [(piece.table, target_in(piece, schema, None)) for piece in splits.values()]
+    targets = [(chunk.table, target_in(chunk, schema, None)) for chunk in splits.values()]
     is_graded_set = first.known_set is not None and schema.target == first.target
     if is_graded_set and settings.order is None:
         scale, origin = find_scale(targets, known.GRADES, ignored)[0], "retinopathy grades"
@@ -129,21 +134,21 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
 
     parts: list[Rows] = []
     labels, groups, ids = [], [], []
-    for (split, piece), (table, target) in zip(splits.items(), targets, strict=True):
+    for (split, chunk), (table, target) in zip(splits.items(), targets, strict=True):
         encoded = scale.encode(table, target, ignored)
         kept = encoded != UNLABELLED
         if not kept.any():
             raise RungError(
                 f"{table.source} has no labelled {split} rows in {target!r}. Check the file."
             )
-        part = schema.rows(replace(piece, table=table.with_cells(table.cells[kept])), settings)
+        part = schema.rows(replace(chunk, table=table.with_cells(table.cells[kept])), settings)
         parts.append(part)
         labels.append(encoded[kept])
         ids.append(
             pd.Series(np.flatnonzero(kept) + 1, name="row") if part.ids is None else part.ids
         )
         if schema.group:
-            groups.append(_groups(part.piece, settings.group))
+            groups.append(_groups(part.chunk, settings.group))
 
     inputs = pd.concat([part.inputs for part in parts], ignore_index=True)
     known_set = first.known_set.title(first.table) if first.known_set else None
@@ -167,13 +172,13 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
     return _with_images(dataset, parts) if schema.kind == "image" else dataset
 
 
-def _groups(piece: Piece, given: str | None) -> pd.Series:
+def _groups(chunk: Chunk, given: str | None) -> pd.Series:
     """The given column, or a known set's patients, who are other people than another set's."""
-    table = piece.table
+    table = chunk.table
     if given:
         return keys(table.cells[table.column(given, "--group")])
-    if piece.known_set and piece.group:
-        return piece.known_set.name + keys(table.cells[piece.group])
+    if chunk.known_set and chunk.group:
+        return chunk.known_set.name + keys(table.cells[chunk.group])
     return pd.Series("", table.cells.index, "str")
 
 
@@ -188,22 +193,22 @@ def _with_images(dataset: Dataset, parts: list[Rows]) -> Dataset:
     paths = dataset.inputs.iloc[:, 0]
     with progress("Checking images", len(paths)) as advance:
 
-        def look(path: str) -> duplicates.Look:
+        def summarise(path: str) -> duplicates.ImageSummary:
             advance(1)
-            return duplicates.look_at(path) if path else duplicates.Look()
+            return duplicates.summarise_image(path) if path else duplicates.ImageSummary()
 
-        looks = on_all_cores(look, paths)
+        summaries = on_all_cores(summarise, paths)
     problems = [
-        f"{part.piece.table.place(position)}: {reason}"
+        f"{part.chunk.table.place(position)}: {reason}"
         for part in parts
         for position, reason in enumerate(part.problems)
         if reason
     ]
-    sides = [look.side for look in looks if look.side]
+    sides = [image.side for image in summaries if image.side]
     return replace(
         dataset,
-        copies=duplicates.image_copies(looks),
-        digests=np.array([look.digest for look in looks], dtype=object),
+        copies=duplicates.image_copies(summaries),
+        digests=np.array([image.digest for image in summaries], dtype=object),
         image_side=int(np.median(sides)) if sides else None,
-        image_problems=(*problems, *(look.problem for look in looks if look.problem)),
+        image_problems=(*problems, *(image.problem for image in summaries if image.problem)),
     )

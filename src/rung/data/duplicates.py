@@ -1,19 +1,15 @@
 """Finding repeated rows, texts and images, re-encoded copies included."""
 
-import hashlib
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from PIL import Image
-from scipy import ndimage
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from rung._arrays import Array
 from rung._errors import RungError
-from rung.data.pictures import on_disk, open_picture
-from rung.metrics._confusion import Array
+from rung._files import digest_of
+from rung.reading.pictures import on_disk, open_picture
 
 _SIDE = 32
 # Limits on how far two thumbnails may differ, in grey levels, and on how alike their detail is.
@@ -22,7 +18,7 @@ _SIDE = 32
 _MOST_RMS, _MOST_PEAK, _LEAST_DETAIL_CORRELATION = 1.0, 16, 0.9
 
 
-class Look(NamedTuple):
+class ImageSummary(NamedTuple):
     """What one pass over an image file learns."""
 
     digest: str = ""
@@ -31,19 +27,14 @@ class Look(NamedTuple):
     problem: str = ""
 
 
-def look_at(path: str) -> Look:
+def summarise_image(path: str) -> ImageSummary:
     try:
         picture = open_picture(path, at_least=8 * _SIDE)
     except RungError as error:
-        return Look(problem=str(error))
+        return ImageSummary(problem=str(error))
     thumbnail = np.asarray(picture.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
     side = round(max(picture.size) * picture.info["reduction"])
-    return Look(digest_of(on_disk(path)), side, thumbnail)
-
-
-def digest_of(path: str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return ImageSummary(digest_of(on_disk(path)), side, thumbnail)
 
 
 def codes(values: pd.Series | Array) -> Array:
@@ -54,6 +45,9 @@ def codes(values: pd.Series | Array) -> Array:
 
 
 def _components(count: int, first: Array, second: Array) -> Array:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     graph = coo_array((np.ones(len(first), dtype=bool), (first, second)), shape=(count, count))
     return np.asarray(connected_components(graph, directed=False)[1])
 
@@ -68,15 +62,19 @@ def merged(*groupings: Array) -> Array:
     return _components(count, np.tile(np.arange(count), len(groupings)), np.concatenate(leaders))
 
 
-def image_copies(looks: list[Look]) -> Array:
+def image_copies(summaries: list[ImageSummary]) -> Array:
     """A number per image, shared by its copies."""
-    exact = codes(np.array([look.digest for look in looks], dtype=object))
+    from scipy import ndimage
+
+    exact = codes(np.array([image.digest for image in summaries], dtype=object))
     seen = [
-        row for row in np.unique(exact, return_index=True)[1] if looks[row].thumbnail is not None
+        row
+        for row in np.unique(exact, return_index=True)[1]
+        if summaries[row].thumbnail is not None
     ]
     if not seen:
         return exact
-    thumbnails = np.array([looks[row].thumbnail for row in seen])
+    thumbnails = np.array([summaries[row].thumbnail for row in seen])
     brightness = thumbnails.mean((1, 2, 3))
     order = brightness.argsort()
     rows, thumbnails, brightness = np.array(seen)[order], thumbnails[order], brightness[order]
@@ -100,4 +98,4 @@ def image_copies(looks: list[Look]) -> Array:
             gap = np.abs(thumbnails[others].astype(np.int16) - thumbnails[row]).max((1, 2, 3))
             pairs += [(rows[row], rows[other]) for other in others[gap <= _MOST_PEAK]]
     first, second = np.array(pairs, dtype=int).reshape(-1, 2).T
-    return merged(exact, _components(len(looks), first, second))
+    return merged(exact, _components(len(summaries), first, second))

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rung._arrays import Array
 from rung._errors import RungError, listing
 from rung._files import undo_spreadsheet_text
-from rung.data.cells import MISSING, as_text, key, tidy
-from rung.data.tables import Table
 from rung.data.wordings import recognise
-from rung.metrics._confusion import Array
+from rung.reading.cells import MISSING, as_text, key, tidy
+from rung.reading.tables import Table
 
 Level = int | float | str
 MAX_LEVELS = 512

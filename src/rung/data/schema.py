@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from rung._arrays import Array
 from rung._errors import RungError, listing
 from rung._progress import say
 from rung._settings import DataSettings, LabelSettings, ReadSettings
-from rung.data.cells import as_text
-from rung.data.columns import (
+from rung.data.sources import Chunk, chunks, folder_chunks, is_folder
+from rung.reading.cells import as_text
+from rung.reading.columns import (
     Column,
     describe,
     looks_like_images,
@@ -22,9 +24,7 @@ from rung.data.columns import (
     read_column,
     sample_of,
 )
-from rung.data.sources import Piece, folder_pieces, is_folder, pieces
-from rung.data.tables import Table
-from rung.metrics._confusion import Array
+from rung.reading.tables import Table
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Rows:
     inputs: pd.DataFrame
     ids: pd.Series | None
     problems: Array  # Why a row's image was not found, or the empty text.
-    piece: Piece
+    chunk: Chunk
 
 
 class Schema(BaseModel):
@@ -53,32 +53,32 @@ class Schema(BaseModel):
     def read(self, source: Any, settings: ReadSettings) -> Iterator[Rows]:
         """New data, in chunks. Of a folder, every image counts, labelled or not."""
         if self.kind == "image" and is_folder(source):
-            found = folder_pieces(Path(source).expanduser())
+            found = folder_chunks(Path(source).expanduser())
         else:
-            found = self._pieces(source, settings)
-        return (self.rows(piece, settings) for piece in found)
+            found = self._chunks(source, settings)
+        return (self.rows(chunk, settings) for chunk in found)
 
-    def held_out_pieces(self, source: Any, settings: LabelSettings) -> Iterator[Piece]:
+    def held_out_chunks(self, source: Any, settings: LabelSettings) -> Iterator[Chunk]:
         """Labelled data in chunks; only the last official split where there are several."""
         if not is_folder(source):
-            return self._pieces(source, settings, settings.target)
-        found = list(self._pieces(source, settings, settings.target))
+            return self._chunks(source, settings, settings.target)
+        found = list(self._chunks(source, settings, settings.target))
         if found[-1].split != "train":
             say(f"{source} has official splits, so only its {found[-1].split} split is scored.")
-        return (piece for piece in found if piece.split == found[-1].split)
+        return (chunk for chunk in found if chunk.split == found[-1].split)
 
-    def _pieces(
+    def _chunks(
         self, source: Any, settings: ReadSettings, target: str | None = None
-    ) -> Iterator[Piece]:
+    ) -> Iterator[Chunk]:
         given = [name for name in (target, settings.text, settings.image_column) if name]
         is_guess = settings.header is None and not given
         if self.headerless_width and not given:
             settings = settings.filled(header=None if self.kind == "image" else False)
         names = [*given, self.target, *(column.name for column in self.inputs)]
-        for index, piece in enumerate(pieces(source, settings, names)):
-            if is_guess and index == 0 and self.kind != "table" and not piece.image_column:
-                self._require_clear_header(piece.table, names)
-            yield replace(piece, table=self._aligned(piece.table))
+        for index, chunk in enumerate(chunks(source, settings, names)):
+            if is_guess and index == 0 and self.kind != "table" and not chunk.image_column:
+                self._require_clear_header(chunk.table, names)
+            yield replace(chunk, table=self._aligned(chunk.table))
 
     def _require_clear_header(self, table: Table, names: list[str]) -> None:
         """Among texts or file names, nothing but a known name tells a header from a row."""
@@ -98,8 +98,8 @@ class Schema(BaseModel):
                 "Say which with --header or --no-header."
             )
 
-    def rows(self, piece: Piece, settings: ReadSettings) -> Rows:
-        table = piece.table
+    def rows(self, chunk: Chunk, settings: ReadSettings) -> Rows:
+        table = chunk.table
         settings = settings.changed(missing=(*self.missing, *settings.missing))
         problems = np.full(len(table.cells), "", dtype=object)
         id_column = table.column(settings.id_column, "--id-column") if settings.id_column else None
@@ -111,19 +111,23 @@ class Schema(BaseModel):
                     f"{table.source} lacks inputs of the model: {listing(map(repr, absent))}. "
                     f"Add them; a cell may be empty. It has: {listing(table.cells.columns)}."
                 )
-            inputs = {column.name: read_column(table, column, settings) for column in self.inputs}
+            inputs = {
+                name: values
+                for column in self.inputs
+                for name, values in read_column(table, column, settings).items()
+            }
         else:
-            name = self._sole_input(piece, table, settings)
+            name = self._sole_input(chunk, table, settings)
             values = as_text(table.cells[name])
-            if self.kind == "image" and piece.folder:
+            if self.kind == "image" and chunk.folder:
                 id_column = id_column or name
-                paths, reasons = zip(*map(piece.folder.locate, values), strict=True)
+                paths, reasons = zip(*map(chunk.folder.locate, values), strict=True)
                 values, problems = pd.Series(paths, values.index, "str"), np.array(reasons, object)
             inputs = {self.inputs[0].name: values}
         ids = as_text(table.cells[id_column]).str.strip() if id_column else None
-        return Rows(pd.DataFrame(inputs), ids, problems, piece)
+        return Rows(pd.DataFrame(inputs), ids, problems, chunk)
 
-    def _sole_input(self, piece: Piece, table: Table, settings: ReadSettings) -> str:
+    def _sole_input(self, chunk: Chunk, table: Table, settings: ReadSettings) -> str:
         flag, given = (
             ("--text", settings.text)
             if self.kind == "text"
@@ -131,12 +135,12 @@ class Schema(BaseModel):
         )
         if given:
             return table.column(given, flag)
-        if piece.image_column and self.kind == "image":
-            return piece.image_column
+        if chunk.image_column and self.kind == "image":
+            return chunk.image_column
         if table.cells.shape[1] == 1:
             return str(table.cells.columns[0])
         found = table.find(self.inputs[0].name) or (
-            self.kind == "image" and _image_column(piece, settings)
+            self.kind == "image" and _image_column(chunk, settings)
         )
         return found or table.column(self.inputs[0].name, f"name it with {flag}")
 
@@ -156,12 +160,12 @@ class Schema(BaseModel):
         return table.with_cells(table.cells.set_axis(names, axis=1))
 
 
-def _image_column(piece: Piece, settings: ReadSettings) -> str | None:
-    table, folder = piece.table, piece.folder
+def _image_column(chunk: Chunk, settings: ReadSettings) -> str | None:
+    table, folder = chunk.table, chunk.folder
     if settings.image_column:
         return table.column(settings.image_column, "--image-column")
-    if piece.image_column or not folder:
-        return piece.image_column
+    if chunk.image_column or not folder:
+        return chunk.image_column
     texts = [name for name in table.cells if not pd.api.types.is_float_dtype(table.cells[name])]
     if not settings.images:
         return next((name for name in texts if looks_like_images(table.cells[name])), None)
@@ -180,12 +184,12 @@ def _image_column(piece: Piece, settings: ReadSettings) -> str | None:
     return str(best)
 
 
-def _target(piece: Piece, settings: DataSettings, others: list[str], notes: list[str]) -> str:
-    table = piece.table
+def _target(chunk: Chunk, settings: DataSettings, others: list[str], notes: list[str]) -> str:
+    table = chunk.table
     if settings.target:
         return table.column(settings.target, "--target")
-    if piece.target:
-        return piece.target
+    if chunk.target:
+        return chunk.target
     if len(others) == 1 or not table.has_header:
         notes.append(f"The labels are taken from the column {others[-1]!r}; --target overrides.")
         return others[-1]
@@ -196,19 +200,19 @@ def _target(piece: Piece, settings: DataSettings, others: list[str], notes: list
 
 
 def find_schema(
-    piece: Piece, settings: DataSettings, notes: list[str]
+    chunk: Chunk, settings: DataSettings, notes: list[str]
 ) -> tuple[Schema, list[Column]]:
     """The schema, and the columns that it leaves out."""
-    table = piece.table
+    table = chunk.table
     dropped = {table.column(name, "--drop") for name in settings.drop}
     categories = {table.column(name, "--category") for name in settings.category}
     group = table.column(settings.group, "--group") if settings.group else None
-    group = group or piece.group
+    group = group or chunk.group
     id_column = table.column(settings.id_column, "--id-column") if settings.id_column else None
     free = [name for name in table.cells.columns if name not in {*dropped, group, id_column}]
 
     text = table.column(settings.text, "--text") if settings.text else None
-    image = None if text else _image_column(piece, settings)
+    image = None if text else _image_column(chunk, settings)
     image = None if image in dropped else image
     if not (text or image) and len(free) == 2:
         prose = [
@@ -218,7 +222,7 @@ def find_schema(
         ]
         text = prose[0] if len(prose) == 1 else None
     sole = text or image
-    target = _target(piece, settings, [name for name in free if name != sole] or free, notes)
+    target = _target(chunk, settings, [name for name in free if name != sole] or free, notes)
     if target in (sole, group):
         raise RungError(
             f"{table.source}: the column {target!r} cannot be the labels and an input or group too."
@@ -231,7 +235,9 @@ def find_schema(
         for name in free
         if name not in (target, sole)
     ]
-    usable = [column for column in others if column.kind in ("number", "category", "date")]
+    usable = [
+        column for column in others if column.kind in ("number", "category", "date", "vector")
+    ]
     if not sole and not usable:
         texts = [column.name for column in others if column.kind == "text"]
         if len(texts) != 1:
@@ -253,9 +259,9 @@ def find_schema(
         target=target,
         id_column=id_column or (None if image else next(iter(identifiers), None)),
         group=group,
-        ignore_label=(*settings.ignore_label, *(piece.known_set.ignore if piece.known_set else ())),
+        ignore_label=(*settings.ignore_label, *(chunk.known_set.ignore if chunk.known_set else ())),
         missing=settings.missing,
-        fundus=bool(image and (piece.known_set if settings.fundus is None else settings.fundus)),
+        fundus=bool(image and (chunk.known_set if settings.fundus is None else settings.fundus)),
         headerless_width=None if table.has_header else table.cells.shape[1],
     )
     used = {column.name for column in inputs}

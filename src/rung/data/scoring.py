@@ -10,10 +10,10 @@ from rung._errors import RungError
 from rung._files import jsonable
 from rung._settings import ScoreSettings
 from rung.data import duplicates
-from rung.data.cells import keys
 from rung.data.scale import UNLABELLED, find_scale
-from rung.data.tables import read_table
-from rung.metrics._evaluation import evaluation
+from rung.metrics.evaluation import evaluation
+from rung.reading.cells import keys
+from rung.reading.tables import read_table
 
 
 def score(

@@ -14,8 +14,8 @@ import pandas as pd
 from rung._errors import RungError, listing
 from rung._settings import ReadSettings
 from rung.data import known
-from rung.data.pictures import SUFFIXES, find_pictures, is_hidden, is_picture, on_disk, spelled
-from rung.data.tables import Table, table_chunks
+from rung.reading.pictures import SUFFIXES, find_pictures, is_hidden, is_picture, on_disk, spelled
+from rung.reading.tables import Table, table_chunks
 
 IMAGE, LABEL = "image", "label"
 _SPLIT_NAMES = {
@@ -85,7 +85,7 @@ def _stem(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Piece:
+class Chunk:
     """Some rows of DATA, with what their source says about them."""
 
     table: Table
@@ -104,7 +104,7 @@ def is_folder(source: Any) -> bool:
     return isinstance(source, str | Path) and os.path.isdir(Path(source).expanduser())
 
 
-def pieces(source: Any, settings: ReadSettings, expected: Collection[str] = ()) -> Iterator[Piece]:
+def chunks(source: Any, settings: ReadSettings, expected: Collection[str] = ()) -> Iterator[Chunk]:
     if (
         isinstance(source, list | tuple)
         and source
@@ -119,21 +119,21 @@ def pieces(source: Any, settings: ReadSettings, expected: Collection[str] = ()) 
         files = known.label_files(path)
         for split in ("train", "valid", "test"):
             if split in files:
-                yield from _table_pieces(
+                yield from _table_chunks(
                     files[split], settings, expected, split if "train" in files else "train"
                 )
         if not files:
-            yield from folder_pieces(path)
+            yield from folder_chunks(path)
     elif path and path.is_file() and is_picture(path):
         table = Table(pd.DataFrame({IMAGE: [spelled(path.name)]}, index=[1]), str(path), "image")
-        yield Piece(table, folder=ImageFolder(path.parent), image_column=IMAGE)
+        yield Chunk(table, folder=ImageFolder(path.parent), image_column=IMAGE)
     else:
-        yield from _table_pieces(source, settings, expected, "train")
+        yield from _table_chunks(source, settings, expected, "train")
 
 
-def _table_pieces(
+def _table_chunks(
     source: Any, settings: ReadSettings, expected: Collection[str], split: str
-) -> Iterator[Piece]:
+) -> Iterator[Chunk]:
     file = Path(source).expanduser() if isinstance(source, str | Path) else None
     folder, known_set = None, None
     for table in table_chunks(source, settings, expected):
@@ -157,12 +157,12 @@ def _table_pieces(
             )
         if known_set:
             image, grade = table.find(known_set.columns[0]), table.find(known_set.grade[0])
-            yield Piece(known_set.completed(table), split, folder, known_set, image, grade)
+            yield Chunk(known_set.completed(table), split, folder, known_set, image, grade)
         else:
-            yield Piece(table, split, folder)
+            yield Chunk(table, split, folder)
 
 
-def folder_pieces(root: Path) -> Iterator[Piece]:
+def folder_chunks(root: Path) -> Iterator[Chunk]:
     names = [path.relative_to(root) for path in find_pictures(root)]
     if not names:
         tables = [p for p in sorted(root.rglob("*")) if p.is_file() and not is_hidden(p.name)]
@@ -181,4 +181,4 @@ def folder_pieces(root: Path) -> Iterator[Piece]:
             cells = pd.DataFrame(
                 rows[split], [name for name, _ in rows[split]], [IMAGE, LABEL], dtype="str"
             )
-            yield Piece(Table(cells, str(root), "file"), split, folder, None, IMAGE, LABEL)
+            yield Chunk(Table(cells, str(root), "file"), split, folder, None, IMAGE, LABEL)

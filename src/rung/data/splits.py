@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rung._arrays import Array
 from rung._errors import RungError
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
-from rung.metrics._confusion import Array
 
 _INTERVAL_SHARE = 0.15
 _MOST_HELD_OUT = 20_000  # More rows than this would steady no choice any further.
@@ -15,7 +15,7 @@ _MOST_HELD_OUT = 20_000  # More rows than this would steady no choice any furthe
 
 @dataclass(frozen=True)
 class Split:
-    """Row numbers. There is one network per fold, and a fold is (training, validation) rows."""
+    """Row numbers. A fold is (training, validation) rows."""
 
     folds: list[tuple[Array, Array]]
     interval: Array
@@ -23,7 +23,7 @@ class Split:
 
     @property
     def fitting(self) -> Array:
-        """The rows that any network trains on."""
+        """The rows that any fold trains on."""
         return np.unique(np.concatenate([train for train, _ in self.folds]))
 
 

@@ -7,17 +7,17 @@ predicted mean, which is all that an overconfident model has left to say. Priors
 near the input when rows are few.
 """
 
+from typing import Any
+
 import numpy as np
 from pydantic import BaseModel, ConfigDict
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 
-from rung.decisions.rules import expected_index
-from rung.metrics._confusion import Array
+from rung._arrays import Array, namespace, softmax
 
 # Wide, since many losses and short runs get the levels' frequencies wrong by a large factor, and a
 # balanced rule magnifies that error in the rare levels.
 _BIAS_PRIOR_SD = 2.0
+_PULL_PRIOR_SD = 2.0
 _MOST_CELLS = 200_000
 
 
@@ -29,37 +29,58 @@ class Calibration(BaseModel):
     floor: float
     bias: tuple[float, ...]
 
-    def apply(self, probs: Array) -> Array:
+    def apply(self, probs: Any) -> Any:
         evidence, spread = _terms(probs, self.floor)
-        logits = self.sharpness * evidence - self.pull * spread + np.array(self.bias)
-        return np.asarray(softmax(logits, axis=1))
+        bias = namespace(probs).asarray(np.array(self.bias))
+        return softmax(self.sharpness * evidence - self.pull * spread + bias)
 
 
-def _terms(probs: Array, floor: float) -> tuple[Array, Array]:
-    count = probs.shape[1]
-    return np.log(probs + floor), (np.arange(count) - expected_index(probs)[:, None]) ** 2 / count
+def _terms(probs: Any, floor: float) -> tuple[Any, Any]:
+    xp = namespace(probs)
+    probs, count = xp.astype(probs, xp.float64), probs.shape[1]
+    levels = xp.asarray(np.arange(count, dtype=np.float64))
+    offsets = levels - xp.sum(probs * levels, axis=1, keepdims=True)
+    return xp.log(probs + floor), offsets * offsets / count
 
 
 def fit_calibration(
     probs: Array, true: Array, keep_shape: bool = False, weights: Array | None = None
 ) -> Calibration:
     """Fit by penalised likelihood. `keep_shape` fits the temperature alone, which adds no peak."""
+    from scipy.optimize import minimize
+
     count = probs.shape[1]
     rows = np.random.default_rng(0).permutation(len(true))[: _MOST_CELLS // count]
     floor = 5e-4 / count  # Above float32's noise, which a low sharpness would magnify.
     evidence, spread = _terms(probs[rows], floor)
     weight = np.ones((len(rows), 1)) if weights is None else weights[rows, None] / weights.mean()
     labels = np.eye(count)[true[rows]] * weight
-    start = np.r_[1.0, 0.0, np.zeros(count)]
-    precision = np.r_[1.0, 0.25, np.full(count, _BIAS_PRIOR_SD**-2)]
+    # A barely trained model says little beyond the levels' frequencies. Sharpening must magnify
+    # that little, and not the frequencies, so it turns about the mean evidence.
+    usual = np.zeros(count) if keep_shape else evidence.mean(0)
+    precision = np.r_[1.0, _PULL_PRIOR_SD**-2, np.full(count, _BIAS_PRIOR_SD**-2)]
+
+    def parts(values: Array) -> tuple[float, Array, float]:
+        """The sharpness, the bias, and the slope of the sharpness. Above 1 it is on a log scale."""
+        if values[0] <= 0:
+            return 1 + values[0], values[2:], 1.0
+        sharpness = np.exp(values[0])
+        return sharpness, values[2:] - (sharpness - 1) * usual, sharpness
 
     def objective(values: Array) -> tuple[float, Array]:
-        log_q = log_softmax(values[0] * evidence - values[1] * spread + values[2:], axis=1)
-        error, offset = np.exp(log_q) * weight - labels, values - start
-        slope = np.r_[(error * evidence).sum(), -(error * spread).sum(), error.sum(0)]
-        loss = (precision * offset**2).sum() / 2 - (labels * log_q).sum()
-        return loss / len(rows), (slope + precision * offset) / len(rows)
+        sharpness, bias, stretch = parts(values)
+        logits = sharpness * evidence - values[1] * spread + bias
+        logits -= logits.max(1, keepdims=True)
+        log_q = logits - np.log(np.exp(logits).sum(1, keepdims=True))
+        error = np.exp(log_q) * weight - labels
+        by_bias = error.sum(0)
+        by_sharpness = (error * evidence).sum() - (values[0] > 0) * by_bias @ usual
+        slope = np.r_[stretch * by_sharpness, -(error * spread).sum(), by_bias]
+        loss = (precision * values**2).sum() / 2 - (labels * log_q).sum()
+        return loss / len(rows), (slope + precision * values) / len(rows)
 
-    free = [(0, 0)] * (count + 1) if keep_shape else [(0, None)] + [(None, None)] * count
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=[(0.02, 20), *free]).x
-    return Calibration(sharpness=found[0], pull=found[1], floor=floor, bias=tuple(found[2:]))
+    others = [(0, 0)] * (count + 1) if keep_shape else [(0, None)] + [(None, None)] * count
+    bounds = [(-0.98, np.log(50)), *others]
+    best = minimize(objective, np.zeros(count + 2), jac=True, method="L-BFGS-B", bounds=bounds).x
+    sharpness, bias, _ = parts(best)
+    return Calibration(sharpness=sharpness, pull=best[1], floor=floor, bias=tuple(bias))

@@ -1,13 +1,13 @@
-"""All that a saved model needs to turn its network's probabilities into grades."""
+"""All that a saved model needs to turn its learners' probabilities into grades."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from rung._arrays import Array, namespace
 from rung.decisions import intervals, rules
 from rung.decisions.calibration import Calibration, fit_calibration
-from rung.metrics._confusion import Array
 
 
 class Decisions(NamedTuple):
@@ -73,12 +73,14 @@ class Decider(BaseModel):
         return rules.rule_costs(self.rule, frequencies, self.thresholds, self.costs)
 
     def probabilities(self, raw: Array) -> Array:
-        probs = raw.astype(np.float64)
+        xp = namespace(raw)
+        probs = xp.astype(raw, xp.float64)
         if self.class_weights is not None:
             # Weighting shifted the class frequencies that training saw; this shifts them back.
-            probs /= np.array(self.class_weights)
-        probs /= probs.sum(1, keepdims=True)
-        return self.calibration.apply(probs) if self.calibration else probs
+            probs = probs / xp.asarray(np.array(self.class_weights))
+        probs = probs / xp.sum(probs, axis=1, keepdims=True)
+        result: Array = self.calibration.apply(probs) if self.calibration else probs
+        return result
 
     def decide(self, raw: Array) -> Decisions:
         probs = self.probabilities(raw)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rung.metrics._confusion import Array
+from rung._arrays import Array, namespace
 
 
 def rows_needed(coverage: float) -> int:
@@ -25,7 +25,7 @@ def fit_bar(probs: Array, true: Array, coverage: float) -> float:
     return float(heights[misses - 1]) if misses else 0.0
 
 
-def loosened(bar: float) -> float:
+def _loosened(bar: float) -> float:
     """The bar is some row's probability, so rows like that one would fall on either side of it
     by rounding alone, which differs with the size of a batch."""
     return bar * (1 - 1e-3)
@@ -33,6 +33,8 @@ def loosened(bar: float) -> float:
 
 def bounds(probs: Array, bar: float, predicted: Array) -> tuple[Array, Array]:
     """Widening to hold the prediction only adds coverage, so the bar serves every rule."""
-    inside = probs >= loosened(bar)
-    inside[np.arange(len(probs)), predicted] = True
-    return inside.argmax(1), probs.shape[1] - 1 - inside[:, ::-1].argmax(1)
+    xp, count = namespace(probs), probs.shape[1]
+    levels = xp.asarray(np.arange(count))
+    inside = (probs >= _loosened(bar)) | (levels == predicted[:, None])
+    lower = xp.min(xp.where(inside, levels, count), axis=1)
+    return lower, xp.max(xp.where(inside, levels, 0), axis=1)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rung._arrays import Array, namespace
 from rung._errors import RungError, choices
 from rung._settings import RULES
-from rung.metrics._confusion import Array, distances
+from rung.metrics.confusion import distances
 
 RULE_FOR_METRIC = {
     "accuracy": "mode",
@@ -63,8 +64,10 @@ def checked_costs(costs: Sequence[Sequence[float]] | None, count: int) -> Array:
 
 
 def decide(probs: Array, costs: Array) -> Array:
+    xp = namespace(probs)
     # Rounded, so that an exact tie goes to the lower level whatever the order of summation.
-    return np.asarray((probs @ costs).round(12).argmin(1))
+    grades: Array = xp.argmin(xp.round(probs @ xp.asarray(costs) * 1e12), axis=1)
+    return grades
 
 
 def expected_index(probs: Array) -> Array:

@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
+from rung._arrays import Array
 from rung._errors import RungError, listing, warn
-from rung.data.cells import key
 from rung.data.wordings import recognise
 from rung.decisions import rules
 from rung.estimators.encoded import original_labels
-from rung.metrics._confusion import Array
+from rung.reading.cells import key
 
 
 class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -12,11 +12,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from rung._arrays import Array
 from rung._errors import RungError
 from rung._settings import RuleSettings
 from rung.decisions import rules
 from rung.estimators.base import OrdinalEstimator
-from rung.metrics._confusion import Array
 
 
 class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc]

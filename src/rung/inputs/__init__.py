@@ -1,1 +1,1 @@
-"""Tables, images and text: rows to tensors, and the encoders."""
+"""Fitted preprocessing from columns to NumPy arrays, for tables, images and text."""

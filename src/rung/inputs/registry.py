@@ -1,17 +1,8 @@
-"""The kinds of input by name. Each is imported on demand, since its libraries load slowly."""
+"""The kinds of input by name."""
 
 from rung.inputs.base import Input
+from rung.inputs.image import ImageInput
+from rung.inputs.table import TableInput
+from rung.inputs.text import TextInput
 
-
-def input_class(kind: str) -> type[Input]:
-    if kind == "image":
-        from rung.inputs.image import ImageInput
-
-        return ImageInput
-    if kind == "text":
-        from rung.inputs.text import TextInput
-
-        return TextInput
-    from rung.inputs.table import TableInput
-
-    return TableInput
+INPUTS: dict[str, type[Input]] = {"table": TableInput, "image": ImageInput, "text": TextInput}

@@ -3,4 +3,9 @@
 from rung.methods import _softmax_heads, _threshold_heads, functional  # noqa: F401 (they register)
 from rung.methods._method import Method, Range, create, names, register
 
+# For the network learner. They are not public.
+from rung.methods._method import default_options as default_options
+from rung.methods._method import lookup as lookup
+from rung.methods._softmax_heads import Softmax as Softmax
+
 __all__ = ["Method", "Range", "create", "functional", "names", "register"]

@@ -6,20 +6,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, TypeVar, Unpack
+from typing import Any, ClassVar, TypeVar, Unpack
 
 from torch import Tensor, nn
 
 from rung._errors import RungError, choices
+from rung._range import Range as Range
 from rung.methods._batch import Weighting, full_precision
-
-
-class Range(NamedTuple):
-    """Where tuning looks for an option's value."""
-
-    low: float
-    high: float
-    log: bool = False
 
 
 class Method(nn.Module, ABC):

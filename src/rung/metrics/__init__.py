@@ -3,7 +3,6 @@
 A metric that is undefined on the data is NaN, with a warning that says why.
 """
 
-from rung.metrics._confusion import confusion_matrix
 from rung.metrics._grades import (
     accuracy,
     amae,
@@ -19,6 +18,7 @@ from rung.metrics._grades import (
     summary,
 )
 from rung.metrics._probabilities import ece, nll, rps, unimodal_share
+from rung.metrics.confusion import confusion_matrix
 
 __all__ = [
     "accuracy",

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rung._arrays import Array
 from rung._errors import RungError, warn
-from rung.metrics._confusion import GRADE_METRICS, Array, confusion_matrix, reduce
+from rung.metrics.confusion import GRADE_METRICS, confusion_matrix, reduce
 
 _WHY_UNDEFINED = {
     "kendall_tau_b": "all true or all predicted levels are the same",

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rung._arrays import Array
 from rung._errors import RungError, warn
-from rung.metrics._confusion import Array, indices
+from rung.metrics.confusion import indices
 
 _ECE_BINS = 15
 

@@ -12,7 +12,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rung.metrics._confusion import Array, distances, error_per_level, ratio, reduce
+from rung._arrays import Array
+from rung.metrics.confusion import distances, error_per_level, ratio, reduce
 
 Interval = list[float]
 Counting = Callable[[Array], tuple[Array, Array]]  # Matrices to numbers of hits and of rows.

@@ -1,149 +1,100 @@
-"""One ONNX file with the network, the calibration and the rule, checked against PyTorch."""
+"""One ONNX file with the predictor, the calibration and the rule, checked against the model."""
 
-import copy
-import io
-import logging
 import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from rung._errors import RungError
 from rung._files import staged, to_json
 from rung.decisions.decider import Decider
-from rung.decisions.intervals import loosened
-from rung.inputs.base import Input, Tensors
-from rung.model.network import Network
-from rung.model.storage import Description
+from rung.inputs.base import Input
+from rung.learners.base import Predictor
+from rung.learners.recipe import name_of
+from rung.model.description import Description
 
 _TOLERANCE = 1e-4
 _METADATA_FORMAT = 1
 
 
-class _Graph(nn.Module):
-    """`Decider.decide` in torch. The check after the export holds the two together."""
-
-    def __init__(self, network: Network, decider: Decider) -> None:
-        super().__init__()
-        self.network, self.decider = network, decider
-        self.count = len(decider.counts)
-        self.costs = torch.from_numpy(decider.cost_matrix()).float()
-        self.class_weights = torch.tensor(decider.class_weights or [1.0] * self.count)
-        self.bias = torch.tensor(decider.calibration.bias if decider.calibration else [0.0])
-        self.levels = torch.arange(self.count)
-
-    def forward(self, *tensors: Tensor) -> Tensors:
-        probs = self.network(*tensors) / self.class_weights
-        probs = probs / probs.sum(1, keepdim=True)
-        if fitted := self.decider.calibration:
-            spread = (
-                self.levels - (probs * self.levels).sum(1, keepdim=True)
-            ).square() / self.count
-            probs = (
-                fitted.sharpness * (probs + fitted.floor).log() - fitted.pull * spread + self.bias
-            ).softmax(1)
-        grade = (probs @ self.costs).argmin(1)
-        if self.decider.interval_bar is None:
-            return probs, grade
-        inside = (probs >= loosened(self.decider.interval_bar)) | (self.levels == grade[:, None])
-        return (
-            probs,
-            grade,
-            torch.where(inside, self.levels, self.count).amin(1),
-            torch.where(inside, self.levels, 0).amax(1),
-        )
-
-
-@contextmanager
-def _exporter_kept_quiet() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        logging.disable(before)
-
-
-def export(description: Description, source: Input, network: Network, path: Path) -> dict[str, Any]:
+def export(
+    description: Description, preprocessing: Input, predictor: Predictor, path: Path
+) -> dict[str, Any]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
+        import ndonnx  # noqa: F401
         import onnx
         import onnxruntime
         import onnxscript  # noqa: F401 (torch's exporter needs it)
     except ImportError:
         raise RungError("Export needs ONNX. Install Rung with its `onnx` extra.") from None
-    network = copy.deepcopy(network).cpu().eval()
     decider = description.decisions
-    outputs = ["probabilities", "grade", "lower", "upper"][
-        : 2 if decider.interval_bar is None else 4
-    ]
-    try:
-        with _exporter_kept_quiet(), torch.no_grad():
-            graph = _traced(_Graph(network, decider).eval(), source, outputs)
-    except torch.onnx.OnnxExporterError as error:
-        raise RungError(
-            f"Cannot export {description.settings.method} on {description.settings.encoder} "
-            f"({str(error.__cause__ or error).strip().splitlines()[0][:200]}). Try another encoder."
-        ) from None
-    for node in graph.graph.node:
-        del node.metadata_props[:]  # Stack traces, with the paths of this machine.
+    model = _traced(preprocessing, predictor, decider)
     metadata = {
         "format_version": _METADATA_FORMAT,
         "levels": description.levels,
         "kind": description.columns.kind,
-        "input": source.onnx_description(),
-        "method": description.settings.method,
+        "input": preprocessing.onnx_description(),
+        "method": name_of(description.settings),
         "rule": decider.rule,
     }
-    onnx.helper.set_model_props(graph, {"rung": to_json(metadata)})
+    onnx.helper.set_model_props(model, {"rung": to_json(metadata)})
     with staged(path) as draft:
-        draft.write_bytes(content := graph.SerializeToString())
+        draft.write_bytes(content := model.SerializeToString())
         session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-        difference = max(_checked(session, source, network, decider, rows) for rows in (1, 5))
-    inputs = [each.name for each in graph.graph.input]
+        difference = max(
+            _checked(session, preprocessing, predictor, decider, rows) for rows in (1, 5)
+        )
     return {
         "out": str(path),
-        "inputs": inputs,
-        "outputs": outputs,
+        "inputs": [each.name for each in model.graph.input],
+        "outputs": [each.name for each in model.graph.output],
         "largest_difference": difference,
     }
 
 
-def _traced(graph: _Graph, source: Input, outputs: list[str]) -> Any:
-    probe = source.probe(3)
-    shapes = tuple(dict(enumerate(source.free_axes)) for _ in probe)
-    program = torch.onnx.export(
-        graph,
-        probe,
-        input_names=source.tensor_names,
-        output_names=outputs,
-        dynamic_shapes=(shapes,),
-        dynamo=True,
-        verbose=False,
-    )
-    assert program is not None
-    model = program.model_proto
+def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any:
+    import ndonnx
+
+    examples, free = preprocessing.probe(3), preprocessing.free_axes
     # A table with no categories, or no numbers, has no use for that input.
-    used = {name for node in model.graph.node for name in node.input}
-    for unused in [each for each in model.graph.input if each.name not in used]:
-        model.graph.input.remove(unused)
+    symbols = {
+        name: ndonnx.argument(
+            shape=(*free, *example.shape[len(free) :]), dtype=ndonnx.from_numpy_dtype(example.dtype)
+        )
+        for name, example in zip(preprocessing.array_names, examples, strict=True)
+        if example.size
+    }
+    any_symbol = next(iter(symbols.values()))
+    arguments = [
+        symbols[name]
+        if name in symbols
+        else ndonnx.astype(any_symbol[:, :0], ndonnx.from_numpy_dtype(example.dtype))
+        for name, example in zip(preprocessing.array_names, examples, strict=True)
+    ]
+    decided: Any = decider.decide(predictor.traced(arguments, examples))
+    outputs = {
+        "probabilities": ndonnx.astype(decided.probs, ndonnx.float32),
+        "grade": decided.grades,
+    }
+    outputs |= dict(zip(("lower", "upper"), decided.bounds or (), strict=False))
+    model = ndonnx.build(symbols, outputs)
+    for value in (*model.graph.input, *model.graph.output):
+        axes = value.type.tensor_type.shape.dim
+        for axis, name in zip(axes, free if value.name in symbols else free[:1], strict=False):
+            axis.dim_param = name
     return model
 
 
-def _checked(session: Any, source: Input, network: Network, decider: Decider, rows: int) -> float:
-    tensors = dict(zip(source.tensor_names, source.probe(rows), strict=True))
+def _checked(
+    session: Any, preprocessing: Input, predictor: Predictor, decider: Decider, rows: int
+) -> float:
+    arrays = dict(zip(preprocessing.array_names, preprocessing.probe(rows), strict=True))
     probs, grades, *_ = session.run(
-        None, {each.name: tensors[each.name].numpy() for each in session.get_inputs()}
+        None, {each.name: arrays[each.name] for each in session.get_inputs()}
     )
-    with torch.no_grad():
-        expected = decider.decide(network(*tensors.values()).numpy())
+    expected = decider.decide(predictor.probabilities(*arrays.values()))
     difference = float(np.abs(probs - expected.probs).max())
     # Where two levels cost the same to within rounding, either is right.
     costs = expected.probs @ decider.cost_matrix()
@@ -153,7 +104,7 @@ def _checked(session: Any, source: Input, network: Network, decider: Decider, ro
         or regret.max() > _TOLERANCE * np.abs(decider.cost_matrix()).max()
     ):
         raise RungError(
-            f"The exported graph differs from PyTorch by {difference:.1e}, so no file was written. "
-            "Upgrade torch and onnxruntime, or try another encoder."
+            f"The exported graph differs from the model by {difference:.1e}, so no file was "
+            "written. Upgrade torch and onnxruntime, or try another encoder or learner."
         )
     return difference

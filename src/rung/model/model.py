@@ -9,23 +9,25 @@ from typing import IO, Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
+from rung._arrays import Array
 from rung._config import settings_of
 from rung._errors import RungError, counted, listing, printable, warn
 from rung._files import jsonable, refuse_existing, refuse_existing_file, staged
 from rung._progress import progress, say
 from rung._settings import LabelSettings, ReadSettings, RuleSettings
 from rung.data import duplicates
-from rung.data.cells import keys
 from rung.data.dataset import target_in
 from rung.data.scale import UNLABELLED, Level, Scale
 from rung.data.schema import Rows
 from rung.decisions.decider import Decisions
-from rung.inputs.base import Input, run_over
-from rung.metrics._confusion import Array
-from rung.metrics._evaluation import evaluation
+from rung.inputs.base import Input
+from rung.learners.base import Predictor
+from rung.learners.recipe import name_of
+from rung.metrics.evaluation import evaluation
 from rung.model import storage
-from rung.model.network import Network, find_accelerator
+from rung.model.description import Description, hash_of_labels
 from rung.model.predictions import prediction_table, write_csv
+from rung.reading.cells import keys
 
 Data: TypeAlias = str | Path | pd.DataFrame | Sequence[str | Path] | Array
 
@@ -37,18 +39,21 @@ class Model:
     the flags of the command of the same name.
     """
 
-    def __init__(self, description: storage.Description, source: Input, network: Network) -> None:
+    def __init__(
+        self, description: Description, preprocessing: Input, predictor: Predictor
+    ) -> None:
         self._description = description
-        self._input = source
-        self._network = network
+        self._input = preprocessing
+        self._predictor = predictor
         self._scale = Scale(description.levels)
         self.results: dict[str, Any] | None = None
         """What `rung fit --json` prints; None for a loaded model."""
 
     def __repr__(self) -> str:
         settings = self._description.settings
+        encoder = f" on {settings.encoder}" if settings.encoder else ""
         return printable(
-            f"<rung.Model {settings.method} on {settings.encoder}, levels {listing(self.levels)}>"
+            f"<rung.Model {name_of(settings)}{encoder}, levels {listing(self.levels)}>"
         )
 
     @property
@@ -110,28 +115,28 @@ class Model:
         schema = self._description.columns
         ignored = (*schema.ignore_label, *chosen.ignore_label)
         labels, raw, groups, skipped = [], [], [], 0
-        for piece in schema.held_out_pieces(data, chosen):
-            table = piece.table
-            known = piece.known_set.ignore if piece.known_set else ()
+        for chunk in schema.held_out_chunks(data, chosen):
+            table = chunk.table
+            known = chunk.known_set.ignore if chunk.known_set else ()
             encoded = self._scale.encode(
-                table, target_in(piece, schema, chosen.target), (*ignored, *known)
+                table, target_in(chunk, schema, chosen.target), (*ignored, *known)
             )
             kept = encoded != UNLABELLED
             skipped += int((~kept).sum())
             if kept.any():
                 table = table.with_cells(table.cells[kept])
-                raw.append(self._whole(schema.rows(replace(piece, table=table), chosen)))
+                raw.append(self._whole(schema.rows(replace(chunk, table=table), chosen)))
                 labels.append(encoded[kept])
                 group = (
                     table.column(chosen.group, "--group")
                     if chosen.group
-                    else table.find(schema.group or piece.group or "")
+                    else table.find(schema.group or chunk.group or "")
                 )
                 groups += [keys(table.cells[group])] if group else []
         if not labels:
             raise RungError(f"{table.source} has no labelled rows. Check --target.")
         true = np.concatenate(labels)
-        if storage.hash_of_labels(true) == self._description.training_labels:
+        if hash_of_labels(true) == self._description.training_labels:
             warn(
                 "This looks like the data that the model was trained on, so these results are too "
                 "good. Give new data, or see the test results in the run's report."
@@ -163,46 +168,44 @@ class Model:
         new = old.model_copy(
             update={"decisions": decisions, "settings": old.settings.changed(**parts)}
         )
-        return type(self)(new, self._input, self._network)
+        return type(self)(new, self._input, self._predictor)
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write a folder that holds no rows or images, and loads offline."""
         storage.write(
-            Path(path).expanduser(), self._description, self._input, self._network, overwrite
+            Path(path).expanduser(), self._description, self._input, self._predictor, overwrite
         )
 
     def export(self, path: str | Path, *, overwrite: bool = False) -> dict[str, Any]:
-        """Write one ONNX file, after checking it against PyTorch."""
+        """Write one ONNX file, after checking it against the model."""
         from rung.model.export import export
 
         file = Path(path).expanduser()
         refuse_existing_file(file, overwrite)
-        return export(self._description, self._input, self._network, file)
+        return export(self._description, self._input, self._predictor, file)
 
     def _chunks(self, data: Data, settings: dict[str, Any]) -> Iterator[Rows]:
         chosen: ReadSettings = settings_of(ReadSettings, settings)
         said = 0
         for rows in self._description.columns.read(data, chosen):
-            for note in rows.piece.table.notes[said:]:
+            for note in rows.chunk.table.notes[said:]:
                 say(note)
-            said = len(rows.piece.table.notes)
+            said = len(rows.chunk.table.notes)
             yield rows
 
     def _raw(self, rows: Rows) -> tuple[Array, Array]:
-        """The network's probabilities, and why a row has none."""
+        """The predictor's probabilities, and why a row has none."""
         feed = self._input.feed(rows.inputs)
         with progress("Predicting", len(rows.inputs)) as advance:
-            raw = run_over(
-                self._network, feed, np.arange(len(rows.inputs)), advance=advance
-            ).numpy()
+            raw = self._predictor.over(feed, np.arange(len(rows.inputs)), advance)
         for message in (*feed.warnings, *feed.surprises):
             warn(message)
         problems = rows.problems.copy()
         for row, reason in feed.problems.items():
             problems[row] = problems[row] or reason
         if not np.isfinite(raw).all():
-            place = rows.piece.table.place(int((~np.isfinite(raw)).any(1).argmax()))
-            raise RungError(f"{place}: its values overflow the network. Check their units.")
+            place = rows.chunk.table.place(int((~np.isfinite(raw)).any(1).argmax()))
+            raise RungError(f"{place}: its values overflow the model. Check their units.")
         return raw, problems
 
     def _whole(self, rows: Rows) -> Array:
@@ -232,8 +235,8 @@ class Model:
                 for row in np.flatnonzero(problems == ""):
                     stem = re.sub(r"[^\w-]+", "_", Path(str(ids.iloc[row])).stem)[:80]
                     self._input.write_heat_map(
-                        self._network,
                         rows.inputs.iloc[row],
+                        self._predictor.heat,
                         heatmaps / f"{numbers[row]}-{stem}.png",
                     )
             decided = self._description.decisions.decide(raw)
@@ -244,5 +247,4 @@ class Model:
 
 def load(path: str | Path, *, accelerator: str = "auto") -> Model:
     """Open a saved model, from its own folder or from the folder of its run or study."""
-    description, source, network = storage.read(Path(path).expanduser())
-    return Model(description, source, network.to(find_accelerator(accelerator)))
+    return Model(*storage.read(Path(path).expanduser(), accelerator))

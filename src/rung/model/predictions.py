@@ -5,11 +5,11 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
+from rung._arrays import Array
 from rung._files import spreadsheet_text
 from rung.data.scale import Scale
 from rung.decisions.decider import Decisions
 from rung.decisions.rules import expected_index
-from rung.metrics._confusion import Array
 
 _OWN_COLUMNS = ("prediction", "expected", "lower", "upper", "error", "split", "truth")
 

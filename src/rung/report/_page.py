@@ -13,11 +13,11 @@ from rung._errors import RungError, listing
 from rung._files import RUN, damaged, refuse_existing_file, staged, write_text
 from rung._replacing import settle
 from rung._version import __version__
-from rung.report import _tables as tables
-from rung.report._formats import Cell, Table
+from rung.report import tables
 from rung.report._panels import PANELS, narrow_distributions
 from rung.report._results import Entry, Lacking, Results, entries_of_set, read_entries, read_study
 from rung.report._style import rendered
+from rung.report.formats import Cell, Table
 
 _FOLDED_ROWS = 20
 
@@ -125,16 +125,17 @@ def _run(entry: Entry) -> Section:
     run = entry.runs[0]
     scored, metric, data = run["evaluation"], entry.metric, run["data"]
     value, baseline = (tables.number(each["metrics"][metric]) for each in (scored, run["baseline"]))
+    encoder = run["settings"]["encoder"]
     lead = [
         (
             f"{tables.metric_name(metric)} is {value} on {scored['rows']} {run['scored_on']} rows, "
             f"against {baseline} for always predicting the median."
         ),
-        f"Method {run['method']}, encoder {run['settings']['encoder']}, rule {run['rule']}.",
+        f"{tables.model_name(run)}{f' on {encoder}' * bool(encoder)}, with the {run['rule']} rule.",
     ]
     flattered = [
         (
-            "There is no test set. These rows also chose the epoch and the calibration, so the "
+            "There is no test set. These rows also tuned the model and its calibration, so the "
             "results are too good."
         )
     ]
@@ -142,13 +143,14 @@ def _run(entry: Entry) -> Section:
     settings = [
         [Cell(name), Cell(str(value))]
         for name, value in run["settings"].items()
-        if value is not None
+        if value not in (None, {})
     ]
     return Section(
         lead=lead,
         warnings=flattered * (run["scored_on"] != "test") + run["warnings"],
         answers=[
-            tables.metrics_table(scored, "Results", headline, run["baseline"], explained=True)
+            tables.metrics_table(scored, "Results", headline, run["baseline"], explained=True),
+            *([tables.learners_table(run)] if tables.is_blend(run) else []),
         ],
         entries=[entry],
         details=[

@@ -11,10 +11,11 @@ from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import MaxNLocator
 
-from rung.metrics._confusion import HIGHER_IS_BETTER, Array, ratio
+from rung._arrays import Array
+from rung.metrics.confusion import HIGHER_IS_BETTER, ratio
 from rung.report._results import Entry
 from rung.report._style import BLUE, GREY, ORANGE, label, level_ticks, styled
-from rung.report._tables import METRICS, metric_name
+from rung.report.tables import METRICS, metric_name
 
 _MOST_WRITTEN_LEVELS = 8
 _MOST_DISTRIBUTIONS = 7
@@ -191,7 +192,9 @@ def learning_curves(figure: FigureBase, entry: Entry) -> None:
     top.axvline(run["best_epoch"], color=ORANGE, linestyle=":", label="kept")
     bottom.axvline(run["best_epoch"], color=ORANGE, linestyle=":")
     top.set_ylabel("Loss")
-    bottom.set(xlabel="Epoch", ylabel=metric_name(name) if name in METRICS else "Cost")
+    learner = run.get("history_of", "network")
+    unit = "Boosting, in steps of 10 trees" if learner == "boosting" else "Epoch"
+    bottom.set(xlabel=unit, ylabel=metric_name(name) if name in METRICS else "Cost")
     bottom.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     _legend(top, 3)
 
@@ -314,7 +317,7 @@ PANELS = {
         Panel(
             tsne,
             "t-SNE of the features",
-            "Rows that the encoder finds alike lie close together. Colours that change gradually "
+            "Rows that the model finds alike lie close together. Colours that change gradually "
             "show that it has learnt the order.",
             _has_features,
         ),

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from rung._arrays import Array
 from rung._errors import RungError
 from rung._files import RESULTS_FORMAT, RUN, STUDY, read_json
 from rung._replacing import settle
-from rung.metrics._confusion import Array
 
 Results = dict[str, Any]
 

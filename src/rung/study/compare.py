@@ -7,16 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from rung._config import gather
 from rung._errors import RungError, warn
 from rung._files import (
-    RESULTS_FORMAT,
     STUDY,
-    jsonable,
     staged,
-    without_identifiers,
     write_json,
     write_text,
 )
@@ -24,18 +20,18 @@ from rung._identity import identifying
 from rung._products import DESCRIPTION, WEIGHTS, file_name
 from rung._progress import quietly, say
 from rung._settings import DataSettings, StudySettings, TrainSettings, pick
-from rung.model.network import is_present
-from rung.model.storage import library_versions
-from rung.report._formats import FORMATS
-from rung.report._tables import study_tables
+from rung.learners.assembly import fit_front
+from rung.learners.recipe import needs_torch, recipe_text
+from rung.model.description import library_versions
+from rung.report.formats import FORMATS
+from rung.report.tables import study_tables
+from rung.runs.folders import Workspace, check_free, claim, latest_record
+from rung.runs.run import draw_report
 from rung.study import statistics
 from rung.study.jobs import JobMaker
-from rung.study.plan import Arena, make_plan
+from rung.study.plan import StudySet, make_plan
+from rung.study.record import StudyRecord
 from rung.study.workers import Runner, open_workers, run_jobs
-from rung.training.fit import recipe_text
-from rung.training.folders import Workspace, check_free, claim, latest_record
-from rung.training.run import draw_report
-from rung.training.train import prepare
 
 
 def compare(
@@ -74,43 +70,61 @@ def compare(
         check_free(folder, resume, overwrite)
         earlier = latest_record(folder) if resume else None
         begun = earlier["identity"].get("sets", {}) if earlier else {}
-        arenas = make_plan(data, layers, study, is_remote=scheduler is not None, begun=begun)
-        identity = _identity(arenas, study)
+        study_sets = make_plan(data, layers, study, is_remote=scheduler is not None, begun=begun)
+        identity = _identity(study_sets, study)
+        heaviest = min(
+            (each.settings for each in study_sets[0].contenders), key=lambda each: not each.method
+        )
         with (
-            open_workers(
-                workers, scheduler, arenas[0].contenders[0].settings, study.threads
-            ) as runner,
+            open_workers(workers, scheduler, heaviest, study.threads) as runner,
             claim(folder, identity, resume, overwrite) as workspace,
         ):
-            results = {**_run(arenas, study, workspace.progress, runner), "identity": identity}
+            fields = _carry_out(study_sets, study, workspace.progress, runner)
+            results = StudyRecord(**fields, identity=identity).as_json()
             _write(workspace, results)
             if workspace.replaces:
                 draw_report(workspace.draft, folder)
         if out is not None and not workspace.replaces:
             draw_report(folder, folder)
-    return dict(jsonable(results))
+    return results
 
 
-def _identity(arenas: list[Arena], study: StudySettings) -> dict[str, Any]:
+def _identity(study_sets: list[StudySet], study: StudySettings) -> dict[str, Any]:
     sets = {
-        arena.name: {
-            "data": arena.dataset.fingerprint,
-            "settings": {each.name: identifying(each.settings) for each in arena.contenders},
+        study_set.name: {
+            "data": study_set.dataset.fingerprint,
+            "settings": {each.name: identifying(each.settings) for each in study_set.contenders},
         }
-        for arena in arenas
+        for study_set in study_sets
     }
     return {**identifying(study), "sets": sets}
 
 
-def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner) -> dict[str, Any]:
-    for arena in arenas:
-        first = arena.contenders[0].settings
-        say(f"Recipe on {arena.name}: {recipe_text(first.changed(method=None))}")
-        if first.tune == "frozen" and is_present(first.accelerator):
-            # Once and on all cores, or each worker would compute the same features.
-            with torch.random.fork_rng(devices=[]):
-                prepare(arena.dataset, first, np.arange(len(arena.dataset.labels)))
-    makers = [JobMaker(arena, folder, study.threads) for arena in arenas]
+def _announce_and_prepare(study_set: StudySet) -> None:
+    dataset, contenders = study_set.dataset, [each.settings for each in study_set.contenders]
+    for text in dict.fromkeys(
+        recipe_text(dataset, each.changed(method=None)) for each in contenders
+    ):
+        say(f"Recipe on {study_set.name}: {text}")
+    frozen = {
+        (each.encoder, each.image_size, each.augment, each.max_tokens): each
+        for each in contenders
+        if each.tune == "frozen" and needs_torch(dataset.schema.kind, each)
+    }
+    for settings in frozen.values():
+        from rung.learners.neural.devices import is_present
+
+        # Once and on all cores, or each worker would compute the same features.
+        if is_present(settings.accelerator):
+            fit_front(dataset, np.arange(len(dataset.labels)), settings).feed(dataset)
+
+
+def _carry_out(
+    study_sets: list[StudySet], study: StudySettings, folder: Path, runner: Runner
+) -> dict[str, Any]:
+    for study_set in study_sets:
+        _announce_and_prepare(study_set)
+    makers = [JobMaker(study_set, folder, study.threads) for study_set in study_sets]
     tuning = {}
     if study.trials:
         from rung.study.tuning import tune
@@ -120,9 +134,9 @@ def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner
     jobs = {}
     for maker in makers:
         for seed in range(study.seeds):
-            for each in maker.arena.contenders:
-                best = tuning.get((maker.arena.name, each.name), {}).get("best", {})
-                jobs[maker.arena.name, each.name, seed] = maker.job(
+            for each in maker.study_set.contenders:
+                best = tuning.get((maker.study_set.name, each.name), {}).get("best", {})
+                jobs[maker.study_set.name, each.name, seed] = maker.job(
                     each.name, each.with_values(best, seed), is_trial=False
                 )
     failures = run_jobs(runner, list(jobs.values()), "Runs")
@@ -144,26 +158,26 @@ def _run(arenas: list[Arena], study: StudySettings, folder: Path, runner: Runner
         raise RungError(f"Every run failed. The first, {failed[0]['method']}: {failed[0]['error']}")
     for failure in failed:
         warn("{method} with seed {seed} failed on {dataset}: {error}".format_map(failure))
-    order = [each.name for each in arenas[0].contenders]
+    order = [each.name for each in study_sets[0].contenders]
     runs.sort(key=lambda run: (list(firsts).index(run["dataset"]), order.index(run["method"])))
     return {
-        **_conclusions(arenas, study, folder, runs, firsts, tuning),
+        **_conclusions(study_sets, study, folder, runs, firsts, tuning),
         "runs": runs,
         "failed": failed,
     }
 
 
 def _conclusions(
-    arenas: list[Arena],
+    study_sets: list[StudySet],
     study: StudySettings,
     folder: Path,
     runs: list[dict[str, Any]],
     first_results: dict[str, dict[str, Any]],
     tuning: dict[tuple[str, str], dict[str, Any]],
 ) -> dict[str, Any]:
-    names = [each.name for each in arenas[0].contenders]
+    names = [each.name for each in study_sets[0].contenders]
     metric, reference = (
-        arenas[0].contenders[0].settings.optimize,
+        study_sets[0].contenders[0].settings.optimize,
         "ce" if "ce" in names else names[0],
     )
 
@@ -177,30 +191,33 @@ def _conclusions(
         }
 
     sets, differences = {}, []
-    for arena in arenas:
-        own = [run for run in runs if run["dataset"] == arena.name]
+    for study_set in study_sets:
+        own = [run for run in runs if run["dataset"] == study_set.name]
         if own:
             differences.append(
-                statistics.differences_in(folder, own, metric, reference, len(arena.dataset.scale))
+                statistics.differences_in(
+                    folder, own, metric, reference, len(study_set.dataset.scale)
+                )
             )
-            first = first_results[arena.name]
-            sets[arena.name] = {
+            first = first_results[study_set.name]
+            sets[study_set.name] = {
                 **outcome(own, differences[-1]),
                 **{key: first[key] for key in ("levels", "rows", "baseline", "warnings")},
-                "model": "model" if len(arenas) == 1 else f"models/{file_name(arena.name)}",
+                "model": "model" if len(study_sets) == 1 else f"models/{file_name(study_set.name)}",
                 "tuning": {
-                    name: tuning[arena.name, name] for name in names if (arena.name, name) in tuning
+                    name: tuning[study_set.name, name]
+                    for name in names
+                    if (study_set.name, name) in tuning
                 },
-                "data": arena.found
+                "data": study_set.audit
                 if first["settings"]["examples"]
-                else without_identifiers(arena.found),
+                else study_set.audit.without_identifiers(),
             }
     over_sets = statistics.averaged_runs(runs, len(sets)) if len(sets) > 1 else []
     average = (
         outcome(over_sets, statistics.averaged_differences(differences)) if over_sets else None
     )
     return {
-        "format_version": RESULTS_FORMAT,
         "optimize": metric,
         "reference": reference,
         "methods": names,
@@ -225,7 +242,7 @@ def _write(workspace: Workspace, results: dict[str, Any]) -> None:
         for file in (DESCRIPTION, WEIGHTS):
             with staged(folder / each["model"] / file) as draft:
                 shutil.copyfile(workspace.progress / run["folder"] / "model" / file, draft)
-    for name, tables in study_tables(jsonable(results)).items():
+    for name, tables in study_tables(results).items():
         prefix = f"{file_name(name)}-" if len(results["sets"]) > 1 else ""
         for kind, table in tables.items():
             for suffix, render in FORMATS.items():

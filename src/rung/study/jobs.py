@@ -3,15 +3,13 @@
 import threading
 import uuid
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
-import torch
 from threadpoolctl import threadpool_limits
 
 from rung._cache import cache_folder, using_cache
@@ -20,12 +18,14 @@ from rung._files import RESULTS_FORMAT, RUN, read_json, staged, write_json
 from rung._products import WORK, file_name
 from rung._progress import quietly
 from rung._settings import FitSettings
+from rung.data.audit import Audit
 from rung.data.dataset import Dataset
-from rung.methods._method import lookup, names, register
-from rung.study.plan import Arena
-from rung.training.identity import identity_of, key_of
-from rung.training.run import run, validation_scores
-from rung.training.train import train
+from rung.learners.recipe import needs_torch
+from rung.runs.identity import identity_of, key_of
+from rung.runs.run import run_in_folder
+from rung.runs.scoring import validation_scores
+from rung.runs.train import train
+from rung.study.plan import StudySet
 
 # Torch's random state and thread count belong to the process, and a Dask worker has many threads.
 _one_at_a_time = threading.Lock()
@@ -38,7 +38,7 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    parcel: Path
+    data_file: Path
     settings: FitSettings
     folder: Path
     is_trial: bool
@@ -60,68 +60,72 @@ class Job:
 class JobMaker:
     """Hands one data set to the workers through the study's folder, which they all can read."""
 
-    def __init__(self, arena: Arena, folder: Path, threads: int) -> None:
-        self.arena, self.folder, self.threads = arena, folder.absolute(), threads
-        self.parcel = self.folder / WORK / f"{uuid.uuid4().hex}.parcel"
-        methods = {
-            str(each.settings.method): lookup(str(each.settings.method))
-            for each in arena.contenders
-        }
-        with staged(self.parcel) as draft:
-            draft.write_bytes(cloudpickle.dumps((arena.dataset, arena.found, methods)))
+    def __init__(self, study_set: StudySet, folder: Path, threads: int) -> None:
+        self.study_set, self.folder, self.threads = study_set, folder.absolute(), threads
+        self.data_file = self.folder / WORK / f"{uuid.uuid4().hex}.parcel"
+        methods = {}
+        for name in filter(None, (each.settings.method for each in study_set.contenders)):
+            from rung.methods import lookup
+
+            methods[name] = lookup(name)
+        with staged(self.data_file) as draft:
+            draft.write_bytes(cloudpickle.dumps((study_set.dataset, study_set.audit, methods)))
 
     def job(self, name: str, settings: FitSettings, is_trial: bool) -> Job:
-        key = key_of({**identity_of(self.arena.dataset, settings), "set": self.arena.name})
+        key = key_of({**identity_of(self.study_set.dataset, settings), "set": self.study_set.name})
         folder = (
             self.folder
             / ("trials" if is_trial else "runs")
             / f"{file_name(name)}-{settings.seed}-{key}"
         )
-        return Job(self.parcel, settings, folder, is_trial, self.threads, cache_folder())
+        return Job(self.data_file, settings, folder, is_trial, self.threads, cache_folder())
 
 
 @lru_cache(maxsize=1)
-def _unpacked(parcel: Path) -> tuple[Dataset, dict[str, Any]]:
-    if not parcel.exists():
-        raise RungError(f"A worker cannot see {parcel.parents[1]}. Put --out on shared storage.")
-    dataset, found, methods = cloudpickle.loads(parcel.read_bytes())
+def _read_data(data_file: Path) -> tuple[Dataset, Audit]:
+    if not data_file.exists():
+        raise RungError(f"A worker cannot see {data_file.parents[1]}. Put --out on shared storage.")
+    dataset, audit, methods = cloudpickle.loads(data_file.read_bytes())
     for name, method in methods.items():
+        from rung.methods import lookup, names, register
+
         if name not in names() or lookup(name) is not method:
             register(name)(method)
-    return dataset, found
+    return dataset, audit
 
 
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count):
-            yield
-    finally:
-        torch.set_num_threads(before)
+def _torch_threads(job: Job, dataset: Dataset) -> AbstractContextManager[None]:
+    if not needs_torch(dataset.schema.kind, job.settings):
+        return nullcontext()
+    from rung.learners.neural.devices import torch_threads
+
+    return torch_threads(job.threads)
+
+
+def _carry_out(job: Job, dataset: Dataset, audit: Audit) -> Failure | None:
+    if not job.is_trial:
+        run_in_folder(dataset, audit, job.settings, job.folder, resume=True, in_study=True)
+        return None
+    trained = train(dataset, job.settings, None)
+    if trained.diverged:
+        return Failure("Its outputs turned NaN or infinite before the last epoch.")
+    valid = validation_scores(trained)
+    write_json(job.result_file, {"format_version": RESULTS_FORMAT, "valid": valid})
+    return None
 
 
 def execute(job: Job) -> Failure | None:
     with (
         _one_at_a_time,
-        _threads(job.threads),
         using_cache(job.cache),
         quietly(),
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore", RungWarning)  # They are stored with the run.
         try:
-            dataset, found = _unpacked(job.parcel)
-            if job.is_trial:
-                trained = train(dataset, job.settings, None)
-                if trained.diverged:
-                    return Failure("Its outputs turned NaN or infinite before the last epoch.")
-                valid = validation_scores(dataset, trained)
-                write_json(job.result_file, {"format_version": RESULTS_FORMAT, "valid": valid})
-            else:
-                run(dataset, found, job.settings, job.folder, resume=True, in_study=True)
+            dataset, audit = _read_data(job.data_file)
+            with _torch_threads(job, dataset), threadpool_limits(job.threads):
+                return _carry_out(job, dataset, audit)
         except Exception as error:  # Whatever one run raises, the others go on.
             reason = str(error) if isinstance(error, RungError) else repr(error)
             return Failure(reason, isinstance(error, Interruption))
-    return None

@@ -1,19 +1,21 @@
 """What a study will run, checked before anything is trained."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
 from rung._config import Layers
-from rung._errors import RungError, choices
+from rung._errors import RungError, choices, warn
 from rung._products import file_name
+from rung._range import Range
 from rung._settings import DataSettings, FitSettings, StudySettings, pick
+from rung.data.audit import Audit
 from rung.data.dataset import Dataset
 from rung.data.splits import make_split
-from rung.methods import Range
-from rung.methods._method import lookup
-from rung.training.fit import read_and_announce
-from rung.training.identity import as_begun
-from rung.training.train import resolve
+from rung.learners import recipe
+from rung.learners.registry import LEARNERS, NETWORK
+from rung.runs.fit import read_and_announce, require_known_methods
+from rung.runs.identity import as_begun
 
 DEFAULT_METHODS = ("ce", "corn", "coral", "clm", "lp", "exp-mse")
 RATE = "lr"
@@ -22,11 +24,13 @@ _RATE_FACTOR = 5
 
 @dataclass(frozen=True)
 class Contender:
-    """A method with any fixed options, on one data set."""
+    """A method, a learner or a blend, with any fixed options, on one data set."""
 
     name: str
     settings: FitSettings
     space: dict[str, Range]
+    start: dict[str, Any]  # The values that tuning has to beat.
+    unused_flags: list[str]
 
     def with_values(self, values: dict[str, float], seed: int) -> FitSettings:
         options = {name: value for name, value in values.items() if name != RATE}
@@ -35,18 +39,18 @@ class Contender:
 
 
 @dataclass(frozen=True)
-class Arena:
+class StudySet:
     """A data set, its audit and the methods that compete on it."""
 
     name: str
     dataset: Dataset
-    found: dict[str, Any]
+    audit: Audit
     contenders: list[Contender]
 
 
 def make_plan(
     data: Any, layers: Layers, study: StudySettings, is_remote: bool, begun: dict[str, Any]
-) -> list[Arena]:
+) -> list[StudySet]:
     """`begun` has the identity of each data set of a study that is being resumed."""
     values = layers.values()
     sets: dict[str | None, dict[str, Any]] = values.get("datasets") or {None: {"data": data}}
@@ -58,10 +62,10 @@ def make_plan(
             raise RungError(
                 f"A {kind} is listed twice among {', '.join(map(str, given))}. Name each once."
             )
-    for each in (*names, *layers.named_methods()):
-        lookup(each.split(":")[0])
+    methods = [name.split(":")[0] for name in names if not _learners_in(name)]
+    require_known_methods([*methods, *layers.named_methods()])
 
-    arenas = []
+    study_sets = []
     for name, table in sets.items():
         if "data" not in table:
             raise RungError(f'[datasets.{name}] names no data. Add data = "PATH".')
@@ -71,33 +75,60 @@ def make_plan(
                 f"[datasets.{name}]: unknown setting {key!r}. "
                 f"{choices(key, DataSettings.model_fields)}"
             )
-        dataset, found = read_and_announce(table["data"], own.values())
+        dataset, audit = read_and_announce(table["data"], own.values())
         earlier = begun.get(name or dataset.name, {}).get("settings", {})
         contenders = [
             _contender(each, dataset, own, is_remote, earlier.get(each, {})) for each in names
         ]
         _require_one_test(dataset, contenders)
-        arenas.append(Arena(name or dataset.name, dataset, found, contenders))
-    if len({each.settings.optimize for arena in arenas for each in arena.contenders}) > 1:
+        flags = contenders[0].unused_flags
+        if unused := [
+            flag for flag in flags if all(flag in each.unused_flags for each in contenders)
+        ]:
+            warn(recipe.unused_warning(unused))
+        study_sets.append(StudySet(name or dataset.name, dataset, audit, contenders))
+    if (
+        len({each.settings.optimize for study_set in study_sets for each in study_set.contenders})
+        > 1
+    ):
         raise RungError("A study ranks by one metric. Set optimize once, for all methods and sets.")
-    return arenas
+    return study_sets
+
+
+def _learners_in(name: str) -> list[str]:
+    """None for a method. A user's own method keeps its name, even that of a learner."""
+    parts = name.split(":")[0].split("+")
+    own_methods = sys.modules["rung.methods"].names() if "rung.methods" in sys.modules else []
+    is_learner = parts[0] in (NETWORK, *LEARNERS) and parts[0] not in own_methods
+    return parts if len(parts) > 1 or is_learner else []
 
 
 def _contender(
     name: str, dataset: Dataset, layers: Layers, is_remote: bool, begun: dict[str, Any]
 ) -> Contender:
-    method, *pairs = name.split(":")
-    fixed = FitSettings.of({"option": pairs}).option
-    values = layers.values(method, dataset.known_set)
-    given = as_begun(pick(FitSettings, {**values, "method": method}), begun)
+    first, *pairs = name.split(":")
+    fixed, learners = FitSettings.of({"option": pairs}).option, _learners_in(name)
+    values = layers.values(None if learners else first, dataset.known_set)
+    values |= {"learner": learners or None, "method": None if learners else first}
+    given = as_begun(pick(FitSettings, values), begun)
     # One test set for all seeds, or tuning across the seeds' splits would see test rows.
-    settings = resolve(
+    settings = recipe.resolve(
         dataset, given.changed(option=given.option | fixed, seed=0).filled(split_seed=0), is_remote
     )
-    space = {key: span for key, span in lookup(method).search_space.items() if key not in fixed}
-    if given.lr is None and settings.lr:
-        space[RATE] = Range(settings.lr / _RATE_FACTOR, settings.lr * _RATE_FACTOR, log=True)
-    return Contender(name, settings, space)
+    space: dict[str, Range] = {}
+    start: dict[str, Any] = {RATE: settings.lr}
+    for learner in recipe.learners_of(settings):
+        start |= recipe.options_of(learner, settings)
+        if learner != NETWORK:
+            space |= LEARNERS[learner].search_space
+            continue
+        from rung.methods import lookup
+
+        space |= lookup(str(settings.method)).search_space
+        if given.lr is None and settings.lr:
+            space[RATE] = Range(settings.lr / _RATE_FACTOR, settings.lr * _RATE_FACTOR, log=True)
+    space = {key: span for key, span in space.items() if key not in fixed}
+    return Contender(name, settings, space, start, recipe.unused_flags(dataset, given, settings))
 
 
 def _require_one_test(dataset: Dataset, contenders: list[Contender]) -> None:

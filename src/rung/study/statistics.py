@@ -7,8 +7,8 @@ import numpy as np
 from scipy import stats
 
 from rung._errors import listing
-from rung.metrics._comparison import Difference, averaged, paired_differences
-from rung.metrics._confusion import as_loss
+from rung.metrics.comparison import Difference, averaged, paired_differences
+from rung.metrics.confusion import as_loss
 
 Run = dict[str, Any]
 _PARTS = ("test", "valid", "plain", "matched")

@@ -10,9 +10,9 @@ import numpy as np
 import optuna
 
 from rung._settings import StudySettings
-from rung.metrics._confusion import as_loss
+from rung.metrics.confusion import as_loss
 from rung.study.jobs import Job, JobMaker
-from rung.study.plan import RATE, Contender
+from rung.study.plan import Contender
 from rung.study.workers import Runner, run_jobs
 
 # Trials drawn before any of them is scored. Fixed, so the draws do not depend on the workers.
@@ -29,7 +29,7 @@ class _Search:
             for name, span in contender.space.items()
         }
         # The defaults are the first trial, so tuning has to beat them.
-        start = {**contender.settings.option, RATE: contender.settings.lr}
+        start = contender.start
         self.optuna.enqueue_trial(
             {
                 name: float(np.clip(start[name], span.low, span.high))
@@ -81,9 +81,9 @@ def tune(
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
         searches = {
-            (maker.arena.name, contender.name): _Search(maker, contender, study)
+            (maker.study_set.name, contender.name): _Search(maker, contender, study)
             for maker in makers
-            for contender in maker.arena.contenders
+            for contender in maker.study_set.contenders
             if contender.space
         }
         for done in range(0, study.trials, _BATCH):

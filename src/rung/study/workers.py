@@ -7,13 +7,11 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-import torch
-
 from rung._errors import Interruption, RungError
 from rung._processes import end_with_parent
 from rung._progress import progress
 from rung._settings import FitSettings
-from rung.data.pictures import cores
+from rung._threads import cores
 from rung.study.jobs import Failure, Job, execute
 
 Outcomes = Iterator[tuple[Job, Failure | None]]
@@ -42,7 +40,11 @@ def open_workers(
 ) -> AbstractContextManager[Runner]:
     if scheduler is not None:
         return _cluster(scheduler)
-    gpus = torch.cuda.device_count() if settings.accelerator == "cuda" else 0
+    gpus = 0
+    if settings.accelerator == "cuda":
+        from rung.learners.neural.devices import gpu_count
+
+        gpus = gpu_count()
     if workers is None:
         workers = (
             cores() // threads if settings.accelerator == "cpu" else gpus

@@ -1,0 +1,32 @@
+"""Arrays, and what lets one piece of code both compute with them and be exported.
+
+Predictors and the Decider keep to the array API standard. Given NumPy's arrays they compute, and
+given ndonnx's symbols they build an ONNX graph.
+"""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Arrays = tuple[Array, ...]
+
+
+def namespace(array: Any) -> Any:
+    """NumPy or ndonnx, whichever the array belongs to."""
+    return array.__array_namespace__()
+
+
+def softmax(logits: Any) -> Any:
+    xp = namespace(logits)
+    powers = xp.exp(logits - xp.max(logits, axis=1, keepdims=True))
+    return powers / xp.sum(powers, axis=1, keepdims=True)
+
+
+def gather(table: Any, places: Any) -> Any:
+    """`table[places]`, for places of shape (rows, columns)."""
+    xp = namespace(table)
+    flat = xp.take(table, xp.astype(xp.reshape(places, (-1,)), xp.int64, copy=False), axis=0)
+    if places.shape[1] is None:  # A symbol whose width is left open.
+        return xp.reshape(flat, xp.concat([places.dynamic_shape, table.dynamic_shape[1:]]))
+    return xp.reshape(flat, (-1, places.shape[1], *table.shape[1:]))

@@ -1,0 +1,18 @@
+"""What the records of an audit, a run and a study share."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from rung._files import jsonable
+
+Metrics = dict[str, float | None]  # None, or NaN, where a metric is undefined.
+
+
+class Record(BaseModel):
+    """Its fields are the keys of its JSON, so a released one is never renamed or removed."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def as_json(self) -> dict[str, Any]:
+        return dict(jsonable(self.model_dump()))

@@ -1,0 +1,118 @@
+"""Rung's table models as a scikit-learn estimator."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rung._arrays import Array
+from rung._errors import warn
+from rung._progress import quietly
+from rung._settings import DataSettings, FitSettings
+from rung.data.dataset import read_dataset
+from rung.estimators.base import OrdinalEstimator
+from rung.learners import recipe
+from rung.runs.train import train
+
+_LABEL = "rung level"
+
+
+class OrdinalClassifier(OrdinalEstimator):
+    """Parameters are those of `rung.fit`, and None leaves the choice to Rung.
+
+    Every row is used, with none held out for a test. A DataFrame may hold categories, dates and
+    missing values. `settings` takes any further training settings by name.
+    """
+
+    def __init__(
+        self,
+        method: str | None = None,
+        *,
+        learner: str | Sequence[str] | None = None,
+        order: Sequence[Any] | None = None,
+        option: Mapping[str, Any] | None = None,
+        optimize: str = "mae",
+        rule: str | None = None,
+        costs: Any = None,
+        encoder: str | None = None,
+        hidden: Sequence[int] | None = None,
+        dropout: float | None = None,
+        folds: int | None = None,
+        epochs: int | None = None,
+        lr: float | None = None,
+        batch_size: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.learner = learner
+        self.order = order
+        self.option = option
+        self.optimize = optimize
+        self.rule = rule
+        self.costs = costs
+        self.encoder = encoder
+        self.hidden = hidden
+        self.dropout = dropout
+        self.folds = folds
+        self.epochs = epochs
+        self.lr = lr
+        self.batch_size = batch_size
+        self.settings = settings
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        is_frame = isinstance(X, pd.DataFrame)
+        checked = validate_data(
+            self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite="allow-nan"
+        )
+        names = getattr(
+            self, "feature_names_in_", [f"x{place}" for place in range(self.n_features_in_)]
+        )
+        return pd.DataFrame(checked).set_axis(names, axis=1).reset_index(drop=True)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        frame = self._frame(X, reset=True)
+        labels, weights = self._encode(frame, y, sample_weight)
+        if weights is not None:
+            frame, labels, weights = frame[weights > 0], labels[weights > 0], weights[weights > 0]
+        given = {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if name in FitSettings.model_fields and value is not None
+        }
+        is_seed = isinstance(self.random_state, int | np.integer)
+        seed = (
+            self.random_state if is_seed else check_random_state(self.random_state).randint(2**31)
+        )
+        settings = FitSettings.of(
+            {"seed": int(seed), **given, **(self.settings or {}), "test_share": 0}
+        )
+
+        reading = DataSettings.of({"target": _LABEL, "order": range(len(self.levels_))})
+        with quietly():
+            dataset = read_dataset(frame.assign(**{_LABEL: labels}), reading)
+            for column in dataset.left_out:
+                warn(f"The column {column.name!r} is left out, since it reads as {column.kind}.")
+            dataset = replace(dataset, weights=weights)
+            chosen = recipe.resolve(dataset, settings)
+            if unused := recipe.unused_flags(dataset, settings, chosen):
+                warn(recipe.unused_warning(unused))
+            trained = train(dataset, chosen, None)
+        self._model = trained.model()
+        self._costs = trained.description.decisions.cost_matrix()
+        return self
+
+    def _ordered_probabilities(self, X: Any) -> Array:
+        check_is_fitted(self, "_model")
+        with quietly():
+            return self._model.predict_proba(self._frame(X, reset=False))

@@ -1,0 +1,1 @@
+"""Everything that turns rows into probabilities, behind one contract."""

@@ -1,0 +1,227 @@
+"""The contract: a Learner takes a Task, and gives a Predictor of probabilities."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from rung._arrays import Array, Arrays, namespace
+from rung._errors import RungError
+from rung._range import Range
+from rung._threads import on_allowed_cores
+from rung.decisions.decider import Decider
+from rung.inputs.base import Feed
+from rung.metrics import rps
+from rung.metrics.confusion import reduce
+
+Stored = dict[str, Array]
+Result = TypeVar("Result")
+_FEATURES_NUDGED_AT_ONCE = 256
+
+
+def seed_for(*parts: int) -> int:
+    return int(np.random.SeedSequence(parts).generate_state(1)[0])
+
+
+class Predictor(ABC):
+    """Rows in, K probabilities out."""
+
+    has_one_peak = False  # If so, calibration keeps to a temperature.
+
+    @abstractmethod
+    def probabilities(self, *arrays: Any) -> Any:
+        """For one batch, as (rows, K). A row's result must not depend on the others."""
+
+    @abstractmethod
+    def stored(self) -> Stored:
+        """All that it has learnt, as arrays by name."""
+
+    @abstractmethod
+    def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        """`probabilities` of ndonnx's symbols, for export. `examples` are arrays of their form."""
+
+    def over(self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None) -> Array:
+        return feed.map(self.probabilities, rows, advance)
+
+    def representation(self, *arrays: Array) -> Array:
+        """Coordinates in which rows that it finds alike lie close together."""
+        return np.asarray(self.probabilities(*arrays).cumsum(1))
+
+    def contradicts(self, *arrays: Array) -> Array | None:
+        """Which rows answer "above j?" in a rank-inconsistent way, if any row can."""
+        return None
+
+    def slope(self, features: Array) -> Array:
+        """How one row's expected level changes with each of its frozen features."""
+        # The step is large enough to cross the splits of trees.
+        step, flat, slopes = 0.5 * features.std(), features.ravel(), []
+        for start in range(0, len(flat), _FEATURES_NUDGED_AT_ONCE):
+            count = min(_FEATURES_NUDGED_AT_ONCE, len(flat) - start)
+            nudges = step * np.eye(count, len(flat), start, np.float32)
+            up, down = (
+                self.probabilities((flat + each).reshape(count, *features.shape[1:]))
+                for each in (nudges, -nudges)
+            )
+            slopes.append((up - down) @ np.arange(up.shape[1]) / (2 * step))
+        return np.concatenate(slopes).reshape(features.shape)
+
+    def heat(self, pixels: Array) -> Array:
+        """How much each patch of one image raises the expected level."""
+        raise RungError("Heat maps are for image models. Leave out --heatmaps.")
+
+
+@dataclass(frozen=True)
+class ArrayPredictor(Predictor):
+    """A predictor whose fields are arrays and numbers, and whose code keeps to the array API.
+
+    That is enough to save, load and export it.
+    """
+
+    def stored(self) -> Stored:
+        return {each.name: np.asarray(getattr(self, each.name)) for each in fields(self)}
+
+    @classmethod
+    def restored(cls, stored: Stored) -> Self:
+        return cls(**{name: each if each.ndim else each.item() for name, each in stored.items()})
+
+    def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        import ndonnx
+
+        constants = {
+            name: ndonnx.asarray(each) for name, each in self.stored().items() if each.ndim
+        }
+        return replace(self, **constants).probabilities(*symbols)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to learn. A fold is (training, validation) rows, and every learner gets the same."""
+
+    feed: Feed  # Past the frozen encoder, if there is one.
+    as_matrix: Callable[..., Any]
+    labels: Array
+    weights: Array | None
+    folds: list[tuple[Array, Array]]
+    decider: Decider  # Not fitted yet.
+    optimize: str
+    calibrate: bool
+    seed: int
+    checkpoint: Path | None = None
+    log_folder: Path | None = None
+
+    @property
+    def level_count(self) -> int:
+        return len(self.decider.counts)
+
+    @cached_property
+    def matrix(self) -> Any:
+        """One row of numbers for each row of the data, or `Tokens` for counted words."""
+        return self.as_matrix(*self.feed.take(np.arange(len(self.labels))))
+
+    @cached_property
+    def training_rows(self) -> Array:
+        return np.unique(np.concatenate([rows for rows, _ in self.folds]))
+
+    @cached_property
+    def validation_rows(self) -> Array:
+        return np.unique(np.concatenate([rows for _, rows in self.folds]))
+
+    @cached_property
+    def training_weights(self) -> Array:
+        """Each row's own weight times that of its level, with a mean of 1."""
+        by_level = np.array(self.decider.class_weights or np.ones(self.level_count))
+        weights = by_level[self.labels] * (1 if self.weights is None else self.weights)
+        return np.asarray(weights / weights[self.training_rows].mean())
+
+    def per_fold(self, work: Callable[[Array, Array, int], Result]) -> list[Result]:
+        """`work(training rows, validation rows, seed)` for each fold, side by side."""
+        jobs = [(*fold, seed_for(self.seed, index)) for index, fold in enumerate(self.folds)]
+        return on_allowed_cores(lambda job: work(*job), jobs)
+
+    def pooled(self, per_fold: Sequence[Array]) -> Array:
+        """For each validation row, the mean result of the folds that held it out."""
+        total = np.zeros((len(self.validation_rows), *per_fold[0].shape[1:]))
+        count = np.zeros(len(total))
+        for each, (_, rows) in zip(per_fold, self.folds, strict=True):
+            places = np.searchsorted(self.validation_rows, rows)
+            total[places] += each
+            count[places] += 1
+        return np.asarray((total.T / count).T)
+
+    def fitted_decider(self, held_out: Array, keep_shape: bool = False) -> Decider:
+        """The decider that a model would get with these validation probabilities."""
+        rows = self.validation_rows
+        weights = None if self.weights is None else self.weights[rows]
+        return self.decider.fitted(held_out, self.labels[rows], self.calibrate, keep_shape, weights)
+
+    def validation_metrics(self, held_out: Array, keep_shape: bool = False) -> dict[str, float]:
+        """The metric to optimise, and RPS to break its ties, as the finished model would decide."""
+        decider, rows = self.fitted_decider(held_out, keep_shape), self.validation_rows
+        probs, grades, _ = decider.decide(held_out)
+        true, count = self.labels[rows], self.level_count
+        weights = None if self.weights is None else self.weights[rows]
+        matrix = np.bincount(true * count + grades, weights, count**2).reshape(count, count)
+        if decider.rule == "cost":
+            name, value = "cost", float((matrix * decider.cost_matrix()).sum() / matrix.sum())
+        else:
+            name, value = self.optimize, float(reduce(self.optimize, matrix))
+        return {f"valid_{name}": value, "valid_rps": rps(true, probs)}
+
+    def loss(self, probs: Array, rows: Array) -> float:
+        """The weighted negative log-likelihood of these rows."""
+        chances = probs[np.arange(len(rows)), self.labels[rows]].clip(1e-12)
+        return float(np.average(-np.log(chances), weights=self.training_weights[rows]))
+
+
+class Epoch(NamedTuple):
+    """One point of the learning curve of a learner that is no network."""
+
+    train_loss: float
+    held_out: Array
+
+
+class Fitted(NamedTuple):
+    predictor: Predictor
+    held_out: Array  # For each validation row, from the folds that did not train on it.
+    history: Callable[[], list[dict[str, float]]] | None = None  # Called only if it is shown.
+    best_epoch: int = 1
+    warnings: tuple[str, ...] = ()
+    diverged: bool = False
+
+
+def history_of(task: Task, epochs: Sequence[Epoch]) -> list[dict[str, float]]:
+    return [
+        {
+            "epoch": number,
+            "train_loss": train_loss,
+            "valid_loss": task.loss(held_out, task.validation_rows),
+            **task.validation_metrics(held_out),
+        }
+        for number, (train_loss, held_out) in enumerate(epochs, 1)
+    ]
+
+
+class Learner(BaseModel, ABC):
+    """Its fields are its options, which users set with `--option`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    search_space: ClassVar[Mapping[str, Range]] = {}
+    predictor: ClassVar[type[ArrayPredictor]]
+
+    @abstractmethod
+    def fit(self, task: Task) -> Fitted:
+        """Its predictor takes rows of `task.matrix`."""
+
+    @classmethod
+    def restored(cls, stored: Stored) -> Predictor:
+        return cls.predictor.restored(stored)
+
+
+def mean_of_views(features: Any) -> Any:
+    """Frozen features (rows, views, width) as a matrix."""
+    return namespace(features).mean(features, axis=1)

@@ -1,0 +1,141 @@
+"""A weighted mean of several predictors, with weights fitted on held-out rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from rung._arrays import Array, Arrays, namespace
+from rung.decisions.calibration import Calibration, fit_calibration
+from rung.learners.base import Fitted, Predictor, Stored, Task
+
+# The pull towards equal weights is as strong as the evidence of this many rows.
+_IMAGINED_ROWS = 2.0
+
+
+class Share(BaseModel):
+    """A member's part in a blend. It is saved in `model.json`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    weight: float = Field(1.0, ge=0, le=1)
+    calibration: Calibration | None = None
+
+    def calibrated(self, probs: Any) -> Any:
+        xp = namespace(probs)
+        return self.calibration.apply(probs) if self.calibration else xp.astype(probs, xp.float64)
+
+
+@dataclass(frozen=True)
+class OnMatrix(Predictor):
+    """A predictor of matrices, as one of the arrays that a network takes."""
+
+    as_matrix: Callable[..., Any]
+    inner: Predictor
+
+    def probabilities(self, *arrays: Any) -> Any:
+        return self.inner.probabilities(self.as_matrix(*arrays))
+
+    def stored(self) -> Stored:
+        return self.inner.stored()
+
+    def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        return self.inner.traced([self.as_matrix(*symbols)], (self.as_matrix(*examples),))
+
+    def slope(self, features: Array) -> Array:
+        return self.inner.slope(self.as_matrix(features)).reshape(features.shape)
+
+
+@dataclass(frozen=True)
+class Blend(Predictor):
+    """Every model has one, if only of a single member."""
+
+    members: dict[str, Predictor]
+    shares: dict[str, Share]
+
+    @property
+    def has_one_peak(self) -> bool:  # type: ignore[override]
+        return len(self.members) == 1 and self._heaviest.has_one_peak
+
+    @property
+    def _heaviest(self) -> Predictor:
+        return self.members[max(self.shares, key=lambda name: self.shares[name].weight)]
+
+    def mixed(self, probabilities_of: Callable[[str], Any]) -> Any:
+        return sum(
+            share.weight * share.calibrated(probabilities_of(name))
+            for name, share in self.shares.items()
+            if share.weight
+        )
+
+    def probabilities(self, *arrays: Any) -> Any:
+        return self.mixed(lambda name: self.members[name].probabilities(*arrays))
+
+    def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        return self.mixed(lambda name: self.members[name].traced(symbols, examples))
+
+    def stored(self) -> Stored:
+        return {
+            f"{name}.{key}": array
+            for name, member in self.members.items()
+            for key, array in member.stored().items()
+        }
+
+    def representation(self, *arrays: Array) -> Array:
+        parts = [member.representation(*arrays) for member in self.members.values()]
+        widest = max(parts, key=lambda part: part.shape[1])
+        # A network's own features say more than probabilities do.
+        return np.hstack(parts) if all(each.shape == widest.shape for each in parts) else widest
+
+    def contradicts(self, *arrays: Array) -> Array | None:
+        return self._heaviest.contradicts(*arrays) if len(self.members) == 1 else None
+
+    def slope(self, features: Array) -> Array:
+        slopes = [
+            each.weight * self.members[name].slope(features) for name, each in self.shares.items()
+        ]
+        return np.asarray(np.sum(slopes, axis=0))
+
+    def heat(self, pixels: Array) -> Array:
+        return self._heaviest.heat(pixels)
+
+
+def blended(task: Task, fits: dict[str, Fitted]) -> Blend:
+    """Members are calibrated first, or the weights would favour the one that is most modest."""
+    members = {name: each.predictor for name, each in fits.items()}
+    if len(fits) == 1:
+        return Blend(members, dict.fromkeys(fits, Share()))
+    rows = task.validation_rows
+    labels, weights = task.labels[rows], task.training_weights[rows]
+    calibrations = [
+        fit_calibration(each.held_out, labels, weights=weights) if task.calibrate else None
+        for each in fits.values()
+    ]
+    probs = [
+        Share(calibration=calibration).calibrated(each.held_out)
+        for calibration, each in zip(calibrations, fits.values(), strict=True)
+    ]
+    shares = [
+        Share(weight=weight, calibration=calibration)
+        for weight, calibration in zip(
+            best_weights(probs, labels, weights), calibrations, strict=True
+        )
+    ]
+    return Blend(members, dict(zip(fits, shares, strict=True)))
+
+
+def best_weights(probs: list[Array], labels: Array, weights: Array) -> Array:
+    """Those of least ranked probability score, with a pull towards equal weights."""
+    from scipy.optimize import nnls
+
+    reached = labels[:, None] <= np.arange(probs[0].shape[1])
+    errors = np.array([((each.cumsum(1) - reached).T * weights**0.5).ravel() for each in probs])
+    products = errors @ errors.T
+    row_error = products.diagonal().min() / weights.sum() + 1e-9
+    products += _IMAGINED_ROWS * row_error * np.eye(len(probs))
+    # Over w >= 0, the least of w'Pw - 2 sum(w) is a multiple of the least of w'Pw where sum(w) = 1.
+    root = np.linalg.cholesky(products).T
+    best = nnls(root, np.linalg.solve(root.T, np.ones(len(probs))))[0]
+    return np.asarray(best / best.sum())

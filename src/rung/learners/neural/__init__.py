@@ -1,0 +1,1 @@
+"""The network learner and the pretrained encoders. No other learner needs torch."""

@@ -1,0 +1,41 @@
+"""The retinopathy paper's augmentation, for a whole batch on its own device."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_JITTER = 0.3
+_SMALLEST_AREA = 0.7
+_LUMA = (0.299, 0.587, 0.114)
+
+
+def mirror_some(pixels: Tensor, draws: Tensor) -> Tensor:
+    return torch.where(draws[:, :1, None, None] < 0.5, pixels.flip(-1), pixels)
+
+
+def paper_augmentation(pixels: Tensor, draws: Tensor) -> Tensor:
+    """Flips, a quarter turn, colour jitter and a central zoom, on square images in [0, 1]."""
+    _, flip, turn, area, *colour = draws[:, :, None, None, None].unbind(1)
+    pixels = mirror_some(pixels, draws)
+    pixels = torch.where(flip < 0.5, pixels.flip(-2), pixels)
+    pixels = torch.where(turn < 0.5, pixels.rot90(1, (-2, -1)), pixels)
+
+    brightness, contrast, saturation, hue = ((2 * each - 1) * _JITTER for each in colour)
+    pixels = (pixels * (1 + brightness)).clamp(0, 1)
+    pixels = torch.lerp(_grey(pixels).mean((2, 3), keepdim=True), pixels, 1 + contrast).clamp(0, 1)
+    pixels = torch.lerp(_grey(pixels), pixels, 1 + saturation).clamp(0, 1)
+    # Hue turns about the grey axis, by Rodrigues' formula.
+    angle, axis = 2 * math.pi * hue, pixels.mean(1, keepdim=True)
+    across = (pixels.roll(1, 1) - pixels.roll(-1, 1)) / math.sqrt(3)
+    pixels = (axis + (pixels - axis) * angle.cos() + across * angle.sin()).clamp(0, 1)
+
+    zoom = (1 - (1 - _SMALLEST_AREA) * area[:, 0]).sqrt() * torch.eye(2, 3, device=pixels.device)
+    grid = F.affine_grid(zoom, list(pixels.shape), align_corners=False)
+    return F.grid_sample(pixels, grid, align_corners=False)
+
+
+def _grey(pixels: Tensor) -> Tensor:
+    red, green, blue = (weight * pixels[:, i : i + 1] for i, weight in enumerate(_LUMA))
+    return red + green + blue

@@ -1,0 +1,66 @@
+"""The part of a network before its head, and running a module on NumPy's arrays."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from rung._arrays import Array, Arrays
+from rung._errors import RungError
+from rung.inputs.base import Feed
+
+Tensors = tuple[Tensor, ...]
+
+
+class Encoder(nn.Module):
+    """Tensors to features (rows, views, out_features). Probabilities are averaged over views."""
+
+    out_features: int
+    head_starts_at_zero = False  # Over many fixed features, random weights are lasting noise.
+    head_lr_factor: float = 1.0  # A new head learns faster than a pretrained transformer may.
+
+    def adapt(self, feed: Feed, rows: Array, labels: Array) -> None:
+        """Take statistics from the training rows, before training."""
+
+    def heat(self, pixels: Array, slope_at: Callable[[Array], Array]) -> Array:
+        """Each patch's push on the expected level, whose slope by the features is `slope_at`."""
+        raise RungError("Heat maps are for image models. Leave out --heatmaps.")
+
+
+def layers(widths: Sequence[int], dropout: float, batch_norm: bool = False) -> nn.Sequential:
+    blocks: list[nn.Module] = []
+    for before, after in pairwise(widths):
+        blocks += [
+            nn.Linear(before, after, bias=not batch_norm),
+            nn.LeakyReLU() if batch_norm else nn.ReLU(),
+        ]
+        blocks += [nn.Dropout(dropout)] if dropout else []
+        blocks += [nn.BatchNorm1d(after)] if batch_norm else []
+    return nn.Sequential(*blocks)
+
+
+def tensors(arrays: Arrays, device: torch.device | str = "cpu") -> Tensors:
+    return tuple(torch.from_numpy(array).to(device) for array in arrays)
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next(module.parameters()).device
+
+
+def on_arrays(module: nn.Module, call: Callable[..., Tensor] | None = None) -> Callable[..., Array]:
+    """The module, or a function that runs on its device, as a function of NumPy's arrays."""
+
+    @torch.no_grad()
+    def run(*arrays: Array) -> Array:
+        return (call or module)(*tensors(arrays, device_of(module))).float().cpu().numpy()
+
+    return run
+
+
+def level_slope(probabilities: Callable[[Tensor], Tensor], features: Tensor) -> Array:
+    """The gradient of one row's expected level by its features."""
+    with torch.enable_grad():
+        probs = probabilities(features.requires_grad_())[0]
+        expected = probs @ torch.arange(len(probs)).to(probs)
+        return torch.autograd.grad(expected, features)[0].cpu().numpy()

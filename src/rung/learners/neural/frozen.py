@@ -1,0 +1,162 @@
+"""A frozen encoder. Its features are computed once, cached, and read by every learner."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rung._arrays import Array, Arrays
+from rung._errors import RungError, warn
+from rung._progress import progress, say
+from rung._settings import FitSettings
+from rung.inputs.base import ArrayFeed, Feed
+from rung.learners.base import Predictor, Stored
+from rung.learners.neural.encoder import Encoder, layers, on_arrays, tensors
+from rung.learners.neural.feature_cache import FeatureCache
+from rung.learners.neural.tracing import traced
+from rung.learners.neural.weight_names import portable_weights
+
+_BATCHES_PER_WRITE = 16
+_ROWS_HELD_AT_ONCE = 2048  # When predicting.
+
+
+def frozen_recipe(settings: FitSettings, rows: int) -> FitSettings:
+    return settings.filled(
+        method="lp",
+        folds=5 if rows < 10_000 and not settings.valid_share else 1,
+        hidden=(),
+        dropout=0.0,
+        batch_size=64,
+        epochs=30,
+        patience=0,
+        lr=1.5e-4,
+        weight_decay=0.01,
+        schedule="cosine",
+    )
+
+
+class FeatureEncoder(Encoder):
+    """Standardises frozen features, and passes them through any hidden layers."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int, hidden: tuple[int, ...], dropout: float) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+        widths = [width, *hidden]
+        self.dropout = nn.Dropout(dropout)
+        self.layers = layers(widths, 0)
+        self.out_features = widths[-1]
+        self.head_starts_at_zero = not hidden
+
+    def adapt(self, feed: Feed, rows: Array, labels: Array) -> None:
+        (features,) = tensors(feed.take(rows[:: max(1, len(rows) // 4000)]))
+        spread, centre = torch.std_mean(features.flatten(0, 1), dim=0, correction=0)
+        self.centre.copy_(centre)
+        # The floor keeps a nearly constant feature from turning rounding noise into signal.
+        self.spread.copy_(spread.clamp(min=0.05 * float(spread.mean()) + 1e-6))
+
+    def forward(self, features: Tensor) -> Tensor:
+        result: Tensor = self.layers(self.dropout((features - self.centre) / self.spread))
+        return result
+
+
+@dataclass(frozen=True)
+class FrozenEncoder:
+    module: Encoder
+    recipe: str  # All that decides the features, but for the weights.
+
+    @property
+    def width(self) -> int:
+        return self.module.out_features
+
+    @cached_property
+    def _name(self) -> str:
+        identity = hashlib.sha256(f"{self.recipe} {self.width}".encode())
+        for weights in self.module.state_dict().values():
+            identity.update(weights.cpu().contiguous().numpy())
+        return identity.hexdigest()[:24]
+
+    def before(self, predictor: Predictor) -> Predictor:
+        return OnFeatures(self, predictor)
+
+    def training_feed(self, feed: Feed, row_count: int) -> Feed:
+        with progress("Features", row_count) as advance:
+            result = ArrayFeed(self.features(feed, np.arange(row_count), advance, is_training=True))
+        for problem in feed.problems.values():
+            raise RungError(problem)
+        result.warnings = feed.warnings
+        return result
+
+    def features(
+        self, feed: Feed, rows: Array, advance: Callable[[int], None], is_training: bool = False
+    ) -> Array:
+        """From the cache where it has them, and into it where it has not."""
+        cache, digests = FeatureCache(self._name, not feed.is_costly), feed.digests(rows)
+        known = cache.read(set(digests) - {""})
+        _, firsts = np.unique(digests.astype("U64"), return_index=True)
+        # A file that cannot be read has no digest, and each such row needs its own reason.
+        waiting = np.union1d(firsts, np.flatnonzero(digests == ""))
+        waiting = np.array([place for place in waiting if digests[place] not in known], int)
+        if feed.lengths is not None:
+            waiting = waiting[feed.lengths[rows[waiting]].argsort(kind="stable")]
+        if len(waiting) and is_training:
+            say(f"Computing the features of {len(waiting)} rows once, for {cache.folder}")
+        step, trouble = feed.rows_at_once * _BATCHES_PER_WRITE, None
+        for start in range(0, len(waiting), step):
+            part = waiting[start : start + step]
+            computed = feed.map(on_arrays(self.module), rows[part], advance)
+            known |= dict(zip(digests[part], computed, strict=True))
+            sound = [digests[place] for place in part if rows[place] not in feed.problems]
+            try:
+                if not cache.write({digest: known[digest] for digest in sound}):
+                    trouble = "The cache is full, so features are not kept. Raise RUNG_CACHE_GB."
+            except RungError:
+                trouble = f"Cannot write to {cache.folder}. Set RUNG_CACHE to another folder."
+        if trouble and is_training:
+            warn(trouble)
+        failed = {digests[place]: feed.problems.get(rows[place]) for place in waiting}
+        for row, digest in zip(rows, digests, strict=True):
+            if reason := failed.get(digest):  # A copy of a damaged file is damaged too.
+                feed.problems.setdefault(int(row), reason)
+        advance(len(rows) - len(waiting))
+        return np.stack([known[digest] for digest in digests])
+
+
+@dataclass(frozen=True)
+class OnFeatures(Predictor):
+    """A predictor of frozen features, as one of pixels or tokens."""
+
+    encoder: FrozenEncoder
+    inner: Predictor
+
+    def probabilities(self, *arrays: Array) -> Any:
+        return self.inner.probabilities(on_arrays(self.encoder.module)(*arrays))
+
+    def over(self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None) -> Array:
+        if not feed.is_costly:
+            return super().over(feed, rows, advance)
+        parts = []
+        for start in range(0, len(rows), _ROWS_HELD_AT_ONCE):
+            part = rows[start : start + _ROWS_HELD_AT_ONCE]
+            features = self.encoder.features(feed, part, advance or (lambda count: None))
+            parts.append(self.inner.over(ArrayFeed(features), np.arange(len(part))))
+        return np.concatenate(parts)
+
+    def stored(self) -> Stored:
+        weights = portable_weights(self.encoder.module)
+        return {f"frozen.{name}": each for name, each in weights.items()} | self.inner.stored()
+
+    def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        features = traced(self.encoder.module, symbols, examples)
+        return self.inner.traced([features], (on_arrays(self.encoder.module)(*examples),))
+
+    def heat(self, pixels: Array) -> Array:
+        return self.encoder.module.heat(pixels, self.inner.slope)

@@ -1,0 +1,91 @@
+"""The recipe for images, for the hardware at hand."""
+
+from typing import Self
+
+from rung._arrays import Array
+from rung._errors import RungError
+from rung._settings import FitSettings
+from rung.data.dataset import Dataset
+from rung.inputs.image import ImageInput, typical_side
+from rung.learners.neural import pretrained
+from rung.learners.neural.architecture import Architecture
+from rung.learners.neural.backbone import Backbone, Shape
+from rung.learners.neural.encoder import Encoder
+from rung.learners.neural.frozen import frozen_recipe
+from rung.learners.neural.image_encoders import ImageEncoder
+
+DEFAULT_ENCODER = "facebook/dinov2-small"
+_LARGEST_DEFAULT_SIZE = 448
+_MOST_ROWS_FOR_FLIPS = 1500  # A second view doubles the time, and matters less with more rows.
+
+
+class ImageBackbone(Backbone):
+    architecture: Architecture
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    leading_tokens: tuple[int, int] | None = None  # Class tokens and registers, if any.
+
+    @classmethod
+    def encoder_recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
+        dataset.require_images()
+        is_modest = settings.accelerator != "cuda"
+        can_freeze = is_modest and settings.pretrained and settings.augment != "paper"
+        settings = settings.filled(encoder=DEFAULT_ENCODER, tune="frozen" if can_freeze else "full")
+        facts = pretrained.load(str(settings.encoder), "image", settings.pretrained).facts
+        # Frozen features are computed once, so they can afford more than the published size.
+        keeps_size = settings.tune != "frozen" or facts["patch"] in (4, 7)
+        side = min(
+            typical_side(dataset, _LARGEST_DEFAULT_SIZE),
+            facts["size"] if keeps_size else _LARGEST_DEFAULT_SIZE,
+        )
+        settings = settings.filled(image_size=max(side, 32) // facts["patch"] * facts["patch"])
+        if settings.tune != "frozen":
+            return settings.filled(augment="paper" if dataset.schema.fundus else "flips")
+        if settings.augment == "paper":
+            raise RungError("--augment paper changes the features each epoch. Add --tune full.")
+        is_cheap = len(dataset.labels) <= _MOST_ROWS_FOR_FLIPS or not is_modest
+        # The mirrored view helps the network alone, but adds too little beside other learners.
+        return settings.filled(augment="flips" if is_cheap and not settings.learner else "none")
+
+    @classmethod
+    def training_recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
+        if settings.tune == "frozen":
+            return frozen_recipe(settings, len(dataset.labels))
+        is_modest = settings.accelerator != "cuda"
+        facts = pretrained.load(str(settings.encoder), "image", settings.pretrained).facts
+        return settings.filled(
+            method="corn",
+            folds=1,
+            batch_size=16 if is_modest else 32,
+            epochs=12 if is_modest else 30,
+            patience=10,
+            lr=2e-5 if facts["patch"] > 1 and settings.pretrained else 1e-3,
+            weight_decay=0.01,
+            schedule="cosine",
+        )
+
+    @classmethod
+    def used_settings(cls, shape: Shape) -> set[str]:
+        return {"encoder", "pretrained", "tune", "image_size", "augment"}
+
+    @classmethod
+    def fit(cls, dataset: Dataset, rows: Array, settings: FitSettings) -> tuple[ImageInput, Self]:
+        images = ImageInput(size=settings.image_size or 0, fundus=dataset.schema.fundus)
+        published = pretrained.load(
+            str(settings.encoder), "image", settings.pretrained, images.size
+        )
+        facts = {name: published.facts[name] for name in ("mean", "std", "leading_tokens")}
+        return images, cls(architecture=published.architecture, **facts)
+
+    def build(self, preprocessing: ImageInput, shape: Shape, fresh: bool) -> Encoder:
+        size = preprocessing.size
+        has_weights = fresh and shape.pretrained
+        published = pretrained.load(shape.encoder, "image", True, size) if has_weights else None
+        network = pretrained.network_for(self.architecture, published, shape.tune)
+        try:
+            return ImageEncoder(network, self.mean, self.std, self.leading_tokens, size, shape)
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise RungError(
+                f"The encoder {shape.encoder!r} cannot take images of {size} pixels "
+                f"({str(error)[:120]}). Give its published size with --image-size."
+            ) from None

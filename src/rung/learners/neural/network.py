@@ -1,0 +1,71 @@
+"""The network's predictor: an encoder and a head per fold, whose probabilities are averaged."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rung import methods
+from rung._arrays import Array, Arrays
+from rung.learners.base import Predictor, Stored
+from rung.learners.neural.encoder import Encoder, device_of, level_slope, on_arrays, tensors
+from rung.learners.neural.tracing import traced
+from rung.learners.neural.weight_names import portable_weights
+
+
+class FoldNetwork(nn.Module):
+    def __init__(self, encoder: Encoder, head: methods.Method) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.head = head
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """The head's outputs, as (rows, views, width)."""
+        outputs: Tensor = self.head(self.encoder(*inputs))
+        return outputs
+
+    def probs(self, outputs: Tensor) -> Tensor:
+        return self.head.probs(outputs).mean(1)
+
+    def slope_at(self, encoded: Array) -> Array:
+        (features,) = tensors((encoded,), device_of(self))
+        return level_slope(lambda each: self.probs(self.head(each)), features)
+
+
+class FoldNetworks(nn.ModuleList):
+    def forward(self, *inputs: Tensor) -> Tensor:
+        folds: list[Any] = list(self)
+        return torch.stack([each.probs(each(*inputs)) for each in folds]).mean(0)
+
+
+class Network(Predictor):
+    def __init__(self, folds: list[FoldNetwork]) -> None:
+        self.folds, self.module = folds, FoldNetworks(folds).eval()
+        self.has_one_peak = folds[0].head.has_one_peak
+
+    def probabilities(self, *arrays: Array) -> Array:
+        return on_arrays(self.module)(*arrays)
+
+    def stored(self) -> Stored:
+        return portable_weights(self.module)
+
+    def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        return traced(self.module, symbols, examples)
+
+    def representation(self, *arrays: Array) -> Array:
+        return on_arrays(self.module, self.folds[0].encoder)(*arrays)[:, 0]
+
+    def contradicts(self, *arrays: Array) -> Array | None:
+        first = self.folds[0]
+        answers = first.head.contradicts(torch.from_numpy(on_arrays(first)(*arrays)))
+        return None if answers is None else answers.numpy()
+
+    def slope(self, features: Array) -> Array:
+        return level_slope(self.module, *tensors((features,), device_of(self.module)))
+
+    def heat(self, pixels: Array) -> Array:
+        return np.asarray(
+            np.sum([each.encoder.heat(pixels, each.slope_at) for each in self.folds], 0)
+        )

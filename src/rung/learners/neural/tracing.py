@@ -1,0 +1,71 @@
+"""A torch module as part of an exported graph."""
+
+import copy
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import torch
+from torch import nn
+
+from rung._arrays import Arrays
+from rung._errors import RungError
+from rung.learners.neural.encoder import tensors
+
+_OPSET = 21  # That of ndonnx.
+
+
+@contextmanager
+def _exporter_kept_quiet() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
+class _Positional(nn.Module):
+    """One signature for all modules, so that the free axes are declared in one way."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return self.module(*inputs)
+
+
+def traced(module: nn.Module, symbols: Sequence[Any], examples: Arrays) -> Any:
+    import ndonnx
+    import spox
+
+    names = [f"input_{place}" for place in range(len(symbols))]
+    free_axes = tuple(
+        {axis: f"axis_{axis}" for axis, size in enumerate(symbol.shape) if size is None}
+        for symbol in symbols
+    )
+    try:
+        with _exporter_kept_quiet(), torch.no_grad():
+            program: Any = torch.onnx.export(
+                _Positional(copy.deepcopy(module)).cpu().eval(),
+                tensors(examples),
+                input_names=names,
+                dynamic_shapes=(free_axes,),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().splitlines()[0][:200]
+        raise RungError(f"Cannot export this network ({reason}). Try another encoder.") from None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # Stack traces, with the paths of this machine.
+    arguments = {name: each.unwrap_spox() for name, each in zip(names, symbols, strict=True)}
+    (result,) = spox.inline(model)(**arguments).values()
+    return ndonnx.asarray(result)

@@ -1,0 +1,161 @@
+"""Choosing the learners, making every choice that was left open, and saying what was chosen."""
+
+from typing import Any
+
+from rung._errors import RungError, choices, listing
+from rung._settings import FitSettings, flag
+from rung.data.dataset import Dataset
+from rung.decisions import rules
+from rung.learners.registry import LEARNERS, NETWORK, create
+
+TFIDF = "tfidf"
+# Without --learner, any of these asks for the network alone.
+_NETWORK_SETTINGS = (
+    *("method", "option", "encoder", "pretrained", "tune", "hidden", "dropout", "batch_norm"),
+    *("standardize", "epochs", "patience", "keep", "lr", "schedule", "weight_decay", "batch_size"),
+    *("devices", "precision", "logger", "balance", "folds"),
+)
+_USED_BY_ALL = {"learner", "option", "balance", "folds", "rule"}
+_MAY_GO_UNUSED = (*_NETWORK_SETTINGS, "image_size", "augment", "max_tokens")
+_ANNOUNCED = (
+    *("method", "encoder", "tune", "image_size", "augment", "folds", "epochs", "lr", "batch_size"),
+    *("rule", "accelerator"),
+)
+_SMALL_TABLE, _LARGE_TABLE, _WIDE_TABLE = 3000, 100_000, 200
+_FEWEST_TEXTS_TO_TUNE = 1000
+_MOST_ROWS_FOR_FOLDS = 10_000
+
+
+def learners_of(settings: FitSettings) -> tuple[str, ...]:
+    """Resolved settings name no learner for the network alone, as those of format 1 do."""
+    return settings.learner or (NETWORK,)
+
+
+def name_of(settings: FitSettings) -> str:
+    """A network goes by its method, and a blend by its members."""
+    return "+".join(settings.learner) if settings.learner else str(settings.method)
+
+
+def needs_torch(kind: str, settings: FitSettings) -> bool:
+    return NETWORK in learners_of(settings) or (kind != "table" and settings.encoder != TFIDF)
+
+
+def default_learners(dataset: Dataset) -> tuple[tuple[str, ...], str]:
+    """The learners that suit the data, and what about it decided."""
+    rows, kind = dataset.training_rows, dataset.schema.kind
+    if kind == "image":
+        return ("ridge", NETWORK), "images"
+    if kind == "text":
+        is_few = rows < _FEWEST_TEXTS_TO_TUNE
+        return ("ridge", NETWORK) if is_few else (NETWORK,), f"{rows} texts"
+    if rows > _LARGE_TABLE:
+        return (NETWORK,), f"a table of over {_LARGE_TABLE:,} rows"
+    if dataset.inputs.shape[1] > _WIDE_TABLE:
+        return ("ridge", "boosting"), f"a table of over {_WIDE_TABLE} numbers or columns per row"
+    if rows > _SMALL_TABLE:
+        return (NETWORK, "boosting", "ridge"), f"a table of over {_SMALL_TABLE:,} rows"
+    return ("boosting", "forest", "ridge", "linear"), f"a table of up to {_SMALL_TABLE:,} rows"
+
+
+def leaves_learners_open(given: FitSettings) -> bool:
+    """`given` must hold the user's own values alone."""
+    asks_for_network = (
+        any(
+            getattr(given, name) is not None
+            for name in given.model_fields_set & set(_NETWORK_SETTINGS)
+        )
+        or given.augment == "paper"
+        or given.accelerator in ("cuda", "mps")
+    )
+    return not given.learner and not asks_for_network
+
+
+def _chosen_learners(dataset: Dataset, given: FitSettings) -> tuple[str, ...]:
+    if leaves_learners_open(given):
+        return default_learners(dataset)[0]
+    names = given.learner or (("ridge",) if given.encoder == TFIDF else (NETWORK,))
+    for name in names:
+        if name not in (NETWORK, *LEARNERS):
+            raise RungError(f"Unknown learner {name!r}. {choices(name, (NETWORK, *LEARNERS))}")
+        if names.count(name) > 1:
+            raise RungError(f"--learner lists {name} twice. Name each once.")
+    if given.encoder == TFIDF and (names != ("ridge",) or dataset.schema.kind != "text"):
+        raise RungError(f"--encoder {TFIDF} is for text, with --learner ridge alone.")
+    return names
+
+
+def network_options(settings: FitSettings) -> dict[str, Any]:
+    """The options that are left for the network's method."""
+    taken = _option_names(learners_of(settings))
+    return {name: value for name, value in settings.option.items() if name not in taken}
+
+
+def options_of(name: str, settings: FitSettings) -> dict[str, Any]:
+    """One learner's options, with its defaults."""
+    return (
+        network_options(settings) if name == NETWORK else create(name, settings.option).model_dump()
+    )
+
+
+def _option_names(learners: tuple[str, ...]) -> list[str]:
+    return [key for name in learners if name != NETWORK for key in LEARNERS[name].model_fields]
+
+
+def resolve(dataset: Dataset, given: FitSettings, is_remote: bool = False) -> FitSettings:
+    """The settings with every open choice made. What cannot work is refused."""
+    names = _chosen_learners(dataset, given)
+    settings = given.changed(learner=None if names == (NETWORK,) else names).filled(
+        rule=given.rule_or(rules.RULE_FOR_METRIC[given.optimize])
+    )
+    if settings.costs or settings.rule == "cost":
+        rules.checked_costs(settings.costs, len(dataset.scale))
+    for name in set(names) - {NETWORK}:
+        create(name, settings.option)
+    for option in network_options(settings) if NETWORK not in names else ():
+        raise RungError(
+            f"No option {option!r} for {listing(names)}. {choices(option, _option_names(names))}"
+        )
+    if needs_torch(dataset.schema.kind, settings):
+        from rung.learners.neural.recipe import resolve_neural
+
+        settings = resolve_neural(
+            dataset, settings, NETWORK in names, network_options(settings), is_remote
+        )
+    else:
+        settings = settings.changed(accelerator="cpu")
+    if settings.encoder == TFIDF:
+        settings = settings.filled(max_tokens=512)
+    is_small = dataset.training_rows < _MOST_ROWS_FOR_FOLDS and not settings.valid_share
+    return settings.filled(folds=5 if is_small else 1)
+
+
+def used_settings(dataset: Dataset, settings: FitSettings) -> set[str]:
+    """Of the resolved settings that some models ignore, those that this one reads."""
+    if not needs_torch(dataset.schema.kind, settings):
+        return _USED_BY_ALL | ({"encoder", "max_tokens"} if settings.encoder == TFIDF else set())
+    from rung.learners.neural.recipe import used_by_neural
+
+    return _USED_BY_ALL | used_by_neural(dataset, settings, NETWORK in learners_of(settings))
+
+
+def unused_flags(dataset: Dataset, given: FitSettings, resolved: FitSettings) -> list[str]:
+    used, defaults = used_settings(dataset, resolved), FitSettings()
+    return [
+        flag(name)
+        for name in _MAY_GO_UNUSED
+        if name not in used and getattr(given, name) != getattr(defaults, name)
+    ]
+
+
+def unused_warning(flags: list[str]) -> str:
+    verb = "has" if len(flags) == 1 else "have"
+    return f"{listing(flags, 20)} {verb} no effect on this kind of data and model."
+
+
+def recipe_text(dataset: Dataset, settings: FitSettings) -> str:
+    used = used_settings(dataset, settings)
+    values = {
+        "learner": "+".join(learners_of(settings)),
+        **{name.replace("_", " "): getattr(settings, name) for name in _ANNOUNCED if name in used},
+    }
+    return ", ".join(f"{name} {value}" for name, value in values.items() if value is not None)

@@ -1,0 +1,82 @@
+"""Trees as plain arrays, whoever grew them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rung._arrays import Array, gather, namespace
+from rung.learners.base import ArrayPredictor
+
+MOST_DEPTH = 20
+_VALUES_AT_ONCE = 2048  # Per row.
+
+
+@dataclass(frozen=True)
+class Trees(ArrayPredictor):
+    """Nodes are numbered through all trees. A leaf is its own child, so a row waits there."""
+
+    roots: Array
+    column: Array
+    limit: Array
+    children: Array  # At twice a node's number for values up to its limit, and next for the rest.
+    leaf: Array  # A leaf's row in `values`.
+    values: Array
+    depth: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.depth <= MOST_DEPTH:
+            raise ValueError(f"its trees have a depth of {self.depth}")
+
+    def total(self, matrix: Any) -> Any:
+        """The sum of the values of the leaves that each row reaches, as (rows, width)."""
+        xp, total = namespace(matrix), 0.0
+        at_once = int(np.clip(_VALUES_AT_ONCE // self.values.shape[1], 1, 128))
+        zeros = xp.zeros_like(matrix[:, :1], dtype=xp.int32)
+        for start in range(0, self.roots.shape[0], at_once):
+            nodes = zeros + self.roots[start : min(start + at_once, self.roots.shape[0])]
+            for _ in range(self.depth):
+                columns = xp.astype(gather(self.column, nodes), xp.int64)
+                is_above = xp.take_along_axis(matrix, columns, axis=1) > gather(self.limit, nodes)
+                nodes = gather(self.children, 2 * nodes + xp.astype(is_above, xp.int32))
+            reached = gather(self.values, gather(self.leaf, nodes))
+            total = total + xp.sum(reached, axis=1, dtype=xp.float64)
+        return total
+
+
+def packed(trees: Sequence[Any], values: Sequence[Array]) -> dict[str, Any]:
+    """The fields of `Trees`, from scikit-learn's `tree_` objects and a row of values per node."""
+    sizes = np.array([tree.node_count for tree in trees])
+    roots = sizes.cumsum() - sizes
+    left, right, column, limit = (
+        np.concatenate([getattr(tree, name) for tree in trees])
+        for name in ("children_left", "children_right", "feature", "threshold")
+    )
+    is_leaf = left < 0
+    children = np.column_stack([left, right]) + roots.repeat(sizes)[:, None]
+    children[is_leaf] = np.flatnonzero(is_leaf)[:, None]
+    # Rounded down, so that a float32 value falls on the side on which it fell in training.
+    rounded = limit.astype(np.float32)
+    rounded = np.where(rounded > limit, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    return {
+        "roots": roots.astype(np.int32),
+        "column": column.clip(min=0).astype(np.int32),
+        "limit": rounded,
+        "children": children.ravel().astype(np.int32),
+        "leaf": (is_leaf.cumsum() - 1).clip(min=0).astype(np.int32),
+        "values": np.concatenate(values)[is_leaf].astype(np.float32),
+        "depth": max(tree.max_depth for tree in trees),
+    }
+
+
+def grown(
+    matrix: Array, targets: Array, weights: Array, generator: np.random.RandomState, **shape: Any
+) -> Any:
+    """One regression tree. The input is not checked again, which takes as long as a small tree."""
+    from sklearn import config_context
+    from sklearn.tree import DecisionTreeRegressor
+
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        tree = DecisionTreeRegressor(random_state=generator, **shape)
+        return tree.fit(matrix, targets, weights, check_input=False).tree_

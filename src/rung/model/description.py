@@ -1,0 +1,74 @@
+"""All of a model but its learnt arrays, and how older formats become today's."""
+
+import hashlib
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from rung._arrays import Array
+from rung._settings import FitSettings
+from rung._version import __version__
+from rung.data.scale import Level
+from rung.data.schema import Schema
+from rung.decisions.decider import Decider
+from rung.learners.base import Stored
+from rung.learners.blend import Share
+
+_LIBRARIES = (
+    *("torch", "lightning", "timm", "transformers", "tokenizers", "tabm", "numpy", "pandas"),
+    *("pillow", "optuna", "scikit-learn"),
+)
+# Format 1 kept these among the preprocessing.
+_OF_THE_ENCODER = ("architecture", "bins", "mean", "std")
+
+
+class Description(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    levels: tuple[Level, ...]
+    settings: FitSettings
+    columns: Schema
+    encoder: dict[str, Any] | None  # A Backbone's fields, which only torch's side can check.
+    learners: dict[str, Share]
+    decisions: Decider
+    versions: dict[str, str]
+    training_labels: str  # A hash, by which `evaluate` notices the training data.
+
+
+def hash_of_labels(labels: Array) -> str:
+    return hashlib.sha256(labels.astype("<i8").tobytes()).hexdigest()[:16]
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"rung": __version__}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return versions
+
+
+def content_of_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Every model was one network then."""
+    if not isinstance(content.get("preprocessing"), dict):
+        return content
+    preprocessing = dict(content["preprocessing"])
+    encoder = {name: preprocessing.pop(name) for name in _OF_THE_ENCODER if name in preprocessing}
+    preprocessing.pop("augment", None)  # The settings have it too.
+    if "tokenizer" in preprocessing:
+        preprocessing["has_own_words"] = encoder.get("architecture") is None
+    return content | {
+        "preprocessing": preprocessing,
+        "encoder": encoder,
+        "learners": {"network": {}},
+    }
+
+
+def arrays_of_format_1(stored: Stored) -> Stored:
+    prefixes = {"stem": "frozen", "members": "network"}
+    parts = {name: name.partition(".") for name in stored}
+    return {
+        f"{prefixes.get(first, first)}.{rest}": stored[name]
+        for name, (first, _, rest) in parts.items()
+    }

@@ -1,0 +1,1 @@
+"""One fit, its folder and its record."""

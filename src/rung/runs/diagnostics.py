@@ -1,0 +1,101 @@
+"""What the report needs from a model, computed once on a capped sample of held-out rows."""
+
+from typing import Any
+
+import numpy as np
+
+from rung._arrays import Array
+from rung.data.dataset import Dataset
+from rung.decisions.decider import Decisions
+from rung.decisions.rules import expected_index
+from rung.inputs.base import ArrayFeed
+from rung.learners.base import Predictor, mean_of_views
+from rung.metrics import rps, unimodal_share
+from rung.metrics.diagnostics import mean_distributions, reliability
+from rung.runs.train import Trained
+
+_SAMPLE = 500
+_COMPONENTS = 24
+_MISTAKES = 8
+_MOST_EXPLAINED_COLUMNS = 200
+_SHUFFLED_CELLS, _FEWEST_SHUFFLED_ROWS = 4000, 100
+
+
+def diagnose(
+    dataset: Dataset, trained: Trained, rows: Array, raw: Array, decided: Decisions, explain: bool
+) -> dict[str, Any]:
+    true, feed, blend = dataset.labels[rows], trained.task.feed, trained.blend
+    sample = np.random.default_rng(0).permutation(rows)[:_SAMPLE]
+    shows_frozen = trained.front.frozen and trained.description.settings.learner
+    diagnostics = {
+        "distributions": mean_distributions(true, decided.probs),
+        "raw_distributions": mean_distributions(true, raw),
+        "reliability": {
+            "before": reliability(true, raw),
+            "after": reliability(true, decided.probs),
+        },
+        "one_peak": {"before": unimodal_share(raw), "after": unimodal_share(decided.probs)},
+        "features": _reduced(
+            feed.map(mean_of_views if shows_frozen else blend.representation, sample)
+        ),
+        "feature_labels": dataset.labels[sample],
+    }
+    if blend.contradicts(*feed.take(sample[:1])) is not None:
+        contradictions = feed.map(lambda *arrays: np.asarray(blend.contradicts(*arrays)), sample)
+        diagnostics["rank_inconsistent"] = float(contradictions.mean())
+    places = trained.front.preprocessing.column_places()
+    if explain and 0 < len(places) <= _MOST_EXPLAINED_COLUMNS:
+        few = sample[: max(_FEWEST_SHUFFLED_ROWS, _SHUFFLED_CELLS // len(places))]
+        diagnostics["importance"] = _importance(blend, feed.take(few), dataset.labels[few], places)
+    if trained.description.settings.examples:
+        diagnostics["mistakes"] = _mistakes(dataset, trained, rows, decided, explain)
+    return diagnostics
+
+
+def _importance(
+    predictor: Predictor,
+    arrays: tuple[Array, ...],
+    labels: Array,
+    places: dict[str, tuple[int, slice]],
+) -> dict[str, float]:
+    """Permutation importance: how much worse predictions get when a column is shuffled."""
+    rows = np.arange(len(labels))
+    shuffle = np.random.default_rng(0).permutation(rows)
+
+    def error_without(which: int, place: slice) -> float:
+        shuffled = [array.copy() for array in arrays]
+        shuffled[which][:, place] = arrays[which][shuffle, place]
+        return rps(labels, predictor.over(ArrayFeed(*shuffled), rows))
+
+    base = error_without(0, slice(0))
+    return {name: error_without(*place) - base for name, place in places.items()}
+
+
+def _reduced(features: Array) -> Array:
+    """Principal components, which are all that t-SNE needs and far smaller to store."""
+    centred = (features - features.mean(0)).astype(np.float64)
+    values, vectors = np.linalg.eigh(centred @ centred.T)
+    scores = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :_COMPONENTS]
+    return np.asarray((scores / max(scores.std(), 1e-12)).round(3))
+
+
+def _mistakes(
+    dataset: Dataset, trained: Trained, rows: Array, decided: Decisions, explain: bool
+) -> list[dict[str, Any]]:
+    true = dataset.labels[rows]
+    errors = np.abs(decided.grades - true)
+    worst = np.lexsort((-np.abs(expected_index(decided.probs) - true), -errors))[:_MISTAKES]
+    heat = trained.front.before(trained.blend).heat if explain else None
+    mistakes = []
+    for place in worst[errors[worst] > 0]:
+        inputs = dataset.inputs.iloc[rows[place]]
+        mistakes.append(
+            {
+                "id": f"{dataset.ids.name} {dataset.ids[rows[place]]}",
+                "truth": true[place],
+                "prediction": decided.grades[place],
+                "probability_of_truth": decided.probs[place, true[place]],
+                **trained.front.preprocessing.example(inputs, heat),
+            }
+        )
+    return mistakes

@@ -1,0 +1,56 @@
+"""The record of a run: what `run.json` holds and `rung fit --json` prints."""
+
+from typing import Any, Literal
+
+from rung._files import RESULTS_FORMAT
+from rung._records import Metrics, Record
+from rung.data.audit import Audit
+from rung.data.scale import Level
+
+
+class RowCounts(Record):
+    train: int
+    valid: int
+    test: int
+    skipped: int
+
+
+class Baseline(Record):
+    """Always predicting the median level."""
+
+    level: Level
+    metrics: Metrics
+
+
+class LearnerResult(Record):
+    weight: float
+    valid: Metrics  # Its own, with a calibration of its own.
+    options: dict[str, Any]
+
+
+class RunRecord(Record):
+    format_version: int = RESULTS_FORMAT
+    key: str
+    method: str
+    seed: int
+    rule: str
+    levels: tuple[Level, ...]
+    rows: RowCounts
+    interval_rows: int
+    test: Metrics
+    valid: Metrics
+    learners: dict[str, LearnerResult] = {}  # noqa: RUF012 (pydantic copies it)
+    scored_on: Literal["test", "validation"]
+    baseline: Baseline
+    by_rule: dict[str, Metrics]
+    matched_rule: str
+    evaluation: dict[str, Any]
+    best_epoch: int
+    history: list[dict[str, int | float | None]]
+    history_of: str = "network"
+    settings: dict[str, Any]
+    data: Audit
+    warnings: list[str]
+    identity: dict[str, Any]
+    versions: dict[str, str]
+    seconds: float

@@ -1,1 +1,0 @@
-"""Training one model. The only importer of Lightning."""
