@@ -1,6 +1,6 @@
-"""The default recipe on IDRiD's test set, seeds 0 to 4. The first starts with an empty cache."""
+"""The default recipe on IDRiD's test set, seeds 0 to 4."""
 
-from common import DATA, OUT, fitted, show, spread
+from common import DATA, fitted, show, spread
 
 KEYS = ("amae", "auoc", "kendall_tau_b", "balanced_accuracy", "qwk", "accuracy")
 
@@ -12,7 +12,6 @@ runs = [
         "amae",
         "--seed",
         seed,
-        RUNG_CACHE=str(OUT / "cache"),
     )
     for seed in range(5)
 ]
@@ -25,7 +24,3 @@ rows = [
 ]
 show(["", *KEYS], rows)
 print("95% interval of AMAE, seed 0:", runs[0]["evaluation"]["intervals"]["amae"])
-show(
-    ["Seed", "Seconds", "Peak MB"],
-    [[run["seed"], round(run["seconds"]), round(run["megabytes"])] for run in runs],
-)

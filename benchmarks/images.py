@@ -1,9 +1,11 @@
 """The image default beside release 1.0, in cross-validation and then on the test sets.
 
     python benchmarks/images.py [SET ...]    # idrid, odir, knee, elpv
+    python benchmarks/images.py uneven       # the network alone, on very uneven levels
 
-To save hours, ODIR is every second patient and ELPV every third cell. Each set is also cut down to a sample in which three quarters have the lowest grade, as in a
-screening programme. Both sides get the same folds and `--optimize amae`.
+To save hours, ODIR is every second patient and ELPV every third cell. Each set is also cut down to
+a sample in which three quarters have the lowest grade, as in a screening programme. Both sides get
+the same folds and `--optimize amae`.
 """
 
 import statistics
@@ -19,6 +21,7 @@ import rung
 
 # The default was developed on the folds of seed 100.
 FOLD_SEED = 200
+UNEVEN = (700, 55, 140, 28, 19)
 
 
 def knees(part):
@@ -70,8 +73,8 @@ def mostly_healthy(frame):
 
 
 def fit(name, train, test, **settings):
-    if rung.__version__.startswith("1.0") and name in ("knee", "elpv"):
-        settings["augment"] = "none"  # As for the whole set, which is too large for a second view.
+    if name in ("knee", "elpv"):
+        settings["augment"] = "none"  # What 1.0 too chooses for the whole of these sets.
     return rung.fit(
         train,
         "grade",
@@ -102,6 +105,13 @@ def tested(name):
     return [results["test"]["amae"], *results["evaluation"]["intervals"]["amae"]]
 
 
+def uneven_knees():
+    train = knees("train")
+    kept = train.groupby("grade").cumcount() < train["grade"].map(dict(enumerate(UNEVEN)))
+    results = fit("knee", train[kept], knees("test"), learner="network", augment="none")
+    return results["test"]["amae"], results["evaluation"]["grades"][0]["recall"]
+
+
 def main(names):
     for is_sample in (False, True):
         rows = []
@@ -119,4 +129,7 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(SETS))
+    if sys.argv[1:] == ["uneven"]:
+        show(["Test AMAE", "Recall of the healthy"], [remembered("images/uneven", uneven_knees)])
+    else:
+        main(sys.argv[1:] or list(SETS))

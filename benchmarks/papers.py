@@ -1,6 +1,5 @@
 """Reproductions: `corn-paper` and `free-coral` on Fireman, `corn-talk`, `ten-methods` on IDRiD."""
 
-import os
 import sys
 
 import torch
@@ -32,13 +31,10 @@ class FreeCoral(rung.methods.Method):
 name = sys.argv[1]
 into = {"out": OUT / name, "resume": True, "workers": int(sys.argv[2]) if sys.argv[2:] else None}
 if name == "ten-methods":
-    os.environ["RUNG_CACHE"] = str(OUT / "cache")
     methods = (
         "ce,oe,binomial,unimodal-net,lp,wu-wass,mean-variance,exp-mse,exp-mse:power=1,coral,corn"
     )
-    study = rung.compare(
-        DATA / "idrid", methods=methods, seeds=5, trials=6, optimize="amae", **into
-    )
+    study = rung.compare(DATA / "idrid", methods=methods, seeds=3, optimize="amae", **into)
     for table in ("results", "rules", "differences"):
         print((OUT / name / f"tables/{table}.md").read_text())
     print(study["sets"]["IDRiD"]["verdict"], "Winner on validation data:", study["winner"])

@@ -1,23 +1,20 @@
-"""Speed and scale: `prepare`, `stream`, `workers`, `onnx`, `report` or `help`."""
+"""Speed and scale: `tables`, `idrid`, `million`, `prepare`, `stream`, `workers` or `help`."""
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from common import CEMENT, DATA, OUT, command, race, show
+from common import CEMENT, DATA, command, race, show, timed_pair
 from PIL import Image
 
 import rung
 
 
 def prepare(scratch):
+    from rung._threads import cores, on_all_cores
     from rung.inputs.fundus import prepare_fundus
-    from rung.reading.pictures import cores, on_all_cores
 
     paths = sorted((DATA / "idrid-full-size").glob("*.jpg")) * 4
     pillow, one, every = race(
@@ -42,7 +39,7 @@ def cement_rows(count):
 
 
 def stream(scratch):
-    rung.fit(CEMENT, "response", folds=1, epochs=5, quiet=True).save(scratch / "model")
+    rung.fit(CEMENT, "response", quiet=True).save(scratch / "model")
     rows = []
     for count in (100_000, 1_000_000):
         cement_rows(count).to_csv(scratch / "rows.csv", index=False)
@@ -66,79 +63,41 @@ def workers(scratch):
     )
 
 
-def onnx(scratch):
-    """Uses the models that tables.py official, idrid.py and text.py sst5 leave behind."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-    import torch
-
-    from rung.model.storage import read
-
+def against_release(jobs):
     rows = []
-    for name, batch in (("fireman", 1), ("fireman", 1024), ("sst5", 16), ("idrid-0", 1)):
-        path = scratch / f"{name}.onnx"
-        if not path.exists():
-            rung.load(OUT / name).export(path)
-        description, source, network = read(OUT / name)
-        session = onnxruntime.InferenceSession(path)
-        tensors = dict(zip(source.tensor_names, source.probe(batch), strict=True))
-        arrays = {each.name: tensors[each.name].numpy() for each in session.get_inputs()}
-
-        def by_torch(decider=description.decisions, network=network, tensors=tensors):
-            with torch.no_grad():
-                return decider.decide(network(*tensors.values()).numpy())
-
-        def by_onnx(session=session, arrays=arrays):
-            return session.run(None, arrays)
-
-        # Not in turns, since each runtime's idle threads spin for a while and slow the other.
-        theirs, mine = (
-            race([each], rounds=5, calls=1 if name == "idrid-0" else 20)[0]
-            for each in (by_torch, by_onnx)
-        )
-        expected, (probs, grades, *_) = by_torch(), by_onnx()
-        rows.append(
-            [
-                name,
-                batch,
-                f"{1000 * theirs:.2f}",
-                f"{1000 * mine:.2f}",
-                f"{theirs / mine:.1f}x",
-                f"{np.abs(probs - expected.probs).max():.0e}",
-                (grades == expected.grades).all(),
-            ]
-        )
-    show(
-        [
-            "Model",
-            "Batch",
-            "PyTorch, ms",
-            "ONNX, ms",
-            "Speed-up",
-            "Largest difference",
-            "Same grades",
-        ],
-        rows,
-    )
+    for name, arguments in jobs.items():
+        old, new = (run["seconds"] for run in timed_pair(f"speed/{name}", *arguments))
+        rows.append([name, f"{old:.1f}", f"{new:.1f}", f"{old / new:.1f}x"])
+    show(["", "1.0, s", "Now, s", "Speed-up"], rows)
 
 
-def report(scratch):
-    rows = []
-    for data, settings in (
-        (CEMENT, {"epochs": 5}),
-        (cement_rows(1_000_000), {"encoder": "mlp", "epochs": 1}),
-    ):
-        folder, start = scratch / str(len(rows)), time.perf_counter()
-        results = rung.fit(data, "response", out=folder, quiet=True, **settings).results
-        extra = time.perf_counter() - start - results["seconds"]
-        rows.append(
-            [
-                results["data"]["rows"],
-                f"{extra:.1f}",
-                f"{(folder / 'report.html').stat().st_size / 1e6:.2f}",
-            ]
-        )
-    show(["Rows", "Seconds outside training", "Report, MB"], rows)
+def tables(scratch):
+    """Whole commands, from their start to the report or the prediction."""
+    suite = DATA / "tables/suite"
+    pd.read_csv(suite / "skill.csv")[:3000].to_csv(scratch / "skill.csv", index=False)
+    pd.read_csv(CEMENT)[:1].to_csv(scratch / "row.csv", index=False)
+    files = {
+        "automobile": suite / "automobile.csv",
+        "cement": CEMENT,
+        "skill": scratch / "skill.csv",
+    }
+    fits = {
+        name: ["fit", path, "--target", "response", "--out", f"{{out}}/{name}", "--overwrite"]
+        for name, path in files.items()
+    }
+    against_release({**fits, "one row": ["predict", "{out}/cement", scratch / "row.csv"]})
+
+
+def idrid(scratch):
+    """The first fit, so run this before any script that fills the cache."""
+    arguments = ["fit", DATA / "idrid", "--optimize", "amae", "--out", "{out}/idrid", "--overwrite"]
+    against_release({"idrid": arguments})
+
+
+def million(scratch):
+    cement_rows(1_000_000).to_csv(scratch / "rows.csv", index=False)
+    run = command("fit", scratch / "rows.csv", "--target", "response", "--out", scratch / "run")
+    show(["Rows", "Peak MB"], [[run["data"]["rows"], round(run["megabytes"])]])
 
 
 def start_up(scratch):
@@ -155,7 +114,8 @@ with tempfile.TemporaryDirectory() as name:
         "prepare": prepare,
         "stream": stream,
         "workers": workers,
-        "onnx": onnx,
-        "report": report,
+        "tables": tables,
+        "idrid": idrid,
+        "million": million,
         "help": start_up,
     }[sys.argv[1]](Path(name))

@@ -1,9 +1,10 @@
 """The table default beside release 1.0 and its peers, on the same 80:20 splits, one thread each.
 
-    python benchmarks/tables.py            # AutoGluon too, if AUTOGLUON_PYTHON names its Python
+    python benchmarks/tables.py
+    python benchmarks/tables.py autogluon  # the first split; AUTOGLUON_PYTHON names its Python
     python benchmarks/tables.py official   # Fireman's official split, on all cores
 
-The default was developed on the splits of seeds 100 to 107; these seeds are fresh.
+The default was developed by cross-validation with seeds 100 and 101; these seeds are fresh.
 """
 
 import os
@@ -79,30 +80,30 @@ CONTENDERS = {
     "Rung": (remembered, by_rung),
     "Rung 1.0": (of_release, by_rung),
     "CatBoost": (of_peer, by_catboost),
-    **({"AutoGluon": (of_peer, by_autogluon)} if "AUTOGLUON_PYTHON" in os.environ else {}),
+    "AutoGluon": (of_peer, by_autogluon),
 }
 
 
-def mean_error(contender, name, frame):
+def mean_error(contender, name, frame, splits=3):
     keep, model = CONTENDERS[contender]
-    seeds = range(200, 203 if len(frame) < LARGE else 201)
+    seeds = range(200, 200 + (splits if len(frame) < LARGE else 1))
     results = [
         keep(f"tables/{name} {contender} {seed}", scored, model, frame, seed) for seed in seeds
     ]
     return statistics.mean(error for error, _ in results)
 
 
-def compared():
+def compared(contenders, splits):
     os.environ["OMP_NUM_THREADS"] = "1"
     errors = {
-        name: [mean_error(contender, name, frame) for contender in CONTENDERS]
+        name: [mean_error(contender, name, frame, splits) for contender in contenders]
         for name, frame in sets().items()
     }
     means = [statistics.geometric_mean(column) for column in zip(*errors.values(), strict=True)]
     rows = [
         [name, *row, row[0] / row[1]] for name, row in {**errors, "Geometric mean": means}.items()
     ]
-    show(["Test MAE", *CONTENDERS, "Rung / 1.0"], rows)
+    show(["Test MAE", *contenders, f"Rung / {contenders[1]}"], rows)
 
 
 def official():
@@ -112,4 +113,9 @@ def official():
 
 
 if __name__ == "__main__":
-    official() if sys.argv[1:] == ["official"] else compared()
+    if sys.argv[1:] == ["official"]:
+        official()
+    elif sys.argv[1:] == ["autogluon"]:
+        compared(["Rung", "AutoGluon"], splits=1)
+    else:
+        compared(["Rung", "Rung 1.0", "CatBoost"], splits=3)

@@ -13,7 +13,9 @@ import rung
 
 if sys.argv[1] == "sst5":
     paths = {part: DATA / f"text/sst5/sst_{part}.txt" for part in ("train", "dev", "test")}
-    run = fitted("sst5", paths["train"], "--valid", paths["dev"], "--test", paths["test"])
+    given = [paths["train"], "--valid", paths["dev"], "--test", paths["test"]]
+    quick = fitted("sst5-tfidf", *given, "--learner", "ridge", "--encoder", "tfidf")
+    run = fitted("sst5", *given)
     parts = {
         part: pd.read_csv(path, sep="\t", names=["label", "text"], quoting=3)
         for part, path in paths.items()
@@ -32,6 +34,7 @@ if sys.argv[1] == "sst5":
     ]
     rows = [
         ["Rung's default", run["valid"]["mae"], run["test"]["mae"], round(run["seconds"])],
+        ["--encoder tfidf", quick["valid"]["mae"], quick["test"]["mae"], round(quick["seconds"])],
         ["TF-IDF, logistic regression, median", *errors, ""],
     ]
     show(["", "Dev MAE", "Test MAE", "Seconds"], rows)

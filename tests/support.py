@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -177,3 +178,20 @@ def uneven(rows, seed):
     grades = rng.choice(5, rows, p=np.array([100, 8, 20, 4, 1]) / 133)
     values = rng.normal(size=(rows, 4)) + np.outer(grades, [0.8, 0.5, 0, 0])
     return pd.DataFrame(values).add_prefix("x").assign(grade=grades)
+
+
+def encoder_of(model):
+    """The module that sees the pixels or the tokens."""
+    predictor = model._predictor
+    if hasattr(predictor, "encoder"):
+        return predictor.encoder.module
+    return predictor.members["network"].folds[0].encoder
+
+
+def assert_exports(model, data, folder):
+    """The exported file, run as the example does, predicts what the model does."""
+    model.export(folder / "m.onnx")
+    predict = runpy.run_path(str(ROOT / "examples/onnx_runtime.py"))["predict"]
+    labels, probs = predict(folder / "m.onnx", data)
+    np.testing.assert_allclose(probs, model.predict_proba(data), atol=1e-4)
+    assert labels == model.predict(data).tolist()

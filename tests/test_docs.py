@@ -13,6 +13,8 @@ from support import ROOT, WORDS, fundus, reviews, save, table
 import rung
 from rung.cli import main
 from rung.cli.commands import app
+from rung.learners.linear import Linear
+from rung.learners.registry import LEARNERS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- needs .*? -->\n)?```(python|sh|toml)\n(.*?)```", re.DOTALL)
@@ -21,9 +23,10 @@ BLOCK = re.compile(r"(<!-- needs .*? -->\n)?```(python|sh|toml)\n(.*?)```", re.D
 @pytest.fixture
 def stand_ins(tmp_path, monkeypatch, photos, vit, bert):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("rung.inputs.image.DEFAULT_ENCODER", vit)
-    monkeypatch.setattr("rung.inputs.text.DEFAULT_ENCODER", bert)
+    monkeypatch.setattr("rung.learners.neural.image_backbone.DEFAULT_ENCODER", vit)
+    monkeypatch.setattr("rung.learners.neural.text_backbone.DEFAULT_ENCODER", bert)
     monkeypatch.setattr("rung.methods._method._registry", dict(rung.methods._method._registry))
+    monkeypatch.setitem(LEARNERS, "nearest-mean", Linear)  # So that it is removed afterwards.
     # Reports and worker processes have their own tests, and would double the time.
     monkeypatch.setattr("rung.report._page._pictures", lambda entries: [])
     monkeypatch.setattr("rung.study.workers.cores", lambda: 1)

@@ -151,8 +151,8 @@ def edited(run, folder, path, value):
     [
         ("table_run", "settings.hidden", [40_000, 40_000]),
         ("image_run", "preprocessing.size", 100_000),
-        ("image_run", "preprocessing.architecture.config.hidden_size", 30_000),
-        ("image_run", "preprocessing.architecture.config.num_hidden_layers", 10**9),
+        ("image_run", "encoder.architecture.config.hidden_size", 30_000),
+        ("image_run", "encoder.architecture.config.num_hidden_layers", 10**9),
     ],
 )
 def test_sizes_that_disagree_with_the_weights(run, path, value, request, tmp_path):
@@ -161,10 +161,13 @@ def test_sizes_that_disagree_with_the_weights(run, path, value, request, tmp_pat
         rung.load(folder)
 
 
-@pytest.mark.parametrize("path", ["novelty", "settings.novelty", "preprocessing.novelty"])
+@pytest.mark.parametrize(
+    "path",
+    ["novelty", "settings.novelty", "preprocessing.novelty", "encoder.novelty", "learners.novelty"],
+)
 def test_a_newer_model_is_not_called_damaged(path, table_run, tmp_path):
     with pytest.raises(rung.RungError, match=r"novelty.*Upgrade Rung") as caught:
-        rung.load(edited(table_run, tmp_path / "m", path, 1))
+        rung.load(edited(table_run, tmp_path / "m", path, {}))
     assert "damaged" not in str(caught.value)
 
 

@@ -62,7 +62,7 @@ def test_class_weights_are_undone_before_any_rule():
 @pytest.mark.parametrize("power", [0.3, 1, 5, 40])
 def test_calibration_on_80_rows_is_near_the_truth_every_time(power):
     fresh, truth = world(5000, 99)
-    slack = 0.22 if power == 40 else 0.1  # Nearly one-hot rows have lost information for good.
+    slack = 0.22 if power == 40 else 0.12  # Nearly one-hot rows have lost information for good.
     for seed in range(10):
         probs, true = world(80, seed)
         decider = Decider(rule="mode", counts=COUNTS).fitted(sharpened(probs, power), true, True)

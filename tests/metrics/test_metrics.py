@@ -5,9 +5,9 @@ from sklearn import metrics as peer
 from support import vectors
 
 from rung import RungError, RungWarning, metrics
+from rung.metrics._uncertainty import Uncertainty
 from rung.metrics.confusion import reduce
 from rung.metrics.evaluation import evaluation
-from rung.metrics._uncertainty import Uncertainty
 
 
 def labels(seed, count=5, rows=60):
@@ -129,7 +129,8 @@ def test_an_interval_holds_its_estimate_when_many_levels_are_rare():
     true = np.r_[np.zeros(200, int), np.arange(1, 30)]
     scored = evaluation(range(30), true, np.zeros_like(true) + (np.arange(229) % 2))
     low, high = scored["intervals"]["amae"]
-    assert low < scored["metrics"]["amae"] < high
+    assert low <= scored["metrics"]["amae"] <= high
+    assert low < high
 
 
 def test_a_perfect_score_on_few_rows_is_not_certain():

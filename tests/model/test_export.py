@@ -4,36 +4,29 @@ import runpy
 import numpy as np
 import onnxruntime
 import pytest
-from support import ROOT, quick_fit, reviews, table
+from support import ROOT, assert_exports, quick_fit, reviews, table
 
 import rung
 
 example = runpy.run_path(str(ROOT / "examples/onnx_runtime.py"))
 
 
-def assert_same(model, data, example_input, tmp_path):
-    model.export(tmp_path / "m.onnx")
-    labels, probs = example["predict"](tmp_path / "m.onnx", example_input)
-    np.testing.assert_allclose(probs, model.predict_proba(data), atol=1e-4)
-    assert labels == model.predict(data).tolist()
-
-
 @pytest.mark.parametrize("method", rung.methods.names())
 def test_every_method_exports(method, tmp_path):
     rows = table(30, seed=1).assign(size=lambda frame: frame["size"] * np.geomspace(1, 300, 30))
-    assert_same(quick_fit(method=method, balance="weights", optimize="amae"), rows, rows, tmp_path)
+    assert_exports(quick_fit(method=method, balance="weights", optimize="amae"), rows, tmp_path)
 
 
 @pytest.mark.parametrize("columns", [["size", "age"], ["colour"]])
 def test_tabm_exports_with_one_kind_of_column(columns, tmp_path):
     rows = table()[[*columns, "grade"]]
-    assert_same(quick_fit(rows, encoder="tabm", folds=1, optimize="qwk"), rows, rows, tmp_path)
+    assert_exports(quick_fit(rows, encoder="tabm", folds=1, optimize="qwk"), rows, tmp_path)
 
 
 def test_intervals_and_metadata_are_in_the_file(table_run, tmp_path):
     model, rows = rung.load(table_run), table(50, seed=1)
     rows.loc[0, ["age", "colour"]] = [np.nan, "mauve"]
-    assert_same(model, rows, rows, tmp_path)
+    assert_exports(model, rows, tmp_path)
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     about = json.loads(session.get_modelmeta().custom_metadata_map["rung"])
     bounds = session.run(["lower", "upper"], example["table_inputs"](about["input"], rows))
@@ -52,18 +45,18 @@ def test_images_export(kind, image_run, photos, tmp_path):
         else rung.fit(photos, encoder="test_resnet", pretrained=False, epochs=2)
     )
     paths = sorted(photos.rglob("*1.png"))
-    assert_same(model, paths, paths, tmp_path)
+    assert_exports(model, paths, tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["lstm", "transformer"])
 def test_text_exports(kind, bert, tmp_path):
     model = rung.fit(reviews(), "stars", encoder="lstm" if kind == "lstm" else bert, epochs=2)
     texts = ["", "superb " * 300, *reviews(5)["review"]]
-    assert_same(model, texts, texts, tmp_path)
+    assert_exports(model, texts, tmp_path)
 
 
 def test_a_wrong_graph_is_not_written(tmp_path, monkeypatch):
     monkeypatch.setattr("rung.model.export._TOLERANCE", -1)
-    with pytest.raises(rung.RungError, match="differs from PyTorch"):
+    with pytest.raises(rung.RungError, match="differs from the model"):
         quick_fit().export(tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())

@@ -1,6 +1,8 @@
 """The `rung` command. It holds no logic that the Python API lacks."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import sys
@@ -28,6 +30,11 @@ def _worded(error: Exception) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit codes: 2 for a mistake in the input, 1 if some images failed, 130 after Ctrl-C."""
+    if arguments is None:
+        # The process is Rung's own. Its libraries make a million lasting objects, and searching
+        # those for garbage again and again, and at the exit, would take a fifth of a small fit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     from cyclopts import CycloptsError
 
     from rung.cli.commands import app

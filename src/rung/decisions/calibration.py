@@ -30,14 +30,14 @@ class Calibration(BaseModel):
     bias: tuple[float, ...]
 
     def apply(self, probs: Any) -> Any:
-        evidence, spread = _terms(probs, self.floor)
+        evidence, spread = _terms(probs, self.floor, len(self.bias))
         bias = namespace(probs).asarray(np.array(self.bias))
         return softmax(self.sharpness * evidence - self.pull * spread + bias)
 
 
-def _terms(probs: Any, floor: float) -> tuple[Any, Any]:
+def _terms(probs: Any, floor: float, count: int) -> tuple[Any, Any]:
     xp = namespace(probs)
-    probs, count = xp.astype(probs, xp.float64), probs.shape[1]
+    probs = xp.astype(probs, xp.float64)
     levels = xp.asarray(np.arange(count, dtype=np.float64))
     offsets = levels - xp.sum(probs * levels, axis=1, keepdims=True)
     return xp.log(probs + floor), offsets * offsets / count
@@ -52,7 +52,7 @@ def fit_calibration(
     count = probs.shape[1]
     rows = np.random.default_rng(0).permutation(len(true))[: _MOST_CELLS // count]
     floor = 5e-4 / count  # Above float32's noise, which a low sharpness would magnify.
-    evidence, spread = _terms(probs[rows], floor)
+    evidence, spread = _terms(probs[rows], floor, count)
     weight = np.ones((len(rows), 1)) if weights is None else weights[rows, None] / weights.mean()
     labels = np.eye(count)[true[rows]] * weight
     # A barely trained model says little beyond the levels' frequencies. Sharpening must magnify

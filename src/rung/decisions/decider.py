@@ -87,4 +87,5 @@ class Decider(BaseModel):
         grades = rules.decide(probs, self.cost_matrix())
         if self.interval_bar is None:
             return Decisions(probs, grades, None)
-        return Decisions(probs, grades, intervals.bounds(probs, self.interval_bar, grades))
+        bounds = intervals.bounds(probs, self.interval_bar, grades, len(self.counts))
+        return Decisions(probs, grades, bounds)

@@ -31,9 +31,9 @@ def _loosened(bar: float) -> float:
     return bar * (1 - 1e-3)
 
 
-def bounds(probs: Array, bar: float, predicted: Array) -> tuple[Array, Array]:
+def bounds(probs: Array, bar: float, predicted: Array, count: int) -> tuple[Array, Array]:
     """Widening to hold the prediction only adds coverage, so the bar serves every rule."""
-    xp, count = namespace(probs), probs.shape[1]
+    xp = namespace(probs)
     levels = xp.asarray(np.arange(count))
     inside = (probs >= _loosened(bar)) | (levels == predicted[:, None])
     lower = xp.min(xp.where(inside, levels, count), axis=1)

@@ -19,7 +19,6 @@ from rung._files import digest_of, staged
 from rung._threads import on_all_cores
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Heat, Input
-from rung.inputs.fundus import find_disc, prepare_fundus
 from rung.reading.pictures import on_disk, open_picture
 
 _THUMBNAIL = 224
@@ -34,6 +33,8 @@ class ImageInput(Input):
 
     def picture(self, path: str) -> Image.Image:
         if self.fundus:
+            from rung.inputs.fundus import prepare_fundus  # Late, since SciPy is slow to load.
+
             return prepare_fundus(path, self.size)
         whole = open_picture(path, at_least=self.size)
         # Padded, since stretching would change shapes. No side may shrink to nothing.
@@ -65,6 +66,8 @@ class ImageInput(Input):
 
 def typical_side(dataset: Dataset, at_most: int) -> int:
     """The size beyond which a typical image of the set would be enlarged."""
+    from rung.inputs.fundus import find_disc
+
     if not dataset.schema.fundus:
         return min(dataset.image_side or at_most, at_most)
     paths = dataset.inputs.iloc[:: max(1, len(dataset.inputs) // 9), 0]

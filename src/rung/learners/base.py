@@ -119,9 +119,9 @@ class Task:
         return len(self.decider.counts)
 
     @cached_property
-    def matrix(self) -> Any:
-        """One row of numbers for each row of the data, or `Tokens` for counted words."""
-        return self.as_matrix(*self.feed.take(np.arange(len(self.labels))))
+    def matrix(self) -> Array:
+        """One row of numbers for each row of the data."""
+        return self.feed.map(self.as_matrix, np.arange(len(self.labels)))
 
     @cached_property
     def training_rows(self) -> Array:

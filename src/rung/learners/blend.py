@@ -45,7 +45,8 @@ class OnMatrix(Predictor):
         return self.inner.traced([self.as_matrix(*symbols)], (self.as_matrix(*examples),))
 
     def slope(self, features: Array) -> Array:
-        return self.inner.slope(self.as_matrix(features)).reshape(features.shape)
+        views = features.shape[1]
+        return self.inner.slope(self.as_matrix(features))[:, None].repeat(views, 1) / views
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def default_learners(dataset: Dataset) -> tuple[tuple[str, ...], str]:
     """The learners that suit the data, and what about it decided."""
     rows, kind = dataset.training_rows, dataset.schema.kind
     if kind == "image":
-        return ("ridge", NETWORK), "images"
+        return ("ridge",), "images"
     if kind == "text":
         is_few = rows < _FEWEST_TEXTS_TO_TUNE
         return ("ridge", NETWORK) if is_few else (NETWORK,), f"{rows} texts"
@@ -140,6 +140,10 @@ def used_settings(dataset: Dataset, settings: FitSettings) -> set[str]:
 
 def unused_flags(dataset: Dataset, given: FitSettings, resolved: FitSettings) -> list[str]:
     used, defaults = used_settings(dataset, resolved), FitSettings()
+    # Without the network, the encoder is frozen whatever was asked.
+    used -= {
+        name for name in ("tune", "augment") if getattr(given, name) != getattr(resolved, name)
+    }
     return [
         flag(name)
         for name in _MAY_GO_UNUSED

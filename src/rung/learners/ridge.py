@@ -22,6 +22,8 @@ _WAVES = 512
 _FREEDOM = 3
 _STRAIGHT_SHARE = 0.3  # The variance of all columns together, where that of the waves is 1.
 _REFINEMENTS = 3
+# On wide data, grades come out better with less than the penalty of least squared error.
+_LIGHTER_WITHOUT_WAVES = 0.3
 _MOST_CURVED_COLUMNS = 200
 _MOST_ROWS_FOR_SCALES = 3000
 
@@ -80,11 +82,12 @@ class Ridge(Learner):
         return (words.WordModel if "rarity" in stored else RidgeModel).restored(stored)
 
     def fit(self, task: Task) -> Fitted:
-        if isinstance(task.matrix, Tokens):
+        if isinstance(task.as_matrix(*task.feed.take(task.training_rows[:1])), Tokens):
             return words.fit_words(task, self.shrinkage)
         model = self._expansion(task)
         solver = dense_solver(lambda rows: model.expanded(task.matrix[rows]), task)
-        weights, bias, held_out = fit_answers(solver, task, self.shrinkage)
+        factor = self.shrinkage * (1 if len(model.phases) else _LIGHTER_WITHOUT_WAVES)
+        weights, bias, held_out = fit_answers(solver, task, factor)
         return Fitted(replace(model, weights=weights, bias=bias), held_out)
 
     def _expansion(self, task: Task) -> RidgeModel:

@@ -74,8 +74,9 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
         for name, example in zip(preprocessing.array_names, examples, strict=True)
     ]
     decided: Any = decider.decide(predictor.traced(arguments, examples))
+    probs = ndonnx.reshape(decided.probs, (-1, len(decider.counts)))  # So that its width is known.
     outputs = {
-        "probabilities": ndonnx.astype(decided.probs, ndonnx.float32),
+        "probabilities": ndonnx.astype(probs, ndonnx.float32),
         "grade": decided.grades,
     }
     outputs |= dict(zip(("lower", "upper"), decided.bounds or (), strict=False))

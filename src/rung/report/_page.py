@@ -14,7 +14,7 @@ from rung._files import RUN, damaged, refuse_existing_file, staged, write_text
 from rung._replacing import settle
 from rung._version import __version__
 from rung.report import tables
-from rung.report._panels import PANELS, narrow_distributions
+from rung.report._panels import PANELS, page_distributions
 from rung.report._results import Entry, Lacking, Results, entries_of_set, read_entries, read_study
 from rung.report._style import rendered
 from rung.report.formats import Cell, Table
@@ -93,10 +93,9 @@ def _pictures(entries: list[Entry]) -> list[dict[str, Any]]:
     groups = []
     for name, panel in PANELS.items():
         images = {
-            entry.name: (
-                _encoded(panel.figure([entry], titled=False)),
-                _encoded(narrow_distributions(entry)) if panel.is_wide else None,
-            )
+            entry.name: [_encoded(page_distributions(entry, each)) for each in (False, True)]
+            if panel.is_wide
+            else [_encoded(panel.figure([entry], titled=False)), None]
             for entry in entries
             if panel.applies(entry)
         }

@@ -92,14 +92,17 @@ def _shown_levels(entry: Entry) -> Array:
     return np.asarray(present[np.unique(places)])
 
 
-def distributions(figure: FigureBase, entry: Entry, rows: int = 1) -> None:
+def distributions(
+    figure: FigureBase, entry: Entry, rows: int = 1, margins: dict[str, float] | None = None
+) -> None:
     means, raw = (
         np.mean(np.array(entry.each(key), dtype=float), axis=0)
         for key in ("distributions", "raw_distributions")
     )
     places, shown = np.arange(len(means)), _shown_levels(entry)
     is_short = all(len(str(level)) <= 3 for level in entry.levels)
-    grid = figure.subplots(rows, -(-len(shown) // rows), sharey=True, squeeze=False)
+    grid = figure.subplots(rows, -(-len(shown) // rows), squeeze=False, gridspec_kw=margins)
+    top = 1.05 * max(means[shown].max(), raw[shown].max())
     for axes, true in zip_longest(grid.flat, shown):
         if true is None:
             axes.remove()
@@ -116,22 +119,30 @@ def distributions(figure: FigureBase, entry: Entry, rows: int = 1) -> None:
         axes.set_title(
             f"{'True ' * is_short}{name}\nmean {mean:{form}}, var {variance:{form}}",
             fontsize=8,
+            y=1,
         )
         level_ticks(
             axes.xaxis,
             entry.levels if is_short else range(len(means)),
             most=7 if len(means) < 8 else 4,
         )
+        axes.set_ylim(0, top)
+        if axes in grid[:, 0]:
+            axes.set_ylabel("Probability")
+        else:
+            axes.set_yticks([])
         axes.tick_params(labelsize=8)
-    for axes in grid[:, 0]:
-        axes.set_ylabel("Probability")
 
 
-def narrow_distributions(entry: Entry) -> Figure:
-    rows = -(-len(_shown_levels(entry)) // 3)
+def page_distributions(entry: Entry, is_narrow: bool) -> Figure:
+    """With margins set by hand, since laying out so many axes would take a third of a report."""
+    rows = -(-len(_shown_levels(entry)) // 3) if is_narrow else 1
+    width, height = (4.6, 1.55 * rows) if is_narrow else (10.2, 1.7)
+    margins = {"left": 0.55 / width, "right": 1 - 0.08 / width, "wspace": 0.12, "hspace": 0.7}
+    margins |= {"bottom": 0.27 / height, "top": 1 - 0.4 / height}
     with styled():
-        figure = Figure((4.6, 1.45 * rows), layout="constrained")
-        distributions(figure, entry, rows)
+        figure = Figure((width, height))
+        distributions(figure, entry, rows, margins)
     return figure
 
 
@@ -144,7 +155,9 @@ def _embedded(features: bytes, rows: int) -> Array:
     values = np.frombuffer(features).reshape(rows, -1)
     start = "pca" if values.shape[1] > 1 and values.std(0)[1] > 0 else "random"
     with threadpool_limits(1):  # The same picture on any number of cores.
-        tsne = TSNE(perplexity=min(30, (rows - 1) / 3), init=start, max_iter=500, random_state=0)
+        tsne = TSNE(
+            perplexity=min(30, (rows - 1) / 3), init=start, max_iter=400, angle=0.8, random_state=0
+        )
         return np.asarray(tsne.fit_transform(values))
 
 

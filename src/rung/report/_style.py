@@ -21,6 +21,8 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "text.usetex": False,
     "text.parse_math": True,
     # Text stays text, so that the browser finds a font for any script.
@@ -62,6 +64,10 @@ def level_ticks(axis: Axis, levels: Sequence[object], most: int = 16, room: int 
 def rendered(figure: Figure, kind: str) -> bytes:
     file = io.BytesIO()
     with styled():
+        if engine := figure.get_layout_engine():
+            # Once, where `savefig` would draw the whole figure in order to lay it out.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(
             file, format=kind, dpi=200, metadata={"Date": None} if kind == "svg" else None
         )

@@ -122,10 +122,10 @@ class FrozenEncoder:
                 trouble = f"Cannot write to {cache.folder}. Set RUNG_CACHE to another folder."
         if trouble and is_training:
             warn(trouble)
-        failed = {digests[place]: feed.problems.get(rows[place]) for place in waiting}
+        damaged = {digests[place] for place in waiting if rows[place] in feed.problems}
         for row, digest in zip(rows, digests, strict=True):
-            if reason := failed.get(digest):  # A copy of a damaged file is damaged too.
-                feed.problems.setdefault(int(row), reason)
+            if digest in damaged and row not in feed.problems:
+                feed.take(row[None])  # A copy of a damaged file, which then gets its own reason.
         advance(len(rows) - len(waiting))
         return np.stack([known[digest] for digest in digests])
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -5,14 +6,31 @@ import pytest
 import timm
 import torch
 from PIL import Image
-from support import fundus, save
+from support import encoder_of, fundus, save
 
 import rung
-from rung.inputs import features
-from rung.learners.neural.augmentation import draws_for, paper_augmentation
+from rung.inputs.image import augmentation_draws
+from rung.learners.neural.augmentation import paper_augmentation
 from rung.learners.neural.image_encoders import ImageEncoder
 
 SMALL = {"quiet": True, "epochs": 2}
+
+
+@pytest.fixture
+def computed(tmp_path, monkeypatch):
+    """The sizes of the batches that an image encoder sees, with an empty cache."""
+    monkeypatch.setenv("RUNG_CACHE", str(tmp_path / "cache"))
+    sizes, forward = [], ImageEncoder.forward
+    monkeypatch.setattr(
+        ImageEncoder,
+        "forward",
+        lambda self, *tensors: sizes.append(len(tensors[0])) or forward(self, *tensors),
+    )
+    return sizes
+
+
+def draws_for(rows, seed):
+    return torch.from_numpy(augmentation_draws(rows, seed))
 
 
 def test_the_frozen_recipe_learns_and_never_enlarges(image_run, photos):
@@ -38,43 +56,47 @@ def test_tune_decides_which_layers_learn(tune, changed, photos, tmp_path):
     source = timm.create_model("test_resnet")
     timm.models._hub.save_for_hf(source, tmp_path, safe_serialization=True)
     model = rung.fit(photos, encoder=tmp_path, tune=tune, **SMALL)
-    tuned = next(model._network.paths())[0].network.state_dict()
+    tuned = encoder_of(model).network.state_dict()
     keys = ("conv1.0.weight", "layer4.0.bn2.weight")
     assert [not torch.equal(tuned[key], source.state_dict()[key]) for key in keys] == changed
 
 
-def test_features_are_cached_by_content_and_survive_damage(photos, vit, tmp_path, monkeypatch, cli):
-    monkeypatch.setenv("RUNG_CACHE", str(tmp_path / "cache"))
-    computed, real_run = [], features.run_over
-    monkeypatch.setattr(
-        features,
-        "run_over",
-        lambda stem, feed, rows: computed.extend(rows) or real_run(stem, feed, rows),
-    )
+def test_features_are_cached_by_content_and_survive_damage(photos, vit, tmp_path, computed, cli):
     first = rung.fit(photos, encoder=vit, **SMALL).results["test"]
     assert (
         rung.fit(shutil.copytree(photos, tmp_path / "moved"), encoder=vit, **SMALL).results["test"]
         == first
     )
-    assert len(computed) == 36
-    for path in (tmp_path / "cache").rglob("*.npz"):
+    assert sum(computed) == 36
+    for path in (tmp_path / "cache").rglob("*.npy"):
         path.write_bytes(path.read_bytes()[:100])
     assert rung.fit(photos, encoder=vit, **SMALL).results["test"] == first
     rung.fit(photos, encoder=vit, image_size=32, **SMALL)
-    assert len(computed) == 3 * 36
+    assert sum(computed) == 3 * 36
     assert cli("cache", "--json").json["bytes"] > 0
     assert cli("cache", "--clear", "--json").json["bytes"] == 0
 
 
-def test_training_holds_one_batch_of_images_at_a_time(photos, monkeypatch):
-    sizes, forward = [], ImageEncoder.forward
-    monkeypatch.setattr(
-        ImageEncoder,
-        "forward",
-        lambda self, *tensors: sizes.append(len(tensors[0])) or forward(self, *tensors),
-    )
+def test_evaluating_and_then_predicting_computes_features_once(image_run, photos, computed):
+    rung.load(image_run).evaluate(photos)
+    cached = rung.load(image_run).predict_proba(photos)
+    assert sum(computed) == 36
+    shutil.rmtree(os.environ["RUNG_CACHE"])
+    np.testing.assert_allclose(rung.load(image_run).predict_proba(photos), cached, atol=1e-5)
+
+
+def test_a_damaged_image_and_its_copy_are_named_each_time(image_run, photos, tmp_path, computed):
+    paths = [tmp_path / "a.png", tmp_path / "b.png", photos / "low/low0.png"]
+    for path in paths[:2]:
+        path.write_bytes(paths[2].read_bytes()[:60])
+    for _ in range(2):
+        errors = rung.load(image_run).predict_table(paths)["error"]
+        assert ["a.png" in errors[0], "b.png" in errors[1], errors[2]] == [True, True, ""]
+
+
+def test_training_holds_one_batch_of_images_at_a_time(photos, computed):
     rung.fit(photos, encoder="test_resnet", pretrained=False, batch_size=8, **SMALL)
-    assert max(sizes) <= 8
+    assert max(computed) <= 8
 
 
 def test_augmentation_depends_on_the_seed_and_the_row_alone():
@@ -94,15 +116,15 @@ def test_the_fundus_crop_is_stored_with_the_model(photos, vit, tmp_path):
     np.testing.assert_allclose(on_black, on_white, atol=0.01)
 
 
-@pytest.mark.parametrize("kind", ["convolutional", "transformer"])
+@pytest.mark.parametrize("kind", ["convolutional", "network", "ridge", "linear", "forest,network"])
 def test_a_heat_map_lights_up_what_raises_the_grade(kind, vit, tmp_path):
     for row in range(40):
         pixels = np.random.default_rng(row).integers(0, 40, (128, 128, 3), np.uint8)
         pixels[:32, 96:] += np.uint8(200 * (row % 2))
         save(Image.fromarray(pixels), tmp_path / f"in/{row % 2}/{row}.png")
     encoder = (
-        {"encoder": vit}
-        if kind == "transformer"
+        {"encoder": vit, "learner": kind}
+        if kind != "convolutional"
         else {"encoder": "test_resnet", "pretrained": False, "batch_size": 4, "epochs": 8}
     )
     model = rung.fit(tmp_path / "in", augment="none", quiet=True, **encoder)

@@ -9,7 +9,7 @@ import timm
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
-from support import reviews
+from support import encoder_of, reviews
 
 import rung
 
@@ -29,10 +29,6 @@ def saved(folder, kind, **config):
 def reloaded(model, folder):
     model.save(folder / "model")
     return rung.load(folder / "model")
-
-
-def stem_of(model):
-    return next(model._network.paths())[0]
 
 
 def renamed(source, folder, rename):
@@ -60,17 +56,17 @@ def test_image_encoders_repeat_themselves_and_save_published_names(kind, config,
     )
     stored, published = (
         {
-            name.removeprefix("stem.network.").removeprefix("vision_model.")
+            name.removeprefix("frozen.network.").removeprefix("vision_model.")
             for name in load_file(path)
         }
         for path in (tmp_path / "model/weights.safetensors", source / "model.safetensors")
     )
-    assert {name for name in stored if not name.startswith("members.")} <= published
+    assert {name for name in stored if not name.startswith("network.")} <= published
 
 
 def test_register_tokens_are_not_taken_for_patches(photos, tmp_path):
     source = saved(tmp_path, "dinov2_with_registers", **VISION, num_register_tokens=8)
-    stem = stem_of(rung.fit(photos, encoder=source, image_size=32, **SMALL))
+    stem = encoder_of(rung.fit(photos, encoder=source, image_size=32, **SMALL))
     assert stem.patches(stem.maps(torch.rand(1, 3, 32, 32))[-1]).shape[1] == 16
 
 
@@ -99,7 +95,7 @@ def test_a_timm_encoder_keeps_its_arguments(name, photos, tmp_path, monkeypatch)
             lambda *a, **k: folder / (k.get("filename") or a[1]),
         )
     model = rung.fit(photos, encoder=folder if name == "folder" else name, **SMALL)
-    assert len(stem_of(reloaded(model, tmp_path)).network.blocks) == 1
+    assert len(encoder_of(reloaded(model, tmp_path)).network.blocks) == 1
 
 
 def test_a_tokenizer_written_in_python_is_refused_as_such(tmp_path):
@@ -150,7 +146,7 @@ def test_a_sentence_models_own_pooling_and_prefix_are_used(pooling, expected, be
         (source / name).write_text(json.dumps(content))
     model = reloaded(rung.fit(reviews(), "stars", encoder=source, **SMALL), tmp_path)
     features = []
-    stem_of(model).register_forward_hook(lambda _, __, output: features.append(output))
+    encoder_of(model).register_forward_hook(lambda _, __, output: features.append(output))
     model.predict(TEXTS)
     tokens = transformers.AutoTokenizer.from_pretrained(bert)(
         "the plot so awful", return_tensors="pt"

@@ -9,6 +9,7 @@ from support import picture, quick_fit, reviews, save, uneven
 
 import rung
 from rung._settings import Metric
+from rung.learners.registry import LEARNERS
 from rung.metrics.confusion import as_loss
 
 TRAIN, TEST = uneven(4000, 0), uneven(30_000, 1)
@@ -35,8 +36,24 @@ def test_no_method_collapses_under_a_balanced_rule(method):
     assert results["evaluation"]["grades"][0]["recall"] > 0.5
 
 
-def test_a_balanced_rule_holds_without_calibration():
-    results = quick_fit(TRAIN, method="lp", optimize="amae", calibrate=False, **SHORT).results
+def test_a_balanced_rule_without_calibration_holds_or_warns():
+    plain, flat = (
+        quick_fit(TRAIN, method=method, optimize="amae", calibrate=False, **SHORT).results
+        for method in ("corn", "lp")
+    )
+    assert plain["evaluation"]["grades"][0]["recall"] > 0.5
+    assert ["--no-calibrate" in " ".join(each["warnings"]) for each in (plain, flat)] == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("learner", [None, *LEARNERS])
+def test_no_learner_collapses_under_a_balanced_rule(learner):
+    results = rung.fit(
+        TRAIN[:2900], "grade", learner=learner, test=TEST[:10_000], optimize="amae", quiet=True
+    ).results
+    assert results["test"]["amae"] < BEST_AMAE + 0.13
     assert results["evaluation"]["grades"][0]["recall"] > 0.5
 
 

@@ -7,8 +7,8 @@ from support import quick_fit, table
 
 import rung
 from rung._settings import DataSettings
-from rung.reading.cells import parse_dates, parse_numbers
 from rung.data.dataset import read_dataset
+from rung.reading.cells import parse_dates, parse_numbers
 
 FRAME = table(40)
 CLEAN = FRAME.to_csv(index=False)
