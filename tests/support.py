@@ -1,5 +1,6 @@
 """Helpers shared by the tests: real data where present, and small generated data."""
 
+import errno
 import json
 import os
 import runpy
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -195,3 +197,18 @@ def assert_exports(model, data, folder):
     labels, probs = predict(folder / "m.onnx", data)
     np.testing.assert_allclose(probs, model.predict_proba(data), atol=1e-4)
     assert labels == model.predict(data).tolist()
+
+
+@contextmanager
+def disk_full(monkeypatch):
+    """From the moment that a model's weights are written."""
+    write = Path.write_bytes
+
+    def full(path, content):
+        if path.name == "weights.safetensors":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", full)
+        yield

@@ -235,3 +235,28 @@ def test_trees_that_point_nowhere_are_called_damaged(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(content))
     with pytest.raises(rung.RungError, match="damaged"):
         rung.load(tmp_path)
+
+
+def test_many_category_values_get_the_network():
+    values = np.random.default_rng(0).integers(200, size=(20_000, 3)).astype(str)
+    frame = pd.DataFrame(values).add_prefix("x").assign(y=np.arange(20_000) % 3)
+    dataset = read_dataset(frame, DataSettings(target="y", category=["x0", "x1", "x2"]))
+    assert default_learners(dataset)[0] == ("network",)
+
+
+def test_the_method_of_a_result_can_be_asked_for_again():
+    first = fit(learner="forest,linear").results
+    assert fit(method=first["method"]).results["key"] == first["key"]
+
+
+def test_lists_that_are_no_vectors_are_read_as_before(tmp_path, no_report, monkeypatch):
+    lists = [" ".join(map(str, row)) for row in np.random.default_rng(0).random((60, 9)).round(2)]
+    frame = table(60).assign(
+        uneven=["1 2 3", *lists[1:]], code=["1,0,0,1,0,1,1,0", "0,0,0,1,0,1,1,0"] * 30
+    )
+    audit = rung.inspect(frame, target="grade")
+    assert (audit["left_out"]["uneven"], audit["columns"]["code"]) == ("text", "category")
+    with monkeypatch.context() as as_in_1_0:
+        as_in_1_0.setattr("rung.data.schema.vector_width", lambda *_: None)
+        begun = quick_fit(frame.assign(even=lists), out=tmp_path).results
+    assert quick_fit(frame.assign(even=lists), out=tmp_path, resume=True).results == begun

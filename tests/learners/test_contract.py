@@ -125,3 +125,10 @@ def test_it_is_tuned_and_compared(learner):
     first, second = study["sets"]["DataFrame"]["tuning"][name]["trials"]
     assert first["values"] != second["values"]
     assert (study["winner"], study["failed"]) == (name, [])
+
+
+def test_validation_finds_nothing_in_noise(learner):
+    generator = np.random.default_rng(0)
+    noise = pd.DataFrame(generator.normal(size=(150, 30))).add_prefix("x")
+    noise["grade"] = generator.integers(5, size=150)
+    assert fit(learner, noise, optimize="qwk", test_share=0).results["valid"]["qwk"] < 0.25

@@ -1,12 +1,10 @@
-import errno
 import signal
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from support import quick_fit, start_rung, table, wait_for
+from support import disk_full, quick_fit, start_rung, table, wait_for
 
 import rung
 
@@ -55,17 +53,8 @@ def test_a_stopped_fit_resumes_to_the_same_weights(stop, cli, table_csv, tmp_pat
 
 
 def test_a_full_disk_keeps_the_training_for_resume(tmp_path, monkeypatch):
-    write = Path.write_bytes
-
-    def full(path, content):
-        if path.name == "weights.safetensors":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return write(path, content)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", full)
-        with pytest.raises(rung.RungError, match="No space left"):
-            quick_fit(out=tmp_path / "run")
+    with disk_full(monkeypatch), pytest.raises(rung.RungError, match="No space left"):
+        quick_fit(out=tmp_path / "run")
     with pytest.raises(rung.RungError, match="differs from its start: the data"):
         quick_fit(table(seed=1), out=tmp_path / "run", resume=True)
     expected = quick_fit().results["test"]

@@ -1,6 +1,5 @@
 """Rung deletes only what it wrote, and only once the replacement is whole."""
 
-import errno
 import json
 import os
 import shutil
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import QUICK, files_in, plant, quick_fit, table
+from support import QUICK, disk_full, files_in, plant, quick_fit, table
 
 import rung
 
@@ -90,17 +89,9 @@ def test_an_overwrite_on_a_full_disk_keeps_the_old_result_and_resumes(
     command, tmp_path, monkeypatch
 ):
     command(out=tmp_path)
-    before, write = files_in(tmp_path), Path.write_bytes
-
-    def full(path, content):
-        if path.name == "weights.safetensors":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return write(path, content)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", full)
-        with pytest.raises(rung.RungError, match="Free some space"):
-            command(out=tmp_path, overwrite=True, epochs=2)
+    before = files_in(tmp_path)
+    with disk_full(monkeypatch), pytest.raises(rung.RungError, match="Free some space"):
+        command(out=tmp_path, overwrite=True, epochs=2)
     assert before.items() <= files_in(tmp_path).items()
     command(out=tmp_path, resume=True, epochs=2)
     assert rung.load(tmp_path).settings["epochs"] == 2

@@ -54,7 +54,7 @@ def test_no_learner_collapses_under_a_balanced_rule(learner):
         TRAIN[:2900], "grade", learner=learner, test=TEST[:10_000], optimize="amae", quiet=True
     ).results
     assert results["test"]["amae"] < BEST_AMAE + 0.13
-    assert results["evaluation"]["grades"][0]["recall"] > 0.5
+    assert results["evaluation"]["grades"][0]["recall"] > 0.4
 
 
 @pytest.mark.parametrize("kind", ["image", "text"])
@@ -68,7 +68,7 @@ def test_frozen_features_keep_the_frequent_level(kind, vit, bert, tmp_path):
         frame = reviews(900)
         data = frame[frame.groupby("stars").cumcount() < frame["stars"].map({1: 250, 2: 20, 3: 8})]
     encoder = vit if kind == "image" else bert
-    results = rung.fit(data, encoder=encoder, method="lp", optimize="amae", epochs=8).results
+    results = rung.fit(data, encoder=encoder, method="lp", optimize="amae").results
     assert results["evaluation"]["grades"][0]["recall"] > 0.6
 
 

@@ -18,7 +18,7 @@ from rung.metrics import imbalance
 _MOST_LISTED = 1000
 _WHY_LEFT_OUT = {
     "identifier": "they identify rows (--group keeps repeated ones together; --category uses one)",
-    "text": "they are free text (--text learns from one)",
+    "text": "they are free text (--text learns from one), or lists of unequal length",
     "empty": "they are empty",
 }
 

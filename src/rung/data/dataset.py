@@ -118,11 +118,11 @@ def target_in(chunk: Chunk, schema: Schema, given: str | None) -> str:
     )
 
 
-def read_dataset(source: Any, settings: DataSettings) -> Dataset:
+def read_dataset(source: Any, settings: DataSettings, finds_vectors: bool = True) -> Dataset:
     splits = _splits(source, settings)
     first = splits["train"]
     notes = [note for chunk in splits.values() for note in chunk.table.notes]
-    schema, left_out = find_schema(first, settings, notes)
+    schema, left_out = find_schema(first, settings, notes, finds_vectors)
     of_sets = (chunk.known_set.ignore for chunk in splits.values() if chunk.known_set)
     ignored = (*schema.ignore_label, *chain.from_iterable(of_sets))
     targets = [(chunk.table, target_in(chunk, schema, None)) for chunk in splits.values()]

@@ -25,6 +25,7 @@ from rung.reading.columns import (
     sample_of,
 )
 from rung.reading.tables import Table
+from rung.reading.vectors import vector_width
 
 
 @dataclass(frozen=True)
@@ -200,7 +201,7 @@ def _target(chunk: Chunk, settings: DataSettings, others: list[str], notes: list
 
 
 def find_schema(
-    chunk: Chunk, settings: DataSettings, notes: list[str]
+    chunk: Chunk, settings: DataSettings, notes: list[str], finds_vectors: bool
 ) -> tuple[Schema, list[Column]]:
     """The schema, and the columns that it leaves out."""
     table = chunk.table
@@ -214,7 +215,10 @@ def find_schema(
     text = table.column(settings.text, "--text") if settings.text else None
     image = None if text else _image_column(chunk, settings)
     image = None if image in dropped else image
-    if not (text or image) and len(free) == 2:
+    widths = {
+        name: vector_width(table.cells[name], settings.missing) for name in free if finds_vectors
+    }
+    if not (text or image or any(widths.values())) and len(free) == 2:
         prose = [
             name
             for name in free
@@ -231,6 +235,8 @@ def find_schema(
     others = [
         Column(name=name, kind="category")
         if name in categories
+        else Column(name=name, kind="vector", width=widths[name])
+        if widths.get(name)
         else describe(table, name, settings, [] if sole else notes)
         for name in free
         if name not in (target, sole)

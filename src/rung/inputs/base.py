@@ -25,6 +25,7 @@ class Feed(ABC):
 
     def __init__(self) -> None:
         self.problems: dict[int, str] = {}  # Rows that could not be read, and why.
+        self.is_read_again = False  # Whether work that repeats each epoch is worth caching.
         self.warnings: list[str] = []
         self.surprises: list[str] = []  # Warnings for new data, which held-out rows need not raise.
 

@@ -124,12 +124,10 @@ class _ImageFeed(Feed):
         return np.array(on_all_cores(_digest_if_readable, self.paths[rows]), object)
 
     def take(self, rows: Array, seed: int | None = None) -> Arrays:
-        # Only training takes a seed, and only training comes back to an image.
-        pictures = on_all_cores(lambda row: self._pixels(row, keep=seed is not None), rows)
-        pixels = np.stack(pictures).transpose(0, 3, 1, 2)
+        pixels = np.stack(on_all_cores(self._pixels, rows)).transpose(0, 3, 1, 2)
         return (pixels,) if seed is None else (pixels, augmentation_draws(rows, seed))
 
-    def _pixels(self, row: int, keep: bool) -> Array:
+    def _pixels(self, row: int) -> Array:
         if self.known_digests is None:
             try:
                 return np.asarray(self.images.picture(self.paths[row]))
@@ -141,7 +139,7 @@ class _ImageFeed(Feed):
             self.cache.note_use(stored)
             return np.asarray(np.load(stored))
         pixels = np.asarray(self.images.picture(self.paths[row]))
-        if keep:
+        if self.is_read_again:
             np.save(packed := io.BytesIO(), pixels)
             with suppress(RungError):
                 self.cache.store(stored, packed.getvalue())

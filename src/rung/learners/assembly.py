@@ -37,6 +37,7 @@ class Front:
     def feed(self, dataset: Dataset) -> Feed:
         """The rows as the learners take them. With a frozen encoder, this fills the cache."""
         feed = self.preprocessing.feed(dataset.inputs, dataset.digests)
+        feed.is_read_again = not self.frozen
         return self.frozen.training_feed(feed, len(dataset.labels)) if self.frozen else feed
 
     def before(self, blend: Blend) -> Predictor:

@@ -1,6 +1,6 @@
 """Solving ridge regressions for many penalties, and turning their answers into probabilities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,74 +16,83 @@ _MOST_CELLS = 200_000
 
 
 class Solution(NamedTuple):
-    """One fold's regression, as functions of the penalty."""
+    """One fold's regression on its own centred features, as functions of the penalty."""
 
+    centre: Array
     held_out: Callable[[float], Array]
     coefficients: Callable[[float], Array]
 
 
-class Solver(NamedTuple):
-    centre: Array
-    penalties: Array
-    solve: Callable[[Array, Array, Array], Solution]  # Of training rows, held rows and targets.
+class Logits(NamedTuple):
+    """The mean over folds of `features @ weights`, plus the bias."""
+
+    weights: list[Array]
+    bias: Array
+    held_out: Array  # The probabilities of the validation rows.
 
 
-def dense_solver(features: Callable[[Array], Array], task: Task) -> Solver:
-    """By the eigenvectors of the smaller Gram matrix, that of the rows or that of the columns."""
-    everything, roots = task.training_rows, np.sqrt(task.training_weights).astype(np.float32)
-    width = features(everything[:1]).shape[1]
-    sample = features(everything[:: 1 + len(everything) * width // _CELLS_AT_ONCE])
-    centre = sample.mean(0)
-    length = float(np.square(sample - centre).sum(1).mean()) or 1.0
-
-    def solve(rows: Array, held: Array, targets: Array) -> Solution:
-        goals = targets[rows] * roots[rows, None]
-        if len(rows) < width:
-            weighted = (features(rows) - centre) * roots[rows, None]
-            values, vectors = np.linalg.eigh((weighted @ weighted.T).astype(np.float64))
-            projected, basis = vectors.T @ goals, weighted.T @ vectors.astype(np.float32)
-        else:
-            gram, moments = np.zeros((width, width)), np.zeros((width, goals.shape[1]))
-            for part in np.array_split(
-                np.arange(len(rows)), 1 + len(rows) * width // _CELLS_AT_ONCE
-            ):
-                weighted = (features(rows[part]) - centre) * roots[rows[part], None]
-                gram += weighted.T @ weighted
-                moments += weighted.T @ goals[part].astype(np.float32)
-            values, basis = np.linalg.eigh(gram)
-            projected = basis.T @ moments
-        held_basis = (features(held) - centre) @ basis
-
-        def shrunk(penalty: float) -> Array:
-            return np.asarray(projected / (values.clip(0) + penalty)[:, None], basis.dtype)
-
-        return Solution(lambda each: held_basis @ shrunk(each), lambda each: basis @ shrunk(each))
-
-    return Solver(centre, _PENALTIES * length, solve)
-
-
-def fit_answers(solver: Solver, task: Task, shrinkage: float) -> tuple[Array, Array, Array]:
-    """The weights and bias of the logits, and the probabilities of the validation rows."""
-    rows, valid, weights = task.training_rows, task.validation_rows, task.training_weights
+def cumulative_targets(task: Task) -> Array:
+    rows = task.training_rows
     targets = (task.labels[:, None] > np.arange(task.level_count - 1)).astype(np.float32)
-    targets -= np.average(targets[rows], 0, weights[rows])
-    solutions = task.per_fold(lambda train, held, _: solver.solve(train, held, targets))
+    targets -= np.average(targets[rows], 0, task.training_weights[rows])
+    return targets
+
+
+def solve_dense(
+    features: Callable[[Array], Array], targets: Array, weights: Array, rows: Array, held: Array
+) -> Solution:
+    """By the eigenvectors of the smaller Gram matrix, that of the rows or that of the columns."""
+    width, roots = features(rows[:1]).shape[1], np.sqrt(weights).astype(np.float32)[:, None]
+    parts = np.array_split(
+        np.random.default_rng(0).permutation(rows), 1 + len(rows) * width // _CELLS_AT_ONCE
+    )
+    first = features(parts[0])
+    centre = first.mean(0)
+    blocks = (
+        (((features(part) if index else first) - centre) * roots[part], targets[part] * roots[part])
+        for index, part in enumerate(parts)
+    )
+    if len(rows) < width:
+        weighted, goals = map(np.concatenate, zip(*blocks, strict=True))
+        values, vectors = np.linalg.eigh((weighted @ weighted.T).astype(np.float64))
+        projected, basis = vectors.T @ goals, weighted.T @ vectors.astype(np.float32)
+    else:
+        gram, moments = np.zeros((width, width)), np.zeros((width, targets.shape[1]))
+        for weighted, goals in blocks:
+            gram += weighted.T @ weighted
+            moments += weighted.T @ goals
+        values, basis = np.linalg.eigh(gram)
+        projected = basis.T @ moments
+    held_basis, length = (features(held) - centre) @ basis, values.sum() / len(rows) + 1e-9
+
+    def shrunk(penalty: float) -> Array:
+        return np.asarray(projected / (values.clip(0) + penalty * length)[:, None], basis.dtype)
+
+    return Solution(
+        centre, lambda each: held_basis @ shrunk(each), lambda each: basis @ shrunk(each)
+    )
+
+
+def fit_logits(
+    task: Task, solutions: Sequence[Solution], shrinkage: float, penalties: Array = _PENALTIES
+) -> Logits:
+    valid = task.validation_rows
+    targets, weights = cumulative_targets(task)[valid], task.training_weights[valid]
 
     def answers(penalty: float) -> Array:
         return task.pooled([each.held_out(penalty) for each in solutions])
 
     def error(penalty: float) -> float:
-        return float(weights[valid] @ np.square(answers(penalty) - targets[valid]).sum(1))
+        return float(weights @ np.square(answers(penalty) - targets).sum(1))
 
-    penalty = shrinkage * min(solver.penalties[::-1], key=error)
-    held_answers = answers(penalty)
-    mixing, bias = _fit_logits(held_answers, task.labels[valid], weights[valid])
-    coefficients = np.mean([each.coefficients(penalty) for each in solutions], axis=0) @ mixing
-    held_out = softmax(held_answers @ mixing + bias)
-    return coefficients, bias - solver.centre @ coefficients, held_out
+    penalty = shrinkage * min(penalties[::-1], key=error)
+    mixing, bias = _fit_mixing(held_answers := answers(penalty), task.labels[valid], weights)
+    per_fold = [each.coefficients(penalty) @ mixing for each in solutions]
+    shifts = [each.centre @ own for each, own in zip(solutions, per_fold, strict=True)]
+    return Logits(per_fold, bias - np.mean(shifts, 0), softmax(held_answers @ mixing + bias))
 
 
-def _fit_logits(answers: Array, labels: Array, weights: Array) -> tuple[Array, Array]:
+def _fit_mixing(answers: Array, labels: Array, weights: Array) -> tuple[Array, Array]:
     """A logistic regression that is pulled towards an ordinal one.
 
     There, the odds of level k + 1 against level k rise with answer k and with the sum of all.

@@ -1,11 +1,13 @@
 """Choosing the learners, making every choice that was left open, and saying what was chosen."""
 
+import sys
 from typing import Any
 
 from rung._errors import RungError, choices, listing
 from rung._settings import FitSettings, flag
 from rung.data.dataset import Dataset
 from rung.decisions import rules
+from rung.inputs.table import MOST_CATEGORIES
 from rung.learners.registry import LEARNERS, NETWORK, create
 
 TFIDF = "tfidf"
@@ -22,6 +24,7 @@ _ANNOUNCED = (
     *("rule", "accelerator"),
 )
 _SMALL_TABLE, _LARGE_TABLE, _WIDE_TABLE = 3000, 100_000, 200
+_MOST_CATEGORY_CELLS = 10_000_000
 _FEWEST_TEXTS_TO_TUNE = 1000
 _MOST_ROWS_FOR_FOLDS = 10_000
 
@@ -34,6 +37,14 @@ def learners_of(settings: FitSettings) -> tuple[str, ...]:
 def name_of(settings: FitSettings) -> str:
     """A network goes by its method, and a blend by its members."""
     return "+".join(settings.learner) if settings.learner else str(settings.method)
+
+
+def learners_in(name: str) -> tuple[str, ...]:
+    """Empty for a method. A user's own method keeps its name, even that of a learner."""
+    parts = tuple(name.split(":")[0].split("+"))
+    own_methods = sys.modules["rung.methods"].names() if "rung.methods" in sys.modules else []
+    is_learner = parts[0] in (NETWORK, *LEARNERS) and parts[0] not in own_methods
+    return parts if len(parts) > 1 or is_learner else ()
 
 
 def needs_torch(kind: str, settings: FitSettings) -> bool:
@@ -50,8 +61,13 @@ def default_learners(dataset: Dataset) -> tuple[tuple[str, ...], str]:
         return ("ridge", NETWORK) if is_few else (NETWORK,), f"{rows} texts"
     if rows > _LARGE_TABLE:
         return (NETWORK,), f"a table of over {_LARGE_TABLE:,} rows"
-    if dataset.inputs.shape[1] > _WIDE_TABLE:
-        return ("ridge", "boosting"), f"a table of over {_WIDE_TABLE} numbers or columns per row"
+    # But for the network, a category takes a column for each of its values.
+    categories = (column.name for column in dataset.schema.inputs if column.kind == "category")
+    values = sum(min(dataset.inputs[name].nunique(), MOST_CATEGORIES) for name in categories)
+    if rows * values > _MOST_CATEGORY_CELLS:
+        return (NETWORK,), "a table with many rows and many category values"
+    if dataset.inputs.shape[1] + values * (rows <= _SMALL_TABLE) > _WIDE_TABLE:
+        return ("ridge", "boosting"), "a wide table"
     if rows > _SMALL_TABLE:
         return (NETWORK, "boosting", "ridge"), f"a table of over {_SMALL_TABLE:,} rows"
     return ("boosting", "forest", "ridge", "linear"), f"a table of up to {_SMALL_TABLE:,} rows"

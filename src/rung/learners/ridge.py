@@ -16,16 +16,15 @@ from rung._range import Range
 from rung.inputs.text import Tokens
 from rung.learners import words
 from rung.learners.base import ArrayPredictor, Fitted, Learner, Predictor, Stored, Task
-from rung.learners.closed_form import dense_solver, fit_answers
+from rung.learners.closed_form import Solution, cumulative_targets, fit_logits, solve_dense
 
-_WAVES = 512
+_WAVES = 512  # Per fold.
+_WAVE_HEIGHT = 1 / 16  # At which that many have a variance of 1 together.
+_STRAIGHT_SHARE = 0.3  # The variance of the columns themselves, together.
 _FREEDOM = 3
-_STRAIGHT_SHARE = 0.3  # The variance of all columns together, where that of the waves is 1.
-_REFINEMENTS = 3
-# On wide data, grades come out better with less than the penalty of least squared error.
-_LIGHTER_WITHOUT_WAVES = 0.3
 _MOST_CURVED_COLUMNS = 200
-_MOST_ROWS_FOR_SCALES = 3000
+_TRIALS, _TRIAL_WAVES, _TRIAL_ROWS = 3, 256, 1500
+_MOST_SAMPLED_CELLS = 2**24
 
 
 @dataclass(frozen=True)
@@ -39,15 +38,22 @@ class RidgeModel(ArrayPredictor):
     weights: Array
     bias: Array
 
-    def expanded(self, matrix: Any) -> Any:
+    def softened(self, matrix: Any) -> Any:
+        """Near the standard score for usual values, and within 4 for any outlier."""
         xp = namespace(matrix)
         scaled = xp.clip((matrix - self.centre) / self.spread, -1e4, 1e4)
-        # Near the identity for usual values, and within 4 for any outlier.
-        scaled = scaled / xp.sqrt(1 + scaled * scaled / 16)
+        return scaled / xp.sqrt(1 + scaled * scaled / 16)
+
+    @property
+    def _straight_height(self) -> float:
+        return float((_STRAIGHT_SHARE / self.centre.shape[0]) ** 0.5) if self.phases.shape[0] else 1
+
+    def expanded(self, matrix: Any) -> Any:
+        xp, softened = namespace(matrix), self.softened(matrix)
         if not self.phases.shape[0]:
-            return scaled
-        waves = xp.cos(scaled @ self.frequencies + self.phases) * (2 / self.phases.shape[0]) ** 0.5
-        return xp.concat([scaled * (_STRAIGHT_SHARE / self.centre.shape[0]) ** 0.5, waves], axis=1)
+            return softened
+        waves = xp.cos(softened @ self.frequencies + self.phases)
+        return xp.concat([self._straight_height * softened, _WAVE_HEIGHT * waves], axis=1)
 
     def probabilities(self, *arrays: Any) -> Any:
         xp = namespace(arrays[0])
@@ -55,13 +61,11 @@ class RidgeModel(ArrayPredictor):
 
     def column_slopes(self, matrix: Array, direction: Array) -> Array:
         """For each row, the slope of `expanded @ direction` by each softened column."""
-        width = len(self.centre)
-        if not len(self.phases):
-            return np.broadcast_to(direction, matrix.shape)
-        factor = (_STRAIGHT_SHARE / width) ** 0.5
-        angles = self.expanded(matrix)[:, :width] / factor @ self.frequencies + self.phases
-        by_wave = -np.sin(angles) * (direction[width:] * (2 / len(self.phases)) ** 0.5)
-        return np.asarray(factor * direction[:width] + by_wave @ self.frequencies.T)
+        straight, curved = np.split(direction, [len(self.centre)])
+        by_wave = -np.sin(self.softened(matrix) @ self.frequencies + self.phases) * curved
+        return np.asarray(
+            self._straight_height * straight + _WAVE_HEIGHT * by_wave @ self.frequencies.T
+        )
 
     def slope(self, features: Array) -> Array:
         (probs,) = self.probabilities(features)
@@ -75,7 +79,7 @@ class Ridge(Learner):
     search_space: ClassVar = {"shrinkage": Range(0.1, 10, log=True)}
 
     shrinkage: float = Field(1, gt=0, le=1e6)  # A factor on the penalty that validates best.
-    waves: int | None = Field(None, ge=0, le=8192)  # Random cosines, which let it follow curves.
+    waves: int | None = Field(None, ge=0, le=8192)  # Per fold. They let it follow curves.
 
     @classmethod
     def restored(cls, stored: Stored) -> Predictor:
@@ -84,42 +88,67 @@ class Ridge(Learner):
     def fit(self, task: Task) -> Fitted:
         if isinstance(task.as_matrix(*task.feed.take(task.training_rows[:1])), Tokens):
             return words.fit_words(task, self.shrinkage)
-        model = self._expansion(task)
-        solver = dense_solver(lambda rows: model.expanded(task.matrix[rows]), task)
-        factor = self.shrinkage * (1 if len(model.phases) else _LIGHTER_WITHOUT_WAVES)
-        weights, bias, held_out = fit_answers(solver, task, factor)
-        return Fitted(replace(model, weights=weights, bias=bias), held_out)
+        plain, targets, width = _standardiser(task), cumulative_targets(task), task.matrix.shape[1]
+        count = _WAVES * (width <= _MOST_CURVED_COLUMNS) if self.waves is None else self.waves
 
-    def _expansion(self, task: Task) -> RidgeModel:
-        generator = np.random.default_rng(task.seed)
-        rows = generator.permutation(task.training_rows)
-        sample, width = task.matrix[rows[: 2**24 // task.matrix.shape[1]]], task.matrix.shape[1]
-        centre, spread = sample.mean(0), sample.std(0)
-        # A column of 0 and 1 is left as it is, or its rare value would count as an outlier.
-        is_mark = ((sample == 0) | (sample == 1)).all(0)
-        # The floor keeps a nearly constant feature from turning rounding noise into signal.
-        spread = np.where(is_mark, np.float32(0.5), spread.clip(0.05 * np.median(spread) + 1e-6))
-        count = _WAVES * int(width <= _MOST_CURVED_COLUMNS) if self.waves is None else self.waves
-        # Student's t gives a Matern kernel, which is less smooth than the Gaussian one.
-        directions = generator.normal(size=(width, count)) / np.sqrt(
-            generator.chisquare(_FREEDOM, count) / _FREEDOM
+        def fold(rows: Array, held: Array, seed: int) -> tuple[RidgeModel, Solution]:
+            model = _with_waves(plain, count, task, rows, seed) if count else plain
+            return model, solve_dense(
+                lambda some: model.expanded(task.matrix[some]),
+                targets,
+                task.training_weights,
+                rows,
+                held,
+            )
+
+        models, solutions = zip(*task.per_fold(fold), strict=True)
+        per_fold, bias, held_out = fit_logits(task, solutions, self.shrinkage)
+        # The folds share the columns, and each brings waves of its own.
+        weights = np.vstack(
+            [sum(each[:width] for each in per_fold), *(each[width:] for each in per_fold)]
         )
+        joined = replace(
+            plain,
+            frequencies=np.hstack([each.frequencies for each in models]),
+            phases=np.concatenate([each.phases for each in models]),
+            weights=weights / len(models),
+            bias=bias,
+        )
+        return Fitted(joined, held_out)
+
+
+def _standardiser(task: Task) -> RidgeModel:
+    rows, width = np.random.default_rng(0).permutation(task.training_rows), task.matrix.shape[1]
+    sample = task.matrix[rows[: _MOST_SAMPLED_CELLS // width]]
+    # The floor keeps a nearly constant feature from turning rounding noise into signal.
+    spread = sample.std(0).clip(0.05 * np.median(sample.std(0)) + 1e-6)
+    # A column of 0 and 1 keeps its scale, or its rare value would count as an outlier.
+    spread[((sample == 0) | (sample == 1)).all(0)] = 0.5
+    nothing = np.empty(0, np.float32)
+    return RidgeModel(sample.mean(0), spread, nothing.reshape(width, 0), nothing, nothing, nothing)
+
+
+def _with_waves(plain: RidgeModel, count: int, task: Task, rows: Array, seed: int) -> RidgeModel:
+    """Waves are shorter along the columns on which a trial fit of these rows depends, as in the
+    recursive feature machines of Radhakrishnan et al."""
+    generator = np.random.default_rng(seed)
+
+    def drawn(count: int, relevance: Array) -> RidgeModel:
+        # Student's t gives a Matern kernel, which is less smooth than the Gaussian one.
+        directions = generator.normal(size=(len(relevance), count))
+        directions /= np.sqrt(generator.chisquare(_FREEDOM, count) / _FREEDOM)
+        frequencies = directions * np.sqrt(relevance / relevance.sum())[:, None]
         phases = generator.uniform(0, 2 * np.pi, count).astype(np.float32)
+        return replace(plain, frequencies=frequencies.astype(np.float32), phases=phases)
 
-        def with_relevance(relevance: Array) -> RidgeModel:
-            scales = np.sqrt(relevance / relevance.sum())
-            frequencies = (directions * scales[:, None]).astype(np.float32)
-            return RidgeModel(centre, spread, frequencies, phases, np.empty(0), np.empty(0))
-
-        model = with_relevance(np.ones(width))
-        rows = rows[:_MOST_ROWS_FOR_SCALES]
-        # Waves are shortened along the columns on which a trial fit depends, as in the recursive
-        # feature machines of Radhakrishnan et al. This sees validation rows, but learns little.
-        for _ in range(_REFINEMENTS if count else 0):
-            expanded = model.expanded(task.matrix[rows])
-            expanded -= expanded.mean(0)
-            gram = (expanded.T @ expanded).astype(np.float64)
-            direction = np.linalg.solve(gram + np.eye(len(gram)), expanded.T @ task.labels[rows])
-            relevance = np.square(model.column_slopes(task.matrix[rows], direction)).mean(0)
-            model = with_relevance((relevance + 1e-12) ** 0.8)
-        return model
+    rows, relevance = generator.permutation(rows)[:_TRIAL_ROWS], np.ones(len(plain.centre))
+    matrix, weights = task.matrix[rows], task.training_weights[rows, None].astype(np.float32)
+    for _ in range(_TRIALS):
+        trial = drawn(_TRIAL_WAVES, relevance)
+        expanded = trial.expanded(matrix)
+        expanded -= np.average(expanded, 0, weights[:, 0])
+        gram = expanded.T @ (weights * expanded) + 0.5 * np.eye(expanded.shape[1])
+        direction = np.linalg.solve(gram, (weights * expanded).T @ task.labels[rows])
+        slopes = trial.column_slopes(matrix, direction.astype(np.float32))
+        relevance = (np.square(slopes, dtype=np.float64).mean(0) + 1e-12) ** 0.8
+    return drawn(count, relevance)

@@ -9,7 +9,7 @@ import numpy as np
 from rung._arrays import Array, gather, namespace, softmax
 from rung.inputs.text import Tokens
 from rung.learners.base import ArrayPredictor, Fitted, Task
-from rung.learners.closed_form import Solution, Solver, fit_answers
+from rung.learners.closed_form import Solution, cumulative_targets, fit_logits
 
 _WORDS = 2**15  # More than the vocabulary.
 _PAIRS = 2**17 - 1  # Pairs share this many places, so that they need no vocabulary.
@@ -64,9 +64,9 @@ def fit_words(task: Task, shrinkage: float) -> Fitted:
     rarity = np.where(texts_with > 1, 1 + np.log(len(training) / texts_with.clip(1)), 0)
     used = np.flatnonzero(rarity := rarity.astype(np.float32))
     matrix = _sparse(task, rarity)[:, used]
-    centre = matrix[training].mean(0)
+    centre, targets = matrix[training].mean(0), cumulative_targets(task)
 
-    def solve(rows: Array, held: Array, targets: Array) -> Solution:
+    def solve(rows: Array, held: Array, seed: int) -> Solution:
         @cache
         def coefficients(penalty: float) -> Array:
             ridge = Ridge(penalty, solver="sparse_cg", tol=1e-3)
@@ -76,8 +76,9 @@ def fit_words(task: Task, shrinkage: float) -> Fitted:
         def held_out(penalty: float) -> Array:
             return np.asarray(matrix[held] @ coefficients(penalty) - centre @ coefficients(penalty))
 
-        return Solution(held_out, coefficients)
+        return Solution(centre, held_out, coefficients)
 
     weights = np.zeros((len(rarity), task.level_count), np.float32)
-    weights[used], bias, held_out = fit_answers(Solver(centre, _PENALTIES, solve), task, shrinkage)
-    return Fitted(WordModel(rarity, weights, bias), held_out)
+    logits = fit_logits(task, task.per_fold(solve), shrinkage, _PENALTIES)
+    weights[used] = np.mean(logits.weights, 0)
+    return Fitted(WordModel(rarity, weights, logits.bias), logits.held_out)

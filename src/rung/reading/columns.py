@@ -14,7 +14,7 @@ from rung._settings import FileSettings
 from rung.reading import cells
 from rung.reading.pictures import SUFFIXES
 from rung.reading.tables import Table
-from rung.reading.vectors import MOST_NUMBERS, vector_in, vector_width
+from rung.reading.vectors import MOST_NUMBERS, vector_in
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|index|idx)$|^id[\W_]|^unnamed: ?0$)|[a-z](ID|Id)$"
@@ -49,7 +49,7 @@ def looks_like_images(values: pd.Series) -> bool:
 
 def looks_like_prose(values: pd.Series) -> bool:
     sample = sample_of(values)
-    if sample.nunique() < max(8, len(sample) / 10) or vector_width(values, ()):
+    if sample.nunique() < max(8, len(sample) / 10):
         return False
     # Chinese, Japanese and Thai are written without spaces.
     words = sample.str.count(r"\s+") + 1 + sample.str.count("[\u0e00-\u0e7f\u3040-\u9fff]") / 2
@@ -60,8 +60,6 @@ def describe(table: Table, name: str, settings: FileSettings, notes: list[str]) 
     values = table.cells[name]
     if isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(values):
         return Column(name=name, kind="category")
-    if width := vector_width(values, settings.missing):
-        return Column(name=name, kind="vector", width=width)
     numbers = cells.parse_numbers(values, table.decimal, settings.missing)
     read = numbers.values[~np.isnan(numbers.values)]
     filled = len(read) + int(numbers.unreadable.sum())

@@ -11,7 +11,7 @@ from rung.reading.cells import MISSING, cell_text
 
 MOST_NUMBERS = 20_000
 _FEWEST_NUMBERS = 8  # Shorter lists are more often codes or choices than measurements.
-_SAMPLE = 50
+_FEWEST_DISTINCT = 20
 
 
 def vector_in(cell: object, missing: Iterable[str] = ()) -> Array | None:
@@ -32,15 +32,19 @@ def vector_in(cell: object, missing: Iterable[str] = ()) -> Array | None:
 
 
 def vector_width(values: pd.Series, missing: Iterable[str]) -> int | None:
-    """The usual length of a column's vectors, or None if it holds something else."""
+    """The length of a column's vectors, or None unless every cell holds one or is missing."""
     if pd.api.types.is_numeric_dtype(values):
         return None
+    widths, distinct, count = set(), set(), 0
     try:
-        present = values.dropna()
-        sample = present.iloc[:: max(1, len(present) // _SAMPLE)]
-        widths = [len(each) for cell in sample if (each := vector_in(cell, missing)) is not None]
+        for vector in (vector_in(cell, missing) for cell in values):
+            if vector is not None:
+                widths.add(len(vector))
+                if len(widths) > 1 or not _FEWEST_NUMBERS <= len(vector) <= MOST_NUMBERS:
+                    return None
+                distinct.add(hash(vector.tobytes()))
+                count += 1
     except ValueError:
         return None
-    width = int(np.median(widths)) if widths else 0
-    is_usual = widths.count(width) > 0.8 * len(widths)
-    return width if is_usual and _FEWEST_NUMBERS <= width <= MOST_NUMBERS else None
+    # A few lists that come again and again are categories.
+    return widths.pop() if len(distinct) > min(_FEWEST_DISTINCT, count / 2) else None

@@ -41,10 +41,10 @@ def fit(
     if folder:
         check_free(folder, resume, overwrite)
     with quietly(quiet):
-        dataset, audit = read_and_announce(data, layers.values())
         earlier = latest_record(folder) if folder and resume else None
-        begun = earlier["identity"].get("settings", {}) if earlier else {}
-        chosen = _resolve_and_announce(dataset, layers, begun)
+        begun = earlier["identity"] if earlier else {}
+        dataset, audit = read_and_announce(data, layers.values(), [begun] if begun else [])
+        chosen = _resolve_and_announce(dataset, layers, begun.get("settings", {}))
         if folder is None:
             return train_and_score(dataset, audit, chosen)
         return run_in_folder(dataset, audit, chosen, folder, resume=resume, overwrite=overwrite)
@@ -57,8 +57,14 @@ def require_known_methods(names: list[str]) -> None:
         lookup(name)
 
 
-def read_and_announce(data: Any, values: dict[str, Any]) -> tuple[Dataset, Audit]:
-    dataset = read_dataset(data, pick(DataSettings, values))
+def read_and_announce(
+    data: Any, values: dict[str, Any], begun: list[dict[str, Any]]
+) -> tuple[Dataset, Audit]:
+    """`begun` has the identities of the data sets of any work that is being resumed."""
+    dataset = read_dataset(data, settings := pick(DataSettings, values))
+    has_vectors = any(column.width for column in dataset.schema.inputs)
+    if has_vectors and begun and dataset.fingerprint not in [each.get("data") for each in begun]:
+        dataset = read_dataset(data, settings, finds_vectors=False)  # As release 1.0 read it.
     dataset.require_images()
     audit = audit_of(dataset)
     say(
@@ -74,6 +80,8 @@ def read_and_announce(data: Any, values: dict[str, Any]) -> tuple[Dataset, Audit
 
 def _resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any]) -> FitSettings:
     given = as_begun(pick(FitSettings, layers.values()), begun)
+    if not given.learner and (named := recipe.learners_in(given.method or "")):
+        given = given.changed(learner=named, method=None)  # A run's or a study's name for them.
     if layers.named_methods():  # Settings per method are about the network.
         given = given.filled(learner=(NETWORK,))
     if recipe.leaves_learners_open(given):

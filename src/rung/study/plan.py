@@ -1,6 +1,5 @@
 """What a study will run, checked before anything is trained."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,7 +61,7 @@ def make_plan(
             raise RungError(
                 f"A {kind} is listed twice among {', '.join(map(str, given))}. Name each once."
             )
-    methods = [name.split(":")[0] for name in names if not _learners_in(name)]
+    methods = [name.split(":")[0] for name in names if not recipe.learners_in(name)]
     require_known_methods([*methods, *layers.named_methods()])
 
     study_sets = []
@@ -75,7 +74,7 @@ def make_plan(
                 f"[datasets.{name}]: unknown setting {key!r}. "
                 f"{choices(key, DataSettings.model_fields)}"
             )
-        dataset, audit = read_and_announce(table["data"], own.values())
+        dataset, audit = read_and_announce(table["data"], own.values(), list(begun.values()))
         earlier = begun.get(name or dataset.name, {}).get("settings", {})
         contenders = [
             _contender(each, dataset, own, is_remote, earlier.get(each, {})) for each in names
@@ -95,19 +94,11 @@ def make_plan(
     return study_sets
 
 
-def _learners_in(name: str) -> list[str]:
-    """None for a method. A user's own method keeps its name, even that of a learner."""
-    parts = name.split(":")[0].split("+")
-    own_methods = sys.modules["rung.methods"].names() if "rung.methods" in sys.modules else []
-    is_learner = parts[0] in (NETWORK, *LEARNERS) and parts[0] not in own_methods
-    return parts if len(parts) > 1 or is_learner else []
-
-
 def _contender(
     name: str, dataset: Dataset, layers: Layers, is_remote: bool, begun: dict[str, Any]
 ) -> Contender:
     first, *pairs = name.split(":")
-    fixed, learners = FitSettings.of({"option": pairs}).option, _learners_in(name)
+    fixed, learners = FitSettings.of({"option": pairs}).option, recipe.learners_in(name)
     values = layers.values(None if learners else first, dataset.known_set)
     values |= {"learner": learners or None, "method": None if learners else first}
     given = as_begun(pick(FitSettings, values), begun)
