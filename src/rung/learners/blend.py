@@ -46,7 +46,7 @@ class OnMatrix(Predictor):
 
     def slope(self, features: Array) -> Array:
         views = features.shape[1]
-        return self.inner.slope(self.as_matrix(features))[:, None].repeat(views, 1) / views
+        return np.repeat(self.inner.slope(self.as_matrix(features))[:, None] / views, views, 1)
 
 
 @dataclass(frozen=True)
