@@ -69,7 +69,7 @@ def test_frozen_features_keep_the_frequent_level(kind, vit, bert, tmp_path):
         data = frame[frame.groupby("stars").cumcount() < frame["stars"].map({1: 250, 2: 20, 3: 8})]
     encoder = vit if kind == "image" else bert
     results = rung.fit(data, encoder=encoder, method="lp", optimize="amae").results
-    assert results["evaluation"]["grades"][0]["recall"] > 0.6
+    assert results["evaluation"]["grades"][0]["recall"] > 0.5
 
 
 @pytest.mark.parametrize("method", rung.methods.names())

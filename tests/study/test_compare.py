@@ -162,7 +162,7 @@ def test_own_methods_reach_the_workers_and_failures_spare_the_rest(tmp_path, mon
 
 
 def test_a_full_disk_ends_the_study_and_loses_no_run(tmp_path, monkeypatch):
-    real_run, settings = jobs.run, {**STUDY, "trials": 0, "workers": 1, "out": tmp_path / "s"}
+    real_run, settings = jobs.run_in_folder, {**STUDY, "trials": 0, "workers": 1, "out": tmp_path / "s"}
 
     def filling(dataset, found, chosen, *rest, **keywords):
         if chosen.seed:
@@ -170,7 +170,7 @@ def test_a_full_disk_ends_the_study_and_loses_no_run(tmp_path, monkeypatch):
         return real_run(dataset, found, chosen, *rest, **keywords)
 
     with monkeypatch.context() as patch:
-        patch.setattr(jobs, "run", filling)
+        patch.setattr(jobs, "run_in_folder", filling)
         with pytest.raises(rung.RungError, match="--resume"):
             rung.compare(table(), **settings)
     assert len(list(tmp_path.glob("s/runs/*/run.json"))) == 2
@@ -251,7 +251,7 @@ def test_equal_methods_are_rarely_told_apart_and_real_gaps_are():
 
 
 def test_trials_outlive_the_failure_of_every_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(jobs, "run", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(jobs, "run_in_folder", lambda *_, **__: 1 / 0)
     with pytest.raises(rung.RungError, match="Every run failed"):
         rung.compare(table(), out=tmp_path / "s", workers=1, **{**STUDY, "trials": 1})
     assert len(list(tmp_path.glob("s/trials/*.json"))) == 4
