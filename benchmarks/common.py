@@ -63,9 +63,13 @@ def release_source():
     return folder / "src"
 
 
+def _use_release_cache():
+    os.environ["RUNG_CACHE"] = str(KEPT / RELEASE / "cache")
+
+
 @cache
 def _release_process():
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _use_release_cache)
     sys.path.insert(0, str(release_source()))  # A new process starts with its parent's path.
     pool.submit(int).result()
     del sys.path[0]
