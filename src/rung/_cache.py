@@ -20,7 +20,10 @@ _DEFAULT_GIGABYTES = 5
 # RUNG_CACHE may name a folder that holds the user's files too, so only these names are Rung's.
 # Images come first, since they are the quickest to make again.
 _SECTIONS = {
-    "images": (r"(fundus|whole)-\d+", r"\.?[0-9a-f]{64}\.npy(\.[0-9a-f]{8}\.part)?"),
+    "images": (
+        r"(fundus|whole)-\d+(-(black|white)-\d+)?",
+        r"\.?[0-9a-f]{64}\.npy(\.[0-9a-f]{8}\.part)?",
+    ),
     "features": (
         r"[0-9a-f]{24}",
         r"\.?([0-9a-f]{32}\.npz|[0-9a-f]{64}\.npy)(\.[0-9a-f]{8}\.part)?",

@@ -15,6 +15,11 @@ _ALWAYS_COUNTED = {
     "Schema": "kind inputs target id_column group ignore_label missing fundus headerless_width",
     "Column": "name kind convention",
 }
+# These only say how cells become values, and the values themselves are hashed.
+_NEVER_COUNTED = {
+    "Schema": "encoding relabel",
+    "Column": "is_whole has_thousands percent first_year distinct codes",
+}
 
 
 def identifying(value: Any) -> Any:
@@ -30,9 +35,10 @@ def identifying(value: Any) -> Any:
     always = next(
         _ALWAYS_COUNTED[each.__name__] for each in kind.__mro__ if each.__name__ in _ALWAYS_COUNTED
     ).split()
+    never = _NEVER_COUNTED.get(kind.__name__, "").split()
     later = [
         name
         for name, field in kind.model_fields.items()
-        if name not in always and getattr(value, name) != field.default
+        if name not in (*always, *never) and getattr(value, name) != field.default
     ]
     return {name: identifying(getattr(value, name)) for name in (*always, *later)}

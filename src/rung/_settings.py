@@ -5,6 +5,7 @@ None means "let Rung choose". The choice is announced and saved with the model.
 
 import csv
 import json
+import re
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -73,6 +74,17 @@ def _options(value: Any) -> Any:
     return options
 
 
+def _renamings(value: Any) -> Any:
+    """A dictionary from `OLD=NEW` texts, in which a label may hold `<=` or `>=`."""
+    if isinstance(value, Mapping):
+        return {str(old): str(new) for old, new in value.items()}
+    pairs = [re.fullmatch(r"(.+?)(?<![<>])=(.+)", pair) for pair in _repeated(value)]
+    found = {pair[1].strip(): pair[2].strip() for pair in pairs if pair}
+    if len(found) < len(pairs):
+        raise ValueError("write it as OLD=NEW, such as 4=3, with each OLD once")
+    return found
+
+
 def _matrix(value: Any) -> Any:
     """Rows from `0,1;5,0`, or from a file with one row per line."""
     if not isinstance(value, str | Path):
@@ -94,6 +106,7 @@ Sizes = Annotated[
     Field(max_length=100),
 ]
 Options = Annotated[dict[str, Any], BeforeValidator(_options)]
+Renamings = Annotated[dict[str, str], BeforeValidator(_renamings)]
 Costs = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(_matrix)]
 
 
@@ -141,8 +154,22 @@ class FileSettings(Settings):
     header: bool | None = _setting(None, "Whether the first row names the columns.")
     decimal: Literal[".", ","] | None = _setting(None, "The decimal mark.")
     dates: Literal["day-first", "month-first"] | None = _setting(None, "How to read 01/02/2024.")
-    sheet: str | None = _setting(None, "The sheet of an xlsx file.")
+    first_year: int | None = _setting(
+        None, "The earliest year that two digits can mean, such as 1930.", ge=1000, le=9900
+    )
+    sheet: str | None = _setting(None, "The sheet of an Excel file.")
     missing: Repeated = _setting((), "A further text that means a missing input. Repeatable.")
+    _legacy_encoding: str = "cp1252"
+
+    @property
+    def legacy_encoding(self) -> str:
+        """That of a file which is not Unicode."""
+        return self._legacy_encoding
+
+    def with_legacy_encoding(self, encoding: str | None) -> Self:
+        copy = self.model_copy()
+        copy._legacy_encoding = encoding or self._legacy_encoding
+        return copy
 
 
 class ReadSettings(FileSettings):
@@ -160,6 +187,7 @@ class RowSettings(Settings):
     ignore_label: Repeated = _setting(
         (), "A label off the scale, whose rows are skipped. Repeatable."
     )
+    relabel: Renamings = _setting({}, "Read one label as another: OLD=NEW. Repeatable.")
     group: Name | None = _setting(
         None, "A column, such as the patient, whose rows belong together."
     )

@@ -30,6 +30,13 @@ def inspect(labels, **settings):
         ["1 star", "2 stars", "3 stars"],
         ["Stage I", "Stage II", "Stage III", "Stage IV"],
         ["under 18", "18-29", "30-44", "> 60"],
+        ["Very bad", "Bad", "Neither good nor bad (neutral)", "Good", "Very good"],
+        ["Very untidy", "Untidy", "Neither tidy nor untidy", "Tidy", "Very tidy"],
+        ["Low (up to 3 a week)", "Medium (4 to 9)", "High (10 or more)"],
+        ["1 - Agree", "2 - Don't know", "3 - Disagree"],
+        ["500 €", "1.000 €", "2.500 €"],
+        ["0.125 mg", "0.250 mg", "1 mg"],
+        ["trivial", "minor", "normal", "major", "blocker"],
         [-2, -1, 0, 1],
         [10, 20, 30],
         [0.5, 1.0, 1.5],
@@ -96,3 +103,47 @@ def test_missing_and_ignored_labels_are_counted():
 def test_numbers_with_different_units_are_no_order():
     with pytest.raises(rung.RungError, match="order of the labels is not known"):
         inspect(["30-day", "6-month", "1-year"])
+
+
+def test_a_refusal_suggests_the_likeliest_order_and_keeps_real_levels():
+    with pytest.raises(rung.RungError, match=r"--order low,medium,high,stellar$") as refusal:
+        inspect(["high", "stellar", "low", "medium"])
+    assert "--ignore-label" not in str(refusal.value)
+
+
+def test_a_number_that_may_be_a_code_gets_a_warning_and_a_real_gap_none():
+    assert "--ignore-label 9" in inspect([*range(8), 9])["warnings"][0]
+    assert "--ignore-label" not in " ".join(inspect([0, *range(4, 21)])["warnings"])
+
+
+def test_a_given_order_keeps_spellings_apart():
+    assert inspect(["aa", "Aa", "AA", "AA"], order="aa,Aa,AA")["counts"] == [3, 3, 6]
+
+
+@pytest.mark.parametrize(
+    ("labels", "relabel", "counts"),
+    [
+        ([0, 1, 2, 3], "3=2", {0: 3, 1: 3, 2: 6}),
+        ([0, 1, 2, 3], "1=0", {0: 6, 2: 3, 3: 3}),
+        (["mild", "none", "severe"], ["mild=ill", "Severe=ill"], {"none": 3, "ill": 6}),
+        ([3, 1, 2], {1: "pear", 2: "fig", 3: "kiwi"}, {"pear": 3, "fig": 3, "kiwi": 3}),
+    ],
+)
+def test_relabelling_merges_and_renames_levels(labels, relabel, counts):
+    found = inspect(labels, relabel=relabel)
+    assert list(zip(found["levels"], found["counts"], strict=True)) == list(counts.items())
+
+
+def test_a_model_of_words_is_evaluated_on_numbers_and_remembers_its_merges(cli, tmp_path):
+    words = ["No_DR", "Mild", "Moderate", "Severe"]
+    model = rung.fit(labelled(words, 9), "y", learner="linear", relabel="Severe=Moderate")
+    model.save(tmp_path / "model")
+    labelled(range(4), 9).to_csv(tmp_path / "numbers.csv", index=False)
+    flags = [f"--relabel={number}={word}" for number, word in enumerate(words)]
+    scored = cli("evaluate", tmp_path / "model", tmp_path / "numbers.csv", *flags, "--json").json
+    assert np.sum(scored["confusion"], axis=1).tolist() == [9, 9, 18]
+    assert scored["confusion"] == model.evaluate(labelled(words, 9))["confusion"]
+
+
+def test_a_relabelling_that_matches_nothing_gets_a_warning():
+    assert "label 7, which --relabel names" in inspect([0, 1, 2], relabel="7=2")["warnings"][0]

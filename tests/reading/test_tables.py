@@ -8,7 +8,6 @@ from support import quick_fit, table
 import rung
 from rung._settings import DataSettings
 from rung.data.dataset import read_dataset
-from rung.reading.cells import parse_dates, parse_numbers
 
 FRAME = table(40)
 CLEAN = FRAME.to_csv(index=False)
@@ -17,6 +16,11 @@ ARFF = "@relation r\n" + "".join(f"@attribute {name} string\n" for name in FRAME
 
 def read(source, **settings):
     return read_dataset(source, DataSettings.of({"target": "grade", **settings}))
+
+
+def values_of(cells, **settings):
+    frame = pd.DataFrame({"x": cells * 2, "grade": np.arange(2 * len(cells)) % 2})
+    return read(frame, **settings).inputs["x"][: len(cells)]
 
 
 def text(content, encoding="utf-8"):
@@ -72,7 +76,7 @@ def test_a_file_without_a_header_has_numbered_columns(tmp_path):
         (CLEAN + "9,1\n", "line 42: 2 cells"),
         (CLEAN + '9,1,2,"red,low\n', "line 42: a quote"),
         (CLEAN + "9,oops,2,red,low\n", "line 42, column 'size'.*--missing oops"),
-        (CLEAN.replace("age", "size"), "2 columns named 'size'"),
+        (CLEAN.replace("age", "grade"), "2 columns named 'grade'"),
         (CLEAN.replace("grade", "grades"), "no column 'grade'.*Did you mean 'grades'"),
         ("", "no rows"),
         ("\x00\x01\x00\x00\x02\x03" * 50, "not a table"),
@@ -103,12 +107,11 @@ def test_a_decompression_bomb_is_refused(tmp_path):
     ],
 )
 def test_numbers_as_people_write_them(cells, values):
-    np.testing.assert_array_equal(parse_numbers(pd.Series(cells, dtype="str")).values, values)
+    np.testing.assert_array_equal(values_of(cells), values)
 
 
 def test_dates_become_features_and_an_unclear_order_is_refused():
-    days = parse_dates(pd.Series(["1970-01-03", "13/01/1970", "5 Jan 1970"], dtype="str")).values
-    assert days.tolist() == [2, 12, 4]
+    assert values_of(["1970-01-03", "13/01/1970", "5 Jan 1970"]).tolist() == [2, 12, 4]
     dated = FRAME.assign(seen=[f"0{1 + row % 9}/0{1 + row % 7}/2024" for row in range(40)])
     with pytest.raises(rung.RungError, match="--dates day-first"):
         read(dated)
@@ -142,4 +145,5 @@ def test_missing_spares_the_labels_and_a_nested_column_can_be_dropped():
 
 
 def test_the_date_flag_beats_the_guess():
-    assert parse_dates(pd.Series(["01.02.1970"], dtype="str"), "month-first").values.tolist() == [1]
+    assert values_of(["01.02.1970"]).tolist() == [31]
+    assert values_of(["01.02.1970"], dates="month-first").tolist() == [1]

@@ -162,7 +162,10 @@ def test_own_methods_reach_the_workers_and_failures_spare_the_rest(tmp_path, mon
 
 
 def test_a_full_disk_ends_the_study_and_loses_no_run(tmp_path, monkeypatch):
-    real_run, settings = jobs.run_in_folder, {**STUDY, "trials": 0, "workers": 1, "out": tmp_path / "s"}
+    real_run, settings = (
+        jobs.run_in_folder,
+        {**STUDY, "trials": 0, "workers": 1, "out": tmp_path / "s"},
+    )
 
     def filling(dataset, found, chosen, *rest, **keywords):
         if chosen.seed:

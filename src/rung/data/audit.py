@@ -12,6 +12,7 @@ from rung._files import jsonable
 from rung._records import Metrics, Record
 from rung._settings import DataSettings
 from rung.data.dataset import Dataset, read_dataset
+from rung.data.folders import SPLITS
 from rung.data.scale import Level
 from rung.metrics import imbalance
 
@@ -19,6 +20,7 @@ _MOST_LISTED = 1000
 _WHY_LEFT_OUT = {
     "identifier": "they identify rows (--group keeps repeated ones together; --category uses one)",
     "text": "they are free text (--text learns from one), or lists of unequal length",
+    "image": "they name images (--image-column learns from one)",
     "empty": "they are empty",
 }
 
@@ -59,6 +61,12 @@ class Audit(Record):
     notes: list[str]
     warnings: list[str]
 
+    def rows_text(self) -> str:
+        """How many rows each given set has."""
+        names = {"valid": "validation", "test": "test"}
+        others = [f"{sum(self.splits[s])} {names[s]} rows" for s in names if s in self.splits]
+        return ", and ".join([f"{sum(self.splits['train'])} rows of {self.name}", *others])
+
     def without_identifiers(self) -> Self:
         """With no row's name or value in it."""
         duplicates = self.duplicates.model_copy(update={"members": []})
@@ -80,21 +88,21 @@ def audit_of(dataset: Dataset) -> Audit:
         rows=("label", "size"), labels=("label", "nunique"), splits=("split", "nunique")
     )
     sets = sets.sort_values(["splits", "labels"], ascending=False, kind="stable")
-    members = frame.index[frame["copy"].isin(sets.index[:_MOST_LISTED])]
+    members = frame[frame["copy"].isin(sets.index[:_MOST_LISTED])].groupby("copy").head(20).index
     listed: dict[int, list[dict[str, Any]]] = {copy: [] for copy in sets.index[:_MOST_LISTED]}
-    for row in members:
-        if len(listed[dataset.copies[row]]) < 20:
-            label = dataset.scale.levels[dataset.labels[row]]
-            listed[dataset.copies[row]].append(
-                {"id": dataset.ids[row], "split": str(dataset.official[row]), "label": label}
-            )
+    for row, name in zip(members, dataset.ids[members], strict=True):
+        label = dataset.scale.levels[dataset.labels[row]]
+        listed[dataset.copies[row]].append(
+            {"id": name, "split": str(dataset.official[row]), "label": label}
+        )
 
     crossing_groups = 0
     if dataset.groups is not None:
         crossing_groups = int((frame.groupby(dataset.groups)["split"].nunique() > 1).sum())
     splits = {
         split: np.bincount(dataset.labels[dataset.official == split], minlength=len(counts))
-        for split in dict.fromkeys(dataset.official.tolist())
+        for split in SPLITS
+        if split in dataset.official
     }
     fields = {
         "name": dataset.name,
@@ -146,7 +154,7 @@ def _notes(dataset: Dataset) -> list[str]:
 
 
 def _warnings(dataset: Dataset, audit: Audit) -> list[str]:
-    warnings = []
+    warnings = list(dataset.warnings)
     schema, counts, levels = dataset.schema, dataset.counts, np.array(dataset.scale.levels, object)
     unused = [
         repr(column.name)

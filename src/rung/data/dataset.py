@@ -1,7 +1,7 @@
 """Labelled data, read and checked once, ready for any number of fits."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -11,17 +11,22 @@ import numpy as np
 import pandas as pd
 
 from rung._arrays import Array
-from rung._errors import RungError
+from rung._errors import RungError, counted
 from rung._identity import identifying
 from rung._progress import progress
 from rung._settings import DataSettings
 from rung._threads import on_all_cores
 from rung.data import duplicates, known
-from rung.data.scale import UNLABELLED, Scale, find_scale
-from rung.data.schema import Rows, Schema, find_schema
+from rung.data.labels import Labels
+from rung.data.leaks import leaks
+from rung.data.ordering import FoundScale, find_scale
+from rung.data.roles import find_schema
+from rung.data.scale import UNLABELLED, Scale
+from rung.data.schema import Rows, Schema
 from rung.data.sources import Chunk, chunks
-from rung.reading.cells import as_text, keys
+from rung.reading.cells import as_text, group_keys, keys
 from rung.reading.columns import Column
+from rung.reading.pictures import Source, Tone, name_of
 from rung.reading.tables import joined
 
 
@@ -41,11 +46,13 @@ class Dataset:
     groups: Array | None = None
     digests: Array | None = None  # Of each image file.
     image_side: int | None = None  # The median of the images' longer sides.
+    tone: Tone = field(default_factory=Tone)
     weights: Array | None = None
     known_set: str | None = None
     skipped: int = 0
     left_out: tuple[Column, ...] = ()
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     image_problems: tuple[str, ...] = ()
 
     @property
@@ -72,6 +79,7 @@ class Dataset:
         digest.update(pd.util.hash_pandas_object(content, index=False).to_numpy().tobytes())
         for values in (self.labels, self.units, self.official == "valid", self.official == "test"):
             digest.update(values.astype(np.int64).tobytes())
+        digest.update(b"" if self.tone == Tone() else self.tone.model_dump_json().encode())
         return digest.hexdigest()
 
     def require_images(self) -> None:
@@ -107,41 +115,44 @@ def _whole(source: Any, settings: DataSettings, expected: list[str]) -> dict[str
     }
 
 
-def target_in(chunk: Chunk, schema: Schema, given: str | None) -> str:
-    """The column of labels in any chunk of data."""
-    if given:
-        return chunk.table.column(given, "--target")
-    return (
-        chunk.table.find(schema.target)
-        or chunk.target
-        or chunk.table.column(schema.target, "the labels")
-    )
+def _scale(columns: list[Labels], first: Chunk, settings: DataSettings) -> FoundScale:
+    if not first.known_set or columns[0].column != first.target or settings.order is not None:
+        return find_scale(columns, settings.order)
+    if settings.relabel:
+        return find_scale(columns, None)
+    return find_scale(columns, known.GRADES)._replace(origin="retinopathy grades")
 
 
-def read_dataset(source: Any, settings: DataSettings, finds_vectors: bool = True) -> Dataset:
+def read_dataset(source: Any, settings: DataSettings, as_format_1: bool = False) -> Dataset:
+    """`as_format_1` reads it as release 1.0 did, so that work begun then can be resumed."""
     splits = _splits(source, settings)
     first = splits["train"]
-    notes = [note for chunk in splits.values() for note in chunk.table.notes]
-    schema, left_out = find_schema(first, settings, notes, finds_vectors)
+    notes: list[str] = []
+    schema, left_out = find_schema(first, settings, notes, as_format_1)
     of_sets = (chunk.known_set.ignore for chunk in splits.values() if chunk.known_set)
     ignored = (*schema.ignore_label, *chain.from_iterable(of_sets))
-    targets = [(chunk.table, target_in(chunk, schema, None)) for chunk in splits.values()]
-    is_graded_set = first.known_set is not None and schema.target == first.target
-    if is_graded_set and settings.order is None:
-        scale, origin = find_scale(targets, known.GRADES, ignored)[0], "retinopathy grades"
-    else:
-        scale, origin = find_scale(targets, settings.order, ignored)
+    targets = [
+        Labels(chunk.table, schema.target_in(chunk), ignored, settings.relabel)
+        for chunk in splits.values()
+    ]
+    scale, origin, warnings = _scale(targets, first, settings)
+    if as_format_1 and isinstance(scale.levels[0], bool):
+        scale = Scale(tuple(map(str, scale.levels)))
+    by_code = {code: targets[0].renamed(label) for code, label in targets[0].by_code.items()}
+    schema = schema.model_copy(update={"relabel": by_code | targets[0].relabel})
 
     parts: list[Rows] = []
     labels, groups, ids = [], [], []
-    for (split, chunk), (table, target) in zip(splits.items(), targets, strict=True):
-        encoded = scale.encode(table, target, ignored)
+    for (split, chunk), column in zip(splits.items(), targets, strict=True):
+        table, target, encoded = chunk.table, column.column, scale.encode(column)
         kept = encoded != UNLABELLED
         if not kept.any():
             raise RungError(
                 f"{table.source} has no labelled {split} rows in {target!r}. Check the file."
             )
-        part = schema.rows(replace(chunk, table=table.with_cells(table.cells[kept])), settings)
+        reader = schema.column_reader(settings, [chunk].copy)
+        labelled = table if kept.all() else table.with_cells(table.cells[kept])
+        part = schema.rows(replace(chunk, table=labelled), settings, reader)
         parts.append(part)
         labels.append(encoded[kept])
         ids.append(
@@ -151,6 +162,9 @@ def read_dataset(source: Any, settings: DataSettings, finds_vectors: bool = True
             groups.append(_groups(part.chunk, settings.group))
 
     inputs = pd.concat([part.inputs for part in parts], ignore_index=True)
+    of_files = [note for chunk in splits.values() for note in chunk.table.notes]
+    if not first.known_set:
+        warnings += leaks(schema, left_out, parts[0], labels[0])
     known_set = first.known_set.title(first.table) if first.known_set else None
     dataset = Dataset(
         name=known_set
@@ -165,24 +179,30 @@ def read_dataset(source: Any, settings: DataSettings, finds_vectors: bool = True
         copies=_copies(inputs, schema),
         groups=duplicates.codes(pd.concat(groups, ignore_index=True)) if groups else None,
         known_set=known_set,
-        skipped=sum(len(table.cells) for table, _ in targets) - len(inputs),
+        skipped=sum(len(column.rows) for column in targets) - len(inputs),
         left_out=tuple(left_out),
-        notes=tuple(notes),
+        notes=tuple(dict.fromkeys([*of_files, *notes])),
+        warnings=tuple(warnings),
     )
-    return _with_images(dataset, parts) if schema.kind == "image" else dataset
+    if schema.kind != "image":
+        return dataset
+    dataset = _with_images(dataset, parts)
+    return replace(dataset, tone=Tone()) if as_format_1 else dataset
 
 
 def _groups(chunk: Chunk, given: str | None) -> pd.Series:
     """The given column, or a known set's patients, who are other people than another set's."""
     table = chunk.table
     if given:
-        return keys(table.cells[table.column(given, "--group")])
+        return group_keys(table.cells[table.column(given, "--group")])
     if chunk.known_set and chunk.group:
         return chunk.known_set.name + keys(table.cells[chunk.group])
     return pd.Series("", table.cells.index, "str")
 
 
 def _copies(inputs: pd.DataFrame, schema: Schema) -> Array:
+    if schema.kind == "image":
+        return np.arange(len(inputs))  # Until the images are read.
     if schema.kind == "text":
         plain = inputs.iloc[:, 0].str.lower().str.replace(r"\s+", " ", regex=True).str.strip()
         return duplicates.codes(plain)
@@ -193,7 +213,7 @@ def _with_images(dataset: Dataset, parts: list[Rows]) -> Dataset:
     paths = dataset.inputs.iloc[:, 0]
     with progress("Checking images", len(paths)) as advance:
 
-        def summarise(path: str) -> duplicates.ImageSummary:
+        def summarise(path: Source) -> duplicates.ImageSummary:
             advance(1)
             return duplicates.summarise_image(path) if path else duplicates.ImageSummary()
 
@@ -204,11 +224,30 @@ def _with_images(dataset: Dataset, parts: list[Rows]) -> Dataset:
         for position, reason in enumerate(part.problems)
         if reason
     ]
+    places = (part.chunk.table.place(n) for part in parts for n in range(len(part.inputs)))
+    problems += [
+        f"{place}: {image.problem}" if isinstance(path, bytes) else image.problem
+        for place, path, image in zip(places, paths, summaries, strict=True)
+        if image.problem
+    ]
     sides = [image.side for image in summaries if image.side]
+    tone = Tone.of([image.traits for image in summaries])
+    notes = list(dataset.notes)
+    if tone.white:
+        notes.append(f"In the images with more than 8 bits, {tone.white:g} counts as white.")
+    if tone.backdrop == "white":
+        notes.append("The images are dark where they are not transparent, so they lie on white.")
+    if paged := [p for p, each in zip(paths, summaries, strict=True) if each.traits.has_more_pages]:
+        notes.append(
+            f"Only the first page is read of {counted(len(paged), 'file')} with several, such as "
+            f"{name_of(paged[0])}."
+        )
     return replace(
         dataset,
         copies=duplicates.image_copies(summaries),
         digests=np.array([image.digest for image in summaries], dtype=object),
         image_side=int(np.median(sides)) if sides else None,
-        image_problems=(*problems, *(image.problem for image in summaries if image.problem)),
+        tone=tone,
+        notes=tuple(notes),
+        image_problems=tuple(problems),
     )

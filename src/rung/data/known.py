@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from rung._errors import RungError
 from rung._settings import FileSettings
 from rung.reading.cells import as_text, keys
-from rung.reading.pictures import is_hidden
+from rung.reading.folders import is_hidden
 from rung.reading.tables import Table, table_chunks
 
 GRADES = ("0", "1", "2", "3", "4")

@@ -6,13 +6,15 @@ from typing import Any
 import pandas as pd
 
 from rung._config import settings_of
-from rung._errors import RungError
+from rung._errors import RungError, warn
 from rung._files import jsonable
 from rung._settings import ScoreSettings
 from rung.data import duplicates
-from rung.data.scale import UNLABELLED, find_scale
+from rung.data.labels import Labels
+from rung.data.ordering import find_scale
+from rung.data.scale import UNLABELLED
 from rung.metrics.evaluation import evaluation
-from rung.reading.cells import keys
+from rung.reading.cells import group_keys
 from rung.reading.tables import read_table
 
 
@@ -24,8 +26,11 @@ def score(
     table = read_table(data, chosen, [truth, predicted])
     names = table.column(truth, "--truth"), table.column(predicted, "--predicted")
     ignored = (*chosen.ignore_label, *chosen.missing)
-    scale, origin = find_scale([(table, name) for name in names], chosen.order, ignored)
-    true, guessed = (scale.encode(table, name, ignored) for name in names)
+    columns = [Labels(table, name, ignored, chosen.relabel) for name in names]
+    scale, origin, warnings = find_scale(columns, chosen.order)
+    for message in warnings:
+        warn(message)
+    true, guessed = map(scale.encode, columns)
     kept = true != UNLABELLED
     unanswered = kept & (guessed == UNLABELLED)
     if unanswered.any():
@@ -37,6 +42,8 @@ def score(
         raise RungError(f"{table.source} has no labels in {names[0]!r}. Check --truth.")
     groups = None
     if chosen.group:
-        groups = duplicates.codes(keys(table.cells[table.column(chosen.group, "--group")]))[kept]
+        groups = duplicates.codes(group_keys(table.cells[table.column(chosen.group, "--group")]))[
+            kept
+        ]
     result = evaluation(scale.levels, true[kept], guessed[kept], groups=groups)
     return dict(jsonable({**result, "order_from": origin, "skipped": int((~kept).sum())}))

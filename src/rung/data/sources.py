@@ -1,87 +1,23 @@
-"""What DATA can be: a table, a folder of class folders, a folder of images or a known set."""
+"""What DATA can be: a table, images in folders, in a file or in memory, or a known set."""
 
 import os
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from rung._errors import RungError, listing
+from rung._errors import RungError, counted, listing
 from rung._settings import ReadSettings
-from rung.data import known
-from rung.reading.pictures import SUFFIXES, find_pictures, is_hidden, is_picture, on_disk, spelled
-from rung.reading.tables import Table, table_chunks
-
-IMAGE, LABEL = "image", "label"
-_SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "val": "valid",
-    "valid": "valid",
-    "validation": "valid",
-    "test": "test",
-    "testing": "test",
-}
-
-
-class ImageFolder:
-    """Finds the file that a name means, whatever its case, slashes or extension."""
-
-    def __init__(self, root: Path) -> None:
-        root = root.expanduser()
-        if not root.is_dir():
-            raise RungError(f"{root} is not a folder. Give the folder of images with --images.")
-        self.root = root.absolute()
-
-    @cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
-        for path in find_pictures(self.root):
-            index[_stem(path.name)].append(path)
-        return dict(index)
-
-    @cached_property
-    def _folders(self) -> set[str]:
-        return {path.parent.name.casefold() for paths in self._by_stem.values() for path in paths}
-
-    def candidates(self, name: str) -> list[Path]:
-        if "\\x" in name and os.path.isfile(exact := on_disk(self.root / name)):
-            return [Path(exact)]
-        name = name.strip().replace("\\", "/")
-        if name and os.path.isfile(self.root / name):
-            return [self.root / name]
-        *folders, last = name.casefold().removeprefix("./").split("/")
-        found = self._by_stem.get(_stem(last), [])
-        if folders and (folders[-1] in self._folders or os.path.isdir((self.root / name).parent)):
-            # The named folder exists, so a namesake in another one is another image.
-            found = [path for path in found if path.parent.name.casefold() == folders[-1]]
-
-        def likeness(path: Path) -> tuple[int, bool, bool]:
-            pairs = zip(folders[::-1], path.parts[-2::-1], strict=False)
-            shared = list(takewhile(lambda pair: pair[0] == pair[1].casefold(), pairs))
-            return len(shared), path.name.casefold() == last, path.parent == self.root
-
-        best = max(map(likeness, found), default=None)
-        return [path for path in found if likeness(path) == best]
-
-    def locate(self, name: str) -> tuple[str, str]:
-        """The file's path, or else the reason why there is none."""
-        found = self.candidates(name)
-        if len(found) == 1:
-            return spelled(found[0]), ""
-        if found:
-            return "", f"{name!r} could be {listing(map(spelled, found), 3)}; narrow --images"
-        return "", f"no image {name!r} under {spelled(self.root)}"
-
-
-def _stem(name: str) -> str:
-    stem, dot, suffix = name.casefold().rpartition(".")
-    return stem if dot + suffix in SUFFIXES else name.casefold()
+from rung.data import folders, known
+from rung.data.folders import IMAGE, LABEL, SPLITS, ImageFolder
+from rung.reading.cells import as_text
+from rung.reading.folders import find_pictures
+from rung.reading.held_images import images_in, npz_splits
+from rung.reading.pictures import is_picture, spelled
+from rung.reading.tables import Table, read_table, table_chunks
 
 
 @dataclass(frozen=True)
@@ -104,7 +40,17 @@ def is_folder(source: Any) -> bool:
     return isinstance(source, str | Path) and os.path.isdir(Path(source).expanduser())
 
 
-def chunks(source: Any, settings: ReadSettings, expected: Collection[str] = ()) -> Iterator[Chunk]:
+def may_have_splits(source: Any) -> bool:
+    return is_folder(source) or _is_npz(source)
+
+
+def _is_npz(source: Any) -> bool:
+    return isinstance(source, str | Path) and str(source).lower().endswith(".npz")
+
+
+def chunks(
+    source: Any, settings: ReadSettings, expected: Collection[str] = (), every_row: bool = False
+) -> Iterator[Chunk]:
     if (
         isinstance(source, list | tuple)
         and source
@@ -116,27 +62,88 @@ def chunks(source: Any, settings: ReadSettings, expected: Collection[str] = ()) 
         remedy = "Check the path." if path.suffix else "Check the path, or give texts as a list."
         raise RungError(f"Cannot read {str(path)[:200]}: there is no such file or folder. {remedy}")
     if path and path.is_dir():
-        files = known.label_files(path)
-        for split in ("train", "valid", "test"):
-            if split in files:
-                yield from _table_chunks(
-                    files[split], settings, expected, split if "train" in files else "train"
-                )
-        if not files:
-            yield from folder_chunks(path)
+        yield from _labelled_folder_chunks(path, settings, expected)
+    elif path and _is_npz(path):
+        for split, pixels, labels in npz_splits(path):
+            table = _table_of_images(list(pixels), f"{path}, {split}", {LABEL: labels})
+            yield Chunk(table, split, ImageFolder(path.parent), None, IMAGE, LABEL)
     elif path and path.is_file() and is_picture(path):
-        table = Table(pd.DataFrame({IMAGE: [spelled(path.name)]}, index=[1]), str(path), "image")
+        table = _table_of_images([spelled(path.name)], str(path), {})
         yield Chunk(table, folder=ImageFolder(path.parent), image_column=IMAGE)
+    elif images := images_in(source):
+        table = _table_of_images(images, "the given images", {})
+        yield Chunk(table, folder=ImageFolder(settings.images or Path()), image_column=IMAGE)
     else:
-        yield from _table_chunks(source, settings, expected, "train")
+        yield from _table_chunks(source, settings, expected, "train", every_row)
+
+
+def _table_of_images(images: list[Any], source: str, others: dict[str, Any]) -> Table:
+    cells = {IMAGE: np.fromiter(images, object, len(images)), **others}
+    return Table(pd.DataFrame(cells, range(1, len(images) + 1)), source, "image")
+
+
+def _labelled_folder_chunks(
+    root: Path, settings: ReadSettings, expected: Collection[str]
+) -> Iterator[Chunk]:
+    if files := known.label_files(root):
+        for split in (each for each in SPLITS if each in files):
+            yield from _table_chunks(
+                files[split], settings, expected, split if "train" in files else "train"
+            )
+        return
+    by_folder = list(folder_chunks(root))
+    files = folders.label_files_within(root)
+    listed = [
+        _listed_images(files[split], settings, split if "train" in files else "train")
+        for split in SPLITS
+        if split in files
+    ]
+    if not listed or not all(chunk.image_column for chunk in listed):
+        yield from by_folder
+    elif by_folder[0].table.cells[LABEL].nunique() > 1 and (
+        # A model that learnt from class folders expects them again.
+        IMAGE in expected or not any(map(listed[0].table.find, expected or [LABEL]))
+    ):
+        by_folder[0].table.note(f"The labels are the folders' names, not {listed[0].table.source}.")
+        yield from by_folder
+    else:
+        if unlisted := _unlisted(root, listed):
+            listed[0].table.note(
+                f"Left out {counted(len(unlisted), 'image')} that no label file lists: "
+                f"{listing(unlisted, 5)}."
+            )
+        yield from listed
+
+
+def _listed_images(file: Path, settings: ReadSettings, split: str) -> Chunk:
+    is_one_hot = file.name == folders.ONE_HOT_FILE
+    table = read_table(file, settings.filled(header=True))
+    table = folders.from_one_hot(table) if is_one_hot else table
+    folder = ImageFolder(file.parent)
+    return Chunk(table, split, folder, None, table.find("file_name"), table.find(LABEL))
+
+
+def _unlisted(root: Path, listed: list[Chunk]) -> list[str]:
+    named = {
+        path
+        for chunk in listed
+        for name in as_text(chunk.table.cells[chunk.image_column])
+        for path in (chunk.folder.candidates(name) if chunk.folder else ())
+    }
+    root = root.absolute()
+    return [spelled(path.relative_to(root)) for path in find_pictures(root) if path not in named]
 
 
 def _table_chunks(
-    source: Any, settings: ReadSettings, expected: Collection[str], split: str
+    source: Any,
+    settings: ReadSettings,
+    expected: Collection[str],
+    split: str,
+    every_row: bool = False,
 ) -> Iterator[Chunk]:
     file = Path(source).expanduser() if isinstance(source, str | Path) else None
     folder, known_set = None, None
-    for table in table_chunks(source, settings, expected):
+    for table in table_chunks(source, settings, expected, every_row):
         if folder is None:
             known_set = known.set_of(table)
             beside = (
@@ -162,23 +169,7 @@ def _table_chunks(
             yield Chunk(table, split, folder)
 
 
-def folder_chunks(root: Path) -> Iterator[Chunk]:
-    names = [path.relative_to(root) for path in find_pictures(root)]
-    if not names:
-        tables = [p for p in sorted(root.rglob("*")) if p.is_file() and not is_hidden(p.name)]
-        hint = f" Name one of its files: {listing(tables, 4)}." if tables else " Check the path."
-        raise RungError(f"{root} holds no images and is no known data set.{hint}")
-    tops = {name.parts[0].lower() for name in names}
-    has_splits = tops <= _SPLIT_NAMES.keys() and "train" in {_SPLIT_NAMES[top] for top in tops}
-    rows = defaultdict(list)
-    for name in names:
-        inner = name.parts[1:] if has_splits else name.parts
-        split = _SPLIT_NAMES[name.parts[0].lower()] if has_splits else "train"
-        rows[split].append((spelled(name.as_posix()), spelled(inner[0]) if len(inner) > 1 else ""))
+def folder_chunks(root: Path, every_image: bool = False) -> Iterator[Chunk]:
     folder = ImageFolder(root)
-    for split in ("train", "valid", "test"):
-        if rows[split]:
-            cells = pd.DataFrame(
-                rows[split], [name for name, _ in rows[split]], [IMAGE, LABEL], dtype="str"
-            )
-            yield Chunk(Table(cells, str(root), "file"), split, folder, None, IMAGE, LABEL)
+    for split, table in folders.folder_tables(root, every_image).items():
+        yield Chunk(table, split, folder, None, IMAGE, LABEL)

@@ -2,11 +2,14 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import pairwise
 from typing import Any
+
+from rung._errors import listing
+from rung.reading.cells import key
 
 Ladder = list[set[str]]
 Found = tuple[str, list[str]]
@@ -16,6 +19,7 @@ _ROMAN = ["0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x"]
 _COUNTED = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 # In `30-day` and `6-month`, the number is no rank.
 _MEASURE = r"[-_]((sec|min|hour|hr|day|week|wk|month|mo|year|yr|inch|foot|mile)\w*|[kcm]?[gml])\b.*"
+_NEITHER = r"neither .+ n?or "
 _BELOW = r"<|≤|\b(?:under|below|less|fewer|younger|up to)\b"
 _ABOVE = r">|≥|\+|\b(?:over|above|more|older|plus)\b"
 
@@ -27,11 +31,52 @@ def _known() -> dict[str, Any]:
 
 def recognise(labels: list[str]) -> Found | None:
     """The scale's name and the labels in order, with its certain gaps filled. Labels are keys."""
-    found = [*_worded(labels), *_ratings(labels)]
+    found = readings(labels)
     orders = {tuple(label for label in order if label in labels) for _, order in found}
-    if len(orders) == 1:
-        return found[0]
-    return None if found else _numbered(labels) or _ranges(labels)
+    return found[0] if len(orders) == 1 else None
+
+
+def readings(labels: list[str]) -> list[Found]:
+    """Every known scale that the labels could be, the likeliest first."""
+    if found := [*_worded(labels), *_ratings(labels)]:
+        return found
+    for plain in (_without_dotted_thousands(labels), list(map(_without_remark, labels))):
+        originals = dict(zip(plain, labels, strict=True))
+        if len(originals) == len(labels):
+            found = [*_worded(plain), *_any_adjective(plain)]
+            if found := found or list(filter(None, [_numbered(plain) or _ranges(plain)])):
+                return [(name, [originals.get(x, x) for x in order]) for name, order in found]
+    return []
+
+
+def is_non_answer(label: str) -> bool:
+    return bool(re.fullmatch(rf"[\W\d]*(?:{_known()['non_answers']})[\W\d]*", label))
+
+
+def contradiction(order: Sequence[object]) -> list[str]:
+    """A warning, if a known scale puts these labels in another order, read from either end."""
+    by_key = {key(label): label for label in order}
+    known = recognise(list(by_key)) if 2 < len(by_key) == len(order) <= 60 else None
+    usual = [by_key[label] for label in known[1] if label in by_key] if known else list(order)
+    if list(order) in (usual, usual[::-1]):
+        return []
+    return [
+        f"The order {listing(order)} contradicts the usual one: {listing(usual)}. Check that it "
+        "was not sorted by the alphabet."
+    ]
+
+
+def _without_remark(label: str) -> str:
+    return re.sub(r"(?<=\w) ?\([^()]*\)$", "", label)
+
+
+def _without_dotted_thousands(labels: list[str]) -> list[str]:
+    """Beside `500 - 999`, `1.000 - 1.999` holds thousands."""
+    numbers = re.findall(r"\d+(?:[. ]\d{3}\b)+|\d+(?:\.\d+)?", " ; ".join(labels))
+    is_grouped = all(re.fullmatch(r"\d+|[1-9]\d{0,2}([. ]\d{3})+", each) for each in numbers)
+    if is_grouped and any(re.fullmatch(r"\d{3}|.*( |\.000).*", each) for each in numbers):
+        return [re.sub(r"(?<=\d)[. ](?=\d{3}\b)", "", label) for label in labels]
+    return labels
 
 
 def _words(label: str) -> str:
@@ -42,7 +87,7 @@ def _words(label: str) -> str:
 def _ranked(labels: list[str], ladder: Ladder) -> dict[int, str] | None:
     ranks = {}
     for label in labels:
-        wording = _words(label).replace(" ", "")
+        wording = "neutral" if re.match(_NEITHER, label) else _words(label).replace(" ", "")
         rank = next((rank for rank, level in enumerate(ladder) if wording in level), None)
         if rank is None or rank in ranks:
             return None
@@ -60,12 +105,27 @@ def _worded(labels: list[str]) -> Iterator[Found]:
         if ranks and re.search(scale.get("needs", ""), " ".join(labels)):
             steps = range(min(ranks), max(ranks) + 1) if scale.get("complete") else ranks
             yield scale["name"], [ranks.get(i, scale["levels"][i].split("|")[0]) for i in steps]
-    for ladder in _likert_ladders():
+    for low, high in _known()["two_sided"]["poles"]:
+        yield from _likert(labels, low, high)
+
+
+def _any_adjective(labels: list[str]) -> Iterator[Found]:
+    """`Not very tidy`, `Very tidy`, and `Untidy` too."""
+    if last_words := [word for label in labels for word in _words(label).split()[-1:]]:
+        adjective = max(sorted(last_words, key=len), key=last_words.count)
+        for high in {adjective, re.sub("^(un|in|dis)", "", adjective)}:
+            if high.isalpha() and len(labels) > 2:
+                yield from _likert(labels, f"un{high}|in{high}|dis{high}", high)
+
+
+def _likert(labels: list[str], low: str, high: str) -> Iterator[Found]:
+    for ladder in _likert_ladders(low, high):
         if ranks := _ranked(labels, ladder):
             yield "a Likert scale", list(ranks.values())
 
 
-def _likert_ladders() -> Iterator[Ladder]:
+@lru_cache(256)
+def _likert_ladders(low: str, high: str) -> list[Ladder]:
     two_sided = _known()["two_sided"]
     amounts = next(
         scale["levels"] for scale in _known()["scales"] if scale["name"] == "words of amount"
@@ -75,31 +135,17 @@ def _likert_ladders() -> Iterator[Ladder]:
         pairs = [(a, b) for a in intensity.split("|") for b in pole.split("|")]
         return _level(*(a + b for a, b in pairs), *(b + a for a, b in pairs))
 
-    for low, high in two_sided["poles"]:
-        sides = [(a, b) for a in low.split("|") for b in high.split("|")]
-        between = [
-            f"neither {x} {word} {y}"
-            for a, b in sides
-            for x, y in ((a, b), (b, a))
-            for word in ("nor", "or")
-        ]
-        middle = _level(two_sided["middle"], *between)
-        upper = [graded(intensity, high) for intensity in reversed(two_sided["intensities"])]
-        yield [*(graded(intensity, low) for intensity in two_sided["intensities"]), middle, *upper]
-        # One-sided, from "not at all important" to "extremely important".
-        bottom = graded(amounts[0], high) | _level(
-            *(f"not {each} at all" for each in high.split("|"))
-        )
-        yield [
-            bottom,
-            graded("not", high),
-            graded("not very|not so|not too", high),
-            middle,
-            *upper[:1],
-            graded("somewhat", high),
-            upper[2],
-            *upper[3:],
-        ]
+    ladders, middle = [], _level(two_sided["middle"])
+    bottom = graded(amounts[0], high) | _level(*(f"not {each} at all" for each in high.split("|")))
+    denials = [bottom, graded("not", high), graded("not very|not so|not too", high)]
+    strengths = two_sided["intensities"]
+    # "Quite" weakens a word for some speakers, and strengthens it for others.
+    weakening = [*strengths[:3], strengths[3] + "|quite", *strengths[4:]]
+    for intensities in (weakening, [*strengths[:2], "quite", *strengths[2:]]):
+        upper = [graded(intensity, high) for intensity in reversed(intensities)]
+        ladders.append([*(graded(intensity, low) for intensity in intensities), middle, *upper])
+        ladders.append([*denials, middle, *upper])  # From "not at all important" upwards.
+    return ladders
 
 
 def _ratings(labels: list[str]) -> Iterator[Found]:
@@ -111,7 +157,7 @@ def _ratings(labels: list[str]) -> Iterator[Found]:
             span = notched[ranks[0] : ranks[-1] + 1]
             # Whole letters between others are certain, down to B. Notches may not be in use.
             certain = letters[letters.index("b") :] if set(labels) <= set(letters) else []
-            yield "credit ratings", [each for each in span if each in labels or each in certain]
+            yield agency["name"], [each for each in span if each in labels or each in certain]
 
 
 def _numbered(labels: list[str]) -> Found | None:
@@ -127,9 +173,14 @@ def _numbered(labels: list[str]) -> Found | None:
     ):
         return None
     before, after = {part[1] for part in matched}, {part[3].removesuffix("s") for part in matched}
-    is_code = all(re.match(r"\s*[-_.:=)(\u2013]", part[3]) for part in matched)
-    is_code = is_code and not all(re.fullmatch(_MEASURE, part[3]) for part in matched)
-    is_worded = is_code or recognise([_words(p[3]) for p in matched if p[3]] or ["?"]) is not None
+    worded = [part for part in matched if part[3]]
+    is_code = all(re.match(r"\s*[-_.:=)(\u2013]", part[3]) for part in worded)
+    is_code = is_code and not all(re.fullmatch(_MEASURE, part[3]) for part in worded)
+    is_code |= len(matched) > 2 and sorted(float(p[2]) for p in worded) == [
+        min(numbers),
+        max(numbers),
+    ]
+    is_worded = is_code or recognise([_words(part[3]) for part in worded] or ["?"]) is not None
     is_bracketed = all(part[1].endswith("(") and part[3] == ")" for part in matched)
     if not (is_bracketed or (len(before) == 1 and (len(after) == 1 or is_worded))):
         return None

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 
 from rung._arrays import Array
 from rung._errors import RungError, listing, warn
-from rung.data.wordings import recognise
+from rung.data.wordings import contradiction, recognise
 from rung.decisions import rules
 from rung.estimators.encoded import original_labels
 from rung.reading.cells import key
@@ -31,6 +31,8 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         kind = getattr(y, "dtype", None)
         if declared is None and isinstance(kind, pd.CategoricalDtype) and kind.ordered:
             declared = kind.categories.tolist()
+        for message in contradiction([] if declared is None else list(declared)):
+            warn(message)
         if y is None:
             raise RungError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -42,6 +44,11 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 _order_of(originals) if declared is None else declared, originals
             )
         if declared is None:
+            if y.dtype.kind == "f" and (y % 1).any():
+                raise RungError(
+                    "Unknown label type: continuous. If these numbers are levels, such as half "
+                    "stars, list them with order=[...]."
+                )
             check_classification_targets(y)
             declared = _order_of(np.unique(y))
         levels = pd.Index(declared)

@@ -1,6 +1,5 @@
 """Fundus preparation as in GDRBench: crop to the retina's circle and black out the rest."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from rung.reading.pictures import open_picture
+from rung.reading.pictures import Source, Tone, open_picture
 
 _SEARCH_SIZE = 200
 _CONTRAST = 6  # Grey levels from the backdrop: above JPEG noise, below a dim retina.
@@ -28,13 +27,13 @@ class Disc(NamedTuple):
         return max(right - left, bottom - top)
 
 
-def prepare_fundus(path: str | Path, size: int) -> Image.Image:
+def prepare_fundus(source: Source, size: int, tone: Tone | None = None) -> Image.Image:
     """The retina, centred on a black square of `size` pixels."""
-    picture = open_picture(path, at_least=size)
+    picture = open_picture(source, size, tone)
     disc = find_disc(picture)
-    if disc.side < size and picture.info["reduction"] > 1:
+    if disc.side < size and picture.info["traits"].reduction > 1:
         # The retina fills little of the frame, so the reduced decoding was too coarse.
-        picture = open_picture(path, at_least=int(min(picture.size) * size / disc.side) + 1)
+        picture = open_picture(source, int(min(picture.size) * size / disc.side) + 1, tone)
         disc = find_disc(picture)
 
     left, top, right, bottom = disc.box
@@ -46,6 +45,7 @@ def prepare_fundus(path: str | Path, size: int) -> Image.Image:
     ImageDraw.Draw(mask).ellipse((x - radius, y - radius, x + radius, y + radius), fill=1)
     square = Image.new("RGB", (size, size))
     square.paste(retina, ((size - width) // 2, (size - height) // 2), mask)
+    square.info = picture.info
     return square
 
 

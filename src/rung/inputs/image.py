@@ -15,11 +15,11 @@ from pydantic import Field
 from rung._arrays import Array, Arrays
 from rung._cache import CacheUser
 from rung._errors import RungError
-from rung._files import digest_of, staged
+from rung._files import staged
 from rung._threads import on_all_cores
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Heat, Input
-from rung.reading.pictures import on_disk, open_picture
+from rung.reading.pictures import Source, Tone, content_digest, name_of, open_picture
 
 _THUMBNAIL = 224
 
@@ -30,18 +30,21 @@ class ImageInput(Input):
 
     size: int = Field(ge=1, le=4096)
     fundus: bool
+    tone: Tone = Tone()
 
-    def picture(self, path: str) -> Image.Image:
+    def picture(self, source: Source) -> Image.Image:
         if self.fundus:
             from rung.inputs.fundus import prepare_fundus  # Late, since SciPy is slow to load.
 
-            return prepare_fundus(path, self.size)
-        whole = open_picture(path, at_least=self.size)
+            return prepare_fundus(source, self.size, self.tone)
+        whole = open_picture(source, self.size, self.tone)
         # Padded, since stretching would change shapes. No side may shrink to nothing.
         zoom = self.size / max(whole.size)
         width, height = (max(1, round(side * zoom)) for side in whole.size)
         fitted = whole.resize((width, height), Image.Resampling.BILINEAR)
-        return ImageOps.pad(fitted, (self.size, self.size))
+        square = ImageOps.pad(fitted, (self.size, self.size))
+        square.info = whole.info
+        return square
 
     def feed(self, inputs: pd.DataFrame, digests: Array | None = None) -> Feed:
         return _ImageFeed(self, inputs.iloc[:, 0].to_numpy(), digests)
@@ -52,7 +55,7 @@ class ImageInput(Input):
         return (np.array(smooth).transpose(0, 3, 1, 2).copy(),)
 
     def onnx_description(self) -> dict[str, Any]:
-        return {"size": self.size, "fundus": self.fundus}
+        return {"size": self.size, "fundus": self.fundus, **self.tone.model_dump()}
 
     def example(self, row: pd.Series, heat: Heat | None = None) -> dict[str, Any]:
         picture = self.picture(row.iloc[0])
@@ -72,7 +75,7 @@ def typical_side(dataset: Dataset, at_most: int) -> int:
         return min(dataset.image_side or at_most, at_most)
     paths = dataset.inputs.iloc[:: max(1, len(dataset.inputs) // 9), 0]
     pictures = (open_picture(path, at_least=at_most) for path in paths)
-    sides = [find_disc(each).side * each.info["reduction"] for each in pictures]
+    sides = [find_disc(each).side * each.info["traits"].reduction for each in pictures]
     return min(int(np.median(sides)), at_most)
 
 
@@ -114,9 +117,10 @@ class _ImageFeed(Feed):
         self.images, self.paths, self.known_digests = images, paths, digests
         self.rows_at_once = int(np.clip(400_000 // images.size**2, 2, 64))
         self.cache = CacheUser()
-        self.folder = (
-            self.cache.root / "images" / f"{'fundus' if images.fundus else 'whole'}-{images.size}"
-        )
+        name = f"{'fundus' if images.fundus else 'whole'}-{images.size}"
+        if images.tone != Tone():
+            name += f"-{images.tone.backdrop}-{round(images.tone.white or 0)}"
+        self.folder = self.cache.root / "images" / name
 
     def digests(self, rows: Array) -> Array:
         if self.known_digests is not None:
@@ -130,10 +134,14 @@ class _ImageFeed(Feed):
     def _pixels(self, row: int) -> Array:
         if self.known_digests is None:
             try:
-                return np.asarray(self.images.picture(self.paths[row]))
+                picture = self.images.picture(self.paths[row])
             except RungError as error:
                 self.problems[int(row)] = str(error)
                 return np.zeros((self.images.size, self.images.size, 3), dtype=np.uint8)
+            if picture.info["traits"].has_more_pages and not self.surprises:
+                name = name_of(self.paths[row])
+                self.surprises.append(f"{name} has several pages. Only a file's first is graded.")
+            return np.asarray(picture)
         stored = self.folder / f"{self.known_digests[row]}.npy"
         with suppress(OSError, ValueError, EOFError):
             self.cache.note_use(stored)
@@ -146,8 +154,8 @@ class _ImageFeed(Feed):
         return pixels
 
 
-def _digest_if_readable(path: str) -> str:
+def _digest_if_readable(source: Source) -> str:
     try:
-        return digest_of(on_disk(path))
+        return content_digest(source)
     except OSError:
         return ""

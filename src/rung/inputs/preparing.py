@@ -6,28 +6,39 @@ from typing import Any
 
 from rung._errors import RungError, listing
 from rung._files import refuse_existing, staged
-from rung._progress import progress
+from rung._progress import progress, say
 from rung._threads import on_all_cores
+from rung.data.duplicates import summarise_image
 from rung.inputs.fundus import prepare_fundus
-from rung.reading.pictures import SUFFIXES, find_pictures
+from rung.reading.folders import find_pictures
+from rung.reading.pictures import SUFFIXES, Tone
+
+_JPEG = (".jpg", ".jpeg")
 
 
 def prepare(images: str | Path, out: str | Path, size: int = 512) -> dict[str, Any]:
     """Crop every photograph under `images` to its retina, into a new folder with the same layout.
 
-    PNG, TIFF and BMP files become PNG, and the others JPEG. Unreadable files are listed under
-    `failed`, and the rest are still written.
+    PNG, TIFF, BMP, GIF and DICOM files become PNG, and the others JPEG. Unreadable files are
+    listed under `failed`, and the rest are still written.
     """
     root, folder = Path(images).expanduser(), Path(out).expanduser()
     refuse_existing(folder, overwrite=False, can_overwrite=False)
     if not 16 <= size <= 4096:
         raise RungError(f"--size is {size}. Give 16 to 4096 pixels.")
-    paths = find_pictures(root)
+    notes: list[str] = []
+    paths = find_pictures(root, notes)
+    for note in notes:
+        say(note)
     if not paths:
         raise RungError(f"{root} is not a folder with images in it. Check the path.")
     names = {path: _output_name(path.relative_to(root)) for path in paths}
     if clashes := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise RungError(f"{root}: several images would become {listing(clashes)}. Rename them.")
+
+    # A JPEG has neither deep values nor transparency.
+    others = [path for path in paths if path.suffix.lower() not in _JPEG]
+    tone = Tone.of(on_all_cores(lambda path: summarise_image(path).traits, others))
 
     with staged(folder) as draft, progress("Preparing", len(paths)) as advance:
         draft.mkdir()
@@ -35,7 +46,7 @@ def prepare(images: str | Path, out: str | Path, size: int = 512) -> dict[str, A
         def write(path: Path) -> str:
             advance(1)
             try:
-                picture = prepare_fundus(path, size)
+                picture = prepare_fundus(path, size, tone)
             except RungError as error:
                 return str(error)
             (draft / names[path]).parent.mkdir(parents=True, exist_ok=True)
@@ -48,7 +59,7 @@ def prepare(images: str | Path, out: str | Path, size: int = 512) -> dict[str, A
 
 def _output_name(name: Path) -> Path:
     suffix = name.suffix.lower()
-    if suffix in (".jpg", ".jpeg"):
+    if suffix in _JPEG:
         return name
-    new = ".png" if suffix in (".png", ".tif", ".tiff", ".bmp") else ".jpg"
+    new = ".png" if suffix in SUFFIXES and suffix != ".webp" else ".jpg"
     return name.with_suffix(new) if suffix in SUFFIXES else name.with_name(name.name + new)

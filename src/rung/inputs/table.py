@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from rung._arrays import Array, Arrays, namespace
 from rung.inputs.base import ArrayFeed, Feed, Heat, Input
@@ -12,6 +13,7 @@ from rung.reading.cells import cell_text
 from rung.reading.columns import Column
 
 MOST_CATEGORIES = 200
+_FARTHEST = 2**18  # Spreads from 0, beyond which float32 has under 64 steps to a spread.
 _DATE_PARTS = ("days since 1970", "month", "weekday", "hour")
 
 
@@ -23,6 +25,8 @@ class TableInput(Input):
     spread: tuple[float, ...]
     sometimes_missing: tuple[int, ...]
     categories: dict[str, tuple[str, ...]]
+    # Subtracted first, where float32 would lose the differences.
+    origins: dict[str, float] = Field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -35,7 +39,8 @@ class TableInput(Input):
     ) -> Self:
         """`robust` scales by the median and the quartiles, and not by the mean and the variance."""
         numbers = tuple(column for column in columns if column.kind != "category")
-        values = _numbers(inputs, numbers)
+        origins = _origins(inputs, numbers)
+        values = _numbers(inputs, numbers, origins)
         centre, spread = [], []
         for column in values.T:
             present = present_values(column)
@@ -45,6 +50,7 @@ class TableInput(Input):
             spread.append(float(width) if standardize and width > 1e-30 else 1.0)
         return cls(
             numbers=numbers,
+            origins=origins,
             centre=tuple(centre),
             spread=tuple(spread),
             sometimes_missing=tuple(np.flatnonzero(np.isnan(values).any(0)).tolist()),
@@ -61,7 +67,7 @@ class TableInput(Input):
         codes = np.empty((len(inputs), len(self.categories)), dtype=np.int64)
         for place, (name, known) in enumerate(self.categories.items()):
             codes[:, place] = pd.Index(known).get_indexer(inputs[name])
-        return _numbers(inputs, self.numbers), codes
+        return _numbers(inputs, self.numbers, self.origins), codes
 
     def feed(self, inputs: pd.DataFrame, digests: Array | None = None) -> Feed:
         numbers, codes = self.arrays(inputs)
@@ -114,12 +120,13 @@ class TableInput(Input):
 
     def onnx_description(self) -> dict[str, Any]:
         names = [name for column in self.numbers for name in _names_of(column)]
+        names = [f"{n} - {self.origins[n]!r}" if n in self.origins else n for n in names]
         return {"numbers": names, "categories": self.categories}
 
     def example(self, row: pd.Series, heat: Heat | None = None) -> dict[str, Any]:
         dates = {column.name for column in self.numbers if column.kind == "date"}
         shown = {
-            name: str(pd.Timestamp(value, unit="D").round("s"))
+            name: str(np.datetime64(round(value * 86_400), "s")).replace("T", " ")
             if name in dates and value == value
             else cell_text(float(f"{value:.7g}") if isinstance(value, float) else value)
             for name, value in row.iloc[:8].items()
@@ -138,11 +145,21 @@ def _names_of(column: Column) -> list[str]:
     return column.parts
 
 
-def _numbers(inputs: pd.DataFrame, columns: tuple[Column, ...]) -> Array:
+def _origins(inputs: pd.DataFrame, columns: tuple[Column, ...]) -> dict[str, float]:
+    origins = {}
+    for name in (column.name for column in columns if column.kind == "number"):
+        present = present_values(inputs[name].to_numpy(dtype=np.float64))
+        low, middle, high = np.percentile(present, [25, 50, 75])
+        if 0 < _FARTHEST * (high - low or np.ptp(present)) < abs(middle):
+            origins[name] = float(middle)
+    return origins
+
+
+def _numbers(inputs: pd.DataFrame, columns: tuple[Column, ...], origins: dict[str, float]) -> Array:
     parts = [np.empty((len(inputs), 0), np.float32)]
     for column in columns:
         values = inputs[column.parts if column.width else column.name].to_numpy(dtype=np.float64)
-        parts.append(values.astype(np.float32))
+        parts.append((values - origins.get(column.name, 0)).astype(np.float32))
         if column.kind == "date":
             days = np.floor(values)
             months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]").astype(int)

@@ -1,13 +1,15 @@
 """The trained model, as users hold it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from PIL.Image import Image
 
 from rung._arrays import Array
 from rung._config import settings_of
@@ -16,7 +18,6 @@ from rung._files import jsonable, refuse_existing, refuse_existing_file, staged
 from rung._progress import progress, say
 from rung._settings import LabelSettings, ReadSettings, RuleSettings
 from rung.data import duplicates
-from rung.data.dataset import target_in
 from rung.data.scale import UNLABELLED, Level, Scale
 from rung.data.schema import Rows
 from rung.decisions.decider import Decisions
@@ -27,16 +28,16 @@ from rung.metrics.evaluation import evaluation
 from rung.model import storage
 from rung.model.description import Description, hash_of_labels
 from rung.model.predictions import prediction_table, write_csv
-from rung.reading.cells import keys
+from rung.reading.cells import as_text, group_keys
 
-Data: TypeAlias = str | Path | pd.DataFrame | Sequence[str | Path] | Array
+Data: TypeAlias = str | Path | pd.DataFrame | Mapping[str, Any] | Sequence[Any] | Array | Image
 
 
 class Model:
     """A trained model, from `rung.fit` or `rung.load`.
 
-    `data` is a path or a DataFrame, or a list of texts or image paths. Further keywords mirror
-    the flags of the command of the same name.
+    `data` is a path, a DataFrame, a dict, or a list of dicts, texts, image paths, PIL images or
+    arrays. Further keywords mirror the flags of the command of the same name.
     """
 
     def __init__(
@@ -113,26 +114,26 @@ class Model:
         """What `rung evaluate --json` prints. Of official splits, only the last counts."""
         chosen: LabelSettings = settings_of(LabelSettings, settings)
         schema = self._description.columns
-        ignored = (*schema.ignore_label, *chosen.ignore_label)
         labels, raw, groups, skipped = [], [], [], 0
-        for chunk in schema.held_out_chunks(data, chosen):
+        whole_file = partial(schema.held_out_chunks, data, chosen)
+        reader = schema.column_reader(chosen, whole_file)
+        for chunk in whole_file():
             table = chunk.table
-            known = chunk.known_set.ignore if chunk.known_set else ()
-            encoded = self._scale.encode(
-                table, target_in(chunk, schema, chosen.target), (*ignored, *known)
-            )
+            encoded = self._scale.encode(schema.labels_in(chunk, chosen, self.levels))
             kept = encoded != UNLABELLED
             skipped += int((~kept).sum())
             if kept.any():
                 table = table.with_cells(table.cells[kept])
-                raw.append(self._whole(schema.rows(replace(chunk, table=table), chosen)))
+                raw.append(self._whole(schema.rows(replace(chunk, table=table), chosen, reader)))
                 labels.append(encoded[kept])
                 group = (
                     table.column(chosen.group, "--group")
                     if chosen.group
                     else table.find(schema.group or chunk.group or "")
                 )
-                groups += [keys(table.cells[group])] if group else []
+                groups += [as_text(table.cells[group])] if group else []
+        for note in table.notes:
+            say(note)
         if not labels:
             raise RungError(f"{table.source} has no labelled rows. Check --target.")
         true = np.concatenate(labels)
@@ -142,7 +143,7 @@ class Model:
                 "good. Give new data, or see the test results in the run's report."
             )
         decided = self._description.decisions.decide(np.concatenate(raw))
-        units = duplicates.codes(pd.concat(groups, ignore_index=True)) if groups else None
+        units = duplicates.codes(group_keys(pd.concat(groups))) if groups else None
         result = evaluation(
             self.levels,
             true,
@@ -192,6 +193,8 @@ class Model:
                 say(note)
             said = len(rows.chunk.table.notes)
             yield rows
+        for note in rows.chunk.table.notes[said:]:
+            say(note)
 
     def _raw(self, rows: Rows) -> tuple[Array, Array]:
         """The predictor's probabilities, and why a row has none."""

@@ -1,9 +1,9 @@
-"""Typing cells that were read as text: missing values, numbers and dates."""
+"""Cells as text: what counts as missing, and when two spellings mean the same."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -12,29 +12,10 @@ from rung._files import undo_spreadsheet_text
 
 # "None" is absent on purpose: it is a grade and a category.
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", "?", "\\n"})
-# Next to numbers and dates, these can mean nothing else.
-MISSING_AMONG_NUMBERS = MISSING | {"none", "-", "--", ".", "\u2013", "\u2014", "missing"}
-
-_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # Full-width letters and digits.
-_PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
-_WITH_POINT = rf"{_PLAIN}|[+-]?[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}(?:\.\d*)?"
-_WITH_COMMA = r"[+-]?(?:(?:\d+,?\d*|,\d+)(?:e[+-]?\d+)?|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?)"
-_ORNAMENTS = "[$€£¥₹%]|^(?:usd|eur|gbp|chf) ?| ?(?:usd|eur|gbp|chf)$"
-_SPACED_THOUSANDS = r"[+-]?\d{1,3}(?:[ '" "\u2019" r"]\d{3})+(?:[.,]\d*)?"
-_ISO_DATE = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?:[ t].*)?"
-_SHORT_DATE = r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2})(?:[ ,].*)?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_WORDED_DATE = (
-    rf"(?:[a-z]+day, )?(?:\d{{1,2}}[a-z]{{0,2}}[ -]{_MONTH}[ ,-]+|"
-    rf"{_MONTH} \d{{1,2}}[a-z]{{0,2}},? )\d{{2,4}}(?:[ ,].*)?"
-)
-
-
-class Parsed(NamedTuple):
-    values: np.ndarray[Any, Any]  # NaN where missing or unreadable.
-    unreadable: np.ndarray[Any, Any]
-    convention: str | None  # The decimal mark or the date order, where the cells prove one.
-    ambiguous: np.ndarray[Any, Any]  # Cells that another convention would read differently.
+NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # Full-width letters and digits.
+PLAIN_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
+# Keys whose spelling may carry meaning: with a digit, very short, or a genotype such as AaBb.
+_CODE = r"\S*\d\S*|(?!(?:[ynmft]|no|ok|ja|si)$)\S{1,2}|(?:([a-z])[/|]?\1)+"
 
 
 def cell_text(value: object) -> str:
@@ -56,6 +37,8 @@ def as_text(column: pd.Series) -> pd.Series:
     """Any column as text, with the empty text for a missing value."""
     if isinstance(column.dtype, pd.StringDtype):
         return column.fillna("").astype("str")
+    if column.dtype == np.int64:
+        return column.astype("int64[pyarrow]").astype("string[pyarrow]").astype("str")
     return column.astype(object).map(cell_text).astype("str")
 
 
@@ -67,112 +50,60 @@ def tidy(text: object) -> str:
 
 def key(text: object) -> str:
     """What makes two labels or categories the same: `2`, `2.0` and ` 2`; `Mild` and `mild `."""
-    plain = undo_spreadsheet_text(tidy(text)).translate(_NARROW).casefold().replace("\u2019", "'")
+    plain = undo_spreadsheet_text(tidy(text)).translate(NARROW).casefold().replace("\u2019", "'")
     signed = plain.replace("\u2212", "-")
     if re.fullmatch(r"[+-]?\d{1,40}", signed):
         return str(int(signed))
-    if re.fullmatch(_PLAIN, signed) and np.isfinite(number := float(signed)):
+    if re.fullmatch(PLAIN_NUMBER, signed) and np.isfinite(number := float(signed)):
         return cell_text(float(f"{number:.12g}"))
     return plain
 
 
-def keys(column: pd.Series, missing: Iterable[str] = ()) -> pd.Series:
-    """The key of each cell, with the empty text for a missing value."""
-    absent = MISSING | {key(text) for text in missing}
-    codes, distinct = pd.factorize(as_text(column))
-    found = np.array(["" if (each := key(text)) in absent else each for text in distinct], object)
-    return pd.Series(found[codes], index=column.index, dtype="str")
+def keys(
+    column: pd.Series, missing: Iterable[str] = (), distinct: Collection[str] = ()
+) -> pd.Series:
+    """The key of each cell, with the empty text for a missing value.
+
+    Where the spellings in `distinct` share a key, a cell with that key keeps its own spelling.
+    """
+    named = set(map(key, missing))
+    exact = set(map(key, distinct)) - named
+
+    def key_of(text: str) -> str:
+        found = key(text)
+        if found in exact and (found not in MISSING or tidy(text) in distinct):
+            return tidy(text)
+        return "" if found in MISSING or found in named else found
+
+    codes, texts = pd.factorize(as_text(column))
+    return pd.Series(pd.array(list(map(key_of, texts)), "str").take(codes), column.index)
 
 
-def is_number(text: str) -> bool:
-    bare = re.sub(_ORNAMENTS, "", text.strip().lower()).strip().replace("\u2212", "-")
-    return bool(re.fullmatch(f"{_WITH_POINT}|{_WITH_COMMA}", bare))
+def shared_keys(column: pd.Series) -> dict[str, list[str]]:
+    """The spellings of each key that has several. `2` and `2.0` are one spelling."""
+    spellings = defaultdict(list)
+    for text in dict.fromkeys(map(tidy, as_text(column).unique())):
+        spellings[key(text)].append(text)
+    return {
+        found: texts
+        for found, texts in spellings.items()
+        if found not in MISSING and len({text.removesuffix(".0") for text in texts}) > 1
+    }
 
 
-def is_date(text: str) -> bool:
-    return bool(re.fullmatch(f"{_ISO_DATE}|{_SHORT_DATE}|{_WORDED_DATE}", text.strip().lower()))
+def distinct_codes(column: pd.Series) -> tuple[str, ...]:
+    """The spellings that `key` would wrongly merge or drop: 250.1 and 250.10, AA and Aa, NA."""
+    shared = shared_keys(column)
+    codes = [text for each in shared if re.fullmatch(_CODE, each) for text in shared[each]]
+    texts = set(as_text(column).str.strip().unique())
+    if "NA" in texts:
+        others = [text for text in texts if text.lower() not in MISSING]
+        capitals = sum(bool(re.fullmatch("[A-Z]{2,5}", text)) for text in others)
+        codes += ["NA"] if "" in texts or capitals > len(others) / 2 else []
+    return tuple(sorted(codes))
 
 
-def _present(column: pd.Series, missing: Iterable[str]) -> tuple[pd.Series, Any]:
-    text = as_text(column).str.replace("[\u00a0\u202f]", " ", regex=True).str.strip().str.lower()
-    absent = MISSING_AMONG_NUMBERS | {tidy(each).lower() for each in missing}
-    return text, ~text.isin(absent).to_numpy()
-
-
-def _matches(text: pd.Series, pattern: str) -> Any:
-    return text.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool)
-
-
-def _floats(text: pd.Series, readable: Any) -> Any:
-    values = np.full(len(text), np.nan)
-    values[readable] = text[readable].astype("float64[pyarrow]").to_numpy(dtype=float)
-    return values
-
-
-def parse_numbers(
-    column: pd.Series, decimal: str | None = None, missing: Iterable[str] = ()
-) -> Parsed:
-    """Read numbers. The column's own cells decide the decimal mark, or else `decimal` does."""
-    nowhere = np.zeros(len(column), dtype=bool)
-    codes = [float(text) for text in map(key, missing) if re.fullmatch(_PLAIN, text)]
-    if pd.api.types.is_numeric_dtype(column):
-        values = column.to_numpy(dtype=float, na_value=np.nan)
-        values = np.where(
-            np.isin(values, codes) | (np.isinf(values) & ("inf" in missing)), np.nan, values
-        )
-        return Parsed(values, np.abs(values) > 1e30, None, nowhere)
-
-    text, present = _present(column, missing)
-    if not (_matches(text, _PLAIN) | ~present).all():
-        if text.str.contains("[\uff01-\uff5e]").any():
-            text = text.str.translate(_NARROW)
-        text = text.str.replace(_ORNAMENTS, "", regex=True).str.strip().str.replace("\u2212", "-")
-        text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(
-            r"^([\d.,]+)-$", r"-\1", regex=True
-        )
-        spaced = _matches(text, _SPACED_THOUSANDS)
-        text = text.where(~spaced, text.str.replace("[ '\u2019]", "", regex=True))
-    point, comma = (_matches(text, form) & present for form in (_WITH_POINT, _WITH_COMMA))
-    votes = int((point & ~comma).sum()), int((comma & ~point).sum())
-    proven = None if not any(votes) else "." if votes[0] >= votes[1] else ","
-    if (proven or decimal) == ",":
-        readable, digits = comma, text.str.replace(".", "").str.replace(",", ".")
-    else:
-        readable, digits = point, text.str.replace(",", "")
-    values = _floats(digits.str.removeprefix("+"), readable)
-    values[np.isin(values, codes)] = np.nan
-    ambiguous = nowhere if proven or decimal else readable & text.str.contains(",").to_numpy(bool)
-    return Parsed(values, (present & ~readable) | (np.abs(values) > 1e30), proven, ambiguous)
-
-
-def parse_dates(column: pd.Series, order: str | None = None, missing: Iterable[str] = ()) -> Parsed:
-    """Read dates as days since 1970, by their own wall clock."""
-    text, present = _present(column, missing)
-    short = _matches(text, _SHORT_DATE)
-    parts = text[short].str.extract(r"^(\d+)(\D)(\d+)")
-    first, second = parts[0].astype(int).to_numpy(), parts[2].astype(int).to_numpy()
-    day_first, month_first = bool((first > 12).any()), bool((second > 12).any())
-    dotted = order is None and len(parts) > 0 and bool((parts[1] == ".").all())
-    proven = (
-        "day-first"
-        if day_first or (dotted and not month_first)
-        else "month-first"
-        if month_first
-        else None
-    )
-    ambiguous = np.zeros(len(text), dtype=bool)
-    ambiguous[short] = (first != second) & (proven is None and order is None)
-
-    clock = text.str.replace(
-        r"(:\d\d(?:\.\d+)?) ?(?:z|utc|[+-]\d\d:?\d\d)$", r"\1", regex=True
-    ).str.upper()
-    worded = _matches(text, f"{_ISO_DATE}|{_WORDED_DATE}")
-    days = np.full(len(text), np.nan)
-    for rows, is_day_first in ((worded, False), (short, (proven or order) == "day-first")):
-        times = pd.to_datetime(
-            clock[rows], format="mixed", dayfirst=is_day_first, errors="coerce", utc=True
-        )
-        days[rows] = (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    if day_first and month_first:
-        days[np.flatnonzero(short)[second > 12]] = np.nan
-    return Parsed(days, present & np.isnan(days), proven, ambiguous)
+def group_keys(column: pd.Series) -> pd.Series:
+    """`P07` and `p07`, or `07` and `7`, stay one group, since parting a patient is a leak."""
+    apart = [code for code in distinct_codes(column) if re.fullmatch(r"\d*\.\d+|\D+", code)]
+    return keys(column, distinct=apart)

@@ -1,20 +1,23 @@
-"""Deciding what each column is, and reading it as that."""
+"""Deciding, once and from the training rows, what each column is and how it is written."""
 
 import re
-import shlex
-from typing import Literal
+from collections.abc import Collection
+from datetime import date
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from rung._arrays import Array
-from rung._errors import RungError
+from rung._errors import RungError, listing
 from rung._settings import FileSettings
 from rung.reading import cells
+from rung.reading.held_images import is_in_memory
 from rung.reading.pictures import SUFFIXES
 from rung.reading.tables import Table
-from rung.reading.vectors import MOST_NUMBERS, vector_in
+from rung.reading.values import Readings, is_date, read_dates, read_numbers, short_years
+from rung.reading.vectors import MOST_NUMBERS
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|index|idx)$|^id[\W_]|^unnamed: ?0$)|[a-z](ID|Id)$"
@@ -29,6 +32,12 @@ class Column(BaseModel):
     kind: Literal["number", "category", "date", "vector", "text", "image", "identifier", "empty"]
     convention: str | None = None  # The decimal mark or date order seen in training.
     width: int | None = Field(None, ge=1, le=MOST_NUMBERS)  # Of a vector.
+    is_whole: bool | None = None  # These two tell how likely `2.053` is to mean 2053.
+    has_thousands: bool | None = None
+    percent: Literal["points", "share"] | None = None  # Whether 12% is 12 or 0.12.
+    first_year: int | None = None  # Of the hundred that two digits can mean.
+    distinct: tuple[str, ...] = ()  # Categories that are matched by their exact spelling.
+    codes: dict[str, str] = {}  # The category that a statistics file stores as each number.
 
     @property
     def parts(self) -> list[str]:
@@ -42,7 +51,13 @@ def sample_of(values: pd.Series) -> pd.Series:
     return text[~text.str.lower().isin(cells.MISSING)]
 
 
+def holds_images(values: pd.Series) -> bool:
+    return values.dtype == object and any(map(is_in_memory, values.dropna().iloc[:1]))
+
+
 def looks_like_images(values: pd.Series) -> bool:
+    if holds_images(values):
+        return True
     sample = sample_of(values)
     return len(sample) > 0 and sample.str.lower().str.endswith(SUFFIXES).mean() > 0.8
 
@@ -56,19 +71,47 @@ def looks_like_prose(values: pd.Series) -> bool:
     return bool(words.mean() >= 3)
 
 
-def describe(table: Table, name: str, settings: FileSettings, notes: list[str]) -> Column:
+def first_year_of_format_1() -> int:
+    return date.today().year - 50
+
+
+def decimal_mark(table: Table) -> str | None:
+    """The mark that the table's clear columns agree on, for the others to follow."""
+    sample = table.cells.iloc[:: max(1, len(table.cells) // _SAMPLE), :200]
+    texts = [each for _, each in sample.items() if not pd.api.types.is_numeric_dtype(each)]
+    marks = {
+        mark
+        for readings in read_numbers([cells.as_text(each) for each in texts])
+        for mark in readings.proofs
+        if not np.isnan(readings.by_convention[mark][readings.present]).any()
+    }
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _proven(readings: Readings) -> str | None:
+    return next((name for name, _ in readings.proofs.most_common()), None)
+
+
+def describe(
+    table: Table, name: str, settings: FileSettings, usual_mark: str | None, notes: list[str]
+) -> Column:
     values = table.cells[name]
-    if isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(values):
-        return Column(name=name, kind="category")
-    numbers = cells.parse_numbers(values, table.decimal, settings.missing)
-    read = numbers.values[~np.isnan(numbers.values)]
-    filled = len(read) + int(numbers.unreadable.sum())
+    is_declared = isinstance(values.dtype, pd.CategoricalDtype) or name in table.declared
+    if is_declared or pd.api.types.is_bool_dtype(values):
+        return as_category(table, name, settings.missing, notes)
+    if looks_like_images(values):
+        return Column(name=name, kind="image")
+    numbers = next(read_numbers([values], settings.missing))
+    mark = settings.decimal or _proven(numbers) or usual_mark
+    # A flag that contradicts a column gives an error at its cell, not a column of categories.
+    everything = numbers.by_convention[_proven(numbers) or mark or "."]
+    read, filled = everything[~np.isnan(everything)], int(numbers.present.sum())
     if not filled and cells.keys(values, settings.missing).nunique() < 2:
         return Column(name=name, kind="empty")
     distinct = len(np.unique(read))
     named_id = bool(_ID_NAME.search(name)) and not re.search(r"(?i)\w[\W_]index$", name)
 
-    if filled and (not numbers.unreadable.any() or (len(read) >= 0.8 * filled and distinct >= 8)):
+    if filled and (len(read) == filled or (len(read) >= 0.8 * filled and distinct >= 8)):
         whole = bool((read == np.floor(read)).all())
         unique = whole and distinct == filled >= 10
         # A counter in the first column numbers the rows. Elsewhere it may be a real quantity.
@@ -88,13 +131,25 @@ def describe(table: Table, name: str, settings: FileSettings, notes: list[str]) 
         ):
             return Column(name=name, kind="identifier")
         if padded or (named_id and whole):
-            return Column(name=name, kind="category")
-        return Column(name=name, kind="number", convention=numbers.convention or table.decimal)
+            return as_category(table, name, settings.missing, notes)
+        if not mark:
+            _question_dots(table, name, numbers, notes)
+        return Column(
+            name=name,
+            kind="number",
+            convention=mark,
+            is_whole=whole,
+            has_thousands=bool((abs(read) >= 1000).any()),
+            percent="points"
+            if np.any(numbers.in_points)
+            else "share"
+            if np.any(numbers.as_share)
+            else None,
+        )
 
-    sample = sample_of(values)
-    if len(sample) and np.mean([cells.is_date(text) for text in sample[:200]]) > 0.8:
-        order = cells.parse_dates(values, settings.dates, settings.missing).convention
-        return Column(name=name, kind="date", convention=order or settings.dates)
+    sample = sample_of(values[numbers.present])
+    if len(sample) and np.mean([is_date(text) for text in sample[:200]]) > 0.8:
+        return Column(name=name, kind="date", **_date_conventions(table, name, settings, notes))
     if looks_like_prose(values):
         return Column(name=name, kind="text")
     if (
@@ -104,63 +159,73 @@ def describe(table: Table, name: str, settings: FileSettings, notes: list[str]) 
     ):
         return Column(name=name, kind="identifier")
     if len(read) > filled / 2:
-        position = int(numbers.unreadable.argmax())
+        position = int((numbers.present & np.isnan(everything)).argmax())
         notes.append(
             f"{table.place(position, name)}: {values.iloc[position]!r} is no number, so the "
             "column is read as categories."
         )
-    return Column(name=name, kind="category")
+    return as_category(table, name, settings.missing, notes)
 
 
-def read_column(table: Table, column: Column, settings: FileSettings) -> dict[str, pd.Series]:
-    """Numbers, dates and vectors as floats with NaN; categories as keys; anything else as text."""
-    if column.width:
-        vectors = _read_vectors(table, column.name, column.width, settings.missing)
-        return dict(pd.DataFrame(vectors, table.cells.index, column.parts).items())
-    return {column.name: _read_values(table, column, settings)}
+def as_category(table: Table, name: str, missing: Collection[str], notes: list[str]) -> Column:
+    values, absent = table.cells[name], set(map(cells.key, missing))
+    distinct = tuple(code for code in cells.distinct_codes(values) if cells.key(code) not in absent)
+    if distinct:
+        notes.append(f"In {name!r}, {listing(map(repr, distinct), 6)} count as written.")
+    if merged := [each for each in cells.shared_keys(values).values() if each[0] not in distinct]:
+        notes.append(f"In {name!r}, {listing(map(repr, merged[0]), 4)} count as one category.")
+    stored = table.declared.get(name, {})
+    codes = {code: label for code, label in stored.items() if code not in stored.values()}
+    return Column(name=name, kind="category", distinct=distinct, codes=codes)
 
 
-def _read_vectors(table: Table, name: str, width: int, missing: tuple[str, ...]) -> Array:
-    name = table.column(name, "an input of the model")
-    vectors = np.full((len(table.cells), width), np.nan, np.float32)
-    for position, cell in enumerate(table.cells[name]):
-        try:
-            if (vector := vector_in(cell, missing)) is not None:
-                vectors[position] = vector.reshape(width)
-        except ValueError:
+def _question_dots(table: Table, name: str, numbers: Readings, notes: list[str]) -> None:
+    """Say how `2.053` is read where nothing proves it, or refuse if it looks like thousands."""
+    ambiguous, values = numbers.ambiguous, numbers.by_convention["."]
+    dotted = ambiguous & (abs(values) < 1000)
+    if dotted.any():
+        position = int(dotted.argmax())
+        where = f"{table.place(position, name)}: {table.cells[name].iloc[position]!r}"
+        # Real decimals would not always have three digits, if some have none.
+        if dotted.sum() >= 10 and (abs(values[~ambiguous]) >= 10).any():
             raise RungError(
-                f"{table.place(position, name)}: {cells.tidy(cell)[:40]!r} is not a list of "
-                f"{width} numbers, as the others are. Correct it, or leave the cell empty."
-            ) from None
-    return vectors
+                f"{where} can be read in two ways. Say which with --decimal ',' or --decimal '.'."
+            )
+        notes.append(f"{where} is read with a decimal point; --decimal overrides.")
 
 
-def _read_values(table: Table, column: Column, settings: FileSettings) -> pd.Series:
-    name = table.column(column.name, "an input of the model")
+def _date_conventions(
+    table: Table, name: str, settings: FileSettings, notes: list[str]
+) -> dict[str, Any]:
     values = table.cells[name]
-    if column.kind == "category":
-        return cells.keys(values, settings.missing)
-    if column.kind == "number":
-        parsed = cells.parse_numbers(values, table.decimal or column.convention, settings.missing)
-        remedy = "Say which with --decimal ',' or --decimal '.'"
-    elif column.kind == "date":
-        parsed = cells.parse_dates(values, settings.dates or column.convention, settings.missing)
-        remedy = "Say which with --dates day-first or --dates month-first"
-    else:
-        return cells.as_text(values)
+    years = short_years(values)
+    first_year = settings.first_year or _tightest_century(years)
+    if len(years) and not settings.first_year:
+        notes.append(
+            f"In {name!r}, years of two digits are read as {first_year} to {first_year + 99}; "
+            "--first-year overrides."
+        )
+    dates = read_dates(values, first_year, settings.missing)
+    order = settings.dates or _proven(dates)
+    if not order and dates.ambiguous.any() and is_dotted(values[dates.ambiguous]).all():
+        order = "day-first"
+        notes.append(f"In {name!r}, dates with dots are read day first; --dates overrides.")
+    days = dates.by_convention[order or "day-first"]
+    if not (len(years) or settings.first_year or np.isnan(days).all()):
+        first_year = int(1970 + np.nanmedian(days) / 365.25) - 50
+    return {"convention": order, "first_year": first_year}
 
-    if parsed.unreadable.any():
-        position = int(parsed.unreadable.argmax())
-        text = cells.tidy(values.iloc[position])[:60]
-        raise RungError(
-            f"{table.place(position, name)}: {text!r} is not a usable {column.kind}. Correct it, "
-            f"pass --missing {shlex.quote(text)} if it means a missing value, or train with "
-            f"--category {shlex.quote(name)}."
-        )
-    if parsed.ambiguous.any():
-        position = int(parsed.ambiguous.argmax())
-        raise RungError(
-            f"{table.place(position, name)}: {values.iloc[position]!r} can be read in two ways. "
-            f"{remedy}."
-        )
-    return pd.Series(parsed.values, index=values.index)
+
+def is_dotted(dates: pd.Series) -> Array:
+    """Nobody writes the month first with dots."""
+    return np.asarray(cells.as_text(dates).str.match(r"\s*\d+\."))
+
+
+def _tightest_century(years: Array) -> int:
+    """The start of the hundred years that keep these closest together, and none far ahead."""
+    if not len(years):
+        return first_year_of_format_1()
+    gaps = np.diff(years, append=years[0] + 100)
+    furthest = date.today().year + 25
+    latest = furthest - (furthest - years[gaps.argmax()]) % 100
+    return int(latest + gaps.max() // 2 - 99)

@@ -1,38 +1,34 @@
-"""File formats, each as a stream of numbered rows of text cells."""
+"""Text formats, each as a stream of numbered rows."""
 
-import codecs
 import csv
 import gzip
 import io
 import json
 import re
-import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import IO, Any, cast
 
-from rung._errors import RungError, choices
+import chardet
+
+from rung._errors import RungError
 from rung._files import is_too_deep
 from rung._settings import FileSettings
-from rung.reading.cells import cell_text, is_number, tidy
+from rung.reading.cells import tidy
+from rung.reading.values import is_number
 
-Row = tuple[int, list[str]]
+Row = tuple[int, list[Any]]
 
 MAX_LINE_CHARACTERS = 2**24
 SAMPLE_ROWS = 300
+ONE_COLUMN = "\x1f"  # The separator of a file that has none.
+_BLOCK = 2**20
 _SEPARATORS = ("\t", ";", "|", ",")  # A tie goes to the earlier: "1,5;2,5" has decimal commas.
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
 def unpacked_limit(path: Path) -> int:
@@ -53,76 +49,77 @@ def _open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if packed else path.open("rb")
 
 
-def _encoding(path: Path, given: str | None, notes: list[str]) -> str:
-    """Check the whole file, since one accented name near the end decides as much as the start."""
+def encoding_of(path: Path, legacy: str) -> str:
+    """Unicode, or else `legacy`, since a few accents cannot tell one code page from another."""
+
+    def blocks(file: IO[bytes]) -> Iterator[bytes]:
+        while block := file.read(_BLOCK):
+            check_unpacked_size(path, file.tell())
+            yield block
+
     with _open_bytes(path) as file:
-        block = file.read(2**20)
-        found = given or next(
-            (name for mark, name in _BYTE_ORDER_MARKS if block.startswith(mark)), None
-        )
-        if not found and b"\0" in block:
-            odd, even = block[1::2].count(0), block[::2].count(0)
-            if max(odd, even) < len(block) / 4 or min(odd, even) > len(block) / 20:
-                raise RungError(
-                    f"{path} holds NUL bytes, so it is not a table that Rung reads. "
-                    "Save it as CSV, xlsx, Parquet, JSON Lines or ARFF."
-                )
-            found = "utf-16-le" if odd > even else "utf-16-be"
-        decoder, size = codecs.getincrementaldecoder("utf-8")(), 0
-        while block:
-            check_unpacked_size(path, size := size + len(block))
-            try:
-                found or decoder.decode(block)
-            except UnicodeDecodeError:
-                found = "cp1252"
-                notes.append(f"{path} is not UTF-8, so it is read as cp1252; --encoding overrides.")
-            block = file.read(2**20)
-    return found or "utf-8"
+        telling = min(blocks(file), key=bytes.isascii, default=b"")
+    found = chardet.detect(telling, include_encodings=[*_UNICODE, legacy], max_bytes=_BLOCK)
+    return found["encoding"] or "utf-8"
 
 
-def text_lines(path: Path, encoding: str | None, notes: list[str]) -> Iterator[str]:
-    number = 0
+def _text_blocks(path: Path, settings: FileSettings, notes: list[str]) -> Iterator[str]:
     try:
-        with io.TextIOWrapper(
-            _open_bytes(path), _encoding(path, encoding, notes), newline=""
-        ) as file:
-            while line := file.readline(MAX_LINE_CHARACTERS):
-                number += 1
-                if len(line) == MAX_LINE_CHARACTERS:
-                    raise RungError(
-                        f"{path}, line {number}: over 16 million characters. Shorten it."
-                    )
-                yield line.removeprefix("\ufeff").removesuffix("\x1a")
+        encoding = settings.encoding or encoding_of(path, settings.legacy_encoding)
+        if not (settings.encoding or encoding.lower().startswith("utf")):
+            notes.append(
+                f"{path} is not UTF-8, so it is read as {settings.legacy_encoding}; --encoding "
+                "overrides."
+            )
+        with io.TextIOWrapper(raw := _open_bytes(path), encoding, newline="") as file:
+            while block := file.read(_BLOCK) + (rest := file.readline(MAX_LINE_CHARACTERS)):
+                check_unpacked_size(path, raw.tell())
+                if len(rest) == MAX_LINE_CHARACTERS:
+                    raise RungError(f"{path} has a line of over 16 million characters. Shorten it.")
+                yield block.replace("\ufeff", "").removesuffix("\x1a")
     except LookupError:
-        raise RungError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
+        raise RungError(
+            f"Unknown encoding {settings.encoding!r}. Try utf-8, cp1252 or utf-16."
+        ) from None
     except UnicodeError as error:
-        raise RungError(f"{path}, after line {number}: {error}. Name its --encoding.") from None
+        raise RungError(
+            f"{path} is not a table, or not in {encoding} ({error}). Name its --encoding."
+        ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise RungError(f"{path} is a damaged or cut-off gzip file. Copy it again.") from None
 
 
+def _lines(path: Path, settings: FileSettings, notes: list[str]) -> Iterator[str]:
+    blocks = _text_blocks(path, settings, notes)
+    return chain.from_iterable(io.StringIO(block, newline="") for block in blocks)
+
+
 def text_rows(
-    path: Path, settings: FileSettings, notes: list[str]
+    path: Path, settings: FileSettings, notes: list[str], declared: dict[str, dict[str, str]]
 ) -> tuple[Iterator[Row], str | None]:
     """The rows of a text file, and its separator; None where the format names its columns."""
-    lines = text_lines(path, settings.encoding, notes)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS + _BLOCK))
+    lines = _lines(path, settings, notes)
     sample = list(islice(lines, SAMPLE_ROWS))
-    content = [line.strip() for line in sample if line.strip() and not line.startswith("%")]
-    first = content[0] if content else ""
+    if any("\0" in line for line in sample):
+        raise RungError(
+            f"{path} holds NUL bytes, so it is not a table that Rung reads. "
+            "Save it as CSV, xlsx, Parquet, JSON Lines or ARFF."
+        )
+    first = next((line.strip() for line in sample if line.strip() and line[0] != "%"), "")
     if first.lower().startswith("@relation"):
-        return _arff_rows(path, chain(sample, lines)), None
+        return _arff_rows(path, chain(sample, lines), declared), None
     if re.match(r'\[?\s*\{\s*("|$)|\[$', first):
         return _json_rows(path, settings, is_array=first.startswith("[")), None
 
     separator = _NAMED_SEPARATORS.get(settings.sep or "", settings.sep)
     if separator is not None and len(separator) != 1:
         raise RungError(f"--sep is {separator!r}. Give one character, 'tab' or 'space'.")
-    if declared := re.fullmatch(r'"?sep=(.)"?[\r\n]*', sample[0] if sample else ""):
-        separator, sample[0] = separator or declared[1], ""
+    if named := re.fullmatch(r'"?sep=(.)"?[\r\n]*', sample[0] if sample else ""):
+        separator, sample[0] = separator or named[1], ""
     separator = separator or _guess_separator(sample)
-    return _delimited_rows(
-        path, chain(sample, lines), separator, _quotes(sample, separator)
-    ), separator
+    quotes = separator != ONE_COLUMN and _quotes(sample, separator)
+    return _delimited_rows(path, chain(sample, lines), separator, quotes), separator
 
 
 def _quotes(sample: list[str], separator: str) -> bool:
@@ -139,6 +136,7 @@ def _quotes(sample: list[str], separator: str) -> bool:
 
 
 def _guess_separator(sample: list[str]) -> str:
+    """csv.Sniffer is misled by titles, decimal commas and prose, so the rows' widths vote."""
     lines = [line for line in sample if line.strip() and not line.startswith("#")] or [""]
 
     def agreement(separator: str) -> float:
@@ -157,7 +155,7 @@ def _guess_separator(sample: list[str]) -> str:
     ):
         return " "
     # One column of prose holds commas too, but not the same number on most lines.
-    return best if agreement(best) > 0.5 or best in lines[0] else "\x1f"
+    return best if agreement(best) > 0.5 or best in lines[0] else ONE_COLUMN
 
 
 def _delimited_rows(
@@ -170,12 +168,12 @@ def _delimited_rows(
         delimiter=separator,
         skipinitialspace=True,
         strict=True,
-        quoting=csv.QUOTE_MINIMAL if quotes and separator != "\x1f" else csv.QUOTE_NONE,
+        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
     )
     start = 1
     try:
         for cells in reader:
-            yield start, cells if quotes and separator != "\x1f" else list(map(_unwrapped, cells))
+            yield start, cells if quotes else list(map(_unwrapped, cells))
             start = reader.line_num + 1
     except csv.Error as error:
         raise RungError(
@@ -188,34 +186,33 @@ def _unwrapped(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', cell) else cell
 
 
-def _arff_rows(path: Path, lines: Iterable[str]) -> Iterator[Row]:
-    quoted = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+def _arff_cells(text: str) -> list[str]:
+    quote = re.search(r"""(?:^|,)\s*(['"])""", text)
+    dialect: dict[str, Any] = {"quotechar": quote[1], "escapechar": "\\"} if quote else {}
+    cells = next(csv.reader([text.replace(",\t", ",")], skipinitialspace=True, **dialect), [])
+    return [cell.strip() for cell in cells]
 
-    def plain(token: str) -> str:
-        return re.sub(r"\\(.)", r"\1", token[1:-1]) if re.fullmatch(quoted, token) else token
 
-    names: list[str] = []
-    in_data = False
-    for number, line in enumerate(map(str.strip, lines), start=1):
-        if not line or line.startswith("%"):
-            continue
-        if in_data and line.startswith("{"):
+def _arff_rows(
+    path: Path, lines: Iterable[str], declared: dict[str, dict[str, str]]
+) -> Iterator[Row]:
+    """ARFF is CSV under a list of names. Its libraries refuse values with unquoted spaces."""
+    numbered = ((n, line) for n, line in enumerate(map(str.strip, lines), 1) if line[:1] not in "%")
+    names = []
+    for _, line in takewhile(lambda each: each[1].lower() != "@data", numbered):
+        if found := re.match(r"""(?i)@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(?:{(.*)})?""", line):
+            names.append(name := tidy(_arff_cells(found[1])[0]))
+            declared |= {name: {each: each for each in _arff_cells(found[2])}} if found[2] else {}
+    yield 0, names
+    for number, line in numbered:
+        if line.startswith("{"):
             raise RungError(f"{path}, line {number}: sparse ARFF is not read. Save it dense.")
-        if in_data:
-            yield (
-                number,
-                [plain(cell) for cell in re.findall(rf"\s*({quoted}|[^,]*?)\s*,", line + ",")],
-            )
-        elif attribute := re.match(rf"@attribute\s+({quoted}|[^\s{{]+)", line, re.IGNORECASE):
-            names.append(plain(attribute[1]))
-        elif line.lower() == "@data":
-            in_data = True
-            yield number, names
+        yield number, _arff_cells(line)
 
 
 def _json_rows(path: Path, settings: FileSettings, is_array: bool) -> Iterator[Row]:
     def records() -> Iterator[tuple[int, dict[str, object]]]:
-        lines = text_lines(path, settings.encoding, [])
+        lines = _lines(path, settings, [])
         number = 0
         try:
             items = json.loads("".join(lines)) if is_array else lines
@@ -242,38 +239,4 @@ def _json_rows(path: Path, settings: FileSettings, is_array: bool) -> Iterator[R
     names = list(dict.fromkeys(name for _, record in records() for name in record))
     yield 0, names
     for number, record in records():
-        yield number, [cell_text(record.get(name)) for name in names]
-
-
-def sheet_rows(path: Path, sheet: str | None, notes: list[str]) -> Iterator[Row]:
-    import openpyxl
-
-    with path.open("rb") as file:
-        try:
-            check_unpacked_size(
-                path, sum(each.file_size for each in zipfile.ZipFile(file).infolist())
-            )
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            for each in book.worksheets:
-                each.reset_dimensions()  # Some writers record a wrong size, which would cut rows.
-            filled = {s.title: s for s in book.worksheets if any(map(any, islice(s.values, 50)))}
-            named = [
-                title
-                for title in filled
-                if sheet is None or tidy(title).lower() == tidy(sheet).lower()
-            ]
-            if not named:
-                raise RungError(
-                    f"{path} has no such sheet with data. {choices(sheet or '', filled)}"
-                )
-            if len(named) > 1:
-                notes.append(f"{path} has {len(named)} sheets; {named[0]!r} is read. See --sheet.")
-            for number, values in enumerate(filled[named[0]].values, start=1):
-                yield number, [cell_text(value) for value in values]
-        except RungError:
-            raise
-        except Exception as error:  # openpyxl raises whatever its zip and XML parsers raise.
-            raise RungError(
-                f"{path} is not a readable xlsx file ({type(error).__name__}). "
-                "Save it again, or unpack it if it is a zip archive."
-            ) from None
+        yield number, [record.get(name) for name in names]

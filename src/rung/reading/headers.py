@@ -1,17 +1,22 @@
-"""Telling titles, headers and data apart in the first rows of a file."""
+"""Telling titles, headers, data and totals apart."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from rung.reading.cells import MISSING_AMONG_NUMBERS, is_date, is_number, key
+from rung.reading.cells import key, tidy
+from rung.reading.values import MISSING_AMONG_NUMBERS, is_date, is_number
 
 Cells = list[str]
+
+_TOTAL = r"(grand |sub)?totals?|sum|summe|gesamt|totale|totaal"
+_STATISTIC = r"average|avg|mean|median|count|min|max|std|stdev|mittelwert|moyenne|promedio"
 
 
 class Top(NamedTuple):
     titles: int  # Rows above the table.
-    headers: int  # 0, 1, or 2 where a survey tool adds a second one.
+    headers: int  # Up to 3, since survey tools add some.
 
 
 def reach(cells: Cells) -> int:
@@ -46,7 +51,9 @@ def find_top(rows: list[Cells], header: bool | None, expected: Collection[str]) 
     if not header:
         # With no header to mark the table's start, a short row of full length is data.
         return Top(sum(len(row) < usual_length for row in rows[:titles]), 0)
-    return Top(titles, 2 if _is_second_header(below) else 1)
+    if imported := [n for n, row in enumerate(below[:2]) if re.match(r"{.ImportId", row[0])]:
+        return Top(titles, 2 + imported[0])  # Qualtrics ends its header with a row of these.
+    return Top(titles, 2 if _is_second_header(first, below) else 1)
 
 
 def _is_value(cell: str) -> bool:
@@ -87,22 +94,57 @@ def _is_header(row: Cells, below: list[Cells]) -> bool:
             any(foreign)
             and distinct
             and any(map(_is_value, row))
-            and _word_over_numbers(row, below)
+            and _words_over_numbers(row, below) > 0
         )
     )
 
 
-def _word_over_numbers(row: Cells, below: list[Cells]) -> bool:
-    return any(
+def _words_over_numbers(row: Cells, below: list[Cells]) -> int:
+    return sum(
         key(cell) not in MISSING_AMONG_NUMBERS
         and not _is_value(cell)
         and all(place < len(each) and _is_value(each[place]) for each in below)
-        for place, cell in enumerate(row)
+        for place, cell in enumerate(row[:200])
     )
 
 
-def _is_second_header(rows: list[Cells]) -> bool:
-    if len(rows) < 20:
+def _is_second_header(first: Cells, rows: list[Cells]) -> bool:
+    if len(rows) < 2:
         return False
-    foreign = _evidence(rows[0], rows[1:])
-    return len(foreign) >= 3 and all(foreign)
+    second, body = rows[0], rows[1:]
+    is_qualtrics = ("ResponseId", "Response ID") in zip(first, second, strict=False)
+    is_surveymonkey = not second[0] and bool({"Response", "Open-Ended Response"} & set(second))
+    if is_qualtrics or (is_surveymonkey and not any(map(_is_value, second))):
+        return True
+    if any(map(_is_value, second[:200])) and len(rows) < 20:
+        return False
+    foreign = _evidence(second, body)
+    enough = len(foreign) if len(rows) >= 20 else _words_over_numbers(second, body)
+    return enough >= 3 and all(foreign)
+
+
+def merged_header(first: Cells, second: Cells) -> Cells:
+    """Of a question that spans columns, the first has its name, and the others add their option."""
+    names, question = [], ""
+    for upper, lower in zip(map(tidy, first), map(tidy, second), strict=True):
+        spans = not upper or upper == question
+        question = upper or question
+        names.append(" - ".join(filter(None, (question, lower))) if spans and lower else upper)
+    return names
+
+
+def is_summary(row: Cells, above: list[Cells], header: Cells, expected: Collection[str]) -> bool:
+    """Whether a last row is a total or the like. `Average` may as well be a category."""
+    words = [place for place, cell in enumerate(row) if key(cell) and not is_number(cell)]
+    if len(words) != 1 or len(above) < 2 or words[0] >= len(header):
+        return False
+    place, word = words[0], key(row[words[0]]).rstrip(":")
+    if not re.fullmatch(f"{_TOTAL}|{_STATISTIC}", word) or any(map(key, row[:place])):
+        return False
+    column = [key(each[place]) for each in above if place < len(each) and key(each[place])]
+    if all(map(_is_value, column)):
+        return True
+    is_wanted = key(header[place]) in set(map(key, expected))
+    is_identifier = len(set(column)) == len(column)
+    is_total = bool(re.fullmatch(_TOTAL, word)) and word not in column
+    return not is_wanted and (is_identifier or is_total)

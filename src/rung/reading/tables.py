@@ -1,6 +1,6 @@
 """Tables from files and DataFrames, in chunks, with the place of every row."""
 
-from collections import Counter
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,17 +8,20 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rung._errors import RungError, choices
 from rung._settings import FileSettings
 from rung.reading import formats
-from rung.reading.cells import key, parse_numbers, tidy
-from rung.reading.headers import find_top, reach
+from rung.reading.cells import cell_text, key, tidy
+from rung.reading.formats import Row
+from rung.reading.headers import find_top, is_summary, merged_header, reach
+from rung.reading.sheets import sheet_rows
+from rung.reading.values import CELLS_AT_ONCE
 
 MAX_COLUMNS = 20_000
-_CELLS_PER_CHUNK = 250_000
+_MOST_SUMMARIES = 8
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,12 @@ class Table:
     has_header: bool = True
     decimal: str | None = None
     notes: list[str] = field(default_factory=list)
+    aliases: dict[str, str] = field(default_factory=dict)  # Further names of columns, as keys.
+    declared: dict[str, dict[str, str]] = field(default_factory=dict)  # Each code's category.
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
 
     def place(self, position: int, column: str | None = None) -> str:
         where = f"{self.source}, {self.unit} {self.cells.index[position]}"
@@ -45,12 +54,12 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column's own spelling, whatever the case and spaces of `name`."""
+        if (exact := tidy(name)) in self.cells.columns:
+            return exact
         found = self._by_key.get(key(name), [])
-        if tidy(name) in found:
-            return tidy(name)
         if len(found) > 1:
             raise RungError(f"{self.source}: {name!r} could be any of {found}. Rename one.")
-        return found[0] if found else None
+        return found[0] if found else self.aliases.get(key(name))
 
     def column(self, name: str, purpose: str) -> str:
         found = self.find(name)
@@ -76,31 +85,45 @@ def joined(chunks: Iterable[Table]) -> Table:
 
 
 def table_chunks(
-    source: Any, settings: FileSettings, expected: Collection[str] = ()
+    source: Any, settings: FileSettings, expected: Collection[str] = (), every_row: bool = False
 ) -> Iterator[Table]:
-    """At least one chunk of at least one row. `expected` names help to recognise the header."""
-    if not isinstance(source, str | Path):
-        yield from _typed_chunks([_as_frame(source)], "the DataFrame", settings)
+    """At least one chunk of at least one row. `expected` names help to recognise the header.
+
+    With `every_row`, a row of empty cells is kept, so that predictions line up with the file.
+    """
+    is_file = isinstance(source, str | Path)
+    path = Path(source).expanduser() if is_file else Path()
+    blank = Table(
+        pd.DataFrame(), str(path) if is_file else "the DataFrame", decimal=settings.decimal
+    )
+    if not is_file:
+        yield from _typed_chunks([_as_frame(source)], blank, expected)
         return
-    path = Path(source).expanduser()
-    notes: list[str] = []
     try:
         with path.open("rb") as file:
             magic = file.read(4)
         if magic == b"PAR1":
             from rung.reading.parquet import parquet_frames
 
-            yield from _typed_chunks(parquet_frames(path, _chunk_rows), str(path), settings)
-        elif magic == b"PK\x03\x04":
-            rows = formats.sheet_rows(path, settings.sheet, notes)
-            yield from _text_chunks(
-                rows, Table(pd.DataFrame(), str(path), notes=notes), settings, expected, None
+            yield from _typed_chunks(parquet_frames(path, _chunk_rows), blank, expected)
+        elif magic in (b"$FL2", b"$FL3", b"<sta") or re.match(b"[f-s][\1\2]\1\0", magic):
+            from rung.reading.labelled import read_labelled
+
+            frame, declared = read_labelled(path, magic.startswith(b"$"), settings.encoding)
+            yield from _typed_chunks([frame], replace(blank, declared=declared), expected)
+        elif magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
+            rows = sheet_rows(path, magic[0] == 0xD0, settings.sheet, expected, blank.notes)
+            yield from _row_chunks(
+                _filled(rows, blank, None), blank, settings.header, expected, None
             )
         else:
-            rows, separator = formats.text_rows(path, settings, notes)
-            blank = Table(pd.DataFrame(), str(path), "line", notes=notes)
-            named = settings if separator else settings.changed(header=True)
-            yield from _text_chunks(rows, blank, named, expected, separator)
+            rows, separator = formats.text_rows(path, settings, blank.notes, blank.declared)
+            blank = replace(blank, unit="line")
+            narrowest = 1 if separator == formats.ONE_COLUMN else 2 if every_row else None
+            header = settings.header if separator else True
+            yield from _row_chunks(
+                _filled(rows, blank, narrowest), blank, header, expected, separator
+            )
     except OSError as error:
         raise RungError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
 
@@ -108,11 +131,13 @@ def table_chunks(
 def _as_frame(source: Any) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         return source
+    if isinstance(source, dict) and not any(map(pd.api.types.is_list_like, source.values())):
+        source = [source]
     try:
         frame = pd.DataFrame(source.to_pandas() if hasattr(source, "to_pandas") else source)
     except (TypeError, ValueError):
         raise RungError(
-            f"Cannot read a {type(source).__name__}. Give a path or a DataFrame."
+            f"Cannot read a {type(source).__name__}. Give a path, a DataFrame or a list of dicts."
         ) from None
     if isinstance(frame.columns, pd.RangeIndex):
         frame.columns = [""] * frame.shape[1]
@@ -120,124 +145,182 @@ def _as_frame(source: Any) -> pd.DataFrame:
 
 
 def _chunk_rows(width: int) -> int:
-    return max(500, _CELLS_PER_CHUNK // max(width, 1))
+    return max(500, CELLS_AT_ONCE // max(width, 1))
 
 
 def _typed_chunks(
-    frames: Iterable[pd.DataFrame], source: str, settings: FileSettings
+    frames: Iterable[pd.DataFrame], blank: Table, expected: Collection[str]
 ) -> Iterator[Table]:
     start = 1
     for frame in frames:
         if any(name is not None and name not in frame.columns for name in frame.index.names):
             frame = frame.reset_index()
-        cells = frame.set_axis(_names(list(frame.columns), source), axis=1)
+        cells = frame.set_axis(_names(list(frame.columns), blank, expected), axis=1)
         cells.index = pd.RangeIndex(start, start := start + len(cells))
         if cells.size:
-            has_header = any(map(tidy, frame.columns))
-            yield Table(cells, source, has_header=has_header, decimal=settings.decimal)
+            yield replace(blank, cells=cells, has_header=any(map(tidy, frame.columns)))
     if start == 1 or not cells.shape[1]:
-        raise _no_rows(source)
+        raise _no_rows(blank.source)
 
 
 def _no_rows(source: str) -> RungError:
     return RungError(f"{source} has no rows of data. Check that it is the right file.")
 
 
-def _names(header: list[Any], source: str) -> list[str]:
+def _names(header: list[Any], table: Table, expected: Collection[str]) -> list[str]:
+    """A name that repeats is numbered, as pandas does it: `Count`, `Count.1`."""
     if len(header) > MAX_COLUMNS:
-        raise RungError(f"{source} has {len(header):,} columns. Keep at most {MAX_COLUMNS:,}.")
-    names = [tidy(name) or f"c{place}" for place, name in enumerate(header, start=1)]
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise RungError(
-                f"{source} has {count} columns named {name!r}. "
-                "Rename them, or pass --no-header if that row is data."
-            )
+        raise RungError(
+            f"{table.source} has {len(header):,} columns. Keep at most {MAX_COLUMNS:,}."
+        )
+    given = [tidy(name) or f"c{place}" for place, name in enumerate(header, start=1)]
+    taken, repeats, names = set(given), dict[str, int](), []
+    for name in given:
+        numbered = name
+        while name in repeats and numbered in taken:
+            repeats[name] += 1
+            numbered = f"{name}.{repeats[name]}"
+        repeats.setdefault(name, 0)
+        taken.add(numbered)
+        names.append(numbered)
+    if repeated := [name for name, count in repeats.items() if count]:
+        wanted = set(map(key, expected))
+        for name in repeated:
+            if key(name) in wanted and key(f"{name}.1") not in wanted:
+                raise RungError(
+                    f"{table.source} has {given.count(name)} columns named {name!r}. "
+                    "Rename them, or pass --no-header if that row is data."
+                )
+        table.note(f"{table.source}: names that repeat are numbered, as in {repeated[0] + '.1'!r}.")
     return names
 
 
-def _filled(
-    rows: Iterator[formats.Row], table: Table, is_one_column: bool
-) -> Iterator[formats.Row]:
-    """Without blank rows. In a file of one column, "" is a row with a missing value."""
-    first_blank, is_noted = 0, False
+def _is_blank(cells: list[Any]) -> bool:
+    return not any(cell_text(cell).strip() for cell in cells)
+
+
+def _filled(rows: Iterator[Row], table: Table, narrowest: int | None) -> Iterator[Row]:
+    """Without blank rows, but for those with `narrowest` cells or more that lie in the table.
+
+    Several at the end are what a spreadsheet leaves below its data.
+    """
+    held: list[Row] = []
+    first_dropped, has_begun = 0, False
     for row in rows:
-        if "".join(row[1]).strip() or (is_one_column and row[1]):
-            if first_blank and not is_noted:
-                is_noted = True
-                table.notes.append(
-                    f"{table.source}: blank rows, as at {table.unit} {first_blank}, are not data."
+        cells = row[1]
+        if (cells and type(cells[0]) is str and cells[0].strip()) or not _is_blank(cells):
+            if first_dropped > 0:
+                table.note(
+                    f"{table.source}: blank rows, as at {table.unit} {first_dropped}, are not data."
                 )
+                first_dropped = -1
+            if held:
+                yield from held
+                held = []
+            has_begun = True
             yield row
+        elif narrowest and len(cells) >= narrowest and (has_begun or narrowest == 1):
+            held.append(row)
         else:
-            first_blank = first_blank or row[0]
+            first_dropped = first_dropped or row[0]
+    if len(held) > 1 and narrowest != 1:
+        table.note(f"{table.source}: the {len(held)} empty rows at its end are not data.")
+    else:
+        yield from held
 
 
-def _text_chunks(
-    rows: Iterator[formats.Row],
+def _row_chunks(
+    rows: Iterator[Row],
     blank: Table,
-    settings: FileSettings,
+    has_header: bool | None,
     expected: Collection[str],
     separator: str | None,
 ) -> Iterator[Table]:
-    source, notes = blank.source, blank.notes
-    rows = _filled(rows, blank, is_one_column=separator == "\x1f")
+    source, unit = blank.source, blank.unit
     sample = list(islice(rows, 1))
     if sample and len(sample[0][1]) > MAX_COLUMNS:
-        _names(sample[0][1][: reach(sample[0][1])], source)
+        _names(sample[0][1][: reach(list(map(cell_text, sample[0][1])))], blank, ())
     sample += islice(rows, formats.SAMPLE_ROWS)
-    if not sample:
+    texts = [list(map(cell_text, cells)) for _, cells in sample]
+    places = [n for n, cells in enumerate(texts) if reach(cells) or separator == formats.ONE_COLUMN]
+    if not places:
         raise _no_rows(source)
-    top = find_top([cells for _, cells in sample], settings.header, expected)
-    first, body = sample[top.titles][1], sample[top.titles + top.headers :]
+    top = find_top([texts[n] for n in places], has_header, expected)
+    heads = places[top.titles : top.titles + top.headers]
+    start = heads[-1] + 1 if heads else places[top.titles]
+    first, body = texts[places[top.titles]], texts[start:]
     if not body:
         raise _no_rows(source)
     if top.titles:
-        notes.append(
-            f"{source}: the table starts at {blank.unit} {sample[top.titles][0]}; what is above "
-            "is a title."
-        )
-    if top.headers == 2:
-        notes.append(
-            f"{source}: {blank.unit} {sample[top.titles + 1][0]} is a second header, not data."
-        )
+        number = sample[places[top.titles]][0]
+        blank.note(f"{source}: the table starts at {unit} {number}; what is above is a title.")
+    for place in heads[1:]:
+        blank.note(f"{source}: {unit} {sample[place][0]} is a second header, not data.")
 
-    width = max(reach(first), *(reach(cells) for _, cells in body), 1)
-    if separator and top.headers and _lacks_name_of_row_names(first, [cells for _, cells in body]):
+    width = max(reach(first), *map(reach, body), 1)
+    if separator and top.headers and _lacks_name_of_row_names(first, body):
         first = ["", *first]
     if separator:
         width = min(width, len(first))
-    header = (first + [""] * width)[:width]
-    names = _names(header if top.headers else [""] * width, source)
+    header = (first + [""] * width)[:width] if top.headers else [""] * width
+    second = (texts[heads[1]] + [""] * width)[:width] if top.headers > 1 else [""] * width
+    names = _names(merged_header(header, second) if top.headers > 1 else header, blank, expected)
+    if top.headers > 1:
+        blank.aliases.update(zip(map(key, second), names, strict=True))
+        blank.aliases.update({f"c{n + 1}": names[n] for n in range(width) if not header[n]})
+        blank.aliases.pop("", None)
     if not top.headers:
-        notes.append(f"{source} has no header, so its columns are c1 to c{width}.")
+        blank.note(f"{source} has no header, so its columns are c1 to c{width}.")
 
-    template = None
-    stream = chain(body, rows)
-    while chunk := list(islice(stream, _chunk_rows(width))):
+    def frame_of(chunk: list[Row]) -> pd.DataFrame:
         numbers, cells = [], []
         for number, row in chunk:
             if len(row) != width:
-                if "".join(row[width:]).strip() or (separator and len(row) < width):
+                if not _is_blank(row[width:]) or (separator and len(row) < width and any(row)):
                     raise RungError(
-                        f"{source}, {blank.unit} {number}: {len(row)} cells where the table has "
+                        f"{source}, {unit} {number}: {len(row)} cells where the table has "
                         f"{width}. Mend or remove the row, quote cells that hold the separator, "
                         "or name the separator with --sep."
                     )
                 row = (row + [""] * width)[:width]
-            if top.headers and row == header:
-                notes.append(f"{source}: {blank.unit} {number} repeats the header and is not data.")
-                continue
-            numbers.append(number)
-            cells.append(row)
-        frame = pd.DataFrame(
-            np.array(cells, object).reshape(-1, width), numbers, names, dtype="str"
+            if row == header and top.headers:
+                blank.note(f"{source}: {unit} {number} repeats the header and is not data.")
+            else:
+                numbers.append(number)
+                cells.append(row)
+        if not separator:
+            return pd.DataFrame(cells, numbers, names, dtype=object)
+        flat = pd.array(pa.array(cells, pa.list_(pa.large_string())).values, "str")
+        return pd.DataFrame({name: flat[n::width] for n, name in enumerate(names)}, numbers)
+
+    stream, size = chain(sample[start:], rows), _chunk_rows(width)
+    chunk, is_empty = list(islice(stream, size)), True
+    while chunk:
+        following = list(islice(stream, max(size, _MOST_SUMMARIES + 2)))
+        if len(following) < max(size, _MOST_SUMMARIES + 2):
+            chunk, following = _without_summaries(chunk + following, blank, names, expected), []
+        if len(cells := frame_of(chunk)):
+            is_empty = False
+            yield replace(blank, cells=cells, has_header=bool(top.headers))
+        chunk = following
+    if is_empty:
+        raise _no_rows(source)
+
+
+def _without_summaries(
+    rows: list[Row], table: Table, names: list[str], expected: Collection[str]
+) -> list[Row]:
+    """Without the rows of totals and averages at the end."""
+    tail = [list(map(cell_text, cells)) for _, cells in rows[-40:]]
+    above = tail[: max(2, len(tail) - _MOST_SUMMARIES)]
+    while (
+        len(names) > 1 and len(tail) > len(above) and is_summary(tail[-1], above, names, expected)
+    ):
+        word = next(filter(None, map(tidy, tail.pop())))
+        table.note(
+            f"{table.source}: {table.unit} {rows.pop()[0]}, {word!r}, is a summary, not data."
         )
-        if template is None:
-            decimal = settings.decimal or _decimal_mark(frame.iloc[:1000, :200])
-            template = replace(blank, has_header=bool(top.headers), decimal=decimal)
-        if cells:
-            yield template.with_cells(frame)
+    return rows
 
 
 def _lacks_name_of_row_names(header: list[str], rows: list[list[str]]) -> bool:
@@ -248,12 +331,3 @@ def _lacks_name_of_row_names(header: list[str], rows: list[list[str]]) -> bool:
         and len({row[0] for row in rows}) == len(rows) > 1
         and not header[0].strip().lower().endswith("id")
     )
-
-
-def _decimal_mark(sample: pd.DataFrame) -> str | None:
-    """The mark that the table's unambiguous columns agree on, for the others to follow."""
-    marked = (sample[name] for name in sample if sample[name].str.contains("[.,]").any())
-    marks = {
-        each.convention for each in map(parse_numbers, marked) if not each.unreadable.any()
-    } - {None}
-    return marks.pop() if len(marks) == 1 else None

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from rung._arrays import Array
-from rung.reading.cells import MISSING, cell_text
+from rung._errors import RungError
+from rung.reading.cells import MISSING, cell_text, tidy
+from rung.reading.tables import Table
 
 MOST_NUMBERS = 20_000
 _FEWEST_NUMBERS = 8  # Shorter lists are more often codes or choices than measurements.
@@ -48,3 +50,17 @@ def vector_width(values: pd.Series, missing: Iterable[str]) -> int | None:
         return None
     # A few lists that come again and again are categories.
     return widths.pop() if len(distinct) > min(_FEWEST_DISTINCT, count / 2) else None
+
+
+def read_vectors(table: Table, name: str, width: int, missing: Iterable[str]) -> Array:
+    vectors = np.full((len(table.cells), width), np.nan, np.float32)
+    for position, cell in enumerate(table.cells[name]):
+        try:
+            if (vector := vector_in(cell, missing)) is not None:
+                vectors[position] = vector.reshape(width)
+        except ValueError:
+            raise RungError(
+                f"{table.place(position, name)}: {tidy(cell)[:40]!r} is not a list of "
+                f"{width} numbers, as the others are. Correct it, or leave the cell empty."
+            ) from None
+    return vectors

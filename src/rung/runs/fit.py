@@ -1,5 +1,6 @@
 """`rung.fit`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,15 +63,14 @@ def read_and_announce(
 ) -> tuple[Dataset, Audit]:
     """`begun` has the identities of the data sets of any work that is being resumed."""
     dataset = read_dataset(data, settings := pick(DataSettings, values))
-    has_vectors = any(column.width for column in dataset.schema.inputs)
-    if has_vectors and begun and dataset.fingerprint not in [each.get("data") for each in begun]:
-        dataset = read_dataset(data, settings, finds_vectors=False)  # As release 1.0 read it.
+    known = [each.get("data") for each in begun]
+    if known and dataset.fingerprint not in known:
+        with suppress(RungError):
+            if (as_before := read_dataset(data, settings, as_format_1=True)).fingerprint in known:
+                dataset = as_before
     dataset.require_images()
     audit = audit_of(dataset)
-    say(
-        f"Read {audit.rows} rows of {dataset.name}. Scale, from {audit.order_from}: "
-        f"{listing(audit.levels, 24)}"
-    )
+    say(f"Read {audit.rows_text()}. Scale, from {audit.order_from}: {listing(audit.levels, 24)}")
     for note in audit.notes:
         say(note)
     for message in audit.warnings:

@@ -1,0 +1,292 @@
+"""Finding the order of the labels. A wrong order is worse than a refusal."""
+
+import csv
+import difflib
+import io
+import math
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rung._errors import RungError, listing
+from rung.data.labels import Labels
+from rung.data.scale import MAX_LEVELS, Scale, is_numeric, scale_of
+from rung.data.wordings import contradiction, is_non_answer, readings, recognise
+from rung.reading.cells import key, tidy
+
+_MISSING_CODE = r"-\d+|[789]|9+[0-9]|([678])\1+"
+
+
+class FoundScale(NamedTuple):
+    scale: Scale
+    origin: str
+    warnings: list[str]
+
+
+class _Seen:
+    """The labels of some columns, as keys."""
+
+    def __init__(self, columns: Sequence[Labels]) -> None:
+        self.columns = columns
+        self.where = f"{columns[0].table.source}, column {columns[0].column!r}"
+        self.counts: Counter[str] = Counter()
+        self._first: dict[str, tuple[Labels, str]] = {}
+        self.warnings: list[str] = []
+        for labels in columns:
+            for text, count in zip(labels.distinct, np.bincount(labels.rows), strict=True):
+                if not labels.is_absent(text):
+                    self.counts[key(text)] += int(count)
+                    self._first.setdefault(key(text), (labels, text))
+
+    def spelling(self, label: str) -> str:
+        return tidy(self._first[label][1]) if label in self._first else label
+
+    def place(self, label: str) -> str:
+        labels, text = self._first[label]
+        return labels.place(text)
+
+    def skipping(self, labels: Iterable[str]) -> str:
+        return " ".join(f"--ignore-label {shlex.quote(self.spelling(each))}" for each in labels)
+
+
+def find_scale(columns: Sequence[Labels], order: Sequence[object] | None) -> FoundScale:
+    seen, first = _Seen(columns), columns[0]
+    kind = first.table.cells[first.column].dtype
+    if order is not None:
+        scale, origin = scale_of(order), "the given order"
+    elif isinstance(kind, pd.CategoricalDtype) and kind.ordered:
+        scale, origin = _declared_scale(seen, kind.categories), "the ordered categories"
+        origin = "the value labels" if first.column in first.table.declared else origin
+    else:
+        scale, origin = _guessed_scale(seen)
+    seen.warnings += contradiction(scale.levels)
+    if pd.api.types.infer_dtype(first.table.cells[first.column]) == "boolean" and (
+        set(map(key, scale.levels)) == {"true", "false"}
+    ):
+        scale = Scale(tuple(key(level) == "true" for level in scale.levels))
+    found = {key(text) for labels in columns for text in labels.originals}
+    if unused := [old for old in first.relabel if old not in found]:
+        seen.warnings.append(f"No row has the label {listing(unused)}, which --relabel names.")
+    return FoundScale(scale, origin, seen.warnings)
+
+
+def _declared_scale(seen: _Seen, categories: Iterable[object]) -> Scale:
+    labels = seen.columns[0]
+    renamed = (labels.renamed(tidy(each)) for each in categories)
+    order = _merged([each for each in renamed if not labels.is_absent(each)], seen)
+    strays = [each for each in _non_answers_at_ends(list(map(key, order))) if each in seen.counts]
+    if labels.column in labels.table.declared:
+        _refuse_codes(seen, strays)
+        used = {key(label): code for code, label in labels.by_code.items()}
+        codes = {used[each]: each for each in seen.counts if is_numeric(used.get(each, ""))}
+        _question_codes(seen, codes)
+        # A label that was skipped may leave unused ones dangling at an end.
+        places = [place for place, each in enumerate(order) if key(each) in seen.counts] or [0]
+        order = order[places[0] : places[-1] + 1]
+    elif strays:
+        seen.warnings.append(f"{seen.where}: {_may_be_codes(seen, strays)}")
+    return scale_of(order)
+
+
+def _merged(order: list[str], seen: _Seen) -> list[str]:
+    """An order in which `--relabel` has made some neighbours the same."""
+    merged = [label for label, _ in groupby(order)]
+    if len(set(merged)) < len(merged):
+        raise RungError(
+            f"{seen.where}: --relabel merges levels that are no neighbours. Give the new --order."
+        )
+    return merged
+
+
+def _guessed_scale(seen: _Seen) -> tuple[Scale, str]:
+    first, labels = seen.columns[0], list(seen.counts)
+    if not labels and first.table.unit == "file":
+        raise RungError(
+            f"{first.table.source} has images but no grades. Sort them into one subfolder per "
+            "grade, or give a label file, with this folder as --images."
+        )
+    if len(labels) < 2:
+        found = f"only the label {seen.spelling(labels[0])!r}" if labels else "no labels"
+        raise RungError(
+            f"{seen.where} has {found}. Check --target, or declare the scale with --order."
+        )
+    if all(map(is_numeric, labels)):
+        origin, order = "the numbers", _numeric_order(seen)
+    elif len(labels) <= MAX_LEVELS and (known := recognise(labels)):
+        origin, order = known
+        _refuse_codes(seen, _non_answers_at_ends(order))
+        numbers = [re.match(r"-?\d+", label) for label in labels] if "numbered" in origin else []
+        _question_codes(seen, {each[0]: each.string for each in numbers if each})
+    else:
+        origin, order = _order_by_other_means(seen)
+    shout = str.upper if origin in ("credit ratings", "letter grades") else str
+    return scale_of(
+        [
+            seen.spelling(each) if each in seen.counts else shout(each)
+            for each in order
+            if each in seen.counts or each not in first.relabel  # A merged level is no gap.
+        ]
+    ), origin
+
+
+def _order_by_other_means(seen: _Seen) -> tuple[str, list[str]]:
+    first = seen.columns[0]
+    originals = list({key(each) for each in first.originals if not first.is_absent(each)})
+    if first.relabel and 1 < len(originals) <= MAX_LEVELS:
+        numeric = all(map(is_numeric, originals))
+        known = ("the numbers", sorted(originals, key=float)) if numeric else recognise(originals)
+        renamed = [key(first.renamed(each)) for each in known[1]] if known else []
+        if known and set(seen.counts) <= set(renamed):
+            return known[0], _merged([each for each in renamed if each in seen.counts], seen)
+    declared = [key(each) for each in first.table.declared.get(first.column, {}).values()]
+    # Programs that write ARFF often just sort the values.
+    if set(seen.counts) <= set(declared) and declared != sorted(declared):
+        return "the file's declaration", [each for each in declared if not first.is_absent(each)]
+    raise _refusal(seen)
+
+
+def _refusal(seen: _Seen) -> RungError:
+    labels = list(seen.counts)
+    words = [label for label in labels if not is_numeric(label)]
+    if len(words) <= len(labels) / 3:
+        return RungError(
+            f"{seen.place(words[0])}: {seen.spelling(words[0])!r} stands among numbers. Correct "
+            f"it, place it with --order, or skip such rows with {seen.skipping(words[:1])}."
+        )
+    if len(labels) > 60:
+        return RungError(
+            f"{seen.where} has {len(labels)} different texts. Check --target, or give --order."
+        )
+    for rare, _ in reversed(seen.counts.most_common() if len(labels) <= 20 else []):
+        others = [label for label in labels if label != rare]
+        alike = difflib.get_close_matches(rare, others, 1, 0.8)
+        is_slip = alike and len(rare) > 3 and seen.counts[rare] <= seen.counts[alike[0]] / 3
+        is_stray_mark = alike and rare.strip(".,;:!'\"") == alike[0]
+        if is_stray_mark or (is_slip and len(others) > 1 and recognise(others)):
+            slip, meant = seen.spelling(rare), seen.spelling(alike[0])
+            return RungError(
+                f"{seen.place(rare)}: {slip!r} looks like a slip for {meant!r}. Correct it, pass "
+                f"--relabel {shlex.quote(f'{slip}={meant}')}, or give it a place with --order."
+            )
+    skipped = list(filter(is_non_answer, labels))
+    order, doubt = _likeliest([label for label in labels if label not in skipped], seen)
+    advice = (
+        f" To skip the rows that have no answer, pass {seen.skipping(skipped)} and take that "
+        "label out of the line."
+        if skipped
+        else ""
+    )
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(map(seen.spelling, [*order, *skipped]))
+    return RungError(
+        f"{seen.where}: the order of the labels is not known{doubt}. Edit this line so that they "
+        f"run from lowest to highest.{advice}\n  --order {shlex.quote(line.getvalue())}"
+    )
+
+
+def _likeliest(labels: list[str], seen: _Seen) -> tuple[list[str], str]:
+    """The best guess at an order, and what is doubtful about it."""
+    if len(labels) > 1 and (found := readings(labels)):
+        orders = [[each for each in order if each in labels] for _, order in found]
+        disputed = [
+            repr(seen.spelling(places[0]))
+            for places in zip(*orders, strict=True)
+            if len(set(places)) > 1
+        ]
+        return orders[0], f", since {' and '.join(disputed)} are ambiguous" if disputed else ""
+    for stray in sorted(labels, key=seen.counts.__getitem__) if 3 < len(labels) <= 20 else ():
+        if known := recognise([label for label in labels if label != stray]):
+            order = [each for each in known[1] if each in labels]
+            return [*order, stray], f", since {seen.spelling(stray)!r} has no certain place"
+    return sorted(labels, key=lambda each: [float(n) for n in re.findall(r"\d+", each)]), ""
+
+
+def _non_answers_at_ends(order: list[str]) -> list[str]:
+    """In the middle of a scale, "don't know" is its neutral level."""
+    answers = [place for place, label in enumerate(order) if not is_non_answer(label)]
+    return order[: answers[0]] + order[answers[-1] + 1 :] if len(answers) > 1 else []
+
+
+def _may_be_codes(seen: _Seen, strays: list[str]) -> str:
+    return (
+        f"{listing(repr(seen.spelling(each)) for each in strays)} may stand for a missing value, "
+        f"not a level. To skip such rows, pass {seen.skipping(strays)}."
+    )
+
+
+def _refuse_codes(seen: _Seen, strays: list[str]) -> None:
+    if strays := [each for each in strays if each in seen.counts]:
+        raise RungError(
+            f"{seen.place(strays[0])}: {_may_be_codes(seen, strays)} To keep them, list all "
+            "levels with --order."
+        )
+
+
+def _question_codes(seen: _Seen, labels: dict[str, str]) -> None:
+    """Name the usual missing-value codes that lie outside a run of levels, such as 9 or -7."""
+    numbers = sorted(int(each) for each in labels if re.fullmatch(r"-?\d+", each))
+    runs = [
+        [number for _, number in run]
+        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    ]
+    main = max(runs, key=len, default=[])
+    strays = [str(number) for number in numbers if number not in main]
+    if (
+        strays
+        and len(numbers) == len(labels)
+        and len(main) >= max(3, len(strays))
+        and main[0] <= 1
+        and all(re.fullmatch(_MISSING_CODE, each) and each in labels for each in strays)
+    ):
+        named = [labels[each] for each in strays]
+        if max(max(main[0] - int(each), int(each) - main[-1]) for each in strays) > 3:
+            _refuse_codes(seen, named)
+        seen.warnings.append(f"{seen.where}: {_may_be_codes(seen, named)}")
+
+
+def _numeric_order(seen: _Seen) -> list[str]:
+    counts = seen.counts
+    continuous = RungError(
+        f"{seen.where} has {len(counts)} different numbers in {counts.total()} rows, so it looks "
+        f"continuous. Bin it into at most {MAX_LEVELS} levels, or list them with --order."
+    )
+    if len(counts) > MAX_LEVELS:
+        raise continuous
+    _question_codes(seen, {label: label for label in counts})
+    labels = sorted(counts, key=Fraction)
+    values = [Fraction(label) for label in labels]
+    unit = math.lcm(*(value.denominator for value in values))
+    step = Fraction(math.gcd(*(int((b - a) * unit) for a, b in pairwise(values))), unit)
+    steps = int((values[-1] - values[0]) / step) + 1
+
+    cut = max(range(1, len(values)), key=lambda i: values[i] - values[i - 1])
+    main, stray = (
+        (values[:cut], labels[cut:]) if cut >= len(values) / 2 else (values[cut:], labels[:cut])
+    )
+    gap = values[cut] - values[cut - 1]
+    if (
+        len(main) > 1
+        and len(stray) <= 3
+        and gap > 1.5 * (main[-1] - main[0])
+        and gap > 4 * min(b - a for a, b in pairwise(main))
+    ):
+        raise RungError(
+            f"{seen.place(stray[0])}: the label {stray[0]} is far from the others "
+            f"({float(main[0]):g} to {float(main[-1]):g}). If it is a code for a missing value, "
+            f"pass --ignore-label {stray[0]}. If it is a level, list all levels with --order."
+        )
+    if steps <= MAX_LEVELS and (steps <= 2 * len(values) or (unit == 1 and steps <= 30)):
+        if unit > 1 and len(values) > 20 and counts.total() < 5 * len(values):
+            raise continuous
+        grid = (values[0] + i * step for i in range(steps))
+        return [key(float(value) if unit > 1 else int(value)) for value in grid]
+    if len(values) > 20 or counts.total() < 2 * len(values):
+        raise continuous
+    return labels  # Uneven steps, such as doses: there is no grid to fill.

@@ -1,0 +1,159 @@
+"""Reading a file's columns as training settled them.
+
+A flag always wins. Otherwise a column keeps its saved convention, unless the file as a whole is
+plainly in the other one. So no value depends on the order of the rows or on the size of a chunk.
+"""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rung._arrays import Array
+from rung._errors import RungError
+from rung._settings import FileSettings
+from rung.reading import cells
+from rung.reading.columns import Column, first_year_of_format_1, is_dotted
+from rung.reading.tables import Table
+from rung.reading.values import Readings, read_dates, read_numbers
+from rung.reading.vectors import read_vectors
+
+_OTHER = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-first"}
+_FLAGS = {each: f"--decimal '{each}'" if each in ".," else f"--dates {each}" for each in _OTHER}
+_AT_STAKE = "at stake"  # Cells that make sense as they are, and that the other convention changes.
+_ENOUGH_PROOFS = 3  # Fewer could be slips of the hand.
+
+
+def _saved(column: Column) -> str:
+    return column.convention or ("." if column.kind == "number" else "day-first")
+
+
+def _doubtful(column: Column, values: pd.Series, readings: Readings) -> Array:
+    """The ambiguous cells for which training gives no reason to keep the saved convention."""
+    ambiguous = readings.ambiguous
+    if not ambiguous.any():
+        return ambiguous
+    if column.kind == "date":
+        return ambiguous & (column.convention is None) & ~is_dotted(values)
+    as_thousands = abs(readings.by_convention[_saved(column)]) >= 1000
+    return ambiguous & np.where(
+        as_thousands,
+        column.convention is None or column.has_thousands is False,
+        bool(column.is_whole and column.has_thousands),
+    )
+
+
+@dataclass
+class ColumnReader:
+    """For one file, whose chunks `whole_file` gives afresh if one of them leaves a doubt."""
+
+    columns: tuple[Column, ...]
+    settings: FileSettings
+    whole_file: Callable[[], Iterable[Table]]
+
+    def read(self, table: Table) -> pd.DataFrame:
+        """Numbers, dates and vectors as floats with NaN, and categories as keys."""
+        missing, index = self.settings.missing, table.cells.index
+        parsed = {each[0].name: self._values(table, *each) for each in self._readings(table)}
+        found: dict[str, Any] = {}
+        for column in self.columns:
+            if column.name in parsed:
+                found[column.name] = parsed[column.name]
+            elif column.width:
+                vectors = read_vectors(table, _name_in(table, column), column.width, missing)
+                found |= zip(column.parts, vectors.T, strict=True)
+            else:
+                values = table.cells[_name_in(table, column)]
+                if column.codes:
+                    values = cells.keys(values).map(column.codes).fillna(cells.as_text(values))
+                found[column.name] = cells.keys(values, missing, column.distinct).array
+        return pd.DataFrame(found, index)
+
+    def _readings(self, table: Table) -> Iterator[tuple[Column, pd.Series, Readings]]:
+        numbers = [column for column in self.columns if column.kind == "number"]
+        values = [table.cells[_name_in(table, column)] for column in numbers]
+        yield from zip(numbers, values, read_numbers(values, self.settings.missing), strict=True)
+        for column in self.columns:
+            if column.kind == "date":
+                dates = table.cells[_name_in(table, column)]
+                year = self.settings.first_year or column.first_year or first_year_of_format_1()
+                yield column, dates, read_dates(dates, year, self.settings.missing)
+
+    @cached_property
+    def _evidence(self) -> dict[str, tuple[Counter[str], Counter[str]]]:
+        """For each column, its own and that of all columns that were written like it."""
+        pools: dict[str, Counter[str]] = defaultdict(Counter)
+        found = {each.name: (Counter[str](), pools[_saved(each)]) for each in self.columns}
+        for table in self.whole_file():
+            for column, values, readings in self._readings(table):
+                at_stake = readings.ambiguous & ~_doubtful(column, values, readings)
+                for counts in found[column.name]:
+                    counts.update({**readings.proofs, _AT_STAKE: int(at_stake.sum())})
+        return found
+
+    def _convention(self, table: Table, column: Column, readings: Readings) -> tuple[str, bool]:
+        """The convention, and whether a flag or the file vouches for it."""
+        if flag := self.settings.decimal if column.kind == "number" else self.settings.dates:
+            return flag, True
+        saved, other, here = _saved(column), _OTHER[_saved(column)], readings.proofs
+        if here[saved] or not (here[other] or readings.ambiguous.any()):
+            return saved, True
+        own, pooled = self._evidence[column.name]
+        proofs = own if own[saved] or (pooled[saved] and pooled[other]) else pooled
+        if proofs[saved] or proofs[other] < (_ENOUGH_PROOFS if own[_AT_STAKE] else 1):
+            return saved, bool(proofs[saved])
+        table.note(
+            f"{table.source} has {column.kind}s written another way than in training, so they "
+            f"are read as with {_FLAGS[other]}."
+        )
+        return other, True
+
+    def _values(self, table: Table, column: Column, texts: pd.Series, readings: Readings) -> Array:
+        convention, is_vouched = self._convention(table, column, readings)
+        values, other = (readings.by_convention[each] for each in (convention, _OTHER[convention]))
+        flags = [_FLAGS[each] for each in (convention, _OTHER[convention])]
+        unreadable = readings.present & np.isnan(values)
+        faulty = unreadable if is_vouched else unreadable | _doubtful(column, texts, readings)
+        if not faulty.any():
+            return _in_saved_percent(table, column, readings, values)
+        position = int(faulty.argmax())
+        text = cells.tidy(texts.iloc[position])[:60]
+        if not unreadable[position]:
+            reason = f"can be read in two ways. Say which with {flags[0]} or {flags[1]}"
+        elif not np.isnan(other[position]):
+            reason = (
+                f"is not a usable {column.kind} under {flags[0]}. Correct it, or pass {flags[1]} "
+                "if the whole file is written that way"
+            )
+        else:
+            reason = (
+                f"is not a usable {column.kind}. Correct it, pass --missing {shlex.quote(text)} if "
+                f"it means a missing value, or train with --category {shlex.quote(column.name)}"
+            )
+        raise RungError(f"{table.place(position, str(texts.name))}: {text!r} {reason}.")
+
+
+def _name_in(table: Table, column: Column) -> str:
+    return table.column(column.name, "an input of the model")
+
+
+def _in_saved_percent(table: Table, column: Column, readings: Readings, values: Array) -> Array:
+    is_marked = readings.in_points | readings.as_share
+    if column.percent is None:
+        if np.any(is_marked) and column.is_whole is not None:
+            example = "12" if np.any(readings.in_points) else "0.12"
+            table.note(f"{column.name!r} had no percentages in training. 12% is read as {example}.")
+        return values
+    if np.any(np.logical_not(is_marked) & (abs(values) > 0)):
+        example = "12" if column.percent == "points" else "0.12"
+        table.note(
+            f"In {column.name!r}, a number with no percent sign is read so: {example} is 12%."
+        )
+    if column.percent == "points":
+        return np.where(readings.as_share, np.round(100 * values, 10), values)
+    return np.where(readings.in_points, np.round(values / 100, 12), values)

@@ -1,0 +1,40 @@
+"""Finding the image files under a folder."""
+
+import os
+from pathlib import Path
+
+from rung._errors import counted, listing
+from rung.reading.pictures import is_picture, spelled
+
+_CLUTTER = ("thumbs.db", "desktop.ini", "dicomdir")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def find_pictures(folder: Path, notes: list[str] | None = None) -> list[Path]:
+    """Every image under a folder, in a fixed order. `notes` is told of the other files."""
+    found: list[Path] = []
+    others: list[str] = []
+    visited: set[str] = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        for name in sorted(files):
+            if is_hidden(name) or name.lower() in _CLUTTER:
+                continue
+            if is_picture(path := Path(parent, name)):
+                found.append(path)
+            else:
+                others.append(spelled(path.relative_to(folder)))
+    if others and notes is not None:
+        notes.append(
+            f"Left out {counted(len(others), 'file')} of {spelled(folder)} in no image format that "
+            f"Rung reads: {listing(others, 20)}. Convert any images among them to JPEG or PNG."
+        )
+    return found

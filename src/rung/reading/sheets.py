@@ -1,0 +1,149 @@
+"""Excel workbooks. Cells keep their types, and a merged cell fills its range."""
+
+import io
+import re
+import zipfile
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from rung._errors import RungError, choices
+from rung.reading.cells import key
+from rung.reading.formats import Row, check_unpacked_size
+from rung.reading.values import Share
+
+_TOP = 50  # The rows in which a sheet must show its header.
+
+
+class _Range(NamedTuple):
+    """From 0, and without the row and column at which it stops."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+class _Sheet(NamedTuple):
+    name: str
+    is_hidden: bool
+    rows: Callable[[], Iterable[list[Any]]]
+    merged: Callable[[], Iterable[_Range]]
+
+
+def sheet_rows(
+    path: Path, is_xls: bool, wanted: str | None, expected: Collection[str], notes: list[str]
+) -> Iterator[Row]:
+    with path.open("rb") as file:
+        try:
+            sheets = _xls_sheets(file) if is_xls else _xlsx_sheets(path, file)
+            sheet = _chosen(path, list(sheets), wanted, expected, notes)
+            yield from enumerate(_unmerged(sheet.rows(), sheet.merged()), start=1)
+        except RungError:
+            raise
+        except Exception as error:  # Both libraries raise whatever their parsers raise.
+            raise RungError(
+                f"{path} is not a readable {'xls' if is_xls else 'xlsx'} file "
+                f"({type(error).__name__}). Save it again without a password, or unpack it if it "
+                "is a zip archive."
+            ) from None
+
+
+def _chosen(
+    path: Path,
+    sheets: list[_Sheet],
+    wanted: str | None,
+    expected: Collection[str],
+    notes: list[str],
+) -> _Sheet:
+    """The first visible sheet that has any of the expected columns."""
+    tops = {
+        sheet.name: {key(cell) for row in islice(sheet.rows(), _TOP) for cell in row} - {""}
+        for sheet in sheets
+    }
+    filled = [sheet for sheet in sheets if tops[sheet.name]]
+    named = [sheet for sheet in filled if wanted is None or key(sheet.name) == key(wanted)]
+    if not named:
+        names = [sheet.name for sheet in filled]
+        raise RungError(f"{path} has no such sheet with data. {choices(wanted or '', names)}")
+    columns = set(map(key, expected))
+    sheet = min(named, key=lambda each: (each.is_hidden, not columns & tops[each.name]))
+    if len(named) > 1:
+        notes.append(f"{path} has {len(named)} sheets; {sheet.name!r} is read. See --sheet.")
+    return sheet
+
+
+def _unmerged(rows: Iterable[list[Any]], ranges: Iterable[_Range]) -> Iterator[list[Any]]:
+    waiting = sorted(ranges, reverse=True)
+    spreading: list[tuple[_Range, Any]] = []
+    for number, row in enumerate(rows):
+        while waiting and waiting[-1].top == number:
+            span = waiting.pop()
+            spreading.append((span, row[span.left] if span.left < len(row) else None))
+        spreading = [(span, value) for span, value in spreading if number < span.bottom]
+        # A lone merged cell is a title, which must not come to look like a row of the table.
+        own = sum(cell is not None for cell in row)
+        for span, value in spreading:
+            if own > (span.top == number):
+                row += [None] * (span.right - len(row))
+                row[span.left : span.right] = [value] * (span.right - span.left)
+        yield row
+
+
+def _shown(value: Any, number_format: str | None) -> Any:
+    is_percent = "%" in (number_format or "") and "%" in re.sub(
+        r'".*?"|\\.', "", str(number_format)
+    )
+    return Share(value) if is_percent and type(value) in (int, float) else value
+
+
+def _xlsx_sheets(path: Path, file: IO[bytes]) -> Iterator[_Sheet]:
+    import openpyxl
+
+    archive = zipfile.ZipFile(file)
+    check_unpacked_size(path, sum(each.file_size for each in archive.infolist()))
+
+    def rows(sheet: Any) -> Iterator[list[Any]]:
+        return ([_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows)
+
+    def merged(sheet: Any) -> Iterator[_Range]:
+        # openpyxl gives these only if it holds the whole workbook in memory.
+        pattern = rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)"""
+        for found in re.findall(pattern, archive.read(sheet._worksheet_path)):
+            left, top, right, bottom = openpyxl.utils.range_boundaries(found.decode())
+            yield _Range(top - 1, bottom, left - 1, right)
+
+    for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+        sheet.reset_dimensions()  # Some writers record a wrong size, which would cut rows.
+        is_hidden = sheet.sheet_state != "visible"
+        yield _Sheet(sheet.title, is_hidden, partial(rows, sheet), partial(merged, sheet))
+
+
+def _xls_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
+    import xlrd
+
+    book = xlrd.open_workbook(
+        file_contents=file.read(), formatting_info=True, ragged_rows=True, logfile=io.StringIO()
+    )
+
+    def value(cell: Any) -> Any:
+        match cell.ctype:
+            case xlrd.XL_CELL_NUMBER:
+                style = book.format_map.get(book.xf_list[cell.xf_index].format_key)
+                return _shown(cell.value, style and style.format_str)
+            case xlrd.XL_CELL_DATE:
+                return xlrd.xldate_as_datetime(cell.value, book.datemode)
+            case xlrd.XL_CELL_BOOLEAN:
+                return bool(cell.value)
+            case xlrd.XL_CELL_ERROR:
+                return xlrd.error_text_from_code[cell.value]
+        return cell.value or None
+
+    def rows(sheet: Any) -> Iterator[list[Any]]:
+        return (list(map(value, row)) for row in sheet.get_rows())
+
+    for sheet in book.sheets():
+        merged = [_Range(*each) for each in sheet.merged_cells]
+        yield _Sheet(sheet.name, bool(sheet.visibility), partial(rows, sheet), merged.copy)

@@ -1,0 +1,172 @@
+"""Numbers and dates, each cell read alone and under both conventions."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rung._arrays import Array
+from rung.reading.cells import MISSING, NARROW, PLAIN_NUMBER, as_text, key, tidy
+
+# Next to numbers and dates, these can mean nothing else.
+MISSING_AMONG_NUMBERS = MISSING | {"none", "-", "--", ".", "\u2013", "\u2014", "missing"}
+MISSING_AMONG_NUMBERS |= {"[not completed]"}  # REDCap's time of a form that is still open.
+CELLS_AT_ONCE = 250_000
+
+_WITH_POINT = rf"{PLAIN_NUMBER}|[+-]?[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}(?:\.\d*)?"
+_WITH_COMMA = r"[+-]?(?:(?:\d+,?\d*|,\d+)(?:e[+-]?\d+)?|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?)"
+_ORNAMENTS = "[$€£¥₹%]|^(?:usd|eur|gbp|chf) ?| ?(?:usd|eur|gbp|chf)$"
+_SPACED_THOUSANDS = r"[+-]?\d{1,3}(?:[ '" "\u2019" r"]\d{3})+(?:[.,]\d*)?"
+_ISO_DATE = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?:[ t].*)?"
+_SHORT_DATE = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})([ ,].*)?$"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_WORDED_DAY = (
+    rf"(?:[a-z]+day, )?(?:\d{{1,2}}[a-z]{{0,2}}[ -]{_MONTH}[ ,-]+|"
+    rf"{_MONTH} \d{{1,2}}[a-z]{{0,2}},? )"
+)
+_WORDED_DATE = rf"{_WORDED_DAY}\d{{2,4}}(?:[ ,].*)?"
+_SHORT_YEAR = rf"^((?:\d{{1,2}}[-/.]){{2}}|{_WORDED_DAY})(\d\d)((?:[ ,].*)?)$"
+_ZONE = r"(:\d\d(?:\.\d{1,6})?)\d*( ?[ap]m)? ?(?:z|[a-z]{3,5})?(?:[+-]\d\d?(?::?\d\d)?)?$"
+
+
+class Share(float):
+    """A number that a spreadsheet shows as a percentage: 0.12 for 12%."""
+
+
+class Readings(NamedTuple):
+    """One column. Values are NaN where a cell is missing or cannot be read that way."""
+
+    by_convention: dict[str, Array]
+    present: Array
+    in_points: Array | bool = False  # Written as 12%.
+    as_share: Array | bool = False
+
+    @property
+    def ambiguous(self) -> Array:
+        first, second = self.by_convention.values()
+        return np.asarray(abs(first - second) > 0)
+
+    @property
+    def proofs(self) -> Counter[str]:
+        """How many cells only that convention can read."""
+        first, second = map(np.isnan, self.by_convention.values())
+        counts = int((second & ~first).sum()), int((first & ~second).sum())
+        return +Counter(dict(zip(self.by_convention, counts, strict=True)))
+
+
+def is_number(text: str) -> bool:
+    bare = re.sub(_ORNAMENTS, "", text.strip().lower()).strip().replace("\u2212", "-")
+    return bool(re.fullmatch(f"{_WITH_POINT}|{_WITH_COMMA}", bare))
+
+
+def is_date(text: str) -> bool:
+    return bool(re.fullmatch(f"{_ISO_DATE}|{_SHORT_DATE}|{_WORDED_DATE}", text.strip().lower()))
+
+
+def _plain(text: pd.Series, missing: Collection[str]) -> tuple[pd.Series, Array]:
+    text = text.str.strip().str.lower()
+    absent = MISSING_AMONG_NUMBERS | {tidy(each).lower() for each in missing}
+    return text, ~text.isin(absent).to_numpy()
+
+
+def _matches(text: pd.Series, pattern: str) -> Array:
+    return np.asarray(text.str.fullmatch(f"(?:{pattern})"), bool)
+
+
+def _floats(text: pd.Series, readable: Array) -> Array:
+    values = np.full(len(text), np.nan)
+    values[readable] = pc.cast(pa.array(text[readable]), pa.float64())
+    return values
+
+
+def _written_numbers(text: pd.Series, present: Array) -> tuple[Array, Array, Array]:
+    """With a decimal point, with a decimal comma, and whether there is a percent sign."""
+    with suppress(pa.ArrowInvalid):  # Most columns need none of the patterns below.
+        point = _floats(text, present)
+        dot = text.str.find(".").to_numpy()
+        grouped = (dot > 0) & (text.str.len().to_numpy() - dot == 4)
+        grouped[grouped] = _matches(text[grouped], _WITH_COMMA)
+        comma = np.where(dot < 0, point, np.where(grouped, np.round(1000 * point), np.nan))
+        return point, comma, np.zeros(len(text), bool)
+    codes, distinct = pd.factorize(text.where(present, ""))
+    text = pd.Series(distinct).str.replace("[\u00a0\u202f]", " ", regex=True)
+    if text.str.contains("[\uff01-\uff5e]").any():
+        text = text.str.translate(NARROW)
+    in_points = text.str.contains("%").to_numpy()
+    text = text.str.replace(_ORNAMENTS, "", regex=True).str.strip().str.replace("\u2212", "-")
+    text = text.str.replace(r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
+    spaced = _matches(text, _SPACED_THOUSANDS)
+    text = text.where(~spaced, text.str.replace("[ '\u2019]", "", regex=True))
+    point = _floats(text.str.replace(",", ""), _matches(text, _WITH_POINT))
+    comma = _floats(text.str.replace(".", "").str.replace(",", "."), _matches(text, _WITH_COMMA))
+    return point[codes], comma[codes], in_points[codes]
+
+
+def read_numbers(columns: Sequence[pd.Series], missing: Collection[str] = ()) -> Iterator[Readings]:
+    """Short columns are read together, since each pass has a fixed cost."""
+    codes = [float(text) for text in map(key, missing) if re.fullmatch(PLAIN_NUMBER, text)]
+    codes += [np.inf, -np.inf] if "inf" in missing else []
+    step = max(1, CELLS_AT_ONCE // len(columns[0])) if columns else 1
+    for batch in (columns[start : start + step] for start in range(0, len(columns), step)):
+        texts = [
+            each if each.dtype == "str" else as_text(each)
+            for each in batch
+            if not pd.api.types.is_numeric_dtype(each)
+        ]
+        if texts:
+            text, present = _plain(as_text(pd.concat(texts, ignore_index=True)), missing)
+            parts = (*_written_numbers(text, present), present)
+            written = zip(*(part.reshape(len(texts), -1) for part in parts), strict=True)
+        for column in batch:
+            as_share: Array | bool = False
+            if pd.api.types.is_numeric_dtype(column):
+                point = comma = column.to_numpy(dtype=float, na_value=np.nan)
+                in_points, present = False, ~np.isnan(point)
+            else:
+                point, comma, in_points, present = next(written)
+            if column.dtype == object:  # A cell that is a number already has no convention.
+                comma = np.where([isinstance(cell, str) for cell in column], comma, point)
+                as_share = np.array([isinstance(cell, Share) for cell in column])
+            if codes:
+                present = present & ~np.isin(point, codes) & ~np.isin(comma, codes)
+            usable = (np.where(present & (abs(v) <= 1e30), v, np.nan) for v in (point, comma))
+            yield Readings(dict(zip(".,", usable, strict=True)), present, in_points, as_share)
+
+
+def short_years(column: pd.Series) -> Array:
+    """The distinct years that are written with two digits, in order."""
+    text = as_text(column).drop_duplicates().str.strip().str.lower()
+    return np.unique(text[_matches(text, _SHORT_YEAR)].str.extract(_SHORT_YEAR)[1].astype(int))
+
+
+def read_dates(column: pd.Series, first_year: int, missing: Collection[str] = ()) -> Readings:
+    """Days since 1970, by each date's own wall clock. Two digits mean `first_year` or later."""
+    codes, distinct = pd.factorize(as_text(column))
+    text, present = _plain(pd.Series(distinct), missing)
+    text = text.str.replace("[\u00a0\u202f]", " ", regex=True)
+    text = text.str.replace(_ZONE, r"\1\2", regex=True)
+
+    def with_century(found: re.Match[str]) -> str:
+        return f"{found[1]}{first_year + (int(found[2]) - first_year) % 100}{found[3]}"
+
+    if (is_brief := _matches(text, _SHORT_YEAR)).any():
+        text[is_brief] = text[is_brief].str.replace(_SHORT_YEAR, with_century, regex=True)
+
+    def days(dates: pd.Series) -> Array:
+        times = pd.to_datetime(dates.str.upper(), format="mixed", errors="coerce", utc=True)
+        since = times.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")
+        return np.asarray(since / np.timedelta64(1, "D"))
+
+    clear = days(text.where(present & _matches(text, f"{_ISO_DATE}|{_WORDED_DATE}"), ""))
+    is_short, by_order = present & _matches(text, _SHORT_DATE), {}
+    for order, layout in (("day-first", r"\3-\2-\1\4"), ("month-first", r"\3-\1-\2\4")):
+        iso = text.where(is_short, "").str.replace(_SHORT_DATE, layout, regex=True)
+        has_month = _matches(iso, r"\d+-(?:0?\d|1[0-2])-.*")  # Or else pandas would swap the two.
+        by_order[order] = np.where(is_short, days(iso.where(has_month, "")), clear)[codes]
+    return Readings(by_order, present[codes])
