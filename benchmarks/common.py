@@ -138,6 +138,14 @@ def timed_pair(name, *arguments):
     )
 
 
+def against_release(jobs):
+    rows = []
+    for name, arguments in jobs.items():
+        old, new = (run["seconds"] for run in timed_pair(f"speed/{name}", *arguments))
+        rows.append([name, f"{old:.1f}", f"{new:.1f}", f"{old / new:.1f}x"])
+    show(["", "1.0, s", "Now, s", "Speed-up"], rows)
+
+
 def race(contenders, rounds=9, calls=1):
     """The median seconds per call of each function. They take turns, so drift hits all alike."""
     times = [[] for _ in contenders]

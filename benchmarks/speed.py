@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from common import CEMENT, DATA, command, race, show, timed_pair
+from common import CEMENT, DATA, against_release, command, race, show
 from PIL import Image
 
 import rung
@@ -61,14 +61,6 @@ def workers(scratch):
         ["One worker, s", "Two workers, s", "Speed-up"],
         [[round(one["seconds"]), round(two["seconds"]), f"{one['seconds'] / two['seconds']:.2f}x"]],
     )
-
-
-def against_release(jobs):
-    rows = []
-    for name, arguments in jobs.items():
-        old, new = (run["seconds"] for run in timed_pair(f"speed/{name}", *arguments))
-        rows.append([name, f"{old:.1f}", f"{new:.1f}", f"{old / new:.1f}x"])
-    show(["", "1.0, s", "Now, s", "Speed-up"], rows)
 
 
 def tables(scratch):

@@ -17,8 +17,8 @@ _ALWAYS_COUNTED = {
 }
 # These only say how cells become values, and the values themselves are hashed.
 _NEVER_COUNTED = {
-    "Schema": "encoding relabel",
-    "Column": "is_whole has_thousands percent first_year distinct codes",
+    "Schema": "encoding relabel value_labels",
+    "Column": "is_coarse has_thousands percent first_year distinct codes",
 }
 
 

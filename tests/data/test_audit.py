@@ -15,6 +15,7 @@ def test_a_number_that_gives_the_label_away_is_named():
     rank = frame["grade"].map({"low": 0, "medium": 1, "high": 2})
     assert "--drop" not in warnings_of(frame.sort_values("grade").assign(constant=1))
     assert "--drop score" in warnings_of(frame.assign(score=-rank - np.linspace(0, 0.9, 200)))
+    assert "--drop copy" in warnings_of(frame.assign(copy=rank.where(frame.index % 3 > 0)))
 
 
 def test_an_entity_that_repeats_suggests_a_group():
@@ -28,6 +29,7 @@ def test_an_entity_that_repeats_suggests_a_group():
         }
     )
     assert "--group ticker" in warnings_of(frame)
+    assert "--group firm_code" in warnings_of(frame.drop(columns="ticker").assign(firm_code=firms))
     assert "--group" not in warnings_of(frame, group="ticker")
     assert "--group" not in warnings_of(frame.drop(columns="ticker"))
 

@@ -34,6 +34,9 @@ def inspect(labels, **settings):
         ["Very untidy", "Untidy", "Neither tidy nor untidy", "Tidy", "Very tidy"],
         ["Low (up to 3 a week)", "Medium (4 to 9)", "High (10 or more)"],
         ["1 - Agree", "2 - Don't know", "3 - Disagree"],
+        ["$500-$999", "$1k-$5k", "5-10k"],
+        ["Slightly informed", "Moderately informed", "Very informed"],
+        ["Very unsafe", "A bit unsafe", "Fairly safe", "Very safe"],
         ["500 €", "1.000 €", "2.500 €"],
         ["0.125 mg", "0.250 mg", "1 mg"],
         ["trivial", "minor", "normal", "major", "blocker"],
@@ -147,3 +150,49 @@ def test_a_model_of_words_is_evaluated_on_numbers_and_remembers_its_merges(cli, 
 
 def test_a_relabelling_that_matches_nothing_gets_a_warning():
     assert "label 7, which --relabel names" in inspect([0, 1, 2], relabel="7=2")["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["None", "1-2", "3-5", "6+"],
+        ["0", "1+", "2+", "3+"],
+        ["-2 Hate it", "-1 Dislike", "0 Meh", "+1 Like", "+2 Love it"],
+        ["score_-2", "score_-1", "score_0"],
+        ["A1", "A2", "B1", "B2", "C1"],
+        ["Strongly disagree", "Disagree", "Not sure", "Agree", "Strongly agree"],
+    ],
+    ids=lambda levels: levels[0],
+)
+def test_the_suggested_order_is_the_likely_one(levels):
+    with pytest.raises(rung.RungError) as refusal:
+        inspect(levels[1::2] + levels[::2])
+    assert shlex.split(str(refusal.value).splitlines()[-1])[1].split(",") == levels
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["1 - Low", "2 - Medium", "3 - High", "4 - Don't know / No opinion"],
+        ["1 - Low", "2 - Medium", "3 - High", "4 - N/A (did not use)"],
+        ["Stage I", "Stage II", "Stage III", "Stage X"],
+        [2, 3, 4, 5, 9],
+        [0, 1, 2, 3, -9],
+    ],
+    ids=lambda labels: str(labels[-1]),
+)
+def test_a_likely_code_is_refused(labels):
+    with pytest.raises(rung.RungError, match=r"row \d.*may stand for a missing value"):
+        inspect(labels)
+
+
+@pytest.mark.parametrize("labels", [[0, 25, 50, 75, 100, -9], [*range(11), -1], [1, 2, 4, 5, 9]])
+def test_a_possible_code_gets_a_warning(labels):
+    assert f"--ignore-label {labels[-1]}" in inspect(labels)["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "labels", [[*range(1, 10)], [-2, -1, 1, 2], [-1, 0, 1, 2, 3], [1, 2, 4, 8], [*range(0, 91, 10)]]
+)
+def test_an_ordinary_scale_has_no_codes(labels):
+    assert "missing value" not in " ".join(inspect(labels)["warnings"])

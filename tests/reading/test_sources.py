@@ -80,6 +80,43 @@ def test_an_undeclared_missing_code_is_named(survey, tmp_path):
     assert read(path, target="y", ignore_label="9").scale.levels == ("Rough", "Passable", "Smooth")
 
 
+def test_a_scale_with_words_at_its_ends_keeps_its_numbers_in_any_file(tmp_path):
+    def saved(frame, name):
+        ends = {1: "Not at all", 3: "Very", 4: "DK/NA"}
+        pyreadstat.write_sav(frame, tmp_path / name, variable_value_labels={"x": ends, "y": ends})
+        return tmp_path / name
+
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4] * 15, "y": [1.0, 2, 3, 4] * 15})
+    with pytest.raises(rung.RungError, match="--ignore-label 4"):
+        read(path := saved(frame, "all.sav"), target="y")
+    model = rung.fit(path, "y", ignore_label="DK/NA", learner="forest", quiet=True)
+    assert "--missing=4" in " ".join(model.results["data"]["notes"])
+    assert model.levels == [1, 2, 3]
+    assert model.evaluate(saved(frame[::2], "ends.sav"))["metrics"]["accuracy"] == 1
+
+
+def test_value_labels_count_and_not_their_codes(tmp_path):
+    def saved(words, name):
+        codes = [words.index(each) + 1.0 for each in ["Rough", "Passable", "Smooth"] * 20]
+        labels = {name: dict(enumerate(words, start=1)) for name in "xy"}
+        frame = pd.DataFrame({"x": codes, "y": codes})
+        pyreadstat.write_sav(frame, tmp_path / name, variable_value_labels=labels)
+        return tmp_path / name
+
+    model = rung.fit(saved(["Rough", "Passable", "Smooth"], "a.sav"), "y", learner="forest")
+    other = saved(["Smooth", "Rough", "Passable"], "b.sav")
+    assert model.predict(other)[:3].tolist() == ["Rough", "Passable", "Smooth"]
+    assert model.evaluate(other)["metrics"]["accuracy"] == 1
+    assert read(other, target="y", order=[2, 3, 1]).labels[:3].tolist() == [0, 1, 2]
+
+
+def test_a_dict_or_a_series_is_one_row():
+    model = rung.fit(FRAME, "grade", learner="linear", quiet=True)
+    row = FRAME.iloc[3]
+    for form in (row, {**row, "tags": ["a", "b"]}, [dict(row)], FRAME[3:4].to_dict("list")):
+        np.testing.assert_array_equal(model.predict_proba(form), model.predict_proba(FRAME[3:4]))
+
+
 def test_arff_declares_categories_and_their_order(tmp_path):
     rows = "".join(f"{n % 4},{['unacc', 'acc', 'top'][n % 3]}\n" for n in range(30))
     top = "@relation r\n@attribute doors {0,1,2,3}\n@attribute y {unacc,acc,top}\n@data\n"

@@ -38,6 +38,7 @@ VARIANTS = {
     "crlf": text(CLEAN.replace("\n", "\r\n")),
     "cr": text(CLEAN.replace("\n", "\r")),
     "titles": text("Survey of 2020\n\nCompiled by us,,,,\n" + CLEAN),
+    "title with a date": text("Clinic report,,,,2024-01-01\n" + CLEAN),
     "blank rows": text(CLEAN.replace("\n", "\n\n,,,,\n")),
     "trailing columns": text(CLEAN.replace("\n", ",,\n")),
     "spaces": text(CLEAN.replace(",", " , ")),
@@ -147,3 +148,20 @@ def test_missing_spares_the_labels_and_a_nested_column_can_be_dropped():
 def test_the_date_flag_beats_the_guess():
     assert values_of(["01.02.1970"]).tolist() == [31]
     assert values_of(["01.02.1970"], dates="month-first").tolist() == [1]
+
+
+def test_a_plain_file_gets_no_note_about_its_encoding(tmp_path):
+    (tmp_path / "t.csv").write_text("x,grade\n" + "1.5,Mild\n2.5,Severe\n" * 9)
+    assert read(tmp_path / "t.csv").notes == ()
+    (tmp_path / "t.csv").write_text("x,grade\n" + "café,Mild\nthé,Severe\n" * 9, "cp1252")
+    found = read(tmp_path / "t.csv")
+    assert (found.inputs["x"][0], "cp1252" in found.notes[0]) == ("café", True)
+
+
+@pytest.mark.parametrize(
+    ("ending", "rows"), [("Mean,2,1\nSD,1,1\n", 12), ("Total (n=12),9,1\n", 12), ("Max,3,1\n", 13)]
+)
+def test_summaries_at_the_end_are_no_data(ending, rows, tmp_path):
+    body = "".join(f"name{row},{row}.5,{row % 2}\n" for row in range(12))
+    (tmp_path / "t.csv").write_text("Report\nname,x,grade\n" + body + ending)
+    assert len(read(tmp_path / "t.csv").labels) == rows

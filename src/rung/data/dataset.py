@@ -17,7 +17,7 @@ from rung._progress import progress
 from rung._settings import DataSettings
 from rung._threads import on_all_cores
 from rung.data import duplicates, known
-from rung.data.labels import Labels
+from rung.data.labels import Labels, label_columns
 from rung.data.leaks import leaks
 from rung.data.ordering import FoundScale, find_scale
 from rung.data.roles import find_schema
@@ -131,15 +131,13 @@ def read_dataset(source: Any, settings: DataSettings, as_format_1: bool = False)
     schema, left_out = find_schema(first, settings, notes, as_format_1)
     of_sets = (chunk.known_set.ignore for chunk in splits.values() if chunk.known_set)
     ignored = (*schema.ignore_label, *chain.from_iterable(of_sets))
-    targets = [
-        Labels(chunk.table, schema.target_in(chunk), ignored, settings.relabel)
-        for chunk in splits.values()
-    ]
+    columns = [(chunk.table, schema.target_in(chunk)) for chunk in splits.values()]
+    targets = label_columns(columns, ignored, settings)
     scale, origin, warnings = _scale(targets, first, settings)
     if as_format_1 and isinstance(scale.levels[0], bool):
         scale = Scale(tuple(map(str, scale.levels)))
-    by_code = {code: targets[0].renamed(label) for code, label in targets[0].by_code.items()}
-    schema = schema.model_copy(update={"relabel": by_code | targets[0].relabel})
+    saved = {"relabel": targets[0].relabel, "value_labels": targets[0].value_labels}
+    schema = schema.model_copy(update=saved)
 
     parts: list[Rows] = []
     labels, groups, ids = [], [], []

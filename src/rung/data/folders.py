@@ -1,6 +1,7 @@
 """Folders of images: finding a file by its name, and the layouts that give splits and labels."""
 
 import os
+import re
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -93,6 +94,10 @@ def _stem(name: str) -> str:
     return stem if dot + suffix in SUFFIXES else name.casefold()
 
 
+def _split_of(folder: str) -> str | None:
+    return _SPLIT_NAMES.get(re.sub("[ _-]?(set|data|images)$", "", folder.lower()))
+
+
 def folder_tables(root: Path, every_image: bool) -> dict[str, Table]:
     """Each split's images, labelled by their class folders."""
     notes: list[str] = []
@@ -101,7 +106,7 @@ def folder_tables(root: Path, every_image: bool) -> dict[str, Table]:
         files = [p for p in sorted(root.rglob("*")) if p.is_file() and not is_hidden(p.name)]
         hint = f" Name one of its files: {listing(files, 4)}." if files else " Check the path."
         raise RungError(f"{root} holds no images and is no known data set.{hint}")
-    splits = [_SPLIT_NAMES.get(name.parts[0].lower()) for name in names]
+    splits = [_split_of(name.parts[0]) for name in names]
     # A class may be called "train", but it has no classes within it, and no "test" beside it.
     has_splits = (
         all(splits)
@@ -112,7 +117,8 @@ def folder_tables(root: Path, every_image: bool) -> dict[str, Table]:
     )
     rows, outside = defaultdict(list), []
     for name, split in zip(names, splits, strict=True):
-        if has_splits and not (split or every_image):
+        is_unlabelled_test = split == "test" and len(name.parts) == 2 and "train" in splits
+        if has_splits and not every_image and (is_unlabelled_test or not split):
             outside.append(spelled(name.parts[0]))
             continue
         inner = name.parts[1:] if has_splits else name.parts
@@ -120,8 +126,17 @@ def folder_tables(root: Path, every_image: bool) -> dict[str, Table]:
         rows[split if split and has_splits and "train" in splits else "train"].append(row)
     if outside:
         notes.append(
-            f"Left out {counted(len(outside), 'image')} in no split of {spelled(root)}: "
+            f"Left out {counted(len(outside), 'image')} in no split or class of {spelled(root)}: "
             f"{listing(dict.fromkeys(outside), 5)}."
+        )
+    within = defaultdict(set)
+    for name in (each for each in names if len(each.parts) > 2 and not has_splits):
+        within[name.parts[0]].add(spelled(name.parts[1]))
+    first, *others = within.values() or [set()]
+    if len(first) > 1 and others and all(each == first for each in others) and not every_image:
+        notes.append(
+            f"The labels are the outer folders' names, although each holds {listing(sorted(first))}"
+            ". If those are the grades, make them the outer folders, or give a label file."
         )
     frames = {split: pd.DataFrame(rows[split], None, [IMAGE, LABEL], "str") for split in SPLITS}
     return {
@@ -133,7 +148,7 @@ def folder_tables(root: Path, every_image: bool) -> dict[str, Table]:
 
 def label_files_within(root: Path) -> dict[str, Path]:
     """The label file of each split, where Hugging Face's or Roboflow's layout has one."""
-    folders = [(_SPLIT_NAMES.get(each.name.lower()), each) for each in sorted(root.iterdir())]
+    folders = [(_split_of(each.name), each) for each in sorted(root.iterdir())]
     for places in ([("train", root)], folders):
         found = {
             split: folder / name

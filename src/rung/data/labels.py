@@ -1,10 +1,11 @@
 """A column of labels, after `--relabel` and `--ignore-label`."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
+from rung._settings import DataSettings, ScoreSettings
 from rung.reading.cells import MISSING, as_text, key
 from rung.reading.columns import decimal_mark
 from rung.reading.tables import Table
@@ -16,16 +17,27 @@ class Labels:
     """`distinct` has each different text once, and `rows` has every row's place in it."""
 
     def __init__(
-        self, table: Table, column: str, ignored: Iterable[str], relabel: Mapping[str, str]
+        self,
+        table: Table,
+        column: str,
+        ignored: Iterable[str],
+        relabel: Mapping[str, str],
+        levels: Iterable[object],
     ) -> None:
+        """A statistics file's codes are read as their words if `levels` has any of those."""
         self.table, self.column = table, column
+        self.value_labels = table.value_labels.get(column, {})
+        codes = {key(word): code for code, word in self.value_labels.items()}
+        codes = {word: code for word, code in codes.items() if word not in self.value_labels}
+        self.is_worded = any(key(level) in codes for level in levels)
+        # A flag may name a label by its code or by its words.
+        aliases = self.value_labels if self.is_worded else codes
+
         self.rows, texts = pd.factorize(as_text(table.cells[column]))
-        self.originals = _with_decimal_points(list(texts), table)
-        # In a statistics file, a flag may name a label by its code.
-        self.by_code = _codes_in(table, column)
-        self._ignored = {key(self.by_code.get(key(each), each)) for each in ignored}
+        self.originals = [aliases.get(key(x), x) for x in _with_decimal_points(list(texts), table)]
+        self._ignored = {key(aliases.get(key(each), each)) for each in ignored}
         self.relabel = {
-            key(self.by_code.get(key(old), old)): self.by_code.get(key(new), new)
+            key(aliases.get(key(old), old)): aliases.get(key(new), new)
             for old, new in relabel.items()
         }
         self.distinct = list(map(self.renamed, self.originals))
@@ -44,10 +56,15 @@ class Labels:
         return self.table.place(int((self.rows == self.distinct.index(text)).argmax()), self.column)
 
 
-def _codes_in(table: Table, column: str) -> dict[str, str]:
-    declared = table.declared.get(column, {})
-    labels = set(map(key, declared.values()))
-    return {} if labels & set(map(key, declared)) else declared
+def label_columns(
+    columns: Sequence[tuple[Table, str]],
+    ignored: Sequence[str],
+    settings: ScoreSettings | DataSettings,
+) -> list[Labels]:
+    """Columns that share a scale. The first decides between a statistics file's codes and words."""
+    table, name = columns[0]
+    words = table.value_labels[name].values() if table.is_labelled(name) else ()
+    return [Labels(*each, ignored, settings.relabel, settings.order or words) for each in columns]
 
 
 def _with_decimal_points(texts: list[str], table: Table) -> list[str]:

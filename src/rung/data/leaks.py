@@ -10,11 +10,14 @@ import pandas as pd
 from rung._arrays import Array
 from rung.data.schema import Rows, Schema
 from rung.reading.cells import keys
-from rung.reading.columns import Column
+from rung.reading.columns import Column, is_named_as_id
 
 _MOST_ROWS = 20_000
 _FEWEST_ENTITIES = 20
-_ENTITY_NAME = r"(?i)(patient|subject|person|participant|customer|client|user|company)\W?(no|nr)?$"
+_ENTITY_NAME = (
+    r"(?i)(mrn|\bpid|patient|subject|person|participant|customer|client|user|company)\W?(no|nr)?$"
+)
+_CODE_NAME = r"(?i)(^|[\W_])(code|number|no|nr|key)$"
 
 
 def leaks(schema: Schema, left_out: Sequence[Column], rows: Rows, labels: Array) -> list[str]:
@@ -28,25 +31,26 @@ def leaks(schema: Schema, left_out: Sequence[Column], rows: Rows, labels: Array)
 def _copies_of_target(schema: Schema, rows: Rows, labels: Array) -> Iterator[str]:
     # Shuffled, or else a file that is sorted by its label would decide the ties below.
     sample = np.random.default_rng(0).permutation(len(labels))[: _MOST_ROWS // 4]
-    labels = labels[sample]
-    minority = len(labels) - np.bincount(labels).max()
-    for column in schema.inputs if minority >= 10 else ():
-        if column.kind in ("number", "category"):
-            values = rows.inputs[column.name].iloc[sample].to_numpy()
-            misses = _misses_by_value(values, labels)
+    for column in (each for each in schema.inputs if each.kind in ("number", "category")):
+        values = rows.inputs[column.name].iloc[sample]
+        filled = (values.notna() & (values != "")).to_numpy()
+        values, known = values.to_numpy()[filled], labels[sample][filled]
+        minority = len(known) - np.bincount(known).max(initial=0)
+        if minority >= 10:
+            misses = _misses_by_value(values, known)
             if column.kind == "number":
-                misses = min(misses, _misses_by_rank(values, labels))
+                misses = min(misses, _misses_by_rank(values, known))
             if misses <= 0.02 * minority:
                 yield (
                     f"The column {column.name!r} alone gives the label in "
-                    f"{1 - misses / len(labels):.0%} of the rows. If it is not known until the "
-                    f"label is, pass --drop {shlex.quote(column.name)}."
+                    f"{(len(known) - misses) / len(sample):.0%} of the rows. If it is not known "
+                    f"until the label is, pass --drop {shlex.quote(column.name)}."
                 )
 
 
 def _misses_by_value(values: Array, labels: Array) -> int:
     """The rows whose label is not the commonest one of their value, if there are few values."""
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    codes, distinct = pd.factorize(values)
     if len(distinct) > min(len(labels) / 5, 3 * (labels.max() + 1)):
         return len(labels)
     counts = np.zeros((len(distinct), labels.max() + 1), int)
@@ -65,14 +69,16 @@ def _repeating_entity(columns: list[Column], rows: Rows, labels: Array) -> list[
     cells, labels = rows.chunk.table.cells.iloc[:_MOST_ROWS], labels[:_MOST_ROWS]
     found = []
     for column in columns:
-        is_named = column.kind == "identifier" or bool(re.search(_ENTITY_NAME, column.name))
-        if is_named or column.kind == "category" or column.name not in rows.inputs:
-            values = keys(cells[column.name]) if column.kind != "image" else pd.Series(dtype="str")
+        is_named = is_named_as_id(column.name) or bool(re.search(_ENTITY_NAME, column.name))
+        may_be_code = column.kind != "number" or re.search(_CODE_NAME, column.name)
+        if (is_named or may_be_code) and column.kind not in ("image", "vector", "date"):
+            values = keys(cells[column.name])
             filled = (values != "").to_numpy()
             count, total = values[filled].nunique(), int(filled.sum())
-            if count >= _FEWEST_ENTITIES and 1.2 * count <= total <= 30 * count:
+            is_many = count >= 10 if is_named else count >= max(_FEWEST_ENTITIES, total / 30)
+            if is_many and total >= 1.2 * count:
                 agreement = _agreement(pd.factorize(values[filled])[0], labels[filled])
-                if agreement > 0.3 or is_named:
+                if agreement > (0.1 if is_named else 0.3) or column.kind == "identifier":
                     found.append((is_named, round(agreement, 2), count, total, column.name))
     return [
         f"The column {name!r} has {count} different values in {total} rows. If each is one case, "

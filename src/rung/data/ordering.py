@@ -9,7 +9,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +19,10 @@ from rung._errors import RungError, listing
 from rung.data.labels import Labels
 from rung.data.scale import MAX_LEVELS, Scale, is_numeric, scale_of
 from rung.data.wordings import contradiction, is_non_answer, readings, recognise
-from rung.reading.cells import key, tidy
+from rung.reading.cells import key, shared_keys, tidy
 
-_MISSING_CODE = r"-\d+|[789]|9+[0-9]|([678])\1+"
+_LOWLY = r"(no|not|none|never|nil|zero)\b|un"
+_MISSING_CODE = r"[789]|9+[0-9]|([678])\1+"
 
 
 class FoundScale(NamedTuple):
@@ -63,7 +64,8 @@ def find_scale(columns: Sequence[Labels], order: Sequence[object] | None) -> Fou
         scale, origin = scale_of(order), "the given order"
     elif isinstance(kind, pd.CategoricalDtype) and kind.ordered:
         scale, origin = _declared_scale(seen, kind.categories), "the ordered categories"
-        origin = "the value labels" if first.column in first.table.declared else origin
+    elif first.is_worded and any(map(is_numeric, first.value_labels)):
+        scale, origin = _labelled_scale(seen), "the value labels"
     else:
         scale, origin = _guessed_scale(seen)
     seen.warnings += contradiction(scale.levels)
@@ -71,28 +73,36 @@ def find_scale(columns: Sequence[Labels], order: Sequence[object] | None) -> Fou
         set(map(key, scale.levels)) == {"true", "false"}
     ):
         scale = Scale(tuple(key(level) == "true" for level in scale.levels))
+    for spellings in shared_keys(pd.Series(first.distinct, dtype="str")).values():
+        if all(re.fullmatch(r"\d+\.[1-9]0?", each) for each in spellings):
+            seen.warnings.append(f"The labels {listing(spellings)} count as one number.")
     found = {key(text) for labels in columns for text in labels.originals}
     if unused := [old for old in first.relabel if old not in found]:
         seen.warnings.append(f"No row has the label {listing(unused)}, which --relabel names.")
     return FoundScale(scale, origin, seen.warnings)
 
 
-def _declared_scale(seen: _Seen, categories: Iterable[object]) -> Scale:
+def _in_declared_order(seen: _Seen, categories: Iterable[object]) -> list[str]:
     labels = seen.columns[0]
     renamed = (labels.renamed(tidy(each)) for each in categories)
-    order = _merged([each for each in renamed if not labels.is_absent(each)], seen)
-    strays = [each for each in _non_answers_at_ends(list(map(key, order))) if each in seen.counts]
-    if labels.column in labels.table.declared:
-        _refuse_codes(seen, strays)
-        used = {key(label): code for code, label in labels.by_code.items()}
-        codes = {used[each]: each for each in seen.counts if is_numeric(used.get(each, ""))}
-        _question_codes(seen, codes)
-        # A label that was skipped may leave unused ones dangling at an end.
-        places = [place for place, each in enumerate(order) if key(each) in seen.counts] or [0]
-        order = order[places[0] : places[-1] + 1]
-    elif strays:
+    return _merged([each for each in renamed if not labels.is_absent(each)], seen)
+
+
+def _declared_scale(seen: _Seen, categories: Iterable[object]) -> Scale:
+    order = _in_declared_order(seen, categories)
+    if strays := [x for x in _non_answers_at_ends(list(map(key, order))) if x in seen.counts]:
         seen.warnings.append(f"{seen.where}: {_may_be_codes(seen, strays)}")
     return scale_of(order)
+
+
+def _labelled_scale(seen: _Seen) -> Scale:
+    words = seen.columns[0].value_labels
+    order = _in_declared_order(seen, words.values())
+    _refuse_codes(seen, _non_answers_at_ends(list(map(key, order))))
+    _question_codes(seen, {code: key(x) for code, x in words.items() if key(x) in seen.counts})
+    # Declared missing codes have words too, beyond the ends of the scale.
+    places = [place for place, each in enumerate(order) if key(each) in seen.counts] or [0]
+    return scale_of(order[places[0] : places[-1] + 1])
 
 
 def _merged(order: list[str], seen: _Seen) -> list[str]:
@@ -114,10 +124,17 @@ def _guessed_scale(seen: _Seen) -> tuple[Scale, str]:
         )
     if len(labels) < 2:
         found = f"only the label {seen.spelling(labels[0])!r}" if labels else "no labels"
+        if first.table.unit == "file":
+            raise RungError(
+                f"{first.table.source} has {found}, its one subfolder. Give the folder that holds "
+                "one subfolder per grade, or declare the scale with --order."
+            )
         raise RungError(
             f"{seen.where} has {found}. Check --target, or declare the scale with --order."
         )
     if all(map(is_numeric, labels)):
+        words = {key(first.value_labels.get(x, x)): x for x in sorted(labels, key=float)}
+        _refuse_codes(seen, [words[each] for each in _non_answers_at_ends(list(words))])
         origin, order = "the numbers", _numeric_order(seen)
     elif len(labels) <= MAX_LEVELS and (known := recognise(labels)):
         origin, order = known
@@ -145,7 +162,7 @@ def _order_by_other_means(seen: _Seen) -> tuple[str, list[str]]:
         renamed = [key(first.renamed(each)) for each in known[1]] if known else []
         if known and set(seen.counts) <= set(renamed):
             return known[0], _merged([each for each in renamed if each in seen.counts], seen)
-    declared = [key(each) for each in first.table.declared.get(first.column, {}).values()]
+    declared = [key(each) for each in first.table.declared.get(first.column, [])]
     # Programs that write ARFF often just sort the values.
     if set(seen.counts) <= set(declared) and declared != sorted(declared):
         return "the file's declaration", [each for each in declared if not first.is_absent(each)]
@@ -177,6 +194,11 @@ def _refusal(seen: _Seen) -> RungError:
             )
     skipped = list(filter(is_non_answer, labels))
     order, doubt = _likeliest([label for label in labels if label not in skipped], seen)
+    order += skipped
+    # On a scale with two sides and no middle, it may be the middle.
+    with_middle = recognise(["neutral" if each in skipped else each for each in labels])
+    if with_middle and len(skipped) == 1 and "neutral" in with_middle[1][1:-1]:
+        order = [skipped[0] if each == "neutral" else each for each in with_middle[1]]
     advice = (
         f" To skip the rows that have no answer, pass {seen.skipping(skipped)} and take that "
         "label out of the line."
@@ -184,7 +206,7 @@ def _refusal(seen: _Seen) -> RungError:
         else ""
     )
     line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(map(seen.spelling, [*order, *skipped]))
+    csv.writer(line, lineterminator="").writerow(map(seen.spelling, order))
     return RungError(
         f"{seen.where}: the order of the labels is not known{doubt}. Edit this line so that they "
         f"run from lowest to highest.{advice}\n  --order {shlex.quote(line.getvalue())}"
@@ -201,11 +223,20 @@ def _likeliest(labels: list[str], seen: _Seen) -> tuple[list[str], str]:
             if len(set(places)) > 1
         ]
         return orders[0], f", since {' and '.join(disputed)} are ambiguous" if disputed else ""
-    for stray in sorted(labels, key=seen.counts.__getitem__) if 3 < len(labels) <= 20 else ():
+    is_numbered = sum(bool(re.search(r"\d", label)) for label in labels) >= len(labels) - 1
+    is_few = 3 < len(labels) <= 20
+    for stray in sorted(labels, key=seen.counts.__getitem__) if is_few and not is_numbered else ():
         if known := recognise([label for label in labels if label != stray]):
             order = [each for each in known[1] if each in labels]
-            return [*order, stray], f", since {seen.spelling(stray)!r} has no certain place"
-    return sorted(labels, key=lambda each: [float(n) for n in re.findall(r"\d+", each)]), ""
+            order.insert(0 if re.match(_LOWLY, stray) else len(order), stray)
+            return order, f", since {seen.spelling(stray)!r} has no certain place"
+    return sorted(labels, key=_by_its_number) if is_numbered else labels, ""
+
+
+def _by_its_number(label: str) -> tuple[str, list[float]]:
+    numbers = re.findall(r"(?:(?<![^\s_])-)?\d+(?:\.\d+)?", label)
+    letter = re.match(r"[a-z](?=\d)", label)
+    return letter[0] if letter else "", list(map(float, numbers))
 
 
 def _non_answers_at_ends(order: list[str]) -> list[str]:
@@ -231,22 +262,27 @@ def _refuse_codes(seen: _Seen, strays: list[str]) -> None:
 
 def _question_codes(seen: _Seen, labels: dict[str, str]) -> None:
     """Name the usual missing-value codes that lie outside a run of levels, such as 9 or -7."""
-    numbers = sorted(int(each) for each in labels if re.fullmatch(r"-?\d+", each))
-    runs = [
-        [number for _, number in run]
-        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
-    ]
-    main = max(runs, key=len, default=[])
-    strays = [str(number) for number in numbers if number not in main]
+    if not all(re.fullmatch(r"-?(0|[1-9]\d*)", each) for each in labels):
+        return
+    numbers = sorted(map(int, labels))
+    main = [number for number in numbers if number >= 0]
+    high = takewhile(lambda number: re.fullmatch(_MISSING_CODE, str(number)), main[:2:-1])
+    # The codes begin at the lowest gap among those numbers; 7 and 8 may just go on from 6.
+    cut = min((main.index(n) for n in high if n - main[main.index(n) - 1] > 1), default=len(main))
+    main, low = main[:cut], [number for number in numbers if number < 0]
+    widest = max((b - a for a, b in pairwise(main)), default=1)
+    strays = [number for number in numbers[len(low) + cut :] if number - main[-1] >= 2 * widest]
+    if widest > 1 and len(main) < 4:
+        return
     if (
-        strays
-        and len(numbers) == len(labels)
-        and len(main) >= max(3, len(strays))
-        and main[0] <= 1
-        and all(re.fullmatch(_MISSING_CODE, each) and each in labels for each in strays)
+        low
+        and len(low) < len(main)
+        and (len(main) > 5 * len(low) or main[0] - low[0] > len(low) + 1)
     ):
-        named = [labels[each] for each in strays]
-        if max(max(main[0] - int(each), int(each) - main[-1]) for each in strays) > 3:
+        strays = low + strays
+    if strays and len(main) >= max(3, len(strays)):
+        named = [labels[str(number)] for number in strays]
+        if widest == 1 and max(main[0] - strays[0], strays[-1] - main[-1]) > 3:
             _refuse_codes(seen, named)
         seen.warnings.append(f"{seen.where}: {_may_be_codes(seen, named)}")
 

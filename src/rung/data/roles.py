@@ -4,7 +4,8 @@ from rung._errors import RungError, listing
 from rung._settings import DataSettings
 from rung.data.schema import Schema, image_column_in
 from rung.data.sources import Chunk
-from rung.reading.cells import as_text
+from rung.data.wordings import is_non_answer
+from rung.reading.cells import as_text, key, keys
 from rung.reading.columns import (
     Column,
     as_category,
@@ -88,6 +89,15 @@ def find_schema(
     others = [described(name) for name in free if name not in (target, sole)]
     if as_format_1:
         others = [column.model_copy(update={"distinct": ()}) for column in others]
+    for column in others:
+        labels = table.value_labels.get(column.name, {}) if column.kind == "number" else {}
+        used = set(keys(table.cells[column.name], settings.missing)) if labels else set()
+        notes += [
+            f"In {column.name!r}, {code} means {words!r}, and is read as a number. To read it as "
+            f"missing, pass --missing={code}."
+            for code, words in labels.items()
+            if code in used and is_non_answer(key(words))
+        ]
     usable = [
         column for column in others if column.kind in ("number", "category", "date", "vector")
     ]

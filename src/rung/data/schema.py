@@ -1,7 +1,7 @@
 """The role of each column. It is saved with a model, so that new data is read the same way."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -24,7 +24,7 @@ from rung.reading.columns import (
     sample_of,
 )
 from rung.reading.conventions import ColumnReader
-from rung.reading.held_images import file_content
+from rung.reading.held_images import file_content, images_in, is_in_memory
 from rung.reading.tables import Table
 
 
@@ -52,6 +52,7 @@ class Schema(BaseModel):
     headerless_width: int | None = None
     encoding: str | None = None  # Assumed again for a file that is not Unicode.
     relabel: dict[str, str] = {}
+    value_labels: dict[str, str] = {}  # Of the target, in a statistics file.
 
     def read(self, source: Any, settings: ReadSettings) -> Iterator[Rows]:
         """New data, in chunks. Of a folder, every image counts, labelled or not."""
@@ -85,7 +86,7 @@ class Schema(BaseModel):
         table = chunk.table
         return table.find(self.target) or chunk.target or table.column(self.target, "the labels")
 
-    def labels_in(self, chunk: Chunk, settings: LabelSettings, levels: Iterable[object]) -> Labels:
+    def labels_in(self, chunk: Chunk, settings: LabelSettings, levels: Sequence[object]) -> Labels:
         """New data's labels. Those that `--relabel` makes may be ones that training merged."""
         kept = set(map(key, levels))
         saved = {key(old): new for old, new in self.relabel.items()}
@@ -95,7 +96,9 @@ class Schema(BaseModel):
         }
         of_set = chunk.known_set.ignore if chunk.known_set else ()
         ignored = (*self.ignore_label, *settings.ignore_label, *of_set)
-        return Labels(chunk.table, self.target_in(chunk, settings.target), ignored, saved | given)
+        table, target = chunk.table, self.target_in(chunk, settings.target)
+        table = replace(table, value_labels={target: self.value_labels} | table.value_labels)
+        return Labels(table, target, ignored, saved | given, levels)
 
     def _chunks(
         self,
@@ -109,13 +112,25 @@ class Schema(BaseModel):
         settings = settings.with_legacy_encoding(self.encoding)
         if self.headerless_width and not given:
             settings = settings.filled(header=None if self.kind == "image" else False)
-        if self.kind == "image" and isinstance(source, np.ndarray) and source.dtype.kind in "biuf":
-            source = [source] if source.ndim == 2 else source
+        source = [source] if self._is_one_row(source) else source
         names = [*given, self.target, *(column.name for column in self.inputs)]
         for index, chunk in enumerate(chunks(source, settings, names, every_row)):
             if is_guess and index == 0 and self.kind != "table" and not chunk.image_column:
                 self._require_clear_header(chunk.table, names)
             yield replace(chunk, table=self._aligned(chunk.table))
+
+    def _is_one_row(self, source: Any) -> bool:
+        if isinstance(source, np.ndarray):
+            return self.kind == "image" and source.ndim == 2 and source.dtype.kind in "biuf"
+        if not isinstance(source, dict | pd.Series):
+            return False
+        cells = [(each, source[each.name]) for each in self.inputs if each.name in source]
+        return bool(cells) and all(
+            not pd.api.types.is_list_like(cell)
+            or (column.width and all(map(np.isscalar, cell)) and len(cell) == column.width)
+            or (self.kind == "image" and is_in_memory(cell) and len(images_in(cell)) <= 1)
+            for column, cell in cells
+        )
 
     def _require_clear_header(self, table: Table, names: list[str]) -> None:
         """Among texts or file names, nothing but a known name tells a header from a row."""

@@ -10,7 +10,7 @@ from rung._errors import RungError, warn
 from rung._files import jsonable
 from rung._settings import ScoreSettings
 from rung.data import duplicates
-from rung.data.labels import Labels
+from rung.data.labels import label_columns
 from rung.data.ordering import find_scale
 from rung.data.scale import UNLABELLED
 from rung.metrics.evaluation import evaluation
@@ -26,7 +26,7 @@ def score(
     table = read_table(data, chosen, [truth, predicted])
     names = table.column(truth, "--truth"), table.column(predicted, "--predicted")
     ignored = (*chosen.ignore_label, *chosen.missing)
-    columns = [Labels(table, name, ignored, chosen.relabel) for name in names]
+    columns = label_columns([(table, name) for name in names], ignored, chosen)
     scale, origin, warnings = find_scale(columns, chosen.order)
     for message in warnings:
         warn(message)

@@ -20,6 +20,8 @@ _COUNTED = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eigh
 # In `30-day` and `6-month`, the number is no rank.
 _MEASURE = r"[-_]((sec|min|hour|hr|day|week|wk|month|mo|year|yr|inch|foot|mile)\w*|[kcm]?[gml])\b.*"
 _NEITHER = r"neither .+ n?or "
+_FACTORS = {"k": 1e3, "thousand": 1e3, "mn": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
+_TIMES = rf" ?(?:{'|'.join(_FACTORS)})\b"
 _BELOW = r"<|≤|\b(?:under|below|less|fewer|younger|up to)\b"
 _ABOVE = r">|≥|\+|\b(?:over|above|more|older|plus)\b"
 
@@ -50,7 +52,8 @@ def readings(labels: list[str]) -> list[Found]:
 
 
 def is_non_answer(label: str) -> bool:
-    return bool(re.fullmatch(rf"[\W\d]*(?:{_known()['non_answers']})[\W\d]*", label))
+    """Also `99 - Don't know`, and `Don't know / Refused`."""
+    return bool(re.match(rf"[\W\d]*(?:{_known()['non_answers']})(?: ?[/,;(]| or |[\W\d]*$)", label))
 
 
 def contradiction(order: Sequence[object]) -> list[str]:
@@ -113,9 +116,10 @@ def _any_adjective(labels: list[str]) -> Iterator[Found]:
     """`Not very tidy`, `Very tidy`, and `Untidy` too."""
     if last_words := [word for label in labels for word in _words(label).split()[-1:]]:
         adjective = max(sorted(last_words, key=len), key=last_words.count)
-        for high in {adjective, re.sub("^(un|in|dis)", "", adjective)}:
-            if high.isalpha() and len(labels) > 2:
-                yield from _likert(labels, f"un{high}|in{high}|dis{high}", high)
+        stem = re.sub("^(un|in|dis)", "", adjective)
+        high = stem if stem in last_words else adjective
+        if high.isalpha() and len(labels) > 2:
+            yield from _likert(labels, f"un{high}|in{high}|dis{high}", high)
 
 
 def _likert(labels: list[str], low: str, high: str) -> Iterator[Found]:
@@ -156,7 +160,8 @@ def _ratings(labels: list[str]) -> Iterator[Found]:
             ranks = sorted(map(notched.index, labels))
             span = notched[ranks[0] : ranks[-1] + 1]
             # Whole letters between others are certain, down to B. Notches may not be in use.
-            certain = letters[letters.index("b") :] if set(labels) <= set(letters) else []
+            is_plain = set(labels) <= set(letters)
+            certain = letters[letters.index("b") :] if is_plain and "aa" in letters else []
             yield agency["name"], [each for each in span if each in labels or each in certain]
 
 
@@ -196,14 +201,24 @@ def _numbered(labels: list[str]) -> Found | None:
     return "numbered labels", list(order.values())
 
 
+def _amounts(label: str) -> list[float]:
+    """In `10-20k` both numbers are thousands, and in `500-1k` only the last."""
+    found = re.findall(f"({_NUMBER})({_TIMES})?", label)
+    numbers = [float(number.replace(",", "")) for number, _ in found]
+    factors = [_FACTORS.get(word.strip(), 1) for _, word in found]
+    if len(found) == 2 and factors[0] == 1 and numbers[0] <= numbers[1]:
+        factors[0] = factors[1]
+    return [number * factor for number, factor in zip(numbers, factors, strict=True)]
+
+
 def _ranges(labels: list[str]) -> Found | None:
     """`18-29`, `30-44`, `> 60`, when they share one unit and do not overlap."""
     spans, units = {}, set()
     for label in labels:
-        numbers = [float(each.replace(",", "")) for each in re.findall(_NUMBER, label)]
-        if len(numbers) not in (1, 2) or re.search(r"(^|[\s(\[])-\d", label):
+        numbers = _amounts(label)
+        if len(numbers) not in (1, 2) or re.search(r"(^|[\s_(\[])-\d", label):
             return None
-        rest = re.sub(rf"{_BELOW}|{_ABOVE}|\b(?:to|than|or|and)\b", " ", label)
+        rest = re.sub(rf"{_BELOW}|{_ABOVE}|\b(?:to|than|or|and)\b|{_NUMBER}{_TIMES}", " ", label)
         units |= {unit.removesuffix("s") for unit in re.findall(r"[^\W\d_]+", rest)}
         is_open = len(numbers) == 1
         low = -float("inf") if is_open and re.search(_BELOW, label) else numbers[0]
@@ -211,6 +226,8 @@ def _ranges(labels: list[str]) -> Found | None:
         spans[low, high] = label
     order = sorted(spans)
     apart = all(a[0] <= a[1] <= b[0] <= b[1] for a, b in pairwise(order))
-    if len(spans) == len(labels) and len(units) <= 1 and apart:
+    # Beside bare numbers, "m" could be millions.
+    is_unclear = units == {"m"} and not all(re.search(r"\d ?m\b", label) for label in labels)
+    if len(spans) == len(labels) and len(units) <= 1 and apart and not is_unclear:
         return "ranges of numbers", [spans[span] for span in order]
     return None

@@ -16,7 +16,7 @@ from rung.reading import cells
 from rung.reading.held_images import is_in_memory
 from rung.reading.pictures import SUFFIXES
 from rung.reading.tables import Table
-from rung.reading.values import Readings, is_date, read_dates, read_numbers, short_years
+from rung.reading.values import Readings, is_date, is_number, read_dates, read_numbers, short_years
 from rung.reading.vectors import MOST_NUMBERS
 
 _ID_NAME = re.compile(
@@ -32,12 +32,14 @@ class Column(BaseModel):
     kind: Literal["number", "category", "date", "vector", "text", "image", "identifier", "empty"]
     convention: str | None = None  # The decimal mark or date order seen in training.
     width: int | None = Field(None, ge=1, le=MOST_NUMBERS)  # Of a vector.
-    is_whole: bool | None = None  # These two tell how likely `2.053` is to mean 2053.
+    # These two tell how likely `2.053` is to mean 2053.
+    is_coarse: bool | None = None  # With two decimals at most.
     has_thousands: bool | None = None
     percent: Literal["points", "share"] | None = None  # Whether 12% is 12 or 0.12.
     first_year: int | None = None  # Of the hundred that two digits can mean.
     distinct: tuple[str, ...] = ()  # Categories that are matched by their exact spelling.
-    codes: dict[str, str] = {}  # The category that a statistics file stores as each number.
+    # The category that a statistics file stores as each code; None where numbers are categories.
+    codes: dict[str, str] | None = {}
 
     @property
     def parts(self) -> list[str]:
@@ -97,10 +99,14 @@ def describe(
 ) -> Column:
     values = table.cells[name]
     is_declared = isinstance(values.dtype, pd.CategoricalDtype) or name in table.declared
-    if is_declared or pd.api.types.is_bool_dtype(values):
+    if is_declared or table.is_labelled(name) or pd.api.types.is_bool_dtype(values):
         return as_category(table, name, settings.missing, notes)
     if looks_like_images(values):
         return Column(name=name, kind="image")
+    sample = values.iloc[:: max(1, len(values) // _SAMPLE)]
+    numbers = next(read_numbers([sample], settings.missing))
+    if numbers.present.sum() > 100 and np.isnan([*numbers.by_convention.values()]).all():
+        return _without_numbers(table, name, sample[numbers.present], settings, notes)
     numbers = next(read_numbers([values], settings.missing))
     mark = settings.decimal or _proven(numbers) or usual_mark
     # A flag that contradicts a column gives an error at its cell, not a column of categories.
@@ -109,7 +115,7 @@ def describe(
     if not filled and cells.keys(values, settings.missing).nunique() < 2:
         return Column(name=name, kind="empty")
     distinct = len(np.unique(read))
-    named_id = bool(_ID_NAME.search(name)) and not re.search(r"(?i)\w[\W_]index$", name)
+    named_id = is_named_as_id(name)
 
     if filled and (len(read) == filled or (len(read) >= 0.8 * filled and distinct >= 8)):
         whole = bool((read == np.floor(read)).all())
@@ -138,7 +144,7 @@ def describe(
             name=name,
             kind="number",
             convention=mark,
-            is_whole=whole,
+            is_coarse=bool((read.round(2) == read).all()),
             has_thousands=bool((abs(read) >= 1000).any()),
             percent="points"
             if np.any(numbers.in_points)
@@ -147,23 +153,32 @@ def describe(
             else None,
         )
 
-    sample = sample_of(values[numbers.present])
-    if len(sample) and np.mean([is_date(text) for text in sample[:200]]) > 0.8:
-        return Column(name=name, kind="date", **_date_conventions(table, name, settings, notes))
-    if looks_like_prose(values):
-        return Column(name=name, kind="text")
-    if (
-        len(sample) >= 10
-        and sample.nunique() > (0.2 if named_id else 0.9) * len(sample)
-        and sample.nunique() >= 10
-    ):
-        return Column(name=name, kind="identifier")
-    if len(read) > filled / 2:
+    column = _without_numbers(table, name, values[numbers.present], settings, notes)
+    if column.kind == "category" and len(read) > filled / 2:
         position = int((numbers.present & np.isnan(everything)).argmax())
         notes.append(
             f"{table.place(position, name)}: {values.iloc[position]!r} is no number, so the "
             "column is read as categories."
         )
+    return column
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name)) and not re.search(r"(?i)\w[\W_]index$", name)
+
+
+def _without_numbers(
+    table: Table, name: str, filled: pd.Series, settings: FileSettings, notes: list[str]
+) -> Column:
+    sample = sample_of(filled)
+    if len(sample) and np.mean([is_date(text) for text in sample[:200]]) > 0.8:
+        return Column(name=name, kind="date", **_date_conventions(table, name, settings, notes))
+    if looks_like_prose(table.cells[name]):
+        return Column(name=name, kind="text")
+    sample = sample_of(table.cells[name])
+    share = 0.2 if is_named_as_id(name) else 0.9
+    if sample.nunique() >= 10 and sample.nunique() > share * len(sample):
+        return Column(name=name, kind="identifier")
     return as_category(table, name, settings.missing, notes)
 
 
@@ -174,8 +189,8 @@ def as_category(table: Table, name: str, missing: Collection[str], notes: list[s
         notes.append(f"In {name!r}, {listing(map(repr, distinct), 6)} count as written.")
     if merged := [each for each in cells.shared_keys(values).values() if each[0] not in distinct]:
         notes.append(f"In {name!r}, {listing(map(repr, merged[0]), 4)} count as one category.")
-    stored = table.declared.get(name, {})
-    codes = {code: label for code, label in stored.items() if code not in stored.values()}
+    is_numeric = all(map(is_number, sample_of(values).unique()))
+    codes = table.value_labels[name] if table.is_labelled(name) else None if is_numeric else {}
     return Column(name=name, kind="category", distinct=distinct, codes=codes)
 
 

@@ -44,7 +44,7 @@ def _doubtful(column: Column, values: pd.Series, readings: Readings) -> Array:
     return ambiguous & np.where(
         as_thousands,
         column.convention is None or column.has_thousands is False,
-        bool(column.is_whole and column.has_thousands),
+        bool(column.is_coarse and column.has_thousands),
     )
 
 
@@ -68,9 +68,11 @@ class ColumnReader:
                 vectors = read_vectors(table, _name_in(table, column), column.width, missing)
                 found |= zip(column.parts, vectors.T, strict=True)
             else:
-                values = table.cells[_name_in(table, column)]
-                if column.codes:
-                    values = cells.keys(values).map(column.codes).fillna(cells.as_text(values))
+                values = table.cells[name := _name_in(table, column)]
+                if column.codes is not None and (
+                    words := table.value_labels.get(name, column.codes)
+                ):
+                    values = cells.keys(values, missing).map(words).fillna(cells.as_text(values))
                 found[column.name] = cells.keys(values, missing, column.distinct).array
         return pd.DataFrame(found, index)
 
@@ -119,6 +121,9 @@ class ColumnReader:
         flags = [_FLAGS[each] for each in (convention, _OTHER[convention])]
         unreadable = readings.present & np.isnan(values)
         faulty = unreadable if is_vouched else unreadable | _doubtful(column, texts, readings)
+        is_assumed = convention == "month-first" and not self.settings.dates
+        if is_assumed and is_dotted(texts[readings.ambiguous]).any():
+            table.note(f"{column.name!r} is read month first, as in training; --dates overrides.")
         if not faulty.any():
             return _in_saved_percent(table, column, readings, values)
         position = int(faulty.argmax())
@@ -145,7 +150,7 @@ def _name_in(table: Table, column: Column) -> str:
 def _in_saved_percent(table: Table, column: Column, readings: Readings, values: Array) -> Array:
     is_marked = readings.in_points | readings.as_share
     if column.percent is None:
-        if np.any(is_marked) and column.is_whole is not None:
+        if np.any(is_marked) and column.is_coarse is not None:
             example = "12" if np.any(readings.in_points) else "0.12"
             table.note(f"{column.name!r} had no percentages in training. 12% is read as {example}.")
         return values

@@ -13,7 +13,7 @@ _AIR = -1024  # In the units of CT.
 
 
 def read_dicom(file: IO[bytes], most_pixels: int) -> tuple[Image.Image, int]:
-    """The first frame, and the number of frames. With no window, the values keep their depth."""
+    """The first frame, and the number of frames."""
     record = pydicom.dcmread(file)
     if record.Rows * record.Columns > most_pixels:
         raise Image.DecompressionBombError
@@ -32,17 +32,20 @@ def read_dicom(file: IO[bytes], most_pixels: int) -> tuple[Image.Image, int]:
         return Image.fromarray((values >> max(0, record.BitsStored - 8)).astype(np.uint8)), frames
 
     is_negative = record.PhotometricInterpretation == "MONOCHROME1"
-    values = pixels.apply_modality_lut(values, record)
     has_table = bool(record.get("VOILUTSequence"))
     if has_table or record.get("WindowWidth"):
         # The window's answers to two extreme values are its black and its white.
-        probed = np.append(values, [-(2**30), 2**30]).astype(np.int64 if has_table else float)
+        probed = np.append(pixels.apply_modality_lut(values, record), [-(2**30), 2**30])
         with np.errstate(over="ignore"):
-            shown = pixels.apply_voi_lut(probed, record).astype(float)
+            shown = pixels.apply_voi_lut(probed.astype(int if has_table else float), record)
         share = ((shown[:-2] - shown.min()) / (np.ptp(shown) or 1)).reshape(values.shape)
-        grey = (255 * (1 - share if is_negative else share)).round()
-        return Image.fromarray(grey.astype(np.uint8)), frames
-    black = _AIR if record.get("Modality") == "CT" else 0
-    picture = Image.fromarray(values.astype(np.float32) - black)
-    picture.info["is_negative"] = is_negative
-    return picture, frames
+    elif record.get("Modality") == "CT":
+        share = (pixels.apply_modality_lut(values, record).astype(float) - _AIR) / 4095
+    elif record.BitsStored < 16:
+        share = values / (2 ** (record.BitsStored - record.PixelRepresentation) - 1)
+    else:  # Scanners declare 16 bits and use fewer, so the set's values decide.
+        picture = Image.fromarray(values.astype(np.float32))
+        picture.info["is_negative"] = is_negative
+        return picture, frames
+    grey = (255 * (1 - share if is_negative else share)).round().clip(0, 255)
+    return Image.fromarray(grey.astype(np.uint8)), frames

@@ -28,7 +28,7 @@ ONE_COLUMN = "\x1f"  # The separator of a file that has none.
 _BLOCK = 2**20
 _SEPARATORS = ("\t", ";", "|", ",")  # A tie goes to the earlier: "1,5;2,5" has decimal commas.
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
 def unpacked_limit(path: Path) -> int:
@@ -66,7 +66,7 @@ def encoding_of(path: Path, legacy: str) -> str:
 def _text_blocks(path: Path, settings: FileSettings, notes: list[str]) -> Iterator[str]:
     try:
         encoding = settings.encoding or encoding_of(path, settings.legacy_encoding)
-        if not (settings.encoding or encoding.lower().startswith("utf")):
+        if not (settings.encoding or encoding.lower().startswith(_UNICODE)):
             notes.append(
                 f"{path} is not UTF-8, so it is read as {settings.legacy_encoding}; --encoding "
                 "overrides."
@@ -95,7 +95,7 @@ def _lines(path: Path, settings: FileSettings, notes: list[str]) -> Iterator[str
 
 
 def text_rows(
-    path: Path, settings: FileSettings, notes: list[str], declared: dict[str, dict[str, str]]
+    path: Path, settings: FileSettings, notes: list[str], declared: dict[str, list[str]]
 ) -> tuple[Iterator[Row], str | None]:
     """The rows of a text file, and its separator; None where the format names its columns."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS + _BLOCK))
@@ -193,16 +193,14 @@ def _arff_cells(text: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _arff_rows(
-    path: Path, lines: Iterable[str], declared: dict[str, dict[str, str]]
-) -> Iterator[Row]:
+def _arff_rows(path: Path, lines: Iterable[str], declared: dict[str, list[str]]) -> Iterator[Row]:
     """ARFF is CSV under a list of names. Its libraries refuse values with unquoted spaces."""
     numbered = ((n, line) for n, line in enumerate(map(str.strip, lines), 1) if line[:1] not in "%")
     names = []
     for _, line in takewhile(lambda each: each[1].lower() != "@data", numbered):
         if found := re.match(r"""(?i)@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(?:{(.*)})?""", line):
             names.append(name := tidy(_arff_cells(found[1])[0]))
-            declared |= {name: {each: each for each in _arff_cells(found[2])}} if found[2] else {}
+            declared |= {name: _arff_cells(found[2])} if found[2] else {}
     yield 0, names
     for number, line in numbered:
         if line.startswith("{"):

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from rung.reading.cells import key, tidy
+from rung.reading.cells import PLAIN_NUMBER, key, tidy
 from rung.reading.values import MISSING_AMONG_NUMBERS, is_date, is_number
 
 Cells = list[str]
 
 _TOTAL = r"(grand |sub)?totals?|sum|summe|gesamt|totale|totaal"
-_STATISTIC = r"average|avg|mean|median|count|min|max|std|stdev|mittelwert|moyenne|promedio"
+_STATISTIC = r"average|avg|mean|median|count|min|max|sd|se|std|stdev|mittelwert|moyenne|promedio"
 
 
 class Top(NamedTuple):
@@ -33,17 +33,19 @@ def find_top(rows: list[Cells], header: bool | None, expected: Collection[str]) 
     def names_wanted(row: Cells) -> bool:
         return bool(wanted & {key(cell) for cell in row})
 
-    def is_title(row: Cells) -> bool:
+    def is_title(row: Cells, below: Cells) -> bool:
         if row[0].startswith("#") and reach(row) < width:
             return True
         if len(row) >= usual_length and names_wanted(row):
             return False
         filled = [cell for cell in row if cell.strip()]
+        if len(filled) <= min(2, width / 2) and names_wanted(below) and all(below[:width]):
+            return True
         short = reach(row) <= width / 2 or (len(filled) == 1 and width > 2) or len(row) < width - 1
         return short and not _is_value(filled[0] if filled else "0")
 
     titles = 0
-    while titles < len(rows) - 2 and is_title(rows[titles]):
+    while titles < len(rows) - 2 and is_title(*rows[titles : titles + 2]):
         titles += 1
     first, below = rows[titles], rows[titles + 1 :]
     if header is None:
@@ -138,13 +140,21 @@ def is_summary(row: Cells, above: list[Cells], header: Cells, expected: Collecti
     words = [place for place, cell in enumerate(row) if key(cell) and not is_number(cell)]
     if len(words) != 1 or len(above) < 2 or words[0] >= len(header):
         return False
-    place, word = words[0], key(row[words[0]]).rstrip(":")
+    place, word = words[0], re.sub(r":$| ?\(.*", "", key(row[words[0]]))
     if not re.fullmatch(f"{_TOTAL}|{_STATISTIC}", word) or any(map(key, row[:place])):
         return False
     column = [key(each[place]) for each in above if place < len(each) and key(each[place])]
     if all(map(_is_value, column)):
         return True
+    if word == "max" and not _is_largest(row, above):  # Also a name.
+        return False
     is_wanted = key(header[place]) in set(map(key, expected))
     is_identifier = len(set(column)) == len(column)
     is_total = bool(re.fullmatch(_TOTAL, word)) and word not in column
     return not is_wanted and (is_identifier or is_total)
+
+
+def _is_largest(row: Cells, above: list[Cells]) -> bool:
+    pairs = (pair for other in above for pair in zip(row, other, strict=False))
+    numbers = (pair for pair in pairs if all(re.fullmatch(PLAIN_NUMBER, each) for each in pair))
+    return all(float(own) >= float(other) for own, other in numbers)

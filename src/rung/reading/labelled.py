@@ -27,20 +27,10 @@ def read_labelled(
             "again, or name its --encoding."
         ) from None
 
-    declared = {}
+    value_labels = {}
     for name, labels in facts.variable_value_labels.items():
-        used = set(frame[name].dropna()) - {""}
-        if not used or not used <= labels.keys():
-            continue  # A quantity with a few labelled codes stays a quantity.
-        is_text = isinstance(min(used), str)
-        kept = {
-            code: tidy(labels[code]) or cell_text(code)
-            for code in sorted(code for code in labels if isinstance(code, str) == is_text)
-            if min(used) <= code <= max(used)
-        }
-        if len(set(map(key, kept.values()))) == len(kept):
-            frame[name] = pd.Categorical(
-                frame[name].map(kept), list(kept.values()), ordered=not is_text
-            )
-            declared[name] = {key(code): label for code, label in kept.items()}
-    return frame, declared
+        in_order = sorted(labels, key=lambda code: (isinstance(code, str), code))
+        words = {key(code): tidy(labels[code]) or cell_text(code) for code in in_order}
+        if len(set(map(key, words.values()))) == len(words):
+            value_labels[name] = words
+    return frame, value_labels

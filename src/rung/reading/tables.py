@@ -1,6 +1,7 @@
 """Tables from files and DataFrames, in chunks, with the place of every row."""
 
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,13 +9,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from rung._errors import RungError, choices
 from rung._settings import FileSettings
 from rung.reading import formats
-from rung.reading.cells import cell_text, key, tidy
+from rung.reading.cells import cell_text, key, keys, tidy
 from rung.reading.formats import Row
 from rung.reading.headers import find_top, is_summary, merged_header, reach
 from rung.reading.sheets import sheet_rows
@@ -35,7 +37,13 @@ class Table:
     decimal: str | None = None
     notes: list[str] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)  # Further names of columns, as keys.
-    declared: dict[str, dict[str, str]] = field(default_factory=dict)  # Each code's category.
+    declared: dict[str, list[str]] = field(default_factory=dict)  # ARFF's categories.
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # By each code's key.
+
+    def is_labelled(self, name: str) -> bool:
+        """Whether a statistics file has words for all of the column's codes."""
+        labels = self.value_labels.get(name)
+        return labels is not None and set(keys(self.cells[name]).unique()) <= {*labels, ""}
 
     def note(self, message: str) -> None:
         if message not in self.notes:
@@ -109,8 +117,8 @@ def table_chunks(
         elif magic in (b"$FL2", b"$FL3", b"<sta") or re.match(b"[f-s][\1\2]\1\0", magic):
             from rung.reading.labelled import read_labelled
 
-            frame, declared = read_labelled(path, magic.startswith(b"$"), settings.encoding)
-            yield from _typed_chunks([frame], replace(blank, declared=declared), expected)
+            frame, labels = read_labelled(path, magic.startswith(b"$"), settings.encoding)
+            yield from _typed_chunks([frame], replace(blank, value_labels=labels), expected)
         elif magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
             rows = sheet_rows(path, magic[0] == 0xD0, settings.sheet, expected, blank.notes)
             yield from _row_chunks(
@@ -133,6 +141,8 @@ def _as_frame(source: Any) -> pd.DataFrame:
         return source
     if isinstance(source, dict) and not any(map(pd.api.types.is_list_like, source.values())):
         source = [source]
+    elif isinstance(source, dict):  # A stack of images is a column of them.
+        source = {k: list(v) if getattr(v, "ndim", 0) > 2 else v for k, v in source.items()}
     try:
         frame = pd.DataFrame(source.to_pandas() if hasattr(source, "to_pandas") else source)
     except (TypeError, ValueError):
@@ -268,11 +278,14 @@ def _row_chunks(
     if top.headers > 1:
         blank.aliases.update(zip(map(key, second), names, strict=True))
         blank.aliases.update({f"c{n + 1}": names[n] for n in range(width) if not header[n]})
+        joint = (key(f"{upper} - {lower}") for upper, lower in zip(header, second, strict=True))
+        blank.aliases.update(zip(joint, names, strict=True))
         blank.aliases.pop("", None)
     if not top.headers:
         blank.note(f"{source} has no header, so its columns are c1 to c{width}.")
 
-    def frame_of(chunk: list[Row]) -> pd.DataFrame:
+    def frame_of(chunk: Iterable[Row]) -> pd.DataFrame:
+        # One flat list, since the garbage collector would visit a list per row again and again.
         numbers, cells = [], []
         for number, row in chunk:
             if len(row) != width:
@@ -287,40 +300,41 @@ def _row_chunks(
                 blank.note(f"{source}: {unit} {number} repeats the header and is not data.")
             else:
                 numbers.append(number)
-                cells.append(row)
+                cells += row
+        index = pd.Index(np.array(numbers, np.int64))
         if not separator:
-            return pd.DataFrame(cells, numbers, names, dtype=object)
-        flat = pd.array(pa.array(cells, pa.list_(pa.large_string())).values, "str")
-        return pd.DataFrame({name: flat[n::width] for n, name in enumerate(names)}, numbers)
+            grid = np.fromiter(cells, object, len(cells)).reshape(-1, width)
+            return pd.DataFrame(grid, index, names, dtype=object)
+        flat = pd.array(pa.array(cells, pa.large_string()), "str")
+        return pd.DataFrame({name: flat[n::width] for n, name in enumerate(names)}, index)
 
-    stream, size = chain(sample[start:], rows), _chunk_rows(width)
-    chunk, is_empty = list(islice(stream, size)), True
-    while chunk:
-        following = list(islice(stream, max(size, _MOST_SUMMARIES + 2)))
-        if len(following) < max(size, _MOST_SUMMARIES + 2):
-            chunk, following = _without_summaries(chunk + following, blank, names, expected), []
-        if len(cells := frame_of(chunk)):
+    stream, is_empty = _without_summaries(chain(sample[start:], rows), blank, names, expected), True
+    for row in stream:
+        if len(cells := frame_of(chain([row], islice(stream, _chunk_rows(width) - 1)))):
             is_empty = False
             yield replace(blank, cells=cells, has_header=bool(top.headers))
-        chunk = following
     if is_empty:
         raise _no_rows(source)
 
 
 def _without_summaries(
-    rows: list[Row], table: Table, names: list[str], expected: Collection[str]
-) -> list[Row]:
+    rows: Iterator[Row], table: Table, names: list[str], expected: Collection[str]
+) -> Iterator[Row]:
     """Without the rows of totals and averages at the end."""
-    tail = [list(map(cell_text, cells)) for _, cells in rows[-40:]]
+    last = deque(islice(rows, 5 * _MOST_SUMMARIES))
+    for row in rows:
+        yield last.popleft()
+        last.append(row)
+    tail = [list(map(cell_text, cells)) for _, cells in last]
     above = tail[: max(2, len(tail) - _MOST_SUMMARIES)]
     while (
         len(names) > 1 and len(tail) > len(above) and is_summary(tail[-1], above, names, expected)
     ):
         word = next(filter(None, map(tidy, tail.pop())))
         table.note(
-            f"{table.source}: {table.unit} {rows.pop()[0]}, {word!r}, is a summary, not data."
+            f"{table.source}: {table.unit} {last.pop()[0]}, {word!r}, is a summary, not data."
         )
-    return rows
+    yield from last
 
 
 def _lacks_name_of_row_names(header: list[str], rows: list[list[str]]) -> bool:
