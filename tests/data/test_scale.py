@@ -192,7 +192,15 @@ def test_a_possible_code_gets_a_warning(labels):
 
 
 @pytest.mark.parametrize(
-    "labels", [[*range(1, 10)], [-2, -1, 1, 2], [-1, 0, 1, 2, 3], [1, 2, 4, 8], [*range(0, 91, 10)]]
+    "labels",
+    [
+        [*range(1, 10)],
+        [*range(-4, 26)],
+        [-2, -1, 1, 2],
+        [-1, 0, 1, 2, 3],
+        [1, 2, 4, 8],
+        [*range(0, 91, 10)],
+    ],
 )
 def test_an_ordinary_scale_has_no_codes(labels):
     assert "missing value" not in " ".join(inspect(labels)["warnings"])

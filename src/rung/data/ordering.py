@@ -22,7 +22,6 @@ from rung.data.wordings import contradiction, is_non_answer, readings, recognise
 from rung.reading.cells import key, shared_keys, tidy
 
 _LOWLY = r"(no|not|none|never|nil|zero)\b|un"
-_MISSING_CODE = r"[789]|9+[0-9]|([678])\1+"
 
 
 class FoundScale(NamedTuple):
@@ -265,26 +264,27 @@ def _question_codes(seen: _Seen, labels: dict[str, str]) -> None:
     if not all(re.fullmatch(r"-?(0|[1-9]\d*)", each) for each in labels):
         return
     numbers = sorted(map(int, labels))
-    main = [number for number in numbers if number >= 0]
-    high = takewhile(lambda number: re.fullmatch(_MISSING_CODE, str(number)), main[:2:-1])
-    # The codes begin at the lowest gap among those numbers; 7 and 8 may just go on from 6.
-    cut = min((main.index(n) for n in high if n - main[main.index(n) - 1] > 1), default=len(main))
-    main, low = main[:cut], [number for number in numbers if number < 0]
-    widest = max((b - a for a, b in pairwise(main)), default=1)
-    strays = [number for number in numbers[len(low) + cut :] if number - main[-1] >= 2 * widest]
-    if widest > 1 and len(main) < 4:
+    low, main = [n for n in numbers if n < 0], [n for n in numbers if n >= 0]
+    high = list(takewhile(_is_usual_code, main[:2:-1]))[::-1]
+    main = main[: len(main) - len(high)]
+    while high and high[0] == main[-1] + 1:  # 7 and 8 may just go on from 6.
+        main.append(high.pop(0))
+    step = max((b - a for a, b in pairwise(main)), default=1)
+    if len(main) < (3 if step == 1 else 4):
         return
-    if (
-        low
-        and len(low) < len(main)
-        and (len(main) > 5 * len(low) or main[0] - low[0] > len(low) + 1)
-    ):
-        strays = low + strays
-    if strays and len(main) >= max(3, len(strays)):
-        named = [labels[str(number)] for number in strays]
-        if widest == 1 and max(main[0] - strays[0], strays[-1] - main[-1]) > 3:
+    high = [number for number in high if number - main[-1] >= 2 * step]
+    is_apart = bool(low) and main[0] - low[0] > len(low) + 1
+    if len(low) > min(4, len(main) - 1) or not (is_apart or (low == [-1] and len(main) > 5)):
+        low = []
+    if named := [labels[str(number)] for number in low + high]:
+        far = [n for n in low + high if not main[0] - 3 <= n <= main[-1] + 3]
+        if step == 1 and any(map(_is_usual_code, far)):
             _refuse_codes(seen, named)
         seen.warnings.append(f"{seen.where}: {_may_be_codes(seen, named)}")
+
+
+def _is_usual_code(number: int) -> bool:
+    return bool(re.fullmatch(r"[789]|9+\d|([678])\1+", str(abs(number))))
 
 
 def _numeric_order(seen: _Seen) -> list[str]:

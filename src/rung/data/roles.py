@@ -1,7 +1,10 @@
 """Deciding which column has which role."""
 
+from itertools import chain
+
 from rung._errors import RungError, listing
 from rung._settings import DataSettings
+from rung._threads import on_all_cores
 from rung.data.schema import Schema, image_column_in
 from rung.data.sources import Chunk
 from rung.data.wordings import is_non_answer
@@ -74,19 +77,22 @@ def find_schema(
         )
 
     mark = decimal_mark(table)
+    notes_of: dict[str, list[str]] = {name: [] for name in free if name not in (target, sole)}
 
     def described(name: str) -> Column:
+        own_notes = notes_of[name]
         if name in categories:
-            return as_category(table, name, settings.missing, notes)
+            return as_category(table, name, settings.missing, own_notes)
         if widths.get(name):
             return Column(name=name, kind="vector", width=widths[name])
         if image and settings.images and _names_images(chunk, name):
             return Column(name=name, kind="image")
-        return describe(table, name, settings, mark, [] if sole else notes)
+        return describe(table, name, settings, mark, own_notes)
 
     if as_format_1:
         settings = settings.filled(first_year=first_year_of_format_1())
-    others = [described(name) for name in free if name not in (target, sole)]
+    others = on_all_cores(described, notes_of)
+    notes += [] if sole else chain.from_iterable(notes_of.values())
     if as_format_1:
         others = [column.model_copy(update={"distinct": ()}) for column in others]
     for column in others:

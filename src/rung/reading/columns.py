@@ -114,11 +114,11 @@ def describe(
     read, filled = everything[~np.isnan(everything)], int(numbers.present.sum())
     if not filled and cells.keys(values, settings.missing).nunique() < 2:
         return Column(name=name, kind="empty")
-    distinct = len(np.unique(read))
+    whole = bool((read == np.floor(read)).all())
+    distinct = len(np.unique(read if whole else read[: 10 * _SAMPLE]))
     named_id = is_named_as_id(name)
 
     if filled and (len(read) == filled or (len(read) >= 0.8 * filled and distinct >= 8)):
-        whole = bool((read == np.floor(read)).all())
         unique = whole and distinct == filled >= 10
         # A counter in the first column numbers the rows. Elsewhere it may be a real quantity.
         counts_rows = (

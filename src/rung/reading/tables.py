@@ -1,7 +1,6 @@
 """Tables from files and DataFrames, in chunks, with the place of every row."""
 
 import re
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -308,7 +307,8 @@ def _row_chunks(
         flat = pd.array(pa.array(cells, pa.large_string()), "str")
         return pd.DataFrame({name: flat[n::width] for n, name in enumerate(names)}, index)
 
-    stream, is_empty = _without_summaries(chain(sample[start:], rows), blank, names, expected), True
+    batches = _without_summaries(chain(sample[start:], rows), blank, names, expected)
+    stream, is_empty = chain.from_iterable(batches), True
     for row in stream:
         if len(cells := frame_of(chain([row], islice(stream, _chunk_rows(width) - 1)))):
             is_empty = False
@@ -319,12 +319,13 @@ def _row_chunks(
 
 def _without_summaries(
     rows: Iterator[Row], table: Table, names: list[str], expected: Collection[str]
-) -> Iterator[Row]:
-    """Without the rows of totals and averages at the end."""
-    last = deque(islice(rows, 5 * _MOST_SUMMARIES))
-    for row in rows:
-        yield last.popleft()
-        last.append(row)
+) -> Iterator[list[Row]]:
+    """Batches, without the rows of totals and averages at the end."""
+    last: list[Row] = []
+    while following := list(islice(rows, 200)):
+        last += following
+        yield last[: -5 * _MOST_SUMMARIES]
+        del last[: -5 * _MOST_SUMMARIES]
     tail = [list(map(cell_text, cells)) for _, cells in last]
     above = tail[: max(2, len(tail) - _MOST_SUMMARIES)]
     while (
@@ -334,7 +335,7 @@ def _without_summaries(
         table.note(
             f"{table.source}: {table.unit} {last.pop()[0]}, {word!r}, is a summary, not data."
         )
-    yield from last
+    yield last
 
 
 def _lacks_name_of_row_names(header: list[str], rows: list[list[str]]) -> bool:
