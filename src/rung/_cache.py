@@ -115,8 +115,9 @@ class CacheUser:
             if len(content) > self._allowance:
                 return False
             self._allowance -= len(content)
-        with staged(path) as draft:
-            draft.write_bytes(content)
+            # Under the lock, or another thread would count this entry's room as free.
+            with staged(path) as draft:
+                draft.write_bytes(content)
         return True
 
     def _make_room(self, wanted: int) -> int:

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 from support import QUICK, disk_full, files_in, plant, quick_fit, table
 
 import rung
+from rung._cache import CacheUser, cache_bytes
 
 pytestmark = pytest.mark.usefixtures("no_report")
 USERS = [
@@ -187,3 +190,14 @@ def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(cli, photos, vit, tmp
     fit(32)
     assert 80_000 < cli("cache", "--json").json["bytes"] <= 100_000
     assert len(list(tmp_path.glob("images/whole-32/*"))) > 25
+
+
+def test_threads_that_fill_the_cache_together_keep_to_its_limit(tmp_path, monkeypatch):
+    write = Path.write_bytes
+    monkeypatch.setattr(Path, "write_bytes", lambda *given: (time.sleep(0.02), write(*given)))
+    monkeypatch.setenv("RUNG_CACHE", str(tmp_path))
+    monkeypatch.setenv("RUNG_CACHE_GB", "0.0001")
+    user, paths = CacheUser(), [tmp_path / f"images/whole-32/{row:064}.npy" for row in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        stored = list(pool.map(lambda path: user.store(path, bytes(30_000)), paths))
+    assert (sum(stored), cache_bytes()) == (3, 90_000)
