@@ -1,7 +1,7 @@
 """How often Rung's 95% intervals hold the truth, and how often a study sees what is not there.
 
-    python benchmarks/coverage.py intervals
-    python benchmarks/coverage.py verdicts
+    python benchmarks/coverage.py intervals [REPEATS]
+    python benchmarks/coverage.py verdicts [REPEATS [METRIC ...]]
 
 Both simulate graders whose true confusion matrix is known, so they need no data.
 """
@@ -114,6 +114,6 @@ else:
         ["", *STUDIES],
         [
             [metric, *(false_verdicts(metric, *study) for study in STUDIES.values())]
-            for metric in ("mae", "amae", "mmae", "qwk")
+            for metric in sys.argv[3:] or ("mae", "amae", "mmae", "qwk")
         ],
     )
