@@ -1,7 +1,7 @@
 """The table default beside release 1.0 and its peers, on the same 80:20 splits, one thread each.
 
     python benchmarks/tables.py
-    python benchmarks/tables.py autogluon  # the first split; AUTOGLUON_PYTHON names its Python
+    python benchmarks/tables.py autogluon [N]  # one split of the N smallest; set AUTOGLUON_PYTHON
     python benchmarks/tables.py official   # Fireman's official split, on all cores
 
 The default was developed by cross-validation with seeds 100 and 101; these seeds are fresh.
@@ -93,11 +93,11 @@ def mean_error(contender, name, frame, splits=3):
     return statistics.mean(error for error, _ in results)
 
 
-def compared(contenders, splits):
+def compared(contenders, splits, tables):
     os.environ["OMP_NUM_THREADS"] = "1"
     errors = {
         name: [mean_error(contender, name, frame, splits) for contender in contenders]
-        for name, frame in sets().items()
+        for name, frame in tables.items()
     }
     means = [statistics.geometric_mean(column) for column in zip(*errors.values(), strict=True)]
     rows = [
@@ -115,7 +115,9 @@ def official():
 if __name__ == "__main__":
     if sys.argv[1:] == ["official"]:
         official()
-    elif sys.argv[1:] == ["autogluon"]:
-        compared(["Rung", "AutoGluon"], splits=1)
+    elif sys.argv[1:2] == ["autogluon"]:
+        by_size = sorted(sets().items(), key=lambda pair: len(pair[1]))
+        count = int(sys.argv[2]) if sys.argv[2:] else None
+        compared(["Rung", "AutoGluon"], splits=1, tables=dict(by_size[:count]))
     else:
-        compared(["Rung", "Rung 1.0", "CatBoost"], splits=3)
+        compared(["Rung", "Rung 1.0", "CatBoost"], splits=3, tables=sets())

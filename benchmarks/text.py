@@ -1,4 +1,4 @@
-"""`sst5`: the default beside TF-IDF. `coursera`: the talk's LSTM with four methods."""
+"""`sst5`: the default beside TF-IDF. `tfidf`: without the default. `coursera`: the talk's LSTM."""
 
 import sys
 
@@ -11,11 +11,12 @@ from sklearn.pipeline import make_pipeline
 
 import rung
 
-if sys.argv[1] == "sst5":
+if sys.argv[1] in ("sst5", "tfidf"):
     paths = {part: DATA / f"text/sst5/sst_{part}.txt" for part in ("train", "dev", "test")}
     given = [paths["train"], "--valid", paths["dev"], "--test", paths["test"]]
-    quick = fitted("sst5-tfidf", *given, "--learner", "ridge", "--encoder", "tfidf")
-    run = fitted("sst5", *given)
+    runs = {"TF-IDF": fitted("sst5-tfidf", *given, "--learner", "ridge", "--encoder", "tfidf")}
+    if sys.argv[1] == "sst5":
+        runs["default"] = fitted("sst5", *given)
     parts = {
         part: pd.read_csv(path, sep="\t", names=["label", "text"], quoting=3)
         for part, path in paths.items()
@@ -33,10 +34,10 @@ if sys.argv[1] == "sst5":
         for part in ("dev", "test")
     ]
     rows = [
-        ["Rung's default", run["valid"]["mae"], run["test"]["mae"], round(run["seconds"])],
-        ["--encoder tfidf", quick["valid"]["mae"], quick["test"]["mae"], round(quick["seconds"])],
-        ["TF-IDF, logistic regression, median", *errors, ""],
+        [f"Rung, {name}", run["valid"]["mae"], run["test"]["mae"], round(run["seconds"])]
+        for name, run in runs.items()
     ]
+    rows.append(["TF-IDF, logistic regression, median", *errors, ""])
     show(["", "Dev MAE", "Test MAE", "Seconds"], rows)
 else:
     study = rung.compare(
