@@ -184,7 +184,7 @@ def uneven(rows, seed):
 
 def encoder_of(model):
     """The module that sees the pixels or the tokens."""
-    predictor = model._predictor
+    predictor = model._parts.predictor
     if hasattr(predictor, "encoder"):
         return predictor.encoder.module
     return predictor.members["network"].folds[0].encoder

@@ -4,12 +4,39 @@ Predictors and the Decider keep to the array API standard. Given NumPy's arrays 
 given ndonnx's symbols they build an ONNX graph.
 """
 
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Arrays = tuple[Array, ...]
+Stored = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class ArrayRecord:
+    """Its fields are arrays and numbers, so it is saved without pickle."""
+
+    def stored(self) -> Stored:
+        return {each.name: np.asarray(getattr(self, each.name)) for each in fields(self)}
+
+    @classmethod
+    def restored(cls, stored: Stored) -> Self:
+        return cls(**{name: each if each.ndim else each.item() for name, each in stored.items()})
+
+
+def prefixed(name: str, stored: Stored) -> Stored:
+    return {f"{name}.{key}": each for key, each in stored.items()}
+
+
+def part_of(stored: Stored, name: str) -> Stored:
+    """The inverse of `prefixed`."""
+    prefix = f"{name}."
+    return {
+        key.removeprefix(prefix): each for key, each in stored.items() if key.startswith(prefix)
+    }
 
 
 def namespace(array: Any) -> Any:

@@ -22,7 +22,7 @@ _DEFAULT_GIGABYTES = 5
 _SECTIONS = {
     "images": (
         r"(fundus|whole)-\d+(-(black|white)-\d+)?",
-        r"\.?[0-9a-f]{64}\.npy(\.[0-9a-f]{8}\.part)?",
+        r"\.?[0-9a-f]{64}(\.quality)?\.npy(\.[0-9a-f]{8}\.part)?",
     ),
     "features": (
         r"[0-9a-f]{24}",

@@ -12,6 +12,7 @@ WORK = ".work"
 STARTED = f"{WORK}/identity.json"
 CHECKPOINT = f"{WORK}/checkpoint.pt"
 REPORT = "report.html"
+SUSPECTS = "suspects.csv"
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 AVERAGE = "Mean of all sets"
 
@@ -22,6 +23,7 @@ _RUN_FILES = (
     f"model/{DESCRIPTION}",
     f"model/{WEIGHTS}",
     "predictions.csv",
+    SUSPECTS,
     "history.csv",
     "grades.npz",
     "diagnostics.json",
@@ -70,10 +72,15 @@ def is_study(record: Record) -> bool:
     return "sets" in record["identity"]
 
 
+def has_suspects(record: Record) -> bool:
+    """Release 1.0 wrote none, so a file of that name beside its run is the user's."""
+    return bool(record.get("has_suspects", "key" not in record or "referral" in record))
+
+
 def result_files(folder: Path, record: Record) -> list[Path]:
     """Where the result of this run or study lies. The first marks it as finished."""
     if not is_study(record):
-        return [folder / name for name in _RUN_FILES]
+        return [folder / name for name in _RUN_FILES if name != SUSPECTS or has_suspects(record)]
     planned = record["identity"]["sets"]
     scored = record.get("sets", planned)
     models = [f"models/{file_name(name)}" for name in scored] if len(planned) > 1 else ["model"]
@@ -98,7 +105,7 @@ def job_files(folder: Path) -> Iterator[Path]:
     """The files of a study's runs and trials."""
     yield from trial_files(folder)
     for run in run_folders(folder):
-        yield from (run / name for name in _RUN_FILES)
+        yield from result_files(run, record_in(run / RUN) or {"identity": {}})
         yield from work_files(run)
         for name in _LOGS:
             yield from run.glob(f"logs/version_*/{name}")

@@ -8,6 +8,7 @@ import json
 import re
 import reprlib
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
@@ -32,6 +33,7 @@ Metric = Literal[
     "kendall_tau_b",
 ]
 RULES: tuple[str, ...] = get_args(Rule)
+_USUAL_PROMISE = 0.9
 
 
 def _items(value: Any) -> Any:
@@ -97,7 +99,7 @@ def _matrix(value: Any) -> Any:
     return [line.replace(",", " ").split() for line in lines if line.strip()]
 
 
-Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | Path) else v)]
+Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Real | Path) else v)]
 Listed = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 Repeated = Annotated[tuple[str, ...], BeforeValidator(_repeated)]
 Sizes = Annotated[
@@ -124,6 +126,8 @@ class Settings(BaseModel):
             return cls(**{key: value for key, value in values.items() if value is not None})
         except ValidationError as error:
             problem = error.errors()[0]
+            if not problem["loc"]:
+                raise problem["ctx"]["error"] from None
             name = str(problem["loc"][0])
             if problem["type"] == "extra_forbidden":
                 raise RungError(
@@ -191,6 +195,7 @@ class RowSettings(Settings):
     group: Name | None = _setting(
         None, "A column, such as the patient, whose rows belong together."
     )
+    weights: Name | None = _setting(None, "A column that says how much each row counts.")
 
 
 class ScoreSettings(FileSettings, RowSettings):
@@ -205,11 +210,42 @@ class LabelSettings(ReadSettings, RowSettings):
     target: Name | None = _setting(None, "The column of labels.")
 
 
+class CaseSettings(Settings):
+    """One grade for several rows."""
+
+    per: Name | None = _setting(None, "A column, such as the patient, to give one grade each.")
+    pool: Literal["highest", "lowest", "mean"] | None = _setting(
+        None, "Which of a case's rows gives its grade. By default the highest."
+    )
+
+    def model_post_init(self, context: Any) -> None:
+        if self.pool and not self.per:
+            raise RungError("--pool needs --per, with the column that names each row's case.")
+
+
+class PredictSettings(CaseSettings, ReadSettings):
+    """What to grade."""
+
+    explain: bool = _setting(False, "Add `reasons`: the columns or words that moved each grade.")
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if self.explain and self.pool == "mean":
+            raise RungError("--explain gives the reasons of one row. Leave out --pool mean.")
+
+
+class EvaluateSettings(CaseSettings, LabelSettings):
+    """What to score."""
+
+
 class DataSettings(ScoreSettings, LabelSettings):
     """What to learn from."""
 
     valid: Any = _setting(None, "Validation data.")
     test: Any = _setting(None, "Test data.")
+    time: Name | None = _setting(
+        None, "A column of dates or numbers. The latest rows are held out."
+    )
     drop: Repeated = _setting((), "A column to leave out. Repeatable.")
     category: Repeated = _setting((), "A column to read as categories. Repeatable.")
     fundus: bool | None = _setting(None, "Crop photographs to the retina. On for known sets.")
@@ -220,18 +256,44 @@ class RuleSettings(Settings):
 
     rule: Rule | None = _setting(None, "The decision rule. By default it matches --optimize.")
     costs: Costs | None = _setting(None, "Costs with a row per true level: '0,1;5,0', or a file.")
+    refer: Name | None = _setting(
+        None, "Add `refer`, true where a row may be at this level or higher."
+    )
+    sensitivity: float | None = _setting(
+        None, "The share of such rows that `refer` must catch. By default 0.9.", gt=0, lt=1
+    )
 
     def rule_or(self, default: str) -> str:
         return self.rule or ("cost" if self.costs else default)
 
+    def with_implied(self) -> Self:
+        """With the usual share wherever a promise is asked for without one."""
+        if self.sensitivity and self.refer is None:
+            raise RungError("--sensitivity needs --refer, with the lowest level to catch.")
+        return self if self.refer is None else self.filled(sensitivity=_USUAL_PROMISE)
 
-class TrainSettings(RuleSettings):
-    """How to train, whatever the method."""
 
-    optimize: Metric = _setting("mae", "The metric that picks the rule and the epoch.")
+class DecisionSettings(RuleSettings):
+    """The rule, and the promises that held-out rows must back."""
+
     coverage: float | None = _setting(
         None, "Fit intervals of this coverage, such as 0.9.", gt=0, lt=1
     )
+    coverage_per_level: bool = _setting(False, "Make the intervals hold for each true level.")
+
+    def with_implied(self) -> Self:
+        implied = super().with_implied()
+        return implied.filled(coverage=_USUAL_PROMISE) if self.coverage_per_level else implied
+
+
+class CalibrateSettings(DecisionSettings, LabelSettings):
+    """A new site's labels, and what to fit on them."""
+
+
+class TrainSettings(DecisionSettings):
+    """How to train, whatever the method."""
+
+    optimize: Metric = _setting("mae", "The metric that picks the rule and the epoch.")
     calibrate: bool = _setting(True, "Calibrate the probabilities on held-out rows.")
     balance: Literal["none", "weights", "sampling"] = _setting(
         "none", "Even out the levels in training."
@@ -291,6 +353,9 @@ class FitSettings(TrainSettings):
     )
     method: str | None = _setting(None, "The network's method, such as corn, coral or exp-mse.")
     option: Options = _setting({}, "An option of the method or a learner: lam=0.1. Repeatable.")
+    test_folds: int | None = _setting(
+        None, "Score every row once, in this many folds, and then fit on all.", ge=2, le=50
+    )
     seed: int = _setting(0, "Seeds the splits and the training.", ge=0, lt=2**32)
 
 

@@ -9,9 +9,11 @@ from cyclopts import App, Parameter
 import rung
 from rung._settings import (
     DataSettings,
+    DecisionSettings,
+    EvaluateSettings,
     FitSettings,
     LabelSettings,
-    ReadSettings,
+    PredictSettings,
     RuleSettings,
     ScoreSettings,
     StudySettings,
@@ -71,7 +73,15 @@ def demo(
         "Predicting party identification, from strong Democrat (0) to strong Republican (6), in "
         "the 1996 American National Election Studies (public domain)."
     )
-    fit(data, out=folder, overwrite=overwrite, json=json, target="PID", coverage=0.8)
+    fit(
+        data,
+        out=folder,
+        overwrite=overwrite,
+        json=json,
+        target="PID",
+        coverage=0.8,
+        coverage_per_level=True,
+    )
     terminal.note(f"Next: rung predict {folder} {data}")
 
 
@@ -112,13 +122,12 @@ def fit(
 
 
 def _ruled(model: Path, accelerator: str, settings: dict[str, Any]) -> "rung.Model":
-    return rung.load(model, accelerator=accelerator).with_rule(
-        settings.pop("rule", None), settings.pop("costs", None)
-    )
+    rule = {name: settings.pop(name, None) for name in RuleSettings.model_fields}
+    return rung.load(model, accelerator=accelerator).with_rule(**rule)
 
 
 @app.command(sort_key=3)
-@with_flags(data=ReadSettings, decisions=RuleSettings)
+@with_flags(data=PredictSettings, decisions=RuleSettings)
 def predict(
     model: Saved,
     data: Annotated[Path, Parameter(help="A table, an image or a folder of images.")],
@@ -162,7 +171,7 @@ def predict(
 
 
 @app.command(sort_key=4)
-@with_flags(data=LabelSettings, decisions=RuleSettings)
+@with_flags(data=EvaluateSettings, decisions=RuleSettings)
 def evaluate(
     model: Saved,
     data: Data,
@@ -175,6 +184,31 @@ def evaluate(
     """Score a model on labelled data, with intervals and screening cuts."""
     ruled = _ruled(model, accelerator, settings)
     terminal.show(lambda: ruled.evaluate(data, **settings), json, terminal.evaluation)
+
+
+@app.command(sort_key=4.5)
+@with_flags(data=LabelSettings, decisions=DecisionSettings)
+def calibrate(
+    model: Saved,
+    data: Annotated[Path, Parameter(help="Labelled rows of the new site; about 100 or more.")],
+    /,
+    *,
+    out: Out,
+    accelerator: Accelerator = "auto",
+    overwrite: Overwrite = False,
+    json: Json = False,
+    **settings: Any,
+) -> None:
+    """Fit a model's probabilities and thresholds to a new site, with no training."""
+    from rung.model.storage import require_room
+
+    def calibrated() -> dict[str, Any]:
+        require_room(out.expanduser(), overwrite)
+        new = rung.load(model, accelerator=accelerator).calibrated(data, **settings)
+        new.save(out, overwrite=overwrite)
+        return {**(new.results or {}), "out": out}
+
+    terminal.show(calibrated, json, terminal.calibration)
 
 
 @app.command(sort_key=5)

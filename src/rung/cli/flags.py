@@ -35,7 +35,8 @@ def _flag(name: str, field: FieldInfo, group: str) -> inspect.Parameter:
         help=f"{field.description}{default}",
         group=group,
         # A scale may start at -2.
-        allow_leading_hyphen=name in ("order", "ignore_label", "relabel", "missing", "costs"),
+        allow_leading_hyphen=name
+        in ("order", "ignore_label", "relabel", "missing", "costs", "refer"),
         negative_iterable=(),
         json_list=False,
     )

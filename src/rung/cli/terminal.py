@@ -137,6 +137,23 @@ def evaluation(scored: Results) -> None:
     table(metrics_table(scored, f"{scored['rows']} rows scored, {scored['skipped']} skipped"))
     table(grades_table(scored))
     table(cuts_table(scored))
+    _screening(scored, None)
+
+
+def _screening(scored: Results, referral: Results | None) -> None:
+    from rung.report import screening
+
+    for each in screening.referral_tables(scored, referral):
+        table(each)
+    if texts := [*screening.faults(scored), *screening.review_share(scored)]:
+        line("\n" + "\n".join(texts))
+
+
+def calibration(result: Results) -> None:
+    from rung.report.screening import calibration_table
+
+    table(calibration_table(result))
+    line(f"\nWrote the calibrated model to {result['out']}")
 
 
 def run(results: Results, folder: Path) -> None:
@@ -153,7 +170,9 @@ def run(results: Results, folder: Path) -> None:
     if is_blend(results):
         table(learners_table(results))
     table(metrics_table(scored, title, keys, results["baseline"]))
-    _places(folder, {"Model": "model", "Predictions": "predictions.csv", "Report": "report.html"})
+    _screening(scored, results.get("referral"))
+    files = {"Predictions": "predictions.csv", "Suspects": "suspects.csv", "Report": "report.html"}
+    _places(folder, {"Model": "model", **files})
 
 
 def study(results: Results, folder: Path) -> None:

@@ -17,17 +17,21 @@ from rung._progress import progress
 from rung._settings import DataSettings
 from rung._threads import on_all_cores
 from rung.data import duplicates, known
+from rung.data.folders import SPLITS
 from rung.data.labels import Labels, label_columns
 from rung.data.leaks import leaks
 from rung.data.ordering import FoundScale, find_scale
 from rung.data.roles import find_schema
 from rung.data.scale import UNLABELLED, Scale
 from rung.data.schema import Rows, Schema
+from rung.data.side_columns import times_in, weights_in
 from rung.data.sources import Chunk, chunks
-from rung.reading.cells import as_text, group_keys, keys
+from rung.reading.cells import as_text, group_keys, key, keys, tidy
 from rung.reading.columns import Column
 from rung.reading.pictures import Source, Tone, name_of
 from rung.reading.tables import joined
+
+_MOST_SPELLINGS = 1000
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Dataset:
     image_side: int | None = None  # The median of the images' longer sides.
     tone: Tone = field(default_factory=Tone)
     weights: Array | None = None
+    times: Array | None = None
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # Of categories, by key.
     known_set: str | None = None
     skipped: int = 0
     left_out: tuple[Column, ...] = ()
@@ -79,6 +85,8 @@ class Dataset:
         digest.update(pd.util.hash_pandas_object(content, index=False).to_numpy().tobytes())
         for values in (self.labels, self.units, self.official == "valid", self.official == "test"):
             digest.update(values.astype(np.int64).tobytes())
+        for numbers in (self.weights, self.times):
+            digest.update(b"" if numbers is None else numbers.tobytes())
         digest.update(b"" if self.tone == Tone() else self.tone.model_dump_json().encode())
         return digest.hexdigest()
 
@@ -102,7 +110,7 @@ def _splits(source: Any, settings: DataSettings) -> dict[str, Chunk]:
             same = settings.filled(header=False if is_plain else None)
             parts = _whole(given, same, [*expected, *first.cells.columns])
             found[split] = replace(parts.get(split) or parts["train"], split=split)
-    return {split: found[split] for split in ("train", "valid", "test") if split in found}
+    return {split: found[split] for split in SPLITS if split in found}
 
 
 def _whole(source: Any, settings: DataSettings, expected: list[str]) -> dict[str, Chunk]:
@@ -140,7 +148,8 @@ def read_dataset(source: Any, settings: DataSettings, as_format_1: bool = False)
     schema = schema.model_copy(update=saved)
 
     parts: list[Rows] = []
-    labels, groups, ids = [], [], []
+    labels, groups, ids, weights, times = [], [], [], [], []
+    weightless = 0
     for (split, chunk), column in zip(splits.items(), targets, strict=True):
         table, target, encoded = chunk.table, column.column, scale.encode(column)
         kept = encoded != UNLABELLED
@@ -150,6 +159,20 @@ def read_dataset(source: Any, settings: DataSettings, as_format_1: bool = False)
             )
         reader = schema.column_reader(settings, [chunk].copy)
         labelled = table if kept.all() else table.with_cells(table.cells[kept])
+        # A given test set may lack weights, as new data may.
+        if schema.weights and table.find(schema.weights):
+            own = weights_in(labelled, schema.weights, settings)
+            kept[kept], labelled = own > 0, labelled.with_cells(labelled.cells[own > 0])
+            weightless += int((own == 0).sum())
+            weights.append(own[own > 0])
+        elif schema.weights:
+            notes.append(f"{table.source} has no {schema.weights!r}, so its rows count alike.")
+            weights.append(np.full(kept.sum(), weights[0].mean()))
+        if schema.time:
+            is_cut = split == "train"
+            times.append(
+                times_in(labelled, schema.time, settings) if is_cut else np.zeros(kept.sum())
+            )
         part = schema.rows(replace(chunk, table=labelled), settings, reader)
         parts.append(part)
         labels.append(encoded[kept])
@@ -161,6 +184,7 @@ def read_dataset(source: Any, settings: DataSettings, as_format_1: bool = False)
 
     inputs = pd.concat([part.inputs for part in parts], ignore_index=True)
     of_files = [note for chunk in splits.values() for note in chunk.table.notes]
+    notes += [f"Skipped {counted(weightless, 'row')} of weight 0."] * bool(weightless)
     if not first.known_set:
         warnings += leaks(schema, left_out, parts[0], labels[0])
     known_set = first.known_set.title(first.table) if first.known_set else None
@@ -176,8 +200,11 @@ def read_dataset(source: Any, settings: DataSettings, as_format_1: bool = False)
         official=np.repeat(list(splits), [len(each) for each in labels]),
         copies=_copies(inputs, schema),
         groups=duplicates.codes(pd.concat(groups, ignore_index=True)) if groups else None,
+        weights=np.concatenate(weights) if weights else None,
+        times=np.concatenate(times) if times else None,
+        spellings=_spellings(schema, parts[0]),
         known_set=known_set,
-        skipped=sum(len(column.rows) for column in targets) - len(inputs),
+        skipped=sum(len(column.rows) for column in targets) - len(inputs) - weightless,
         left_out=tuple(left_out),
         notes=tuple(dict.fromkeys([*of_files, *notes])),
         warnings=tuple(warnings),
@@ -196,6 +223,21 @@ def _groups(chunk: Chunk, given: str | None) -> pd.Series:
     if chunk.known_set and chunk.group:
         return chunk.known_set.name + keys(table.cells[chunk.group])
     return pd.Series("", table.cells.index, "str")
+
+
+def _spellings(schema: Schema, rows: Rows) -> dict[str, dict[str, str]]:
+    """How the user first wrote each of a category's most frequent values."""
+    table, spellings = rows.chunk.table, {}
+    for name in (column.name for column in schema.inputs if column.kind == "category"):
+        codes, values = pd.factorize(rows.inputs[name])
+        usual = np.bincount(codes).argsort()[::-1][:_MOST_SPELLINGS]
+        firsts = np.flatnonzero(~rows.inputs[name].duplicated())[usual]
+        words = table.value_labels.get(name, {})
+        texts = (words.get(key(cell), tidy(cell)) for cell in table.cells[name].iloc[firsts])
+        spellings[name] = {
+            value: text for value, text in zip(values[usual], texts, strict=True) if value
+        }
+    return spellings
 
 
 def _copies(inputs: pd.DataFrame, schema: Schema) -> Array:

@@ -54,7 +54,10 @@ def find_schema(
     group = table.column(settings.group, "--group") if settings.group else None
     group = group or chunk.group
     id_column = table.column(settings.id_column, "--id-column") if settings.id_column else None
-    free = [name for name in table.cells.columns if name not in {*dropped, group, id_column}]
+    weights = table.column(settings.weights, "--weights") if settings.weights else None
+    time = table.column(settings.time, "--time") if settings.time else None
+    taken = {*dropped, group, id_column, weights, time}
+    free = [name for name in table.cells.columns if name not in taken]
 
     text = table.column(settings.text, "--text") if settings.text else None
     image = None if text else image_column_in(chunk, settings)
@@ -71,9 +74,10 @@ def find_schema(
         text = prose[0] if len(prose) == 1 else None
     sole = text or image
     target = _target(chunk, settings, [name for name in free if name != sole] or free, notes)
-    if target in (sole, group):
+    if target in (sole, group, weights, time):
         raise RungError(
-            f"{table.source}: the column {target!r} cannot be the labels and an input or group too."
+            f"{table.source}: the column {target!r} cannot be the labels and an input, group, "
+            "weight or time too."
         )
 
     mark = decimal_mark(table)
@@ -128,6 +132,8 @@ def find_schema(
         target=target,
         id_column=id_column or (None if image else next(iter(identifiers), None)),
         group=group,
+        weights=weights,
+        time=time,
         ignore_label=(*settings.ignore_label, *(chunk.known_set.ignore if chunk.known_set else ())),
         missing=settings.missing,
         fundus=bool(image and (chunk.known_set if settings.fundus is None else settings.fundus)),

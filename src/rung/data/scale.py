@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,14 +44,27 @@ class Scale:
         kind = object if isinstance(self.levels[0], str) else None
         return np.asarray(np.array(self.levels, dtype=kind)[indices])
 
-    def encode(self, labels: Labels) -> Array:
-        """Each row's index, or UNLABELLED where its label is missing or ignored."""
+    @cached_property
+    def _indices(self) -> tuple[dict[str, int], dict[str, int]]:
         exact = {tidy(level): index for index, level in enumerate(self.levels)}
         sharing = Counter(map(key, self.levels))  # AA and Aa match by their spelling alone.
-        loose = {key(text): index for text, index in exact.items() if sharing[key(text)] == 1}
+        return exact, {key(text): index for text, index in exact.items() if sharing[key(text)] == 1}
+
+    def find(self, label: str) -> int | None:
+        exact, loose = self._indices
+        return exact.get(tidy(label), loose.get(key(label)))
+
+    def referred_level(self, label: str) -> int:
+        if index := self.find(label):
+            return index
+        fault = "is not on the scale" if index is None else "would refer every row"
+        raise RungError(f"--refer {label!r} {fault}. Choose from: {listing(self.levels[1:], 20)}.")
+
+    def encode(self, labels: Labels) -> Array:
+        """Each row's index, or UNLABELLED where its label is missing or ignored."""
         indices = []
         for text in labels.distinct:
-            index = exact.get(tidy(text), loose.get(key(text)))
+            index = self.find(text)
             if index is None and not labels.is_absent(text):
                 label = tidy(text)
                 raise RungError(

@@ -46,6 +46,8 @@ class Schema(BaseModel):
     target: str
     id_column: str | None = None
     group: str | None = None
+    weights: str | None = None
+    time: str | None = None
     ignore_label: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     fundus: bool = False
@@ -65,14 +67,17 @@ class Schema(BaseModel):
         reader = self.column_reader(settings, found)
         return (self.rows(chunk, settings, reader) for chunk in found())
 
-    def held_out_chunks(self, source: Any, settings: LabelSettings) -> Iterator[Chunk]:
-        """Labelled data in chunks; only the last official split where there are several."""
+    def labelled_chunks(
+        self, source: Any, settings: LabelSettings, split: Literal["first", "last"]
+    ) -> Iterator[Chunk]:
+        """Labelled data in chunks; only one of the official splits where there are several."""
         if not may_have_splits(source):
             return self._chunks(source, settings, settings.target)
         found = list(self._chunks(source, settings, settings.target))
+        chosen = found[0 if split == "first" else -1].split
         if found[-1].split != "train":
-            say(f"{source} has official splits, so only its {found[-1].split} split is scored.")
-        return (chunk for chunk in found if chunk.split == found[-1].split)
+            say(f"{source} has official splits, so only its {chosen} split is used.")
+        return (chunk for chunk in found if chunk.split == chosen)
 
     def column_reader(
         self, settings: ReadSettings, whole_file: Callable[[], Iterable[Chunk]]

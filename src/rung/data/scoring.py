@@ -9,12 +9,11 @@ from rung._config import settings_of
 from rung._errors import RungError, warn
 from rung._files import jsonable
 from rung._settings import ScoreSettings
-from rung.data import duplicates
 from rung.data.labels import label_columns
 from rung.data.ordering import find_scale
 from rung.data.scale import UNLABELLED
+from rung.data.side_columns import groups_in, weights_in
 from rung.metrics.evaluation import evaluation
-from rung.reading.cells import group_keys
 from rung.reading.tables import read_table
 
 
@@ -40,10 +39,8 @@ def score(
         )
     if not kept.any():
         raise RungError(f"{table.source} has no labels in {names[0]!r}. Check --truth.")
-    groups = None
-    if chosen.group:
-        groups = duplicates.codes(group_keys(table.cells[table.column(chosen.group, "--group")]))[
-            kept
-        ]
-    result = evaluation(scale.levels, true[kept], guessed[kept], groups=groups)
+    labelled = table.with_cells(table.cells[kept])
+    groups = groups_in(table, chosen.group)[kept] if chosen.group else None
+    weights = weights_in(labelled, chosen.weights, chosen) if chosen.weights else None
+    result = evaluation(scale.levels, true[kept], guessed[kept], groups=groups, weights=weights)
     return dict(jsonable({**result, "order_from": origin, "skipped": int((~kept).sum())}))

@@ -8,6 +8,7 @@ from rung._arrays import Array
 from rung._errors import RungError
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
+from rung.data.folders import SPLITS
 
 _INTERVAL_SHARE = 0.15
 _MOST_HELD_OUT = 20_000  # More rows than this would steady no choice any further.
@@ -26,16 +27,19 @@ class Split:
         """The rows that any fold trains on."""
         return np.unique(np.concatenate([train for train, _ in self.folds]))
 
+    @property
+    def row_count(self) -> int:
+        return sum(map(len, (*self.folds[0], self.interval, self.test)))
 
-def make_split(dataset: Dataset, settings: FitSettings) -> Split:
+
+def make_split(dataset: Dataset, settings: FitSettings, test_fold: Array | None = None) -> Split:
     """Official splits are left alone, and the missing ones are cut from the training rows."""
-    pool, valid, test = (
-        np.flatnonzero(dataset.official == part) for part in ("train", "valid", "test")
-    )
+    pool, valid, test = (np.flatnonzero(dataset.official == part) for part in SPLITS)
     seed, count = settings.seed, settings.folds or 1
-    if not len(test):
-        test_seed = seed if settings.split_seed is None else settings.split_seed
-        pool, test = _hold_out(dataset, pool, settings.test_share, test_seed)
+    if test_fold is not None:
+        pool, test = np.setdiff1d(pool, test_fold), test_fold
+    elif not len(test) and not settings.test_folds:
+        pool, test = _hold_out(dataset, pool, settings.test_share, _test_seed(settings))
     interval = pool[:0]
     if settings.coverage:
         pool, interval = _hold_out(
@@ -49,7 +53,7 @@ def make_split(dataset: Dataset, settings: FitSettings) -> Split:
         )
         folds = [_hold_out(dataset, pool, share, seed)]
     else:
-        places = _places(dataset, pool, seed, count)
+        places = _places(dataset.labels[pool], dataset.units[pool], seed, count)
         fold = np.where(places < 0, -1, places * count // 1)
         folds = [(pool[fold != each], pool[fold == each]) for each in range(count)]
         folds = [fold for fold in folds if len(fold[1])]
@@ -62,11 +66,40 @@ def make_split(dataset: Dataset, settings: FitSettings) -> Split:
     return Split(folds, interval, test)
 
 
+def _test_seed(settings: FitSettings) -> int:
+    return settings.seed if settings.split_seed is None else settings.split_seed
+
+
+def folds_of_all(labels: Array, units: Array, count: int, seed: int) -> list[Array]:
+    """Stratified folds that hold every row once, and every unit whole."""
+    places = _places(labels, units, seed, count, spares_sole_holders=False)
+    folds = (np.flatnonzero(places * count // 1 == each) for each in range(count))
+    return [rows for rows in folds if len(rows)]
+
+
+def outer_folds(dataset: Dataset, settings: FitSettings) -> list[Array]:
+    """The test rows of each fit of `--test-folds`."""
+    if dataset.training_rows < len(dataset.labels):
+        raise RungError(
+            f"--test-folds makes its own test sets, and {dataset.name} comes with validation or "
+            "test rows. Leave out --test-folds, or give the training rows alone."
+        )
+    if dataset.times is not None:
+        raise RungError(
+            "--test-folds would train on later rows than --time tests. Pass one of them."
+        )
+    return folds_of_all(
+        dataset.labels, dataset.units, settings.test_folds or 1, _test_seed(settings)
+    )
+
+
 def _hold_out(dataset: Dataset, rows: Array, share: float, seed: int) -> tuple[Array, Array]:
     from sklearn.model_selection import train_test_split
 
     if share == 0:
         return rows, rows[:0]
+    if dataset.times is not None:
+        return _hold_out_latest(dataset, dataset.times[rows], rows, share, seed)
     labels = dataset.labels[rows]
     counts = np.unique(labels, return_counts=True)[1]
     independent = len(np.unique(dataset.units[rows])) == len(rows)
@@ -74,23 +107,51 @@ def _hold_out(dataset: Dataset, rows: Array, share: float, seed: int) -> tuple[A
         # scikit-learn's own split where it applies, so that published splits can be repeated.
         kept, held = train_test_split(rows, test_size=share, random_state=seed, stratify=labels)
         return np.sort(kept), np.sort(held)
-    places = _places(dataset, rows, seed, 1 / share)
+    places = _places(labels, dataset.units[rows], seed, 1 / share)
     is_held = (places >= 0) & (places < share)
     return rows[~is_held], rows[is_held]
 
 
-def _places(dataset: Dataset, rows: Array, seed: int, period: float) -> Array:
+def _hold_out_latest(
+    dataset: Dataset, times: Array, rows: Array, share: float, seed: int
+) -> tuple[Array, Array]:
+    """Every held-out row is later than every kept one, and no unit has rows on both sides.
+
+    So a unit that spans the cut goes to one side, and its rows on the other are not used.
+    """
+    counts = np.unique(times, return_counts=True)[1]
+    if len(counts) < 2:
+        raise RungError(
+            f"Too few different times in {dataset.schema.time!r} to hold out the latest. Give a "
+            "finer column for --time, or leave out --coverage."
+        )
+    cut = np.unique(times)[np.abs(counts.cumsum()[:-1] - (1 - share) * len(rows)).argmin()]
+    is_late, units = times > cut, np.unique(dataset.units[rows], return_inverse=True)[1]
+    late = np.bincount(units, is_late)
+    late_share = late / np.bincount(units)
+    is_held = late_share > 0.5
+    # Where every group has a row each year, none lies mostly after the cut.
+    order = np.lexsort((np.random.default_rng(seed).random(len(late)), -late_share))
+    is_held[order[: np.searchsorted(late[order].cumsum(), late.sum() / 3) + 1]] = True
+    if is_held[units[~is_late]].mean() > 0.5:  # As with two years, of which the last is longer.
+        is_held[order[len(order) // 2 :]] = False
+    return rows[~is_late & ~is_held[units]], rows[is_late & is_held[units]]
+
+
+def _places(
+    labels: Array, units: Array, seed: int, period: float, spares_sole_holders: bool = True
+) -> Array:
     """For each row, its unit's place in [0, 1) when units are dealt out in order of level.
 
     Every `period` units fill that range once, so any slice of it is stratified. A unit that
-    holds all rows of a level gets -1, and stays in training.
+    holds all rows of a level gets -1 if it is spared, and stays in training.
     """
     generator = np.random.default_rng(seed)
-    units = np.unique(dataset.units[rows], return_inverse=True)[1]
-    labels, sizes = dataset.labels[rows], np.bincount(units)
+    units = np.unique(units, return_inverse=True)[1]
+    sizes = np.bincount(units)
     holders = np.unique(np.column_stack([labels, units]), axis=0)
     is_sole = np.zeros(len(sizes), dtype=bool)
-    is_sole[holders[np.bincount(holders[:, 0])[holders[:, 0]] == 1, 1]] = True
+    is_sole[holders[np.bincount(holders[:, 0])[holders[:, 0]] == 1, 1]] = spares_sole_holders
 
     level = np.round(np.bincount(units, labels) / sizes)
     order = np.lexsort((generator.random(len(sizes)), level))

@@ -8,12 +8,14 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from rung._arrays import Array, namespace
 from rung.decisions import intervals, rules
 from rung.decisions.calibration import Calibration, fit_calibration
+from rung.decisions.referral import Referral
 
 
 class Decisions(NamedTuple):
     probs: Array
     grades: Array
     bounds: tuple[Array, Array] | None
+    refer: Array | None
 
 
 class Decider(BaseModel):
@@ -25,7 +27,8 @@ class Decider(BaseModel):
     class_weights: tuple[float, ...] | None = None
     calibration: Calibration | None = None
     thresholds: tuple[float, ...] | None = None
-    interval_bar: float | None = None
+    interval_bar: float | tuple[float, ...] | None = None  # For all levels, or for each.
+    referral: Referral | None = None
     # The mean probability of each level, where no calibration has brought it to the level's share.
     believed_shares: tuple[float, ...] | None = None
 
@@ -33,11 +36,9 @@ class Decider(BaseModel):
     def _parts_agree(self) -> Self:
         count = len(self.counts)
         bias = self.calibration.bias if self.calibration else None
-        sizes = {
-            len(part)
-            for part in (self.class_weights, bias, self.believed_shares)
-            if part is not None
-        }
+        parts = self.class_weights, bias, self.believed_shares, self.interval_bar
+        sizes = {len(part) for part in parts if isinstance(part, tuple)}
+        sizes |= {max(count, self.referral.at_least + 1)} if self.referral else set()
         if sizes - {count} or self.cost_matrix().shape != (count, count):
             raise ValueError("its parts differ in their number of levels")
         return self
@@ -65,8 +66,12 @@ class Decider(BaseModel):
             believed_shares=None if calibrate and not keep_shape else tuple(shares.tolist()),
         )
 
-    def with_intervals(self, raw: Array, true: Array, coverage: float) -> Self:
-        return self.changed(interval_bar=intervals.fit_bar(self.probabilities(raw), true, coverage))
+    def with_intervals(self, probs: Array, true: Array, coverage: float, per_level: bool) -> Self:
+        """From calibrated probabilities."""
+        if per_level:
+            bars = intervals.fit_level_bars(probs, true, coverage)
+            return self.changed(interval_bar=tuple(bars.tolist()))
+        return self.changed(interval_bar=intervals.fit_bar(probs, true, coverage))
 
     def cost_matrix(self) -> Array:
         frequencies = np.array(self.believed_shares or self.counts)
@@ -83,9 +88,11 @@ class Decider(BaseModel):
         return result
 
     def decide(self, raw: Array) -> Decisions:
-        probs = self.probabilities(raw)
-        grades = rules.decide(probs, self.cost_matrix())
-        if self.interval_bar is None:
-            return Decisions(probs, grades, None)
-        bounds = intervals.bounds(probs, self.interval_bar, grades, len(self.counts))
-        return Decisions(probs, grades, bounds)
+        return self.decide_on(self.probabilities(raw))
+
+    def decide_on(self, probs: Array) -> Decisions:
+        """From calibrated probabilities."""
+        grades, bar = rules.decide(probs, self.cost_matrix()), self.interval_bar
+        bounds = None if bar is None else intervals.bounds(probs, bar, grades, len(self.counts))
+        refer = self.referral.refers(probs) if self.referral else None
+        return Decisions(probs, grades, bounds, refer)

@@ -1,10 +1,16 @@
 """Split-conformal intervals: from the first to the last level whose probability clears a bar."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from rung._arrays import Array, namespace
+from rung._errors import listing
+
+_SWEEPS = 4
+_OUT_OF_REACH = 2.0
+_ROUGH = 20  # With fewer rows than this, a level's own coverage is little more than a guess.
 
 
 def rows_needed(coverage: float) -> int:
@@ -18,23 +24,86 @@ def _envelope(probs: Array) -> Array:
     return np.minimum(from_left, np.maximum.accumulate(probs[:, ::-1], axis=1)[:, ::-1])
 
 
+def _bar_of(heights: Array, coverage: float) -> float:
+    """The highest bar that a new row clears with the promised probability."""
+    misses = math.floor((1 - coverage) * (len(heights) + 1) + 1e-9)
+    return float(np.sort(heights)[misses - 1]) if misses else 0.0
+
+
 def fit_bar(probs: Array, true: Array, coverage: float) -> float:
-    """The highest bar that the true level's interval clears with the promised probability."""
-    heights = np.sort(_envelope(probs)[np.arange(len(true)), true])
-    misses = math.floor((1 - coverage) * (len(true) + 1) + 1e-9)
-    return float(heights[misses - 1]) if misses else 0.0
+    return _bar_of(_envelope(probs)[np.arange(len(true)), true], coverage)
 
 
-def _loosened(bar: float) -> float:
-    """The bar is some row's probability, so rows like that one would fall on either side of it
-    by rounding alone, which differs with the size of a batch."""
-    return bar * (1 - 1e-3)
+def fit_level_bars(probs: Array, true: Array, coverage: float) -> Array:
+    """A bar for each level, from the rows that are truly at it.
+
+    An interval holds the median and has no gaps, so a level may be inside thanks to another. Such
+    rows need no help from its own bar, which can then be higher. The bars thus depend on each
+    other, and are fitted in turn, from the ends inwards.
+    """
+    count = probs.shape[1]
+    bars = np.full(count, fit_bar(probs, true, coverage))  # Kept by a level that no row has.
+    present = sorted(np.unique(true), key=lambda level: min(level, count - 1 - level))
+    rows_at = {level: probs[true == level] for level in present}
+
+    def bar_for(level: int) -> float:
+        own = rows_at[level]
+        inside = (own >= bars) & (np.arange(count) != level)
+        inside[np.arange(len(own)), _median(own)] = True
+        is_helped = inside[:, : level + 1].any(1) & inside[:, level:].any(1)
+        heights = np.where(is_helped, _OUT_OF_REACH, own[:, level])
+        # With too few rows, a bar of 0 would put this level into every interval.
+        return max(_bar_of(heights, coverage), float(heights.min()))
+
+    for sweep in range(_SWEEPS):
+        for level in present:
+            # The last sweep only lowers bars, so it cannot undo another level's promise.
+            bars[level] = min(bar_for(level), bars[level] if sweep == _SWEEPS - 1 else np.inf)
+    return bars
 
 
-def bounds(probs: Array, bar: float, predicted: Array, count: int) -> tuple[Array, Array]:
-    """Widening to hold the prediction only adds coverage, so the bar serves every rule."""
+def _median(probs: Array) -> Array:
+    xp = namespace(probs)
+    is_below = xp.cumulative_sum(probs, axis=1) < 0.5
+    return xp.sum(xp.astype(is_below, xp.int64), axis=1)  # type: ignore[no-any-return]
+
+
+def bounds(
+    probs: Array, bar: float | tuple[float, ...], predicted: Array, count: int
+) -> tuple[Array, Array]:
+    """Widening to hold the prediction only adds coverage, so the bars serve every rule."""
     xp = namespace(probs)
     levels = xp.asarray(np.arange(count))
-    inside = (probs >= _loosened(bar)) | (levels == predicted[:, None])
+    # A bar is some row's probability, so rows like that one would fall on either side of it by
+    # rounding alone, which differs with the size of a batch.
+    loosened = xp.asarray(np.array(bar, np.float64) * (1 - 1e-3))
+    inside = (probs >= loosened) | (levels == predicted[:, None])
+    if isinstance(bar, tuple):
+        inside = inside | (levels == _median(probs)[:, None])
     lower = xp.min(xp.where(inside, levels, count), axis=1)
     return lower, xp.max(xp.where(inside, levels, 0), axis=1)
+
+
+def warnings(true: Array, levels: Sequence[object], coverage: float, per_level: bool) -> list[str]:
+    """About the rows that the intervals rest on."""
+    needed = rows_needed(coverage)
+    if per_level:
+        rows = np.bincount(true, minlength=len(levels))
+        few = [
+            f"{levels[at]} ({rows[at]})"
+            for at in np.flatnonzero(rows < max(needed, _ROUGH)).tolist()
+        ]
+        return [
+            f"Too few held-out rows to promise {coverage:.0%} coverage at the level "
+            f"{listing(few)}. Add rows, or merge a rare level with --relabel."
+        ] * bool(few)
+    if len(true) < needed:
+        return [
+            f"Too few rows for {coverage:.0%} intervals: {len(true)} were set aside and "
+            f"{needed} are needed, so every interval is the whole scale."
+        ]
+    spread = 2 * (coverage * (1 - coverage) / len(true)) ** 0.5
+    return [
+        f"Intervals rest on too few rows ({len(true)}) to be exact: their true coverage may be "
+        f"{100 * spread:.0f} points off {coverage:.0%}."
+    ] * (spread > 0.04)

@@ -19,6 +19,7 @@ from rung._files import staged
 from rung._threads import on_all_cores
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Heat, Input
+from rung.inputs.quality import quality_of
 from rung.reading.pictures import Source, Tone, content_digest, name_of, open_picture
 
 _THUMBNAIL = 224
@@ -47,7 +48,7 @@ class ImageInput(Input):
         return square
 
     def feed(self, inputs: pd.DataFrame, digests: Array | None = None) -> Feed:
-        return _ImageFeed(self, inputs.iloc[:, 0].to_numpy(), digests)
+        return ImageFeed(self, inputs.iloc[:, 0].to_numpy(), digests)
 
     def probe(self, rows: int) -> Arrays:
         coarse = np.random.default_rng(rows).integers(256, size=(rows, 12, 12, 3), dtype=np.uint8)
@@ -107,7 +108,7 @@ def augmentation_draws(rows: Array, seed: int) -> Array:
     return np.stack([np.random.default_rng([seed, row]).random(8, np.float32) for row in rows])
 
 
-class _ImageFeed(Feed):
+class ImageFeed(Feed):
     """Reads each batch from disk, so memory does not grow with the number of images."""
 
     is_costly = True
@@ -121,6 +122,7 @@ class _ImageFeed(Feed):
         if images.tone != Tone():
             name += f"-{images.tone.backdrop}-{round(images.tone.white or 0)}"
         self.folder = self.cache.root / "images" / name
+        self._qualities: dict[int, Array] = {}
 
     def digests(self, rows: Array) -> Array:
         if self.known_digests is not None:
@@ -131,7 +133,35 @@ class _ImageFeed(Feed):
         pixels = np.stack(on_all_cores(self._pixels, rows)).transpose(0, 3, 1, 2)
         return (pixels,) if seed is None else (pixels, augmentation_draws(rows, seed))
 
+    def qualities(self, rows: Array) -> Array:
+        """Each row's `Quality`. It is cached, or cached features would not spare the decoding."""
+
+        def of_row(row: int, digest: str) -> Array:
+            stored = self.folder / f"{digest}.quality.npy"
+            with suppress(OSError, ValueError, EOFError):
+                self.cache.note_use(stored)
+                return np.asarray(np.load(stored))
+            if row not in self._qualities:
+                self._pixels(row)
+            if digest and row not in self.problems:
+                self._store(stored, self._qualities[row])
+            return self._qualities[row]
+
+        pairs = zip(rows, self.digests(rows), strict=True)
+        return np.array(on_all_cores(lambda pair: of_row(*pair), pairs))
+
+    def _store(self, path: Path, values: Array) -> None:
+        np.save(packed := io.BytesIO(), values)
+        with suppress(RungError):
+            self.cache.store(path, packed.getvalue())
+
     def _pixels(self, row: int) -> Array:
+        pixels = self._read(row)
+        if row not in self._qualities:
+            self._qualities[row] = np.array(quality_of(pixels), np.float32)
+        return pixels
+
+    def _read(self, row: int) -> Array:
         if self.known_digests is None:
             try:
                 picture = self.images.picture(self.paths[row])
@@ -148,9 +178,7 @@ class _ImageFeed(Feed):
             return np.asarray(np.load(stored))
         pixels = np.asarray(self.images.picture(self.paths[row]))
         if self.is_read_again:
-            np.save(packed := io.BytesIO(), pixels)
-            with suppress(RungError):
-                self.cache.store(stored, packed.getvalue())
+            self._store(stored, pixels)
         return pixels
 
 

@@ -27,6 +27,9 @@ class TableInput(Input):
     categories: dict[str, tuple[str, ...]]
     # Subtracted first, where float32 would lose the differences.
     origins: dict[str, float] = Field(default_factory=dict)
+    # The typical row, against which a grade is explained. Format 1 kept none.
+    medians: tuple[float, ...] | None = None
+    modes: tuple[str, ...] | None = None
 
     @classmethod
     def fit(
@@ -41,27 +44,35 @@ class TableInput(Input):
         numbers = tuple(column for column in columns if column.kind != "category")
         origins = _origins(inputs, numbers)
         values = _numbers(inputs, numbers, origins)
-        centre, spread = [], []
+        centre, spread, medians = [], [], []
         for column in values.T:
             present = present_values(column)
             low, middle, high = np.percentile(present, [25, 50, 75])
             width = (high - low) / 1.35 if robust and high > low else present.std()
             centre.append(float(middle if robust else present.mean()) * standardize)
+            medians.append(float(middle))
             spread.append(float(width) if standardize and width > 1e-30 else 1.0)
+        categories = (column.name for column in columns if column.kind == "category")
+        by_use = {name: inputs[name].value_counts().index[:MOST_CATEGORIES] for name in categories}
         return cls(
             numbers=numbers,
             origins=origins,
             centre=tuple(centre),
             spread=tuple(spread),
             sometimes_missing=tuple(np.flatnonzero(np.isnan(values).any(0)).tolist()),
-            categories={
-                column.name: tuple(
-                    sorted(inputs[column.name].value_counts().index[:MOST_CATEGORIES])
-                )
-                for column in columns
-                if column.kind == "category"
-            },
+            categories={name: tuple(sorted(values)) for name, values in by_use.items()},
+            medians=tuple(medians),
+            modes=tuple(values[0] for values in by_use.values()),
         )
+
+    def typical(self) -> Arrays:
+        """One row, with each number's median and each category's most frequent value."""
+        codes = np.full((1, len(self.categories)), -1)
+        for place, (known, mode) in enumerate(
+            zip(self.categories.values(), self.modes or (), strict=False)
+        ):
+            codes[0, place] = known.index(mode)
+        return np.array([self.medians or self.centre], np.float32), codes
 
     def arrays(self, inputs: pd.DataFrame) -> Arrays:
         codes = np.empty((len(inputs), len(self.categories)), dtype=np.int64)
@@ -71,7 +82,7 @@ class TableInput(Input):
 
     def feed(self, inputs: pd.DataFrame, digests: Array | None = None) -> Feed:
         numbers, codes = self.arrays(inputs)
-        feed = ArrayFeed(numbers, codes)
+        feed = TableFeed(self, inputs, numbers, codes)
         for place, (name, known) in enumerate(self.categories.items()):
             unknown = inputs[name][codes[:, place] < 0]
             unknown = unknown[unknown != ""]
@@ -125,13 +136,18 @@ class TableInput(Input):
 
     def example(self, row: pd.Series, heat: Heat | None = None) -> dict[str, Any]:
         dates = {column.name for column in self.numbers if column.kind == "date"}
-        shown = {
-            name: str(np.datetime64(round(value * 86_400), "s")).replace("T", " ")
-            if name in dates and value == value
-            else cell_text(float(f"{value:.7g}") if isinstance(value, float) else value)
-            for name, value in row.iloc[:8].items()
-        }
-        return {"cells": shown}
+        return {"cells": {name: _shown(value, name in dates) for name, value in row.items()}}
+
+
+class TableFeed(ArrayFeed):
+    def __init__(self, table: TableInput, inputs: pd.DataFrame, *arrays: Array) -> None:
+        super().__init__(*arrays)
+        places = table.column_places()
+        self.missing = np.empty((len(inputs), len(places)), bool)  # In the order of those places.
+        for index, (name, (which, place)) in enumerate(places.items()):
+            self.missing[:, index] = (
+                inputs[name] == "" if which else np.isnan(arrays[0][:, place.start])
+            )
 
 
 def present_values(column: Array) -> Array:
@@ -167,3 +183,10 @@ def _numbers(inputs: pd.DataFrame, columns: tuple[Column, ...], origins: dict[st
             calendar = np.where(np.isnan(days), np.nan, months % 12 + 1), (days + 3) % 7
             parts += [each.astype(np.float32) for each in (*calendar, (values - days) * 24)]
     return np.column_stack(parts)
+
+
+def _shown(value: Any, is_date: bool) -> str:
+    if is_date and value == value:
+        moment = str(np.datetime64(round(value * 86_400), "s"))
+        return moment.replace("T", " ").removesuffix(" 00:00:00")
+    return cell_text(float(f"{value:.12g}") if isinstance(value, float) else value)

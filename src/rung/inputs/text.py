@@ -51,7 +51,7 @@ class TextInput(Input):
         return int(Tokenizer.from_str(self.tokenizer).get_vocab_size())
 
     def feed(self, inputs: pd.DataFrame, digests: Array | None = None) -> Feed:
-        return _TextFeed(self, inputs.iloc[:, 0])
+        return TextFeed(self, inputs.iloc[:, 0])
 
     def matrix(self, *arrays: Any) -> Tokens:
         return Tokens(*arrays)
@@ -86,7 +86,7 @@ def _word_tokenizer(texts: pd.Series) -> Tokenizer:
     return tokenizer
 
 
-class _TextFeed(Feed):
+class TextFeed(Feed):
     rows_at_once = 64
     lengths: Array
 

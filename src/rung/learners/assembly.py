@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._arrays import Array, Stored, part_of
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Input
 from rung.inputs.table import TableInput
 from rung.inputs.text import TextInput
 from rung.learners import registry
-from rung.learners.base import Fitted, Predictor, Stored, Task, mean_of_views
+from rung.learners.base import Fitted, Predictor, Task, mean_of_views
 from rung.learners.blend import Blend, OnMatrix, Share
 from rung.learners.recipe import TFIDF, learners_of, needs_torch, network_options
 
@@ -34,11 +34,11 @@ class Front:
     def as_matrix(self) -> Callable[..., Any]:
         return mean_of_views if self.frozen else self.preprocessing.matrix
 
-    def feed(self, dataset: Dataset) -> Feed:
-        """The rows as the learners take them. With a frozen encoder, this fills the cache."""
+    def feeds(self, dataset: Dataset) -> tuple[Feed, Feed]:
+        """The rows before and after any frozen encoder. With one, this fills the cache."""
         feed = self.preprocessing.feed(dataset.inputs, dataset.digests)
         feed.is_read_again = not self.frozen
-        return self.frozen.training_feed(feed, len(dataset.labels)) if self.frozen else feed
+        return feed, self.frozen.training_feed(feed, len(dataset.labels)) if self.frozen else feed
 
     def before(self, blend: Blend) -> Predictor:
         """The predictor of the preprocessing's own arrays."""
@@ -86,7 +86,7 @@ def restored(
 
         front = Front(
             preprocessing,
-            *restored_encoder(kind, preprocessing, backbone, settings, _part(stored, "frozen")),
+            *restored_encoder(kind, preprocessing, backbone, settings, part_of(stored, "frozen")),
         )
     members: dict[str, Predictor] = {}
     for name in shares:
@@ -94,9 +94,11 @@ def restored(
             from rung.learners.neural.building import network_learner
 
             learner = network_learner(front, settings, network_options(settings))
-            members[name] = learner.restored(_part(stored, name), level_count, settings.folds or 1)
+            members[name] = learner.restored(
+                part_of(stored, name), level_count, settings.folds or 1
+            )
         else:
-            inner = registry.LEARNERS[name].restored(_part(stored, name))
+            inner = registry.LEARNERS[name].restored(part_of(stored, name))
             members[name] = OnMatrix(front.as_matrix, inner)
             probe = [np.zeros((1, 1, front.frozen.width), np.float32)] if front.frozen else None
             if members[name].probabilities(*probe or preprocessing.probe(1)).shape != (
@@ -105,10 +107,3 @@ def restored(
             ):
                 raise ValueError(f"{name} has another number of levels")
     return front, Blend(members, shares)
-
-
-def _part(stored: Stored, name: str) -> Stored:
-    prefix = f"{name}."
-    return {
-        key.removeprefix(prefix): each for key, each in stored.items() if key.startswith(prefix)
-    }

@@ -2,24 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from rung._arrays import Array, Arrays, namespace
+from rung._arrays import Array, ArrayRecord, Arrays, Stored, namespace
 from rung._errors import RungError
 from rung._range import Range
 from rung._threads import on_allowed_cores
 from rung.decisions.decider import Decider
 from rung.inputs.base import Feed
 from rung.metrics import rps
-from rung.metrics.confusion import reduce
+from rung.metrics.confusion import reduce, weighted_matrix
 
-Stored = dict[str, Array]
 Result = TypeVar("Result")
 _FEATURES_NUDGED_AT_ONCE = 256
 
@@ -47,6 +46,12 @@ class Predictor(ABC):
 
     def over(self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None) -> Array:
         return feed.map(self.probabilities, rows, advance)
+
+    def over_with_features(
+        self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
+    ) -> tuple[Array, Array | None]:
+        """For images, also the encoder's features, from the same pass."""
+        return self.over(feed, rows, advance), None
 
     def representation(self, *arrays: Array) -> Array:
         """Coordinates in which rows that it finds alike lie close together."""
@@ -76,18 +81,11 @@ class Predictor(ABC):
 
 
 @dataclass(frozen=True)
-class ArrayPredictor(Predictor):
+class ArrayPredictor(ArrayRecord, Predictor):
     """A predictor whose fields are arrays and numbers, and whose code keeps to the array API.
 
     That is enough to save, load and export it.
     """
-
-    def stored(self) -> Stored:
-        return {each.name: np.asarray(getattr(self, each.name)) for each in fields(self)}
-
-    @classmethod
-    def restored(cls, stored: Stored) -> Self:
-        return cls(**{name: each if each.ndim else each.item() for name, each in stored.items()})
 
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
         import ndonnx
@@ -162,10 +160,10 @@ class Task:
     def validation_metrics(self, held_out: Array, keep_shape: bool = False) -> dict[str, float]:
         """The metric to optimise, and RPS to break its ties, as the finished model would decide."""
         decider, rows = self.fitted_decider(held_out, keep_shape), self.validation_rows
-        probs, grades, _ = decider.decide(held_out)
+        probs, grades, *_ = decider.decide(held_out)
         true, count = self.labels[rows], self.level_count
         weights = None if self.weights is None else self.weights[rows]
-        matrix = np.bincount(true * count + grades, weights, count**2).reshape(count, count)
+        matrix = weighted_matrix(true, grades, count, weights)
         if decider.rule == "cost":
             name, value = "cost", float((matrix * decider.cost_matrix()).sum() / matrix.sum())
         else:

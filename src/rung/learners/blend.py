@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from rung._arrays import Array, Arrays, namespace
+from rung._arrays import Array, Arrays, Stored, namespace
 from rung.decisions.calibration import Calibration, fit_calibration
-from rung.learners.base import Fitted, Predictor, Stored, Task
+from rung.inputs.base import Feed
+from rung.learners.base import Fitted, Predictor, Task
 
 # The pull towards equal weights is as strong as the evidence of this many rows.
 _IMAGINED_ROWS = 2.0
@@ -73,6 +74,14 @@ class Blend(Predictor):
 
     def probabilities(self, *arrays: Any) -> Any:
         return self.mixed(lambda name: self.members[name].probabilities(*arrays))
+
+    def over_with_features(
+        self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
+    ) -> tuple[Array, Array | None]:
+        if len(self.members) > 1:
+            return super().over_with_features(feed, rows, advance)
+        probs, features = self._heaviest.over_with_features(feed, rows, advance)
+        return self.mixed(lambda name: probs), features
 
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
         return self.mixed(lambda name: self.members[name].traced(symbols, examples))

@@ -119,7 +119,9 @@ def _option_names(learners: tuple[str, ...]) -> list[str]:
 
 def resolve(dataset: Dataset, given: FitSettings, is_remote: bool = False) -> FitSettings:
     """The settings with every open choice made. What cannot work is refused."""
-    names = _chosen_learners(dataset, given)
+    names, given = _chosen_learners(dataset, given), given.with_implied()
+    if given.refer is not None:
+        dataset.scale.referred_level(given.refer)
     settings = given.changed(learner=None if names == (NETWORK,) else names).filled(
         rule=given.rule_or(rules.RULE_FOR_METRIC[given.optimize])
     )

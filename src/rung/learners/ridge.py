@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from rung._arrays import Array, namespace, softmax
+from rung._arrays import Array, Stored, namespace, softmax
 from rung._range import Range
 from rung.inputs.text import Tokens
 from rung.learners import words
-from rung.learners.base import ArrayPredictor, Fitted, Learner, Predictor, Stored, Task
+from rung.learners.base import ArrayPredictor, Fitted, Learner, Predictor, Task
 from rung.learners.closed_form import Solution, cumulative_targets, fit_logits, solve_dense
 
 _WAVES = 512  # Per fold.

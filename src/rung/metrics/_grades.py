@@ -24,7 +24,10 @@ def _score(name: str, matrix: Array) -> float:
 
 def summary(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> dict[str, float]:
     """Every metric that needs no probabilities."""
-    matrix = confusion_matrix(y_true, y_pred, num_classes)
+    return matrix_summary(confusion_matrix(y_true, y_pred, num_classes))
+
+
+def matrix_summary(matrix: Array) -> dict[str, float]:
     return {name: _score(name, matrix) for name in GRADE_METRICS}
 
 

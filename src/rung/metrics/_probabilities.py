@@ -32,43 +32,61 @@ def _paired(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None) -> tup
     return true, array
 
 
-def _average(name: str, total: float, rows: int) -> float:
-    if not rows:
+def _average(name: str, values: Array) -> float:
+    if not len(values):
         warn(f"{name} is undefined: no rows.")
         return math.nan
-    return float(total / rows)
+    return float(values.mean())
+
+
+def _squared_gaps(true: Array, probs: Array) -> Array:
+    reached = np.arange(probs.shape[1]) >= true[:, None]
+    return np.asarray(np.square(probs.cumsum(1) - reached).sum(1))
+
+
+def _surprises(true: Array, probs: Array) -> Array:
+    return np.asarray(-np.log(np.maximum(probs[np.arange(len(true)), true], 1e-15)))
+
+
+def _overconfidence(true: Array, probs: Array, weights: Array | float = 1.0) -> Array:
+    """Signed as the row's whole bin is, so that the mean is the calibration error."""
+    confidence = probs.max(1)
+    bins = np.clip(np.ceil(confidence * _ECE_BINS).astype(int) - 1, 0, _ECE_BINS - 1)
+    gaps = confidence - (probs.argmax(1) == true)
+    return np.asarray(gaps * np.sign(np.bincount(bins, gaps * weights))[bins])
+
+
+def _has_one_peak(probs: Array) -> Array:
+    steps = np.diff(probs, axis=1)
+    has_fallen = np.logical_or.accumulate(steps < -1e-7, axis=1)
+    return np.asarray(~(has_fallen & (steps > 1e-7)).any(1))
 
 
 def rps(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None = None) -> float:
     """Ranked probability score: the summed squared distance between CDFs, averaged over rows."""
-    true, array = _paired(y_true, probs, num_classes)
-    reached = np.arange(array.shape[1]) >= true[:, None]
-    return _average("rps", np.square(array.cumsum(1) - reached).sum(), len(true))
+    return _average("rps", _squared_gaps(*_paired(y_true, probs, num_classes)))
 
 
 def nll(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None = None) -> float:
     """Mean negative log probability of the true level, which is floored at 1e-15."""
-    true, array = _paired(y_true, probs, num_classes)
-    given = array[np.arange(len(true)), true]
-    return _average("nll", -np.log(np.maximum(given, 1e-15)).sum(), len(true))
+    return _average("nll", _surprises(*_paired(y_true, probs, num_classes)))
 
 
 def ece(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None = None) -> float:
     """Expected calibration error of the most probable level, over 15 equal bins."""
-    true, array = _paired(y_true, probs, num_classes)
-    confidence = array.max(1)
-    bins = np.clip(np.ceil(confidence * _ECE_BINS).astype(int) - 1, 0, _ECE_BINS - 1)
-    gaps = np.bincount(bins, weights=confidence - (array.argmax(1) == true))
-    return _average("ece", np.abs(gaps).sum(), len(true))
+    return _average("ece", _overconfidence(*_paired(y_true, probs, num_classes)))
 
 
 def unimodal_share(probs: ArrayLike, num_classes: int | None = None) -> float:
     """The share of rows that never rise again once they have fallen."""
-    steps = np.diff(_distributions(probs, num_classes), axis=1)
-    has_fallen = np.logical_or.accumulate(steps < -1e-7, axis=1)
-    return _average("unimodal_share", (~(has_fallen & (steps > 1e-7)).any(1)).sum(), len(steps))
+    return _average("unimodal_share", _has_one_peak(_distributions(probs, num_classes)))
 
 
-def probability_summary(y_true: Array, probs: Array) -> dict[str, float]:
-    scores = {metric.__name__: metric(y_true, probs) for metric in (rps, nll, ece)}
-    return {**scores, "unimodal_share": unimodal_share(probs)}
+def probability_summary(true: Array, probs: Array, weights: Array | None) -> dict[str, float]:
+    per_row = {
+        "rps": _squared_gaps(true, probs),
+        "nll": _surprises(true, probs),
+        "ece": _overconfidence(true, probs, 1.0 if weights is None else weights),
+        "unimodal_share": _has_one_peak(probs),
+    }
+    return {name: float(np.average(each, weights=weights)) for name, each in per_row.items()}

@@ -13,7 +13,7 @@ from statistics import NormalDist
 import numpy as np
 
 from rung._arrays import Array
-from rung.metrics.confusion import distances, error_per_level, ratio, reduce
+from rung.metrics.confusion import distances, error_per_level, ratio, reduce, weighted_matrix
 
 Interval = list[float]
 Counting = Callable[[Array], tuple[Array, Array]]  # Matrices to numbers of hits and of rows.
@@ -49,33 +49,41 @@ def weighted_matrices(cells: Sequence[Array], count: int, weights: Iterator[Arra
 class Uncertainty:
     """The intervals of one set of predictions. One that is left out is [NaN, NaN]."""
 
-    def __init__(self, true: Array, predicted: Array, count: int, groups: Array | None) -> None:
+    def __init__(
+        self,
+        true: Array,
+        predicted: Array,
+        count: int,
+        groups: Array | None,
+        weights: Array | None = None,
+    ) -> None:
         self._generator = np.random.default_rng(0)
         self._count, self._no_interval = count, too_few_groups(groups)
-        cells, units = true * count + predicted, units_of(groups, len(true))
-        self._matrix = np.bincount(cells, minlength=count**2).reshape(count, count)
+        self._rows = np.bincount(true, minlength=count)
+        self._matrix = weighted_matrix(true, predicted, count, weights)
         draws = int(np.clip(2e6 / count**2, 60, 4000))
-        if groups is None:
+        if groups is None and weights is None:
             # Rows of one cell are alike, so the time does not depend on the number of rows.
             self._samples = self._generator.gamma(self._matrix, size=(draws, count, count))
             self._unit_size, self._level_sizes = 1.0, np.ones(count)
             return
-        weights = (
-            self._generator.exponential(size=units.max() + 1)[units]
+        units, own = units_of(groups, len(true)), np.ones(len(true)) if weights is None else weights
+        drawn = (
+            own * self._generator.exponential(size=units.max() + 1)[units]
             for _ in range(min(draws, _ENOUGH_FOR_PERCENTILES))
         )
-        self._samples = weighted_matrices([cells], count, weights)[:, 0]
+        self._samples = weighted_matrices([true * count + predicted], count, drawn)[:, 0]
         # A whole group errs together at worst, so more than a row is imagined: half of a group.
-        self._unit_size = (1 + float(np.bincount(units)[units].mean())) / 2
-        _, pairs, sizes = np.unique(units * count + true, return_inverse=True, return_counts=True)
-        typical = ratio(np.bincount(true, sizes[pairs], count), self._matrix.sum(1))
-        self._level_sizes = (1 + np.nan_to_num(typical, nan=1)) / 2
+        self._unit_size = float(np.average(own + np.bincount(units, own)[units], weights=own)) / 2
+        pairs = np.unique(units * count + true, return_inverse=True)[1]
+        halves = (own + np.bincount(pairs, own)[pairs]) / 2
+        typical = ratio(np.bincount(true, own * halves, count), self._matrix.sum(1))
+        self._level_sizes = np.nan_to_num(typical, nan=1)
 
     def why_left_out(self, name: str) -> str:
-        rows = self._matrix.sum(1)
         if name == "auoc" and self._count > MOST_LEVELS_FOR_AUOC:
             return f"it takes too long above {MOST_LEVELS_FOR_AUOC} levels"
-        if name == "mmae" and rows[rows > 0].min() < _FEWEST_ROWS_FOR_MMAE:
+        if name == "mmae" and self._rows[self._rows > 0].min() < _FEWEST_ROWS_FOR_MMAE:
             return f"a level has fewer than {_FEWEST_ROWS_FOR_MMAE} rows"
         return self._no_interval
 

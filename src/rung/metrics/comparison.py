@@ -12,7 +12,7 @@ from rung.metrics._uncertainty import (
     units_of,
     weighted_matrices,
 )
-from rung.metrics.confusion import confusion_matrix, reduce
+from rung.metrics.confusion import reduce, weighted_matrix
 
 
 class Difference(NamedTuple):
@@ -31,6 +31,7 @@ def paired_differences(
     reference: str,
     count: int,
     groups: Array | None,
+    weights: Array | None = None,
 ) -> dict[str, Difference]:
     """Each method minus the reference, over the seeds that both have.
 
@@ -41,13 +42,13 @@ def paired_differences(
     is_slow = metric == "auoc" and count > MOST_LEVELS_FOR_AUOC
     work = len(predictions) * max(seed_count, 1) * (len(true) + 50 * count**2)
     draws = 30 if is_slow else int(np.clip(5e8 / work, 30, 500))
-    units = units_of(groups, len(true))
+    units, own = units_of(groups, len(true)), 1 if weights is None else weights
 
     def scored(mine: Array, theirs: Array) -> tuple[float, Array]:
         generator = np.random.default_rng(0)  # The same swaps for every seed.
-        swaps = (generator.integers(2, size=units.max() + 1)[units] for _ in range(draws))
+        swaps = (own * generator.integers(2, size=units.max() + 1)[units] for _ in range(draws))
         swapped = weighted_matrices([true * count + mine, true * count + theirs], count, swaps)
-        whole = np.stack([confusion_matrix(true, each, count) for each in (mine, theirs)])
+        whole = np.stack([weighted_matrix(true, each, count, weights) for each in (mine, theirs)])
         values = reduce(metric, np.concatenate([whole[None], whole - swapped + swapped[:, ::-1]]))
         gaps = values[:, 0] - values[:, 1]
         return float(gaps[0]), gaps[1:]

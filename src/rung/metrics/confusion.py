@@ -40,6 +40,10 @@ def confusion_matrix(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> 
     return cells.reshape(num_classes, num_classes)
 
 
+def weighted_matrix(true: Array, predicted: Array, count: int, weights: Array | None) -> Array:
+    return np.bincount(true * count + predicted, weights, count**2).reshape(count, count)
+
+
 def ratio(top: Array, bottom: Array) -> Array:
     return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
 

@@ -6,6 +6,7 @@ from rung._arrays import Array
 from rung.metrics.confusion import ratio
 
 _BINS = 10
+_SHARES = np.arange(0, 81, 5) / 100
 
 
 def mean_distributions(true: Array, probs: Array) -> Array:
@@ -26,3 +27,17 @@ def reliability(true: Array, probs: Array) -> dict[str, Array]:
         for name, each in (("predicted", predicted), ("observed", observed))
     }
     return {**means, "rows": rows}
+
+
+def remaining_error(
+    true: Array, grades: Array, probs: Array, weights: Array | None
+) -> dict[str, Array]:
+    """The MAE of the rows that are left when a share of the least certain go to a person."""
+    doubt = (probs * np.abs(np.arange(probs.shape[1]) - grades[:, None])).sum(1)
+    order = doubt.argsort(kind="stable")
+    own = np.ones(len(true)) if weights is None else weights[order]
+    means = (own * np.abs(grades - true)[order]).cumsum() / own.cumsum()
+    return {
+        "shares": _SHARES,
+        "mae": means[np.ceil((1 - _SHARES) * len(true) - 1e-9).astype(int) - 1],
+    }

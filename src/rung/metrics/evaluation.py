@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from rung._arrays import Array
-from rung.metrics._grades import summary
+from rung.metrics._grades import matrix_summary
 from rung.metrics._probabilities import probability_summary
 from rung.metrics._uncertainty import Uncertainty
-from rung.metrics.confusion import GRADE_METRICS, confusion_matrix, ratio, recall
+from rung.metrics.confusion import GRADE_METRICS, confusion_matrix, ratio, recall, weighted_matrix
 
 
 def evaluation(
@@ -19,14 +19,16 @@ def evaluation(
     probs: Array | None = None,
     groups: Array | None = None,
     bounds: tuple[Array, Array] | None = None,
+    weights: Array | None = None,
 ) -> dict[str, Any]:
-    """Everything that `rung evaluate` reports."""
+    """Everything that `rung evaluate` reports. Counts of rows, and coverage, are not weighted."""
     count = len(levels)
-    matrix = confusion_matrix(true, predicted, count)
-    metrics = summary(true, predicted, count)
+    counts = confusion_matrix(true, predicted, count)
+    matrix = weighted_matrix(true, predicted, count, weights)
+    metrics = matrix_summary(matrix)
     if probs is not None:
-        metrics |= probability_summary(true, probs)
-    uncertainty = Uncertainty(true, predicted, count, groups)
+        metrics |= probability_summary(true, probs, weights)
+    uncertainty = Uncertainty(true, predicted, count, groups, weights)
     recalls = recall(matrix)
     recall_intervals = uncertainty.of_shares(
         lambda each: (np.diagonal(each, axis1=-2, axis2=-1), each.sum(-1))
@@ -34,7 +36,7 @@ def evaluation(
     grades: list[dict[str, Any]] = [
         {
             "level": level,
-            "rows": int(matrix[index].sum()),
+            "rows": int(counts[index].sum()),
             "recall": float(recalls[index]),
             "recall_interval": recall_intervals[index],
         }
@@ -48,18 +50,27 @@ def evaluation(
         "intervals_left_out": {
             name: reason for name in GRADE_METRICS if (reason := uncertainty.why_left_out(name))
         },
-        "confusion": matrix.tolist(),
+        "confusion": counts.tolist(),
         "grades": grades,
-        "cuts": _cuts(levels, matrix, uncertainty, true, probs),
+        "cuts": _cuts(levels, matrix, uncertainty, true, probs, weights),
     }
     if bounds is not None:
         covered, width = (bounds[0] <= true) & (true <= bounds[1]), bounds[1] - bounds[0] + 1
         for name, values in (("coverage", covered), ("width", width)):
             metrics[name] = float(values.mean())
-            means = ratio(np.bincount(true, values, count), matrix.sum(1))
+            means = ratio(np.bincount(true, values, count), counts.sum(1))
             for grade, mean in zip(grades, means, strict=True):
                 grade[name] = float(mean)
     return result
+
+
+def referral_evaluation(is_case: Array, refer: Array, groups: Array | None) -> dict[str, Any]:
+    """How many cases a referral catches, and how many other rows it clears."""
+    true, predicted = is_case.astype(np.int64), refer.astype(np.int64)
+    uncertainty = Uncertainty(true, predicted, 2, groups)
+    (rates,) = _cuts((0, 1), confusion_matrix(true, predicted, 2), uncertainty, true)
+    del rates["at_least"]
+    return {"cases": int(true.sum()), "share": float(refer.mean()), **rates}
 
 
 def _cleared(matrix: Array) -> tuple[Array, Array]:
@@ -78,7 +89,8 @@ def _cuts(
     matrix: Array,
     uncertainty: Uncertainty,
     true: Array,
-    probs: Array | None,
+    probs: Array | None = None,
+    weights: Array | None = None,
 ) -> list[dict[str, Any]]:
     countings = {"sensitivity": _caught, "specificity": _cleared}
     rates = {name: ratio(*counting(matrix)) for name, counting in countings.items()}
@@ -91,12 +103,14 @@ def _cuts(
             cut[name] = float(values[index])
             cut[f"{name}_interval"] = intervals[name][index]
         if above is not None:
-            cut["auc"] = _auc(above[:, index + 1], true > index)
+            cut["auc"] = _auc(above[:, index + 1], true > index, weights)
         cuts.append(cut)
     return cuts
 
 
-def _auc(scores: Array, positive: Array) -> float:
-    negatives, positives = np.sort(scores[~positive]), np.sort(scores[positive])
-    beaten = np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
-    return float(ratio(beaten.sum() / 2, np.asarray(len(negatives) * len(positives))))
+def _auc(scores: Array, positive: Array, weights: Array | None) -> float:
+    ranks = np.unique(scores, return_inverse=True)[1]
+    own = 1 if weights is None else weights
+    negatives, positives = (np.bincount(ranks, own * each) for each in (~positive, positive))
+    beaten = negatives.cumsum() - negatives / 2
+    return float(ratio(positives @ beaten, negatives.sum() * positives.sum()))

@@ -7,13 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from rung._arrays import Array
+from rung._arrays import Array, Stored
 from rung._settings import FitSettings
 from rung._version import __version__
 from rung.data.scale import Level
 from rung.data.schema import Schema
 from rung.decisions.decider import Decider
-from rung.learners.base import Stored
 from rung.learners.blend import Share
 
 _LIBRARIES = (
@@ -35,6 +34,7 @@ class Description(BaseModel):
     decisions: Decider
     versions: dict[str, str]
     training_labels: str  # A hash, by which `evaluate` notices the training data.
+    calibration_labels: str | None = None  # The same, after `calibrate`.
 
 
 def hash_of_labels(labels: Array) -> str:

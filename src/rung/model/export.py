@@ -12,15 +12,14 @@ from rung.decisions.decider import Decider
 from rung.inputs.base import Input
 from rung.learners.base import Predictor
 from rung.learners.recipe import name_of
-from rung.model.description import Description
+from rung.model.parts import Parts
 
 _TOLERANCE = 1e-4
 _METADATA_FORMAT = 1
 
 
-def export(
-    description: Description, preprocessing: Input, predictor: Predictor, path: Path
-) -> dict[str, Any]:
+def export(parts: Parts, path: Path) -> dict[str, Any]:
+    description, preprocessing, predictor = parts.description, parts.preprocessing, parts.predictor
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import ndonnx  # noqa: F401
@@ -80,6 +79,7 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
         "grade": decided.grades,
     }
     outputs |= dict(zip(("lower", "upper"), decided.bounds or (), strict=False))
+    outputs |= {} if decided.refer is None else {"refer": decided.refer}
     model = ndonnx.build(symbols, outputs)
     for value in (*model.graph.input, *model.graph.output):
         axes = value.type.tensor_type.shape.dim

@@ -11,32 +11,41 @@ from rung.data.scale import Scale
 from rung.decisions.decider import Decisions
 from rung.decisions.rules import expected_index
 
+# An identifier with one of these names becomes `id`.
 _OWN_COLUMNS = ("prediction", "expected", "lower", "upper", "error", "split", "truth")
 
 
-def prediction_table(
-    ids: pd.Series, scale: Scale, decided: Decisions, problems: Array | None = None
-) -> pd.DataFrame:
-    """`expected` is the mean label where labels are numbers, and else the mean position from 0."""
+def expected_level(scale: Scale, probs: Array) -> Array:
+    """The mean label where labels are numbers, and else the mean position from 0."""
     is_worded = isinstance(scale.levels[0], str)
+    return expected_index(probs) if is_worded else np.asarray(probs @ np.array(scale.levels))
+
+
+def prediction_table(
+    ids: pd.Series,
+    scale: Scale,
+    decided: Decisions,
+    reviews: Array | None,
+    problems: Array | None = None,
+) -> pd.DataFrame:
     columns = {
         "prediction": scale.labels(decided.grades),
-        "expected": expected_index(decided.probs)
-        if is_worded
-        else decided.probs @ np.array(scale.levels),
+        "expected": expected_level(scale, decided.probs),
         **{f"p_{level}": decided.probs[:, index] for index, level in enumerate(scale.levels)},
     }
     if decided.bounds is not None:
         columns["lower"], columns["upper"] = map(scale.labels, decided.bounds)
-    table = pd.DataFrame(columns)
     if problems is not None:
-        failed = problems != ""
-        if failed.any():
-            table = table.astype(
-                {name: object for name in ("prediction", "lower", "upper") if name in table}
-            )
-            table.loc[failed] = np.nan
-        table["error"] = problems
+        columns["error"] = problems
+    if reviews is not None:
+        columns["review"] = reviews
+    if decided.refer is not None:
+        columns["refer"] = decided.refer
+    table = pd.DataFrame(columns)
+    if problems is not None and (failed := problems != "").any():
+        exact = [name for name in ("prediction", "lower", "upper", "refer") if name in table]
+        table = table.astype(dict.fromkeys(exact, object))
+        table.loc[failed, table.columns.difference(["error", "review"])] = np.nan
     name = str(ids.name)
     table.insert(0, "id" if name in (*_OWN_COLUMNS, *columns) else name, ids.to_numpy())
     return table

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from rung import _replacing as replacing
+from rung._arrays import part_of, prefixed
 from rung._errors import RungError
 from rung._files import (
     cannot_write,
@@ -24,10 +25,9 @@ from rung._files import (
 )
 from rung._products import DESCRIPTION, WEIGHTS, WORK, is_model
 from rung.data.scale import Scale
-from rung.inputs.base import Input
+from rung.decisions.referral import OperatingCurves
 from rung.inputs.registry import INPUTS
 from rung.learners import assembly
-from rung.learners.base import Predictor
 from rung.learners.recipe import learners_of
 from rung.learners.registry import LEARNERS, NETWORK
 from rung.model.description import (
@@ -36,54 +36,53 @@ from rung.model.description import (
     content_of_format_1,
     library_versions,
 )
+from rung.model.parts import Parts
+from rung.review.reviewer import Reviewer
 
 FORMAT_VERSION = 2
 
 
-def write(
-    folder: Path,
-    description: Description,
-    preprocessing: Input,
-    predictor: Predictor,
-    overwrite: bool,
-) -> None:
+def require_room(folder: Path, overwrite: bool) -> None:
     replacing.settle(folder)
+    refuse_existing(folder, overwrite and is_model(folder), can_overwrite=is_model(folder))
+
+
+def write(folder: Path, parts: Parts, overwrite: bool) -> None:
+    require_room(folder, overwrite)
     if not is_model(folder):
-        refuse_existing(folder, overwrite=False, can_overwrite=False)
-        _write_new(folder, description, preprocessing, predictor)
+        _write_new(folder, parts)
         return
-    refuse_existing(folder, overwrite)
     with replacing.locked(folder):
         try:
             remove(folder / replacing.DRAFT)
-            _write_new(folder / replacing.DRAFT, description, preprocessing, predictor)
+            _write_new(folder / replacing.DRAFT, parts)
             replacing.replace(folder)
         finally:
             with suppress(OSError):
                 (folder / WORK).rmdir()
 
 
-def _write_new(
-    folder: Path, description: Description, preprocessing: Input, predictor: Predictor
-) -> None:
+def _write_new(folder: Path, parts: Parts) -> None:
     try:
-        stored = predictor.stored()
+        stored = parts.predictor.stored()
     except (OSError, SafetensorError) as error:  # transformers saves its part through a folder.
         raise cannot_write(tempfile.gettempdir(), OSError(error)) from error
+    for name, part in (("review", parts.reviewer), ("refer", parts.curves)):
+        stored |= prefixed(name, part.stored()) if part else {}
     with staged(folder) as draft:
         draft.mkdir()
         packed = save({name: np.asarray(each, order="C") for name, each in stored.items()})
         (draft / WEIGHTS).write_bytes(packed)
         content = {
             "format_version": FORMAT_VERSION,
-            **description.model_dump(),
+            **parts.description.model_dump(),
             "weights_sha256": digest_of(draft / WEIGHTS),
-            "preprocessing": preprocessing.model_dump(),
+            "preprocessing": parts.preprocessing.model_dump(),
         }
         (draft / DESCRIPTION).write_text(to_json(content) + "\n", encoding="utf-8")
 
 
-def read(path: Path, accelerator: str) -> tuple[Description, Input, Predictor]:
+def read(path: Path, accelerator: str) -> Parts:
     replacing.settle(path)
     folder = next((each for each in (path, path / "model") if (each / DESCRIPTION).is_file()), None)
     if folder is None:
@@ -111,13 +110,16 @@ def read(path: Path, accelerator: str) -> tuple[Description, Input, Predictor]:
             len(description.levels),
             arrays_of_format_1(stored) if is_format_1 else stored,
         )
+        review, refer = part_of(stored, "review"), part_of(stored, "refer")
+        reviewer = Reviewer.restored(description.columns.kind, review) if review else None
+        curves = OperatingCurves.restored(refer) if refer else None
     except RungError:
         raise
     except ValidationError as error:
         raise unreadable(folder / DESCRIPTION, error, description.versions) from None
     except Exception as error:  # Whatever a wrong description makes the libraries raise.
         raise _cannot_rebuild(folder, description, error) from None
-    return description, preprocessing, front.before(blend)
+    return Parts(description, preprocessing, front.before(blend), reviewer, curves)
 
 
 def _require_consistent(folder: Path, description: Description, checksum: object) -> None:

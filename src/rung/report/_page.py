@@ -13,8 +13,8 @@ from rung._errors import RungError, listing
 from rung._files import RUN, damaged, refuse_existing_file, staged, write_text
 from rung._replacing import settle
 from rung._version import __version__
-from rung.report import tables
-from rung.report._panels import PANELS, page_distributions
+from rung.report import screening, tables
+from rung.report._panels import PANELS
 from rung.report._results import Entry, Lacking, Results, entries_of_set, read_entries, read_study
 from rung.report._style import rendered
 from rung.report.formats import Cell, Table
@@ -93,8 +93,8 @@ def _pictures(entries: list[Entry]) -> list[dict[str, Any]]:
     groups = []
     for name, panel in PANELS.items():
         images = {
-            entry.name: [_encoded(page_distributions(entry, each)) for each in (False, True)]
-            if panel.is_wide
+            entry.name: [_encoded(panel.on_page(entry, each)) for each in (False, True)]
+            if panel.on_page
             else [_encoded(panel.figure([entry], titled=False)), None]
             for entry in entries
             if panel.applies(entry)
@@ -131,7 +131,13 @@ def _run(entry: Entry) -> Section:
             f"against {baseline} for always predicting the median."
         ),
         f"{tables.model_name(run)}{f' on {encoder}' * bool(encoder)}, with the {run['rule']} rule.",
+        *screening.review_share(scored),
     ]
+    if folds := run["settings"].get("test_folds"):
+        lead.append(
+            f"Each row was scored by one of {folds} fits that did not see it. The saved model "
+            "was then fitted on all."
+        )
     flattered = [
         (
             "There is no test set. These rows also tuned the model and its calibration, so the "
@@ -142,13 +148,16 @@ def _run(entry: Entry) -> Section:
     settings = [
         [Cell(name), Cell(str(value))]
         for name, value in run["settings"].items()
-        if value not in (None, {})
+        if value not in (None, {}, [])
     ]
     return Section(
         lead=lead,
-        warnings=flattered * (run["scored_on"] != "test") + run["warnings"],
+        warnings=screening.faults(scored)
+        + flattered * (run["scored_on"] != "test")
+        + run["warnings"],
         answers=[
             tables.metrics_table(scored, "Results", headline, run["baseline"], explained=True),
+            *screening.referral_tables(scored, run.get("referral")),
             *([tables.learners_table(run)] if tables.is_blend(run) else []),
         ],
         entries=[entry],
@@ -197,6 +206,8 @@ def _several(entries: list[Entry]) -> Section:
 def _test_split(run: Results) -> tuple[float, int] | None:
     settings = run["settings"]
     seed = settings["seed"] if settings["split_seed"] is None else settings["split_seed"]
+    if settings.get("test_folds"):
+        return 1.0, 0
     return None if "test" in run["data"]["splits"] else (settings["test_share"], seed)
 
 

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rung._arrays import Array
 from rung.metrics.confusion import HIGHER_IS_BETTER, ratio
+from rung.report._columns import effects, importance, page_effects
 from rung.report._results import Entry
 from rung.report._style import BLUE, GREY, ORANGE, label, level_ticks, styled
 from rung.report.tables import METRICS, metric_name
@@ -20,7 +21,6 @@ from rung.report.tables import METRICS, metric_name
 _MOST_WRITTEN_LEVELS = 8
 _MOST_DISTRIBUTIONS = 7
 _MOST_PAIRED_BARS = 25
-_MOST_COLUMNS = 15
 _FEWEST_IN_A_BIN = 10
 
 
@@ -256,20 +256,23 @@ def intervals(figure: FigureBase, entry: Entry) -> None:
         entry.runs[0]["settings"]["coverage"],
         color=ORANGE,
         linestyle="--",
-        label="promised over all rows",
+        label="promised for each level"
+        if entry.runs[0]["settings"].get("coverage_per_level")
+        else "promised over all rows",
     )
     level_ticks(bottom.xaxis, entry.levels)
     bottom.set_xlabel("True level")
     _legend(top, 1)
 
 
-def importance(figure: FigureBase, entry: Entry) -> None:
-    axes = figure.subplots()
-    ranked = sorted(entry.first("importance").items(), key=lambda each: each[1])[-_MOST_COLUMNS:]
-    axes.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE)
-    axes.set_yticks(range(len(ranked)), [label(name, 36) for name, _ in ranked], fontsize=8)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.set_xlabel("Rise in RPS")
+def remaining_error(figure: FigureBase, entry: Entry) -> None:
+    axes, curves = figure.subplots(), entry.each("remaining_error")
+    errors = np.mean([each["mae"] for each in curves], axis=0)
+    axes.plot(curves[0]["shares"], errors, color=BLUE, label="the least certain")
+    axes.axhline(errors[0], color=GREY, linestyle="--", linewidth=1, label="any at random")
+    axes.xaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
+    axes.set(xlabel="Rows that a person grades", ylabel="MAE of the rest", ylim=(0, None))
+    _legend(axes, 2)
 
 
 class Panel(NamedTuple):
@@ -277,7 +280,8 @@ class Panel(NamedTuple):
     title: str
     reading: str
     applies: Callable[[Entry], Any] = lambda entry: True
-    is_wide: bool = False
+    # A wide panel's figures for a wide and a narrow page.
+    on_page: Callable[[Entry, bool], Figure] | None = None
 
     def figure(self, entries: list[Entry], titled: bool = True) -> Figure:
         """One panel per entry, side by side."""
@@ -285,8 +289,10 @@ class Panel(NamedTuple):
         margin = (
             0.045 * longest * (longest > 4 and self.draw in (confusion, class_counts, intervals))
         )
-        width, height = (10.2, 1.7) if self.is_wide else (4.3, 3.2 + margin)
-        columns = 1 if self.is_wide else min(len(entries), 2 if len(entries) == 4 else 3)
+        width, height = (
+            (10.2, 1.7 + 0.8 * (self.draw is effects)) if self.on_page else (4.3, 3.2 + margin)
+        )
+        columns = 1 if self.on_page else min(len(entries), 2 if len(entries) == 4 else 3)
         rows = -(-len(entries) // columns)
         with styled():
             figure = Figure(
@@ -320,12 +326,19 @@ PANELS = {
             "A predicted bar much lower than the true one means that the model avoids that level.",
         ),
         Panel(
+            remaining_error,
+            "The error that remains",
+            "What is gained when a person grades the rows on which the model expects to err the "
+            "most. A steep fall means that it knows when it is unsure.",
+            lambda entry: entry.each("remaining_error"),
+        ),
+        Panel(
             distributions,
             "Mean predicted distribution",
             "One panel per true level, drawn in orange. Look for one peak, at that level. Any "
             "dots are before calibration. Mean and variance count positions from 0.",
             lambda entry: entry.each("distributions"),
-            is_wide=True,
+            on_page=page_distributions,
         ),
         Panel(
             tsne,
@@ -357,8 +370,8 @@ PANELS = {
         Panel(
             intervals,
             "Intervals",
-            "How often the interval holds the true level, and how many levels it spans. Rare "
-            "levels may fall below the promise.",
+            "How often the interval holds the true level, and how many levels it spans. Without "
+            "--coverage-per-level, rare levels may fall below the promise.",
             lambda entry: entry.runs[0]["settings"]["coverage"],
         ),
         Panel(
@@ -367,6 +380,14 @@ PANELS = {
             "How much worse predictions get when one column is shuffled. Columns that say the "
             "same thing share the credit.",
             lambda entry: entry.first("importance"),
+        ),
+        Panel(
+            effects,
+            "Which way each column pushes",
+            "The expected level if every row had this value, and its other columns stayed as they "
+            "are. That describes the model, and is no proof of a cause.",
+            lambda entry: entry.first("effects"),
+            on_page=page_effects,
         ),
     )
 }

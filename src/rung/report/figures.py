@@ -13,10 +13,12 @@ __all__ = [
     "class_counts",
     "confusion",
     "distributions",
+    "effects",
     "importance",
     "intervals",
     "learning_curves",
     "reliability",
+    "remaining_error",
     "tsne",
     "tuning",
 ]
@@ -74,3 +76,13 @@ def intervals(*folders: str | Path) -> Figure:
 def importance(*folders: str | Path) -> Figure:
     """Permutation importance of a table's columns."""
     return _figure("importance", folders)
+
+
+def effects(*folders: str | Path) -> Figure:
+    """The expected level against each of a table's most important columns."""
+    return _figure("effects", folders)
+
+
+def remaining_error(*folders: str | Path) -> Figure:
+    """The MAE that remains as more of the least certain rows go to a person."""
+    return _figure("remaining_error", folders)

@@ -123,7 +123,7 @@ def model_name(run: Results) -> str:
     return f"A blend of {len(run['learners'])} learners" if is_blend(run) else str(run["method"])
 
 
-def _with_span(entry: Results, name: str) -> str:
+def with_span(entry: Results, name: str) -> str:
     span = _span(entry[f"{name}_interval"], ".2f")
     return number(entry[name], ".2f") + (f" ({span})" if span else "")
 
@@ -134,7 +134,7 @@ def grades_table(scored: Results) -> Table:
         _cells(
             each["level"],
             each["rows"],
-            _with_span(each, "recall"),
+            with_span(each, "recall"),
             *(number(each[name], ".2f") for name in extra),
         )
         for each in scored["grades"]
@@ -148,8 +148,8 @@ def cuts_table(scored: Results) -> Table:
     rows = [
         _cells(
             each["at_least"],
-            _with_span(each, "sensitivity"),
-            _with_span(each, "specificity"),
+            with_span(each, "sensitivity"),
+            with_span(each, "specificity"),
             *(number(each[name]) for name in extra),
         )
         for each in scored["cuts"]

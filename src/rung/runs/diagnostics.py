@@ -6,26 +6,27 @@ import numpy as np
 
 from rung._arrays import Array
 from rung.data.dataset import Dataset
-from rung.decisions.decider import Decisions
-from rung.decisions.rules import expected_index
 from rung.inputs.base import ArrayFeed
 from rung.learners.base import Predictor, mean_of_views
 from rung.metrics import rps, unimodal_share
-from rung.metrics.diagnostics import mean_distributions, reliability
-from rung.runs.train import Trained
+from rung.metrics.diagnostics import mean_distributions, reliability, remaining_error
+from rung.runs.effects import effects
+from rung.runs.examples import doubtful_examples
+from rung.runs.scoring import Scored
+from rung.runs.suspects import Suspects
 
 _SAMPLE = 500
 _COMPONENTS = 24
-_MISTAKES = 8
+_EFFECT_ROWS = 60
 _MOST_EXPLAINED_COLUMNS = 200
 _SHUFFLED_CELLS, _FEWEST_SHUFFLED_ROWS = 4000, 100
 
 
-def diagnose(
-    dataset: Dataset, trained: Trained, rows: Array, raw: Array, decided: Decisions, explain: bool
-) -> dict[str, Any]:
+def diagnose(dataset: Dataset, scored: Scored, suspects: Suspects, explain: bool) -> dict[str, Any]:
+    (rows, raw, decided, *_), trained = scored.main, scored.witness
     true, feed, blend = dataset.labels[rows], trained.task.feed, trained.blend
-    sample = np.random.default_rng(0).permutation(rows)[:_SAMPLE]
+    sample = np.random.default_rng(0).permutation(scored.witness_rows)[:_SAMPLE]
+    weights = None if dataset.weights is None else dataset.weights[rows]
     shows_frozen = trained.front.frozen and trained.description.settings.learner
     diagnostics = {
         "distributions": mean_distributions(true, decided.probs),
@@ -35,6 +36,7 @@ def diagnose(
             "after": reliability(true, decided.probs),
         },
         "one_peak": {"before": unimodal_share(raw), "after": unimodal_share(decided.probs)},
+        "remaining_error": remaining_error(true, decided.grades, decided.probs, weights),
         "features": _reduced(
             feed.map(mean_of_views if shows_frozen else blend.representation, sample)
         ),
@@ -47,8 +49,10 @@ def diagnose(
     if explain and 0 < len(places) <= _MOST_EXPLAINED_COLUMNS:
         few = sample[: max(_FEWEST_SHUFFLED_ROWS, _SHUFFLED_CELLS // len(places))]
         diagnostics["importance"] = _importance(blend, feed.take(few), dataset.labels[few], places)
+        ranked = sorted(places, key=lambda name: -diagnostics["importance"][name])
+        diagnostics["effects"] = effects(dataset, trained.parts, few[:_EFFECT_ROWS], ranked)
     if trained.description.settings.examples:
-        diagnostics["mistakes"] = _mistakes(dataset, trained, rows, decided, explain)
+        diagnostics["mistakes"] = doubtful_examples(dataset, trained.parts, suspects, explain)
     return diagnostics
 
 
@@ -77,25 +81,3 @@ def _reduced(features: Array) -> Array:
     values, vectors = np.linalg.eigh(centred @ centred.T)
     scores = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :_COMPONENTS]
     return np.asarray((scores / max(scores.std(), 1e-12)).round(3))
-
-
-def _mistakes(
-    dataset: Dataset, trained: Trained, rows: Array, decided: Decisions, explain: bool
-) -> list[dict[str, Any]]:
-    true = dataset.labels[rows]
-    errors = np.abs(decided.grades - true)
-    worst = np.lexsort((-np.abs(expected_index(decided.probs) - true), -errors))[:_MISTAKES]
-    heat = trained.front.before(trained.blend).heat if explain else None
-    mistakes = []
-    for place in worst[errors[worst] > 0]:
-        inputs = dataset.inputs.iloc[rows[place]]
-        mistakes.append(
-            {
-                "id": f"{dataset.ids.name} {dataset.ids[rows[place]]}",
-                "truth": true[place],
-                "prediction": decided.grades[place],
-                "probability_of_truth": decided.probs[place, true[place]],
-                **trained.front.preprocessing.example(inputs, heat),
-            }
-        )
-    return mistakes

@@ -152,6 +152,7 @@ def _outdated(workspace: Workspace) -> Record | None:
         # Release 1.0 wrote a result file by file, starting with the model.
         "has_result": bool(finished)
         or any(map(products.is_model, [folder / "model", *folder.glob("models/*")])),
+        "has_suspects": bool(finished and products.has_suspects(finished)),
         "has_jobs": workspace.replaces,
     }
 

@@ -45,6 +45,7 @@ class RunRecord(Record):
     by_rule: dict[str, Metrics]
     matched_rule: str
     evaluation: dict[str, Any]
+    referral: dict[str, Any] | None = None
     best_epoch: int
     history: list[dict[str, int | float | None]]
     history_of: str = "network"

@@ -1,26 +1,27 @@
 """One run: train, score the held-out rows, and write the folder."""
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
 from rung._errors import warn
 from rung._files import RESULTS_FORMAT, RUN, read_json, remove, staged, write_json
+from rung._products import SUSPECTS
 from rung._settings import FitSettings
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
-from rung.decisions.decider import Decisions
 from rung.model.model import Model, load
 from rung.model.predictions import prediction_table, write_csv
 from rung.runs.diagnostics import diagnose
 from rung.runs.folders import Workspace, claim
 from rung.runs.identity import identity_of
 from rung.runs.record import RunRecord
-from rung.runs.scoring import Scored, record_of, score_held_out
-from rung.runs.train import Trained, train
+from rung.runs.scoring import HeldOut, Scored, cross_validated, record_of, score_held_out
+from rung.runs.suspects import find_suspects
+from rung.runs.train import train
 
 # A worker that was killed, or lost its parent, may hold its run's lock a moment longer.
 _SECONDS_FOR_A_DYING_WORKER = 60
@@ -71,10 +72,11 @@ def train_and_score(
 ) -> Model:
     """With a workspace, the run's files are written into its draft."""
     start = time.monotonic()
+    by_folds = cross_validated(dataset, settings) if settings.test_folds else None
     trained = train(dataset, settings, workspace)
     for message in trained.warnings:
         warn(message)
-    scored = score_held_out(dataset, trained)
+    scored = score_held_out(trained, by_folds)
     identity, seconds = identity_of(dataset, settings), time.monotonic() - start
     record = record_of(dataset, audit, trained, scored, identity, seconds)
     model = trained.model()
@@ -82,29 +84,28 @@ def train_and_score(
     if workspace:
         remove(workspace.draft / "model")  # Of a start that was stopped here.
         model.save(workspace.draft / "model")
-        _write_results(workspace.draft, dataset, trained, scored, record, explain)
+        _write_results(workspace.draft, dataset, scored, record, explain)
     return model
 
 
 def _write_results(
-    folder: Path,
-    dataset: Dataset,
-    trained: Trained,
-    scored: Scored,
-    record: RunRecord,
-    explain: bool,
+    folder: Path, dataset: Dataset, scored: Scored, record: RunRecord, explain: bool
 ) -> None:
-    on_valid = trained.description.decisions.decide(trained.held_out)
-    parts = {"test": (scored.rows, scored.decided)} if record.scored_on == "test" else {}
-    _write_predictions(folder, dataset, parts | {"valid": (trained.task.validation_rows, on_valid)})
+    shown = (name for name in ("test", "valid") if name in scored.parts)
+    _write_tables(
+        folder / "predictions.csv",
+        (_predictions(dataset, name, scored.parts[name]) for name in shown),
+    )
+    suspects = find_suspects(dataset, scored)
+    _write_tables(folder / SUSPECTS, [suspects.table])
     with staged(folder / "history.csv") as draft:
         pd.DataFrame(record.history).to_csv(draft, index=False)
-    groups = {} if dataset.groups is None else {"groups": dataset.groups[scored.rows]}
+    per_row = {"true": dataset.labels, "groups": dataset.groups, "weights": dataset.weights}
+    kept = {name: each[scored.main.rows] for name, each in per_row.items() if each is not None}
     with staged(folder / "grades.npz") as draft, draft.open("wb") as file:
-        true = dataset.labels[scored.rows]
-        np.savez_compressed(file, allow_pickle=False, true=true, **scored.grades, **groups)
+        np.savez_compressed(file, allow_pickle=False, **kept, **scored.main.grades)
     try:
-        diagnostics = diagnose(dataset, trained, scored.rows, scored.raw, scored.decided, explain)
+        diagnostics = diagnose(dataset, scored, suspects, explain)
     except Exception as error:  # No failure here may cost the trained model.
         warn(f"The model is saved, but its diagnostics failed: {error!r}")
         diagnostics = {}
@@ -112,15 +113,15 @@ def _write_results(
     write_json(folder / RUN, record.as_json())  # Last, since it marks the run as finished.
 
 
-def _write_predictions(
-    folder: Path, dataset: Dataset, parts: dict[str, tuple[Array, Decisions]]
-) -> None:
-    with (
-        staged(folder / "predictions.csv") as draft,
-        draft.open("w", encoding="utf-8", newline="") as file,
-    ):
-        for name, (rows, decided) in parts.items():
-            table = prediction_table(dataset.ids.iloc[rows], dataset.scale, decided)
-            table.insert(1, "truth", dataset.scale.labels(dataset.labels[rows]))
-            table.insert(1, "split", name)
+def _predictions(dataset: Dataset, split: str, part: HeldOut) -> pd.DataFrame:
+    ids = dataset.ids.iloc[part.rows]
+    table = prediction_table(ids, dataset.scale, part.decided, part.reviews.reasons)
+    table.insert(1, "truth", dataset.scale.labels(dataset.labels[part.rows]))
+    table.insert(1, "split", split)
+    return table
+
+
+def _write_tables(path: Path, tables: Iterable[pd.DataFrame]) -> None:
+    with staged(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        for table in tables:
             write_csv(table, file, header=not file.tell())

@@ -6,41 +6,87 @@ import numpy as np
 
 from rung._arrays import Array
 from rung._files import jsonable
+from rung._progress import say
 from rung._records import Metrics
+from rung._settings import FitSettings
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
+from rung.data.splits import outer_folds
 from rung.decisions.decider import Decisions
 from rung.decisions.rules import RULE_FOR_METRIC
+from rung.learners.base import Task
 from rung.learners.recipe import name_of, options_of
-from rung.metrics import confusion_matrix
-from rung.metrics.confusion import GRADE_METRICS, reduce
-from rung.metrics.evaluation import evaluation
+from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
+from rung.model.labelled import scores
+from rung.review.reviewer import Reviews
 from rung.runs.identity import key_of
 from rung.runs.record import Baseline, LearnerResult, RowCounts, RunRecord
-from rung.runs.train import Trained
+from rung.runs.train import Trained, train
 
 
-class Scored(NamedTuple):
-    """The test rows, or else the validation rows."""
+class HeldOut(NamedTuple):
+    """Rows, as judged by a model that did not train on them."""
 
     rows: Array
     raw: Array
     decided: Decisions
-    grades: dict[str, Array]  # By the model's own rule, the plain one and the matched one.
+    reviews: Reviews
+    matched: Array  # The grades under the rule that matches the metric.
+
+    @property
+    def grades(self) -> dict[str, Array]:
+        return {"own": self.decided.grades, "plain": self.raw.argmax(1), "matched": self.matched}
 
 
-def score_held_out(dataset: Dataset, trained: Trained) -> Scored:
-    test, decider = trained.split.test, trained.description.decisions
-    rows = test if len(test) else trained.task.validation_rows
-    raw = trained.raw(rows) if len(test) else trained.held_out
-    decided = decider.decide(raw)
+class Scored(NamedTuple):
+    parts: dict[str, HeldOut]  # By split: any test rows, the validation rows, any interval rows.
+    witness: Trained  # A model for diagnostics, and rows that it did not train on.
+    witness_rows: Array
+
+    @property
+    def main(self) -> HeldOut:
+        return self.parts.get("test") or self.parts["valid"]
+
+
+def _held_out(trained: Trained, rows: Array, raw: Array | None = None) -> HeldOut:
+    decider, raw = trained.description.decisions, trained.raw(rows) if raw is None else raw
     matched = decider.changed(rule=RULE_FOR_METRIC[trained.task.optimize]).decide(raw)
-    grades = {"own": decided.grades, "plain": raw.argmax(1), "matched": matched.grades}
-    return Scored(rows, raw, decided, grades)
+    return HeldOut(rows, raw, decider.decide(raw), trained.reviews(rows), matched.grades)
 
 
-def _metrics(true: Array, predicted: Array, count: int) -> Metrics:
-    matrix = confusion_matrix(true, predicted, count)
+def _joined(parts: list[Any], order: Array) -> Any:
+    """Records of the same form as one, array by array."""
+    if isinstance(first := parts[0], tuple):
+        fields = [_joined(list(each), order) for each in zip(*parts, strict=True)]
+        return first._make(fields) if hasattr(first, "_make") else tuple(fields)
+    return None if first is None else np.concatenate(parts)[order]
+
+
+def cross_validated(dataset: Dataset, settings: FitSettings) -> Scored:
+    """Every row, by a whole fit on the other folds of `--test-folds`."""
+    folds, parts, witness = outer_folds(dataset, settings), [], None
+    for number, rows in enumerate(folds, 1):
+        say(f"Test fold {number} of {len(folds)}")
+        trained = train(dataset, settings, None, rows)
+        parts.append(_held_out(trained, rows))
+        witness = witness or trained
+    assert witness
+    return Scored({"test": _joined(parts, np.concatenate(folds).argsort())}, witness, folds[0])
+
+
+def score_held_out(trained: Trained, by_folds: Scored | None) -> Scored:
+    split = trained.split
+    parts = {"test": _held_out(trained, split.test)} if len(split.test) else {}
+    parts["valid"] = _held_out(trained, trained.task.validation_rows, trained.held_out)
+    parts |= {"interval": _held_out(trained, split.interval)} if len(split.interval) else {}
+    if by_folds:
+        return by_folds._replace(parts=by_folds.parts | parts)
+    return Scored(parts, trained, next(iter(parts.values())).rows)
+
+
+def _metrics(task: Task, rows: Array, predicted: Array) -> Metrics:
+    weights = None if task.weights is None else task.weights[rows]
+    matrix = weighted_matrix(task.labels[rows], predicted, task.level_count, weights)
     return {name: float(reduce(name, matrix)) for name in GRADE_METRICS}
 
 
@@ -52,7 +98,7 @@ def validation_scores(trained: Trained, learner: str | None = None) -> Metrics:
         held_out = fitted.held_out
         decider = task.fitted_decider(held_out, fitted.predictor.has_one_peak)
     grades = decider.decide(held_out).grades
-    return _metrics(task.labels[task.validation_rows], grades, task.level_count)
+    return _metrics(task, task.validation_rows, grades)
 
 
 def record_of(
@@ -64,25 +110,30 @@ def record_of(
     seconds: float,
 ) -> RunRecord:
     split, settings, levels = trained.split, trained.description.settings, dataset.scale.levels
-    true, (probs, grades, bounds) = dataset.labels[scored.rows], scored.decided
-    groups = None if dataset.groups is None else dataset.groups[scored.rows]
-    evaluated = jsonable(evaluation(levels, true, grades, probs, groups, bounds))
-    median = int(np.quantile(dataset.labels[split.fitting], 0.5, method="lower"))
+    main, decider, task = scored.main, trained.description.decisions, trained.task
+    true, has_test = dataset.labels[main.rows], "test" in scored.parts
+    groups, weights = (
+        None if each is None else each[main.rows] for each in (dataset.groups, dataset.weights)
+    )
+    evaluated = jsonable(
+        scores(levels, decider, true, main.decided, main.reviews.reasons, groups, weights)
+    )
+    median = int(np.cumsum(decider.counts).searchsorted(sum(decider.counts) / 2))
     history_of, history, best_epoch = trained.learning_curve()
     return RunRecord(
         key=key_of(identity),
         method=name_of(settings),
         seed=settings.seed,
-        rule=trained.description.decisions.rule,
+        rule=decider.rule,
         levels=levels,
         rows=RowCounts(
             train=len(split.folds[0][0]),
             valid=len(split.folds[0][1]) + len(split.interval),
-            test=len(split.test),
+            test=len(main.rows) * has_test,
             skipped=dataset.skipped,
         ),
         interval_rows=len(split.interval),
-        test=evaluated["metrics"] if len(split.test) else {},
+        test=evaluated["metrics"] if has_test else {},
         valid=validation_scores(trained),
         learners={
             name: LearnerResult(
@@ -92,15 +143,16 @@ def record_of(
             )
             for name, share in trained.blend.shares.items()
         },
-        scored_on="test" if len(split.test) else "validation",
+        scored_on="test" if has_test else "validation",
         baseline=Baseline(
-            level=levels[median], metrics=_metrics(true, np.full(len(true), median), len(levels))
+            level=levels[median], metrics=_metrics(task, main.rows, np.full(len(true), median))
         ),
         by_rule={
-            name: _metrics(true, scored.grades[name], len(levels)) for name in ("plain", "matched")
+            name: _metrics(task, main.rows, main.grades[name]) for name in ("plain", "matched")
         },
         matched_rule=RULE_FOR_METRIC[settings.optimize],
         evaluation=evaluated,
+        referral=decider.referral and decider.referral.described(levels),
         best_epoch=best_epoch,
         history=jsonable(history),
         history_of=history_of,

@@ -116,7 +116,7 @@ def _announce_and_prepare(study_set: StudySet) -> None:
 
         # Once and on all cores, or each worker would compute the same features.
         if is_present(settings.accelerator):
-            fit_front(dataset, np.arange(len(dataset.labels)), settings).feed(dataset)
+            fit_front(dataset, np.arange(len(dataset.labels)), settings).feeds(dataset)
 
 
 def _carry_out(

@@ -71,8 +71,8 @@ def differences_in(
     for run in runs:
         with np.load(folder / run["folder"] / "grades.npz") as stored:
             predictions.setdefault(run["method"], {})[run["seed"]] = stored["own"]
-            true, groups = stored["true"], stored.get("groups")
-    return paired_differences(metric, true, predictions, reference, count, groups)
+            true, groups, weights = stored["true"], stored.get("groups"), stored.get("weights")
+    return paired_differences(metric, true, predictions, reference, count, groups, weights)
 
 
 def averaged_differences(per_set: list[dict[str, Difference]]) -> dict[str, Difference]:

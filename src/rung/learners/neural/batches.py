@@ -25,7 +25,7 @@ class Batches:
         rows = min(len(train) for train, _ in task.folds)
         # Batches are of even size, with two rows or more per rank for batch normalisation.
         self.steps = max(1, min(math.ceil(rows / self.schedule.batch_size), rows // (2 * ranks)))
-        weights = task.weights
+        weights = None if task.weights is None else task.weights / task.weights.mean()
         if training.schedule.balance == "weights":
             weights = self._class_weights() * (1 if weights is None else weights)
         self.weights = None if weights is None else weights.astype(np.float32)

@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from rung._arrays import Array
+from rung._arrays import Array, Stored
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.base import Input
-from rung.learners.base import Stored
 from rung.learners.neural.backbone import Backbone, Shape, backbone_class
 from rung.learners.neural.devices import find_accelerator, seeded
 from rung.learners.neural.encoder import Encoder

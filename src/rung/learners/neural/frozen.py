@@ -10,19 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rung._arrays import Array, Arrays
+from rung._arrays import Array, Arrays, Stored
 from rung._errors import RungError, warn
 from rung._progress import progress, say
 from rung._settings import FitSettings
 from rung.inputs.base import ArrayFeed, Feed
-from rung.learners.base import Predictor, Stored
+from rung.learners.base import Predictor
 from rung.learners.neural.encoder import Encoder, layers, on_arrays, tensors
 from rung.learners.neural.feature_cache import FeatureCache
 from rung.learners.neural.tracing import traced
 from rung.learners.neural.weight_names import portable_weights
 
 _BATCHES_PER_WRITE = 16
-_ROWS_HELD_AT_ONCE = 2048  # When predicting.
 
 
 def frozen_recipe(settings: FitSettings, rows: int) -> FitSettings:
@@ -140,15 +139,17 @@ class OnFeatures(Predictor):
     def probabilities(self, *arrays: Array) -> Any:
         return self.inner.probabilities(on_arrays(self.encoder.module)(*arrays))
 
-    def over(self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None) -> Array:
+    @property
+    def has_one_peak(self) -> bool:  # type: ignore[override]
+        return self.inner.has_one_peak
+
+    def over_with_features(
+        self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
+    ) -> tuple[Array, Array | None]:
         if not feed.is_costly:
-            return super().over(feed, rows, advance)
-        parts = []
-        for start in range(0, len(rows), _ROWS_HELD_AT_ONCE):
-            part = rows[start : start + _ROWS_HELD_AT_ONCE]
-            features = self.encoder.features(feed, part, advance or (lambda count: None))
-            parts.append(self.inner.over(ArrayFeed(features), np.arange(len(part))))
-        return np.concatenate(parts)
+            return super().over_with_features(feed, rows, advance)
+        features = self.encoder.features(feed, rows, advance or (lambda count: None))
+        return self.inner.over(ArrayFeed(features), np.arange(len(rows))), features.mean(1)
 
     def stored(self) -> Stored:
         weights = portable_weights(self.encoder.module)

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from rung import methods
+from rung._arrays import Stored
 from rung._errors import RungError
-from rung.learners.base import Fitted, Stored, Task
+from rung.learners.base import Fitted, Task
 from rung.learners.neural.devices import seeded
 from rung.learners.neural.encoder import Encoder
 from rung.learners.neural.limits import TooLarge, weights_at_most

@@ -1,6 +1,6 @@
 """The network's predictor: an encoder and a head per fold, whose probabilities are averaged."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from rung import methods
-from rung._arrays import Array, Arrays
-from rung.learners.base import Predictor, Stored
+from rung._arrays import Array, Arrays, Stored
+from rung.inputs.base import Feed
+from rung.learners.base import Predictor
 from rung.learners.neural.encoder import Encoder, device_of, level_slope, on_arrays, tensors
 from rung.learners.neural.tracing import traced
 from rung.learners.neural.weight_names import portable_weights
@@ -39,6 +40,13 @@ class FoldNetworks(nn.ModuleList):
         folds: list[Any] = list(self)
         return torch.stack([each.probs(each(*inputs)) for each in folds]).mean(0)
 
+    def with_features(self, *inputs: Tensor) -> Tensor:
+        """The probabilities, and beside them the first fold's features."""
+        folds: list[Any] = list(self)
+        encoded = [each.encoder(*inputs) for each in folds]
+        probs = [each.probs(each.head(own)) for each, own in zip(folds, encoded, strict=True)]
+        return torch.cat([torch.stack(probs).mean(0), encoded[0].mean(1)], 1)
+
 
 class Network(Predictor):
     def __init__(self, folds: list[FoldNetwork]) -> None:
@@ -47,6 +55,15 @@ class Network(Predictor):
 
     def probabilities(self, *arrays: Array) -> Array:
         return on_arrays(self.module)(*arrays)
+
+    def over_with_features(
+        self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
+    ) -> tuple[Array, Array | None]:
+        if not feed.is_costly:
+            return super().over_with_features(feed, rows, advance)
+        both = feed.map(on_arrays(self.module, self.module.with_features), rows, advance)
+        width = self.folds[0].encoder.out_features
+        return both[:, :-width], both[:, -width:]
 
     def stored(self) -> Stored:
         return portable_weights(self.module)

@@ -1,0 +1,83 @@
+"""Columns that say something about a row without being inputs: its weight, time or case."""
+
+import numpy as np
+
+from rung._arrays import Array
+from rung._errors import RungError
+from rung._settings import FileSettings
+from rung.data import duplicates
+from rung.reading.cells import cell_text, group_keys, keys
+from rung.reading.columns import Column, decimal_mark, describe
+from rung.reading.conventions import ColumnReader
+from rung.reading.tables import Table
+from rung.reading.values import read_numbers
+
+_PERIOD = r"^(\d{4})[-/ ]?(?:[qhmw]|(?<=[-/]))(\d{1,2})$"  # 2024-03, 2024Q1, 2024-W07
+
+
+def _read(table: Table, column: Column, settings: FileSettings) -> Array:
+    values = ColumnReader((column,), settings, lambda: [table]).read(table)[column.name]
+    return np.asarray(values.to_numpy(np.float64))
+
+
+def _numbers(table: Table, name: str, settings: FileSettings, remedy: str) -> Array:
+    readings = next(read_numbers([table.cells[name]], settings.missing))
+    _refuse(
+        table,
+        name,
+        np.isnan(readings.by_convention["."]) & np.isnan(readings.by_convention[","]),
+        remedy,
+    )
+    return _read(table, Column(name=name, kind="number", convention=decimal_mark(table)), settings)
+
+
+def _refuse(table: Table, name: str, is_faulty: Array, remedy: str) -> None:
+    if is_faulty.any():
+        position = int(is_faulty.argmax())
+        text = cell_text(table.cells[name].iloc[position])[:60]
+        raise RungError(
+            f"{table.place(position, name)} {f'is {text!r}' if text else 'is empty'}. {remedy}"
+        )
+
+
+def weights_in(table: Table, name: str, settings: FileSettings) -> Array:
+    name, remedy = (
+        table.column(name, "--weights"),
+        "--weights needs a number of 0 or more in each row.",
+    )
+    weights = _numbers(table, name, settings, remedy)
+    _refuse(table, name, ~(weights >= 0), remedy)
+    if not weights.any():
+        raise RungError(f"{table.source}: every weight in {name!r} is 0. Check --weights.")
+    return weights
+
+
+def times_in(table: Table, name: str, settings: FileSettings) -> Array:
+    """Numbers that sort as the column's dates, periods or numbers do."""
+    name = table.column(name, "--time")
+    remedy = "--time needs a date, a number or a period such as 2024-Q1 in each row."
+    if table.cells[name].dtype.kind not in "iufM":
+        periods = keys(table.cells[name]).str.extract(_PERIOD).to_numpy(np.float64)
+        if not np.isnan(periods).all():
+            _refuse(table, name, np.isnan(periods[:, 0]), remedy)
+            return np.asarray(periods @ [100, 1])
+    column = describe(table, name, settings, None, [])
+    if column.kind != "date":
+        return _numbers(table, name, settings, remedy)
+    times = _read(table, column, settings)
+    _refuse(table, name, np.isnan(times), remedy)
+    return times
+
+
+def groups_in(table: Table, name: str) -> Array:
+    """A row with no group is one of its own."""
+    return duplicates.codes(group_keys(table.cells[table.column(name, "--group")]))
+
+
+def cases_in(table: Table, name: str) -> Array:
+    """Numbered from 0, in the order in which they first appear."""
+    found = group_keys(table.cells[name])
+    _refuse(
+        table, name, (found == "").to_numpy(), "--per needs to know whose row it is. Fill it in."
+    )
+    return duplicates.codes(found)

@@ -1,0 +1,90 @@
+"""An operating point: refer a row whose chance of a level or higher is over a threshold.
+
+The threshold is an order statistic of the held-out cases' chances, chosen so that the sensitivity
+holds with high confidence and not merely on average (Tong, Feng and Li 2018).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from rung._arrays import Array, ArrayRecord, namespace
+
+CONFIDENCE = 0.95
+_STEPS = 200
+
+
+class Referral(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    at_least: int = Field(ge=1)  # A level's index.
+    sensitivity: float
+    confidence: float  # That the sensitivity holds.
+    threshold: float
+    cases: int  # The held-out rows behind it. A group counts once.
+    specificity: float | None  # On the held-out rows.
+
+    def refers(self, probs: Any) -> Any:
+        chance = namespace(probs).sum(probs[:, self.at_least :], axis=1)
+        # A row like the one that set the threshold must not fall under it by rounding.
+        return chance >= self.threshold * (1 - 1e-5)
+
+    def described(self, levels: Sequence[object]) -> dict[str, Any]:
+        return self.model_dump() | {"at_least": levels[self.at_least]}
+
+    def warnings(self, level: object) -> list[str]:
+        if self.confidence >= CONFIDENCE:
+            return []
+        needed = int(np.ceil(np.log(1 - CONFIDENCE) / np.log(self.sensitivity)))
+        return [
+            f"Too few cases for --refer: {self.cases} held-out cases are at {level} or higher, and "
+            f"a sensitivity of {self.sensitivity:g} needs {needed}. The threshold catches them "
+            f"all, so it holds with {self.confidence:.0%} confidence, not {CONFIDENCE:.0%}."
+        ]
+
+
+@dataclass(frozen=True)
+class OperatingCurves(ArrayRecord):
+    """For each level but the lowest, what any later choice of a sensitivity needs."""
+
+    cases: Array
+    thresholds: Array  # (K - 1, steps). Step j misses at most j / steps of the cases.
+    specificities: Array
+
+    @classmethod
+    def fit(cls, probs: Array, true: Array, units: Array) -> Self:
+        chances = probs[:, ::-1].cumsum(1)[:, ::-1]
+        cases, thresholds, specificities = [], [], []
+        for level in range(1, probs.shape[1]):
+            is_case = true >= level
+            own, others = (np.sort(chances[each, level]) for each in (is_case, ~is_case))
+            steps = own[np.arange(_STEPS) * len(own) // _STEPS] if len(own) else np.zeros(_STEPS)
+            sizes = np.unique(units[is_case], return_counts=True)[1]
+            # Kish's effective number, as if all rows of a group were caught or missed together.
+            cases.append(len(own) ** 2 // max(int(sizes @ sizes), 1))
+            thresholds.append(steps)
+            specificities.append(np.searchsorted(others, steps) / (len(others) or np.nan))
+        return cls(np.array(cases), np.array(thresholds), np.array(specificities, np.float32))
+
+    def referral(self, at_least: int, sensitivity: float) -> Referral:
+        """There must be a case at that level or higher."""
+        from scipy.special import bdtr
+
+        cases = int(self.cases[at_least - 1])
+        # The chance that a threshold which misses so many of these cases misses too many of all.
+        risks = bdtr(np.arange(cases + 1), cases, 1 - sensitivity)
+        misses = max(int((risks <= 1 - CONFIDENCE).sum()) - 1, 0)
+        # The first step that misses that many, or else the last that misses fewer.
+        step = min(-(-misses * _STEPS // cases), ((misses + 1) * _STEPS - 1) // cases)
+        specificity = float(self.specificities[at_least - 1, step])
+        return Referral(
+            at_least=at_least,
+            sensitivity=sensitivity,
+            confidence=min(1 - risks[misses], CONFIDENCE),
+            threshold=self.thresholds[at_least - 1, step],
+            cases=cases,
+            specificity=None if np.isnan(specificity) else specificity,
+        )

@@ -1,0 +1,161 @@
+"""Fitting a model's decisions again on a new site's labels, with no new training."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rung._arrays import Array
+from rung._errors import RungError, counted, listing, warn
+from rung._records import Record
+from rung._settings import CalibrateSettings
+from rung.data import duplicates
+from rung.data.splits import folds_of_all
+from rung.decisions import intervals
+from rung.decisions.decider import Decider
+from rung.decisions.referral import OperatingCurves
+from rung.model.description import hash_of_labels
+from rung.model.grading import problems_of, require_all, samples
+from rung.model.labelled import Labelled, scores
+from rung.model.parts import Parts, referral_for
+from rung.review.base import Check, Sample
+from rung.review.reviewer import Reviewer
+
+_FEWEST_ROWS = 20
+_FOLDS = 10
+
+
+class CalibrationRecord(Record):
+    """What `rung calibrate --json` prints."""
+
+    rows: int
+    skipped: int
+    counts: list[int]
+    before: dict[str, Any]
+    after: dict[str, Any]  # Each row by a calibration that did not see its label.
+    referral: dict[str, Any] | None
+    warnings: list[str]
+
+
+def calibrated(
+    parts: Parts, data: Any, given: CalibrateSettings
+) -> tuple[Parts, CalibrationRecord]:
+    old, levels = parts.description, parts.description.levels
+    kept = ("coverage", "refer", "sensitivity")
+    per_level = given if "coverage_per_level" in given.model_fields_set else old.settings
+    chosen = given.changed(coverage_per_level=per_level.coverage_per_level)
+    chosen = chosen.filled(**{name: getattr(old.settings, name) for name in kept}).with_implied()
+    if chosen.refer is not None:
+        parts.scale.referred_level(chosen.refer)
+    ruled = parts.with_rule(chosen.changed(refer=None, sensitivity=None))
+
+    labelled = Labelled(parts, chosen)
+    raw, checked, reviewer = _through_model(parts, labelled, data)
+    true, groups, weights = labelled.labels, labelled.groups, labelled.weights
+    if len(true) < _FEWEST_ROWS:
+        raise RungError(
+            f"{counted(len(true), 'labelled row')} cannot calibrate a model. Give {_FEWEST_ROWS} "
+            "at the least, and about 100 for intervals that hold."
+        )
+    units = duplicates.codes(np.arange(len(true)) if groups is None else groups)
+    if not units.any():
+        raise RungError(
+            "All these rows are of one group, and calibration needs many. Check --group."
+        )
+    decider, held_out = _refitted(ruled, raw, true, units, weights)
+    curves, warnings = OperatingCurves.fit(held_out, true, units), _warnings(parts, true)
+    if chosen.coverage:
+        decider = decider.with_intervals(held_out, true, chosen.coverage, chosen.coverage_per_level)
+        warnings += intervals.warnings(true, levels, chosen.coverage, chosen.coverage_per_level)
+    if chosen.refer is not None:
+        referral = referral_for(chosen, parts.scale, curves)
+        decider = decider.changed(referral=referral)
+        warnings += referral.warnings(chosen.refer)
+    for message in warnings:
+        warn(message)
+
+    settings = chosen.model_dump(include={*kept, "coverage_per_level"})
+    new = ruled.with_decisions(decider, calibrate=True, **settings)
+    description = new.description.model_copy(update={"calibration_labels": hash_of_labels(true)})
+
+    def scored(decider: Decider, probs: Array, by: Reviewer | None) -> dict[str, Any]:
+        reviews = None
+        if by and checked:
+            reviews = np.concatenate([by.reviews_of(each).reasons for each in checked])
+        return scores(levels, decider, true, decider.decide_on(probs), reviews, groups, weights)
+
+    return replace(
+        new, description=description, reviewer=reviewer, curves=curves
+    ), CalibrationRecord(
+        rows=len(true),
+        skipped=labelled.skipped,
+        counts=np.bincount(true, minlength=len(levels)).tolist(),
+        before=scored(old.decisions, old.decisions.probabilities(raw), parts.reviewer),
+        after=scored(decider, held_out, reviewer),
+        referral=decider.referral and decider.referral.described(levels),
+        warnings=warnings,
+    )
+
+
+def _through_model(
+    parts: Parts, labelled: Labelled, data: Any
+) -> tuple[Array, list[dict[str, Check]], Reviewer | None]:
+    """The raw probabilities, the present reviewer's checks, and a reviewer for the new site."""
+    raws, checked, first = [], [], None
+    for rows in labelled.chunks(data, "first"):
+        feed, own = parts.preprocessing.feed(rows.inputs), []
+        for raw, sample in samples(parts, feed, len(rows.inputs)):
+            own.append(raw)
+            checked += [parts.reviewer.norm.checks(sample)] if parts.reviewer else []
+            first = first or sample
+        raws.append(np.concatenate(own))
+        require_all(problems_of(rows, feed, raws[-1]))
+    assert first
+    if parts.reviewer:
+        return np.concatenate(raws), checked, parts.reviewer.with_limits_for(checked)
+    return np.concatenate(raws), checked, _first_reviewer(parts, first)
+
+
+def _first_reviewer(parts: Parts, sample: Sample) -> Reviewer | None:
+    """For a model that was saved without one, from the new site's rows alone."""
+    places = np.arange(len(sample.rows))
+    if len(places) < _FEWEST_ROWS:
+        return None
+    folds = [(places[places % _FOLDS != each], places[each::_FOLDS]) for each in range(_FOLDS)]
+    return Reviewer.fit(parts.description.columns.kind, sample, folds)[0]
+
+
+def _refitted(
+    parts: Parts, raw: Array, true: Array, units: Array, weights: Array | None
+) -> tuple[Decider, Array]:
+    """The decider, and each row's probabilities under one that was fitted without that row.
+
+    Intervals and referrals are set on the latter, so that every label can serve twice.
+    """
+    old, own = parts.description.decisions, np.ones(len(true)) if weights is None else weights
+    # One imagined row like the training rows, so that no level that it had becomes impossible.
+    counts = np.bincount(true, own / own.mean(), len(old.counts)) + np.divide(
+        old.counts, sum(old.counts)
+    )
+    start = old.changed(counts=tuple(counts.tolist()), interval_bar=None, referral=None)
+
+    def fitted_on(rows: Array) -> Decider:
+        return start.fitted(raw[rows], true[rows], True, parts.predictor.has_one_peak, own[rows])
+
+    everything, held_out = np.arange(len(true)), np.empty(raw.shape)
+    for held in folds_of_all(true, units, _FOLDS, 0):
+        held_out[held] = fitted_on(np.setdiff1d(everything, held)).probabilities(raw[held])
+    return fitted_on(everything), held_out
+
+
+def _warnings(parts: Parts, true: Array) -> list[str]:
+    description = parts.description
+    is_trained = np.array(description.decisions.counts) > 0
+    absent = parts.scale.labels(np.setdiff1d(np.flatnonzero(is_trained), true))
+    return [
+        "This looks like the data that the model was trained on, which makes it too confident. "
+        "Calibrate on rows that it has not seen."
+    ] * (hash_of_labels(true) == description.training_labels) + [
+        f"None of these rows has the level {listing(absent)}, so the model will seldom give it. "
+        "Draw the rows at random from the new site, and add more if it does occur there."
+    ] * bool(len(absent))

@@ -1,0 +1,54 @@
+"""One grade for a patient or a case, from its several rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from rung._arrays import Array
+from rung.decisions.decider import Decider, Decisions
+from rung.decisions.rules import expected_index
+
+
+@dataclass(frozen=True)
+class Cases:
+    of_rows: Array  # Each row's case, numbered from 0.
+    pool: str
+
+    @cached_property
+    def first_rows(self) -> Array:
+        return np.unique(self.of_rows, return_index=True)[1]
+
+    def _by_case(self, values: Array) -> pd.api.typing.DataFrameGroupBy:
+        return pd.DataFrame(values).groupby(self.of_rows)
+
+    def labels(self, labels: Array) -> Array:
+        pooling = {"highest": "max", "lowest": "min", "mean": "mean"}[self.pool]
+        return np.asarray(np.floor(self._by_case(labels).agg(pooling)[0] + 0.5), np.int64)
+
+    def mean(self, values: Array) -> Array:
+        return np.asarray(self._by_case(values).mean()[0])
+
+    def decide(self, decider: Decider, raw: Array, is_graded: Array) -> tuple[Decisions, Array]:
+        """Also the row that decided each case. One with no grade counts only if all are so."""
+        rows = decider.decide(raw)
+        sign = 1 if self.pool == "lowest" else -1
+        order = np.lexsort((sign * expected_index(rows.probs), sign * rows.grades, ~is_graded))
+        chosen = order[np.unique(self.of_rows[order], return_index=True)[1]]
+        if self.pool == "mean":
+            shares = np.where(is_graded, 1, 1e-100)[:, None]
+            totals = self._by_case(shares * rows.probs).sum().to_numpy()
+            return decider.decide_on(totals / totals.sum(1, keepdims=True)), chosen
+        cases = decider.decide_on(rows.probs[chosen])
+        if rows.refer is not None and self.pool == "highest":
+            # The row of the highest grade need not be the likeliest to reach the referred level.
+            cases = cases._replace(refer=np.bincount(self.of_rows, rows.refer & is_graded) > 0)
+        return cases, chosen
+
+    def reasons(self, reasons: Array) -> Array:
+        """The different texts of each case's rows, joined."""
+        joined, has_one = np.full(len(self.first_rows), "", object), reasons != ""
+        for case, text in dict.fromkeys(zip(self.of_rows[has_one], reasons[has_one], strict=True)):
+            joined[case] += "; " * bool(joined[case]) + text
+        return joined

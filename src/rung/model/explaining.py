@@ -1,0 +1,126 @@
+"""Why a row got its grade: by columns for a table, and by words for a text."""
+
+import re
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from rung._arrays import Array
+from rung._errors import RungError
+from rung._threads import on_allowed_cores
+from rung.data.schema import Rows
+from rung.inputs.base import ArrayFeed, Feed
+from rung.inputs.table import TableInput
+from rung.inputs.text import TextInput
+from rung.model import shapley
+from rung.model.parts import Parts
+from rung.model.predictions import expected_level
+from rung.reading.cells import cell_text, key, tidy
+
+_MOST_REASONS, _MOST_WORDS = 3, 5
+_SMALLEST = 0.005  # Less would be written as 0.00.
+_TEXTS_AT_ONCE = 32
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:['\u2019]\w+)*")
+
+
+def require_explainable(parts: Parts) -> None:
+    if parts.description.columns.kind == "image":
+        raise RungError("An image's grade is explained by its heat map. Pass --heatmaps DIR.")
+
+
+def _expected(parts: Parts, feed: Feed, count: int) -> Array:
+    raw = parts.predictor.over(feed, np.arange(count))
+    return expected_level(parts.scale, parts.description.decisions.probabilities(raw))
+
+
+def expected_of_arrays(parts: Parts, *arrays: Array) -> Array:
+    """A table's. Trees and torch both release the GIL, but torch has threads of its own."""
+    count = len(arrays[0])
+    pieces = np.array_split(np.arange(count), 1 if parts.description.encoder else -(-count // 2048))
+    feeds = [(ArrayFeed(*(each[rows] for each in arrays)), len(rows)) for rows in pieces]
+    return np.concatenate(on_allowed_cores(lambda each: _expected(parts, *each), feeds))
+
+
+def _expected_of_texts(parts: Parts, texts: list[str]) -> Array:
+    return _expected(parts, parts.preprocessing.feed(pd.DataFrame(texts, dtype="str")), len(texts))
+
+
+def base_level(parts: Parts) -> float:
+    """The expected level of the typical row, or of the empty text."""
+    if isinstance(parts.preprocessing, TableInput):
+        return float(expected_of_arrays(parts, *parts.preprocessing.typical())[0])
+    return float(_expected_of_texts(parts, [""])[0])
+
+
+def contributions(parts: Parts, inputs: pd.DataFrame) -> pd.DataFrame:
+    """A column for each input. With the base, a row adds up to its expected level."""
+    names, table = [each.name for each in parts.description.columns.inputs], parts.preprocessing
+    if not isinstance(table, TableInput):
+        whole = _expected_of_texts(parts, inputs.iloc[:, 0].tolist())
+        return pd.DataFrame({names[0]: whole - base_level(parts)})
+    places, outcome = table.column_places(), partial(expected_of_arrays, parts)
+    values = shapley.contributions(outcome, table.arrays(inputs), table.typical(), places)
+    return pd.DataFrame(values, columns=list(places))[names]
+
+
+def reasons(parts: Parts, rows: Rows) -> list[str]:
+    """Each row's main reasons, with its cells as the user wrote them."""
+    if isinstance(parts.preprocessing, TextInput):
+        return word_reasons(parts, rows.inputs.iloc[:, 0].tolist(), parts.preprocessing.max_tokens)
+    table, shares = rows.chunk.table, contributions(parts, rows.inputs)
+    columns = parts.description.columns.inputs
+    names = [table.column(each.name, "an input") for each in columns]
+    cells = [table.cells[name].array for name in names]
+
+    def named(row: int, place: int) -> str:
+        if columns[place].kind == "vector":
+            return names[place]
+        value, cell = rows.inputs[columns[place].name].iat[row], cells[place][row]
+        if value != value or value == "":
+            return f"{names[place]} missing"
+        text = (
+            cell_text(float(f"{cell:.7g}")) if isinstance(cell, float | np.floating) else tidy(cell)
+        )
+        return f"{names[place]} = {table.value_labels.get(names[place], {}).get(key(cell), text)}"
+
+    return [
+        "; ".join(
+            f"{named(row, place)} ({own[place]:+.2f})" for place in _largest(own, _MOST_REASONS)
+        )
+        for row, own in enumerate(shares.to_numpy())
+    ]
+
+
+def _largest(values: Array, most: int) -> list[int]:
+    order = np.argsort(-np.abs(values), kind="stable")[:most]
+    return [place for place in order if abs(values[place]) >= _SMALLEST]
+
+
+def word_reasons(parts: Parts, texts: list[str], max_tokens: int) -> list[str]:
+    """By occlusion: how far the expected level falls when a word is taken out of the text."""
+    found = []
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        variants = [
+            _without_each_word(text, max_tokens) for text in texts[start : start + _TEXTS_AT_ONCE]
+        ]
+        levels = _expected_of_texts(parts, [text for each in variants for text in each.values()])
+        ends = np.cumsum([len(each) for each in variants])
+        for each, own in zip(variants, np.split(levels, ends[:-1]), strict=True):
+            words, falls = list(each), own[0] - own
+            found.append(
+                "; ".join(f"{words[at]} ({falls[at]:+.2f})" for at in _largest(falls, _MOST_WORDS))
+            )
+    return found
+
+
+def _without_each_word(text: str, max_tokens: int) -> dict[str, str]:
+    """The text itself comes first. Words past the model's limit cannot matter."""
+    words = [word for word, _ in zip(_WORD.finditer(text), range(max_tokens), strict=False)]
+    text = text[: words[-1].end()] if len(words) == max_tokens else text
+    spellings = {word[0].casefold(): word[0] for word in reversed(words)}
+
+    def without(folded: str) -> str:
+        return _WORD.sub(lambda word: "" if word[0].casefold() == folded else word[0], text)
+
+    return {"": text} | {spelling: without(folded) for folded, spelling in spellings.items()}

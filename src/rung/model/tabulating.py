@@ -1,0 +1,125 @@
+"""The tables that `predict` gives, per row or per case."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rung._arrays import Array
+from rung._progress import say
+from rung._settings import PredictSettings
+from rung.data.side_columns import cases_in
+from rung.decisions.decider import Decisions
+from rung.model import explaining
+from rung.model.cases import Cases
+from rung.model.grading import Graded, graded_chunks, require_all
+from rung.model.parts import Parts
+from rung.model.predictions import prediction_table
+from rung.reading.cells import as_text
+from rung.reading.tables import joined
+
+
+class Answer(NamedTuple):
+    ids: pd.Series
+    decided: Decisions
+    reviews: Array | None
+    problems: Array
+    reasons: Array | None = None
+
+
+def decisions(parts: Parts, data: Any, settings: PredictSettings) -> Iterator[Decisions]:
+    """For callers that have no place for a row's error or review."""
+    chunks = _required(graded_chunks(parts, data, settings, shows_reviews=False))
+    return (each.decided for each in _answers(parts, chunks, settings, None))
+
+
+def tables(
+    parts: Parts, data: Any, settings: PredictSettings, heatmaps: Path | None
+) -> Iterator[pd.DataFrame]:
+    if settings.explain:
+        explaining.require_explainable(parts)
+        base = explaining.base_level(parts)
+        start = "a typical row" if parts.description.columns.kind != "text" else "the empty text"
+        say(f"Reasons move the expected level from {base:.2f}, that of {start}.")
+    chunks = graded_chunks(parts, data, settings, shows_reviews=True)
+    for ids, decided, reviews, problems, reasons in _answers(parts, chunks, settings, heatmaps):
+        shown = problems if parts.preprocessing.rows_can_fail else None
+        table = prediction_table(ids, parts.scale, decided, reviews, shown)
+        if reasons is not None:
+            table = table.rename(columns={"reasons": "id"}).assign(reasons=reasons)
+        yield table
+
+
+def _required(chunks: Iterator[Graded]) -> Iterator[Graded]:
+    for chunk in chunks:
+        require_all(chunk.problems)
+        yield chunk
+
+
+def _answers(
+    parts: Parts, chunks: Iterator[Graded], settings: PredictSettings, heatmaps: Path | None
+) -> Iterator[Answer]:
+    named = _named(parts, chunks, heatmaps)
+    if settings.per:
+        yield _per_case(parts, (chunk for _, chunk in named), settings)
+        return
+    for ids, chunk in named:
+        decided = parts.description.decisions.decide(chunk.raw)
+        yield Answer(ids, decided, chunk.reviews, chunk.problems, _reasons(parts, chunk, settings))
+
+
+def _reasons(parts: Parts, chunk: Graded, settings: PredictSettings) -> Array | None:
+    return np.array(explaining.reasons(parts, chunk.rows), object) if settings.explain else None
+
+
+def _named(
+    parts: Parts, chunks: Iterator[Graded], heatmaps: Path | None
+) -> Iterator[tuple[pd.Series, Graded]]:
+    """Each chunk with its rows' identifiers. Heat maps are named after those."""
+    start = 1
+    for chunk in chunks:
+        numbers = pd.Series(np.arange(start, start := start + len(chunk.raw)), name="row")
+        ids = numbers if chunk.rows.ids is None else chunk.rows.ids
+        if heatmaps:
+            for row in np.flatnonzero(chunk.problems == ""):
+                stem = re.sub(r"[^\w-]+", "_", Path(str(ids.iloc[row])).stem)[:80]
+                parts.preprocessing.write_heat_map(
+                    chunk.rows.inputs.iloc[row],
+                    parts.predictor.heat,
+                    heatmaps / f"{numbers[row]}-{stem}.png",
+                )
+        yield ids, chunk
+
+
+def _per_case(parts: Parts, chunks: Iterator[Graded], settings: PredictSettings) -> Answer:
+    owners, raws, troubles, doubts, reasons = [], [], [], [], []
+    for chunk in chunks:
+        table = chunk.rows.chunk.table
+        name = table.column(str(settings.per), "--per")
+        owners.append(table.with_cells(table.cells[[name]]))
+        raws.append(chunk.raw)
+        troubles.append(chunk.problems)
+        reasons.append(_reasons(parts, chunk, settings))
+        doubts.append(
+            np.full(len(chunk.raw), "", object) if chunk.reviews is None else chunk.reviews
+        )
+    table, problems = joined(owners), np.concatenate(troubles)
+    cases, is_graded = Cases(cases_in(table, name), settings.pool or "highest"), problems == ""
+    has_grade = cases.mean(is_graded) > 0
+    # The image that could not be read may have been the worse one.
+    reviews = np.where(is_graded, np.concatenate(doubts), "one of its images could not be read")
+    decided, deciding_rows = cases.decide(
+        parts.description.decisions, np.concatenate(raws), is_graded
+    )
+    return Answer(
+        as_text(table.cells[name].iloc[cases.first_rows]).str.strip(),
+        decided,
+        np.where(has_grade, cases.reasons(reviews), "")
+        if parts.reviewer or parts.preprocessing.rows_can_fail
+        else None,
+        np.where(has_grade, "", cases.reasons(problems)),
+        np.concatenate(reasons)[deciding_rows] if settings.explain else None,  # type: ignore[arg-type]
+    )

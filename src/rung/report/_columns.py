@@ -1,0 +1,72 @@
+"""Figures about a table's columns."""
+
+from itertools import zip_longest
+
+import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure, FigureBase
+from matplotlib.ticker import MaxNLocator
+
+from rung.report._results import Entry
+from rung.report._style import BLUE, label, styled
+
+_MOST_COLUMNS = 15
+
+
+def importance(figure: FigureBase, entry: Entry) -> None:
+    axes = figure.subplots()
+    ranked = sorted(entry.first("importance").items(), key=lambda each: each[1])[-_MOST_COLUMNS:]
+    axes.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE)
+    axes.set_yticks(range(len(ranked)), [label(name, 36) for name, _ in ranked], fontsize=8)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.set_xlabel("Rise in RPS")
+
+
+def effects(
+    figure: FigureBase, entry: Entry, rows: int = 1, margins: dict[str, float] | None = None
+) -> None:
+    found = entry.first("effects")
+    levels = np.concatenate([each["levels"] for each in found])
+    room = 0.08 * np.ptp(levels) + 1e-3
+    grid = figure.subplots(rows, max(3, -(-len(found) // rows)), squeeze=False, gridspec_kw=margins)
+    for axes, effect in zip_longest(grid.flat, found):
+        if effect is None:
+            axes.remove()
+            continue
+        if effect["kind"] == "category":
+            order = np.argsort(effect["levels"])
+            axes.plot(np.take(effect["levels"], order), "o", color=BLUE)
+            names = [label(effect["values"][place], 12) for place in order]
+            axes.set_xticks(
+                range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor"
+            )
+            axes.margins(x=0.2)
+        else:
+            axes.plot(effect["values"], effect["levels"], ".-", color=BLUE, markersize=4)
+            axes.xaxis.set_major_locator(MaxNLocator(3))
+            axes.ticklabel_format(axis="x", scilimits=(-3, 5), useOffset=False)
+        if effect["kind"] == "date":
+            axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=2, maxticks=4))
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(dates))
+        axes.set_title(label(effect["column"]), fontsize=8, y=1)
+        axes.set_ylim(levels.min() - room, levels.max() + room)
+        if axes in grid[:, 0]:
+            axes.set_ylabel("Expected level")
+            axes.yaxis.set_major_locator(MaxNLocator(4))
+        else:
+            axes.set_yticks([])
+        axes.tick_params(labelsize=8)
+
+
+def page_effects(entry: Entry, is_narrow: bool) -> Figure:
+    """With margins set by hand, which is far quicker than laying the axes out."""
+    found = entry.first("effects")
+    rows = -(-len(found) // 3) if is_narrow else 1
+    below = 0.75 if any(each["kind"] == "category" for each in found) else 0.4
+    width, height = 4.6 if is_narrow else 10.2, (1.5 + below) * rows
+    margins = {"left": 0.62 / width, "right": 1 - 0.15 / width, "wspace": 0.18}
+    margins |= {"bottom": below / height, "top": 1 - 0.25 / height, "hspace": (below + 0.25) / 1.25}
+    with styled():
+        figure = Figure((width, height))
+        effects(figure, entry, rows, margins)
+    return figure

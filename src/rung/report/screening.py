@@ -1,0 +1,79 @@
+"""What someone who relies on a model must know: its blind spots, reviews and referrals."""
+
+from rung._errors import listing
+from rung.report.formats import Cell, Table
+from rung.report.tables import Results, metric_name, number, with_span
+
+_FEWEST_ROWS = 3  # A level with fewer is often missed by luck alone.
+
+
+def faults(scored: Results) -> list[str]:
+    """Levels that occur and that the model never gives, or never gives rightly."""
+    never_given, never_right = [], []
+    for index, (level, row) in enumerate(zip(scored["levels"], scored["confusion"], strict=True)):
+        is_given = any(each[index] for each in scored["confusion"])
+        if sum(row) and not is_given:
+            never_given.append(f"{level} ({sum(row)} of the rows)")
+        elif sum(row) >= _FEWEST_ROWS and not row[index]:
+            never_right.append(f"{level} ({sum(row)} of the rows)")
+    return [
+        f"{fault}: the level {listing(levels, 6)}."
+        for fault, levels in (("Never predicted", never_given), ("Never graded right", never_right))
+        if levels
+    ]
+
+
+def review_share(scored: Results) -> list[str]:
+    if not (review := scored.get("review")):
+        return []
+    return [f"Sent for review: {review['rows']} of {scored['rows']} rows ({review['share']:.1%})."]
+
+
+def referral_tables(scored: Results, referral: Results | None = None) -> list[Table]:
+    if not (found := scored.get("refer")):
+        return []
+    cells = [
+        with_span(found, "sensitivity"),
+        with_span(found, "specificity"),
+        f"{found['share']:.0%}",
+    ]
+    note = (
+        f"On these {scored['rows']} rows, of which {found['cases']} are such cases. Sensitivity is "
+        "the share of the cases that are referred, and specificity the share of the others that are "
+        "not."
+    )
+    if referral:
+        note += (
+            f" A row is referred from a chance of {referral['threshold']:.2g}. That was set on "
+            f"{referral['cases']} held-out cases, for a sensitivity of "
+            f"{referral['sensitivity']:g} or more with {referral['confidence']:.0%} confidence."
+        )
+    header = ["Sensitivity", "Specificity", "Referred"]
+    return [
+        Table(f"Referring {found['at_least']} or higher", header, [list(map(Cell, cells))], note)
+    ]
+
+
+def calibration_table(result: Results) -> Table:
+    sides = result["before"], result["after"]
+    keys = [
+        key
+        for key in ("mae", "amae", "nll", "rps", "coverage", "width")
+        if key in sides[1]["metrics"]
+    ]
+    rows = [
+        [metric_name(key), *(number(each["metrics"].get(key)) for each in sides)] for key in keys
+    ]
+    for title, part, key in (
+        ("Sensitivity", "refer", "sensitivity"),
+        ("Specificity", "refer", "specificity"),
+        ("Sent for review", "review", "share"),
+    ):
+        if part in sides[1]:
+            rows.append([title, *(number(each.get(part, {}).get(key)) for each in sides)])
+    note = (
+        "Each row's probabilities come from a calibration that did not see it. The intervals and "
+        "thresholds were set on these rows, so check them on further ones with rung evaluate."
+    )
+    cells = [list(map(Cell, row)) for row in rows]
+    return Table(f"On the new site's {result['rows']} rows", ["", "Before", "After"], cells, note)

@@ -1,0 +1,42 @@
+"""What the checks of all kinds of input share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from rung._arrays import Array, ArrayRecord
+
+EMPTY, UNLIKE = "empty", "unlike"
+
+
+class Sample(NamedTuple):
+    """Some rows of a feed."""
+
+    preprocessing: Any
+    feed: Any
+    rows: Array
+    features: Array | None = None  # An image encoder's, for these rows.
+
+    def part(self, places: Array) -> Self:
+        features = None if self.features is None else self.features[places]
+        return self._replace(rows=self.rows[places], features=features)
+
+
+class Check(NamedTuple):
+    scores: Array  # Higher is stranger.
+    least_limit: float  # No row is flagged for less, however alike the held-out rows are.
+    reason: Callable[[int], str]  # For a row's place in the sample.
+
+
+@dataclass(frozen=True)
+class Norm(ArrayRecord, ABC):
+    """What the training rows are like. It holds statistics of many rows, and no single one."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, sample: Sample) -> Self: ...
+
+    @abstractmethod
+    def checks(self, sample: Sample) -> dict[str, Check]:
+        """By name. `EMPTY` is among them, and scores 1 for a row with no input."""

@@ -1,0 +1,102 @@
+"""Limits for the checks, set on held-out rows, and the reasons that they give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rung._arrays import Array, Stored, part_of, prefixed
+from rung.review.base import EMPTY, UNLIKE, Check, Norm, Sample
+from rung.review.image import ImageNorm
+from rung.review.table import TableNorm
+from rung.review.text import TextNorm
+
+NORMS: dict[str, type[Norm]] = {"table": TableNorm, "image": ImageNorm, "text": TextNorm}
+_FLAGGED_SHARE = 0.01  # The most, of held-out rows, by each check.
+_TAIL = 1.2
+_ANOTHER_SOURCE_ROWS, _ANOTHER_SOURCE_SHARE = 5, 0.2
+# Once the first of a pair is flagged, the second says nothing new.
+_IMPLIED = {"sparse": "missing", "dark": "blur"}
+
+
+class Reviews(NamedTuple):
+    reasons: Array  # The empty text for a row that needs no review.
+    is_empty: Array
+
+
+@dataclass(frozen=True)
+class Reviewer:
+    norm: Norm
+    limits: dict[str, float]
+
+    @classmethod
+    def fit(
+        cls, kind: str, sample: Sample, folds: Sequence[tuple[Array, Array]]
+    ) -> tuple[Self, Reviews]:
+        """Folds are (training, held-out) places in the sample. The latter get their reviews."""
+        trainings = [train for train, _ in folds]
+        norms = [NORMS[kind].fit(sample.part(train)) for train in trainings]
+        checked = [
+            norm.checks(sample.part(held)) for norm, (_, held) in zip(norms, folds, strict=True)
+        ]
+        whole = np.unique(np.concatenate(trainings))
+        norm = norms[0] if len(folds) == 1 else NORMS[kind].fit(sample.part(whole))
+        reviewer, count = cls(norm, _limits(checked)), len(sample.rows)
+        reviews = Reviews(np.full(count, "", object), np.zeros(count, bool))
+        for checks, (_, held) in zip(checked, folds, strict=True):
+            reviews.reasons[held], reviews.is_empty[held] = reviewer.reviews_of(checks)
+        return reviewer, reviews
+
+    def with_limits_for(self, checked: Sequence[dict[str, Check]]) -> Self:
+        return replace(self, limits=_limits(checked))
+
+    def reviews(self, sample: Sample) -> Reviews:
+        return self.reviews_of(self.norm.checks(sample))
+
+    def reviews_of(self, checks: dict[str, Check]) -> Reviews:
+        flags = {name: check.scores > self.limits[name] for name, check in checks.items()}
+        reasons = np.full(len(flags[EMPTY]), "", object)
+        for row in np.flatnonzero(np.any(list(flags.values()), axis=0)).tolist():
+            found = [name for name in flags if flags[name][row]]
+            implied = {UNLIKE, *map(_IMPLIED.get, found)}
+            named = [EMPTY] if EMPTY in found else [each for each in found if each not in implied]
+            reasons[row] = "; ".join(checks[name].reason(row) for name in named or [UNLIKE])
+        return Reviews(reasons, flags[EMPTY])
+
+    def stored(self) -> Stored:
+        limits = {name: np.asarray(limit) for name, limit in self.limits.items()}
+        return prefixed("norm", self.norm.stored()) | prefixed("limit", limits)
+
+    @classmethod
+    def restored(cls, kind: str, stored: Stored) -> Self:
+        limits = {name: float(each) for name, each in part_of(stored, "limit").items()}
+        return cls(NORMS[kind].restored(part_of(stored, "norm")), limits)
+
+
+def _limits(checked: Sequence[dict[str, Check]]) -> dict[str, float]:
+    scores = {name: np.concatenate([each[name].scores for each in checked]) for name in checked[0]}
+    # Where most inputs count as empty, as with plain colours, that is what the data is like.
+    is_usual = scores[EMPTY].mean() > 0.5
+    kept = is_usual | ~scores.pop(EMPTY)
+    limits = {
+        name: _limit(each[kept], checked[0][name].least_limit) for name, each in scores.items()
+    }
+    return {EMPTY: float(is_usual), **limits}
+
+
+def _limit(scores: Array, least: float) -> float:
+    """Few rows do not show their own tail, so it is also drawn out from the bulk of them."""
+    middle, high, top = np.quantile(scores, [0.5, 0.9, 1 - _FLAGGED_SHARE], method="lower")
+    return float(max(least, top, high + _TAIL * (high - middle)))
+
+
+def source_warnings(flagged: int, rows: int) -> list[str]:
+    if flagged < max(_ANOTHER_SOURCE_ROWS, _ANOTHER_SOURCE_SHARE * rows):
+        return []
+    return [
+        f"{flagged} of {rows} rows need review, so this looks like another source than the "
+        "training data, and its probabilities, intervals and referrals cannot be trusted. Check "
+        "the units and columns, or the camera. If they are right, label about 100 of these rows "
+        "and run rung calibrate."
+    ]
