@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from rung.data.scoring import score
     from rung.estimators.classifier import OrdinalClassifier
     from rung.estimators.corn import CornClassifier
+    from rung.estimators.linear import LinearClassifier
+    from rung.estimators.scorers import scorer
     from rung.inputs.preparing import prepare
     from rung.model.model import Model, load
     from rung.runs.fit import fit
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `import rung.methods` and `rung --help` stay light.
 _HOMES = {
     "CornClassifier": "estimators.corn",
+    "LinearClassifier": "estimators.linear",
     "Model": "model.model",
     "OrdinalClassifier": "estimators.classifier",
     "compare": "study.compare",
@@ -28,10 +31,12 @@ _HOMES = {
     "load": "model.model",
     "prepare": "inputs.preparing",
     "score": "data.scoring",
+    "scorer": "estimators.scorers",
 }
 
 __all__ = [
     "CornClassifier",
+    "LinearClassifier",
     "Model",
     "OrdinalClassifier",
     "RungError",
@@ -47,6 +52,7 @@ __all__ = [
     "prepare",
     "report",
     "score",
+    "scorer",
 ]
 
 

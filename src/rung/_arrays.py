@@ -50,6 +50,10 @@ def softmax(logits: Any) -> Any:
     return powers / xp.sum(powers, axis=1, keepdims=True)
 
 
+def sigmoid(values: Any) -> Any:
+    return 0.5 + 0.5 * namespace(values).tanh(0.5 * values)
+
+
 def gather(table: Any, places: Any) -> Any:
     """`table[places]`, for places of shape (rows, columns)."""
     xp = namespace(table)

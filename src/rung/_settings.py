@@ -298,6 +298,8 @@ class TrainSettings(DecisionSettings):
     balance: Literal["none", "weights", "sampling"] = _setting(
         "none", "Even out the levels in training."
     )
+    increasing: Repeated = _setting((), "More of this column never lowers the grade. Repeatable.")
+    decreasing: Repeated = _setting((), "More of this column never raises the grade. Repeatable.")
     test_share: float = _setting(0.2, "The share held out when there is no test data.", ge=0, lt=1)
     valid_share: float | None = _setting(
         None, "The share for validation, with one fold.", gt=0, lt=1

@@ -31,7 +31,7 @@ def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
 def on_allowed_cores(work: Callable[[Item], Result], items: list[Item]) -> list[Result]:
     """With the threads that NumPy may use, so that a study's workers keep to their share."""
     allowed = min([cores(), *(library["num_threads"] for library in _math_libraries().info())])
-    if allowed == 1 or len(items) == 1:
+    if allowed == 1 or len(items) <= 1:
         return [work(item) for item in items]
     with _math_libraries().limit(limits=1), ThreadPoolExecutor(allowed) as pool:
         return list(pool.map(work, items))

@@ -12,9 +12,9 @@ import rung
 from rung._files import digest_of
 from rung._settings import DataSettings
 from rung.data.dataset import read_dataset
+from rung.decisions.link import fit_link, link_probabilities
 from rung.learners.blend import best_weights
 from rung.learners.forest import ForestModel
-from rung.learners.link import fit_link, link_probabilities
 from rung.learners.recipe import default_learners
 from rung.learners.trees import grown, packed
 

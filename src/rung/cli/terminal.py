@@ -157,6 +157,7 @@ def calibration(result: Results) -> None:
 
 
 def run(results: Results, folder: Path) -> None:
+    from rung.report.estimates import main_tables
     from rung.report.tables import headline, is_blend, learners_table, metrics_table, model_name
 
     scored, keys = (
@@ -167,6 +168,8 @@ def run(results: Results, folder: Path) -> None:
         f"{model_name(results)} with the {results['rule']} rule, on {scored['rows']} "
         f"{results['scored_on']} rows"
     )
+    for each in main_tables(results):
+        table(each)
     if is_blend(results):
         table(learners_table(results))
     table(metrics_table(scored, title, keys, results["baseline"]))

@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from rung._arrays import Array
-from rung._errors import RungError, listing
+from rung._errors import RungError, choices, listing
 from rung._progress import say
 from rung._settings import LabelSettings, ReadSettings
 from rung.data.labels import Labels
@@ -84,6 +84,19 @@ class Schema(BaseModel):
     ) -> ColumnReader:
         settings = settings.changed(missing=(*self.missing, *settings.missing))
         return ColumnReader(self.inputs, settings, lambda: (each.table for each in whole_file()))
+
+    def input_named(self, name: str, purpose: str, kind: str | None = None) -> str:
+        """An input's own spelling, whatever the case and spaces of `name`."""
+        known = [column.name for column in self.inputs if kind in (None, column.kind)]
+        found = [each for each in known if each == name] or [
+            each for each in known if key(each) == key(name)
+        ]
+        if len(found) != 1:
+            raise RungError(
+                f"{purpose} names {name!r}, which is no {kind or 'column'} that the model "
+                "learns from. " + (choices(name, known) if known else "It has none.")
+            )
+        return found[0]
 
     def target_in(self, chunk: Chunk, given: str | None = None) -> str:
         if given:

@@ -13,6 +13,7 @@ from rung.data.labels import label_columns
 from rung.data.ordering import find_scale
 from rung.data.scale import UNLABELLED
 from rung.data.side_columns import groups_in, weights_in
+from rung.metrics.confusion import RATER_METRICS
 from rung.metrics.evaluation import evaluation
 from rung.reading.tables import read_table
 
@@ -42,5 +43,7 @@ def score(
     labelled = table.with_cells(table.cells[kept])
     groups = groups_in(table, chosen.group)[kept] if chosen.group else None
     weights = weights_in(labelled, chosen.weights, chosen) if chosen.weights else None
-    result = evaluation(scale.levels, true[kept], guessed[kept], groups=groups, weights=weights)
+    result = evaluation(
+        scale.levels, true[kept], guessed[kept], groups=groups, weights=weights, names=RATER_METRICS
+    )
     return dict(jsonable({**result, "order_from": origin, "skipped": int((~kept).sum())}))

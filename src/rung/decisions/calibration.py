@@ -7,12 +7,13 @@ predicted mean, which is all that an overconfident model has left to say. Priors
 near the input when rows are few.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from rung._arrays import Array, namespace, softmax
+from rung.decisions.link import fit_link, link_probabilities
 
 # Wide, since many losses and short runs get the levels' frequencies wrong by a large factor, and a
 # balanced rule magnifies that error in the rare levels.
@@ -28,6 +29,10 @@ class Calibration(BaseModel):
     pull: float
     floor: float
     bias: tuple[float, ...]
+
+    @property
+    def level_count(self) -> int:
+        return len(self.bias)
 
     def apply(self, probs: Any) -> Any:
         evidence, spread = _terms(probs, self.floor, len(self.bias))
@@ -84,3 +89,37 @@ def fit_calibration(
     best = minimize(objective, np.zeros(count + 2), jac=True, method="L-BFGS-B", bounds=bounds).x
     sharpness, bias, _ = parts(best)
     return Calibration(sharpness=sharpness, pull=best[1], floor=floor, bias=tuple(bias))
+
+
+class LinkCalibration(BaseModel):
+    """For a model with monotone columns: one score per row, and a cumulative logit link on it.
+
+    Whatever moves a row's probabilities upwards raises that score. A higher score raises the odds
+    of every level against every lower one, so no rule can then give a lower grade.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    stretch: float = Field(ge=0)
+    cuts: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, probs: Array, true: Array, weights: Array | None) -> Self:
+        own = np.ones(len(true)) if weights is None else weights / weights.mean()
+        scores = _mean_logit(probs)[:, None]
+        (stretch,), cuts = fit_link(scores, true, own, probs.shape[1], 0.01, np.ones(1))
+        return cls(stretch=stretch, cuts=tuple(cuts))
+
+    @property
+    def level_count(self) -> int:
+        return len(self.cuts) + 1
+
+    def apply(self, probs: Any) -> Any:
+        cuts = namespace(probs).asarray(np.array(self.cuts))
+        return link_probabilities(self.stretch * _mean_logit(probs), cuts)
+
+
+def _mean_logit(probs: Any) -> Any:
+    xp = namespace(probs)
+    below = xp.clip(xp.cumulative_sum(probs, axis=1)[:, :-1], 1e-6, 1 - 1e-6)
+    return xp.mean(xp.log((1 - below) / below), axis=1)

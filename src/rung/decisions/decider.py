@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from rung._arrays import Array, namespace
 from rung.decisions import intervals, rules
-from rung.decisions.calibration import Calibration, fit_calibration
+from rung.decisions.calibration import Calibration, LinkCalibration, fit_calibration
 from rung.decisions.referral import Referral
 
 
@@ -25,7 +25,8 @@ class Decider(BaseModel):
     counts: tuple[float, ...]
     costs: tuple[tuple[float, ...], ...] | None = None
     class_weights: tuple[float, ...] | None = None
-    calibration: Calibration | None = None
+    calibration: Calibration | LinkCalibration | None = None
+    is_monotone: bool = False  # Whether some column may only raise or only lower the grade.
     thresholds: tuple[float, ...] | None = None
     interval_bar: float | tuple[float, ...] | None = None  # For all levels, or for each.
     referral: Referral | None = None
@@ -35,9 +36,9 @@ class Decider(BaseModel):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         count = len(self.counts)
-        bias = self.calibration.bias if self.calibration else None
-        parts = self.class_weights, bias, self.believed_shares, self.interval_bar
+        parts = self.class_weights, self.believed_shares, self.interval_bar
         sizes = {len(part) for part in parts if isinstance(part, tuple)}
+        sizes |= {self.calibration.level_count} if self.calibration else set()
         sizes |= {max(count, self.referral.at_least + 1)} if self.referral else set()
         if sizes - {count} or self.cost_matrix().shape != (count, count):
             raise ValueError("its parts differ in their number of levels")
@@ -56,7 +57,11 @@ class Decider(BaseModel):
     ) -> Self:
         """Fit the calibration and the thresholds, so that any rule can be chosen later."""
         plain = self.changed(calibration=None)
-        if calibrate:
+        if calibrate and self.is_monotone:
+            # Its cuts undo any class weights, which alone could turn a blend's direction.
+            link = LinkCalibration.fit(raw.astype(np.float64), true, weights)
+            plain = plain.changed(calibration=link, class_weights=None)
+        elif calibrate:
             calibration = fit_calibration(plain.probabilities(raw), true, keep_shape, weights)
             plain = plain.changed(calibration=calibration)
         probs = plain.probabilities(raw)
@@ -75,7 +80,10 @@ class Decider(BaseModel):
 
     def cost_matrix(self) -> Array:
         frequencies = np.array(self.believed_shares or self.counts)
-        return rules.rule_costs(self.rule, frequencies, self.thresholds, self.costs)
+        costs = rules.rule_costs(self.rule, frequencies, self.thresholds, self.costs)
+        if self.is_monotone and self.rule == "cost":
+            rules.require_ordered(costs)
+        return costs
 
     def probabilities(self, raw: Array) -> Array:
         xp = namespace(raw)

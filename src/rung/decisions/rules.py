@@ -63,6 +63,17 @@ def checked_costs(costs: Sequence[Sequence[float]] | None, count: int) -> Array:
     return np.asarray(costs, dtype=np.float64)
 
 
+def require_ordered(costs: Array) -> None:
+    """Karlin and Rubin's condition: once a higher grade is the cheaper, it stays so further up."""
+    for grade in range(len(costs) - 1):
+        saving = costs[:, [grade]] - costs[:, grade + 1 :]
+        if (np.logical_or.accumulate(saving > 0) & (saving < 0)).any():
+            raise RungError(
+                "These --costs favour a lower grade at a higher true level, so --increasing and "
+                "--decreasing could not hold. Let costs grow with the distance from the true level."
+            )
+
+
 def decide(probs: Array, costs: Array) -> Array:
     xp = namespace(probs)
     # Rounded, so that an exact tie goes to the lower level whatever the order of summation.

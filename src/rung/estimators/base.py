@@ -40,9 +40,7 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(X, y)
         if (originals := original_labels(y, declared)) is not None:
-            declared = _as_numbers(
-                _order_of(originals) if declared is None else declared, originals
-            )
+            declared = _as_numbers(order_of(originals) if declared is None else declared, originals)
         if declared is None:
             if y.dtype.kind == "f" and (y % 1).any():
                 raise RungError(
@@ -50,7 +48,7 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     "stars, list them with order=[...]."
                 )
             check_classification_targets(y)
-            declared = _order_of(np.unique(y))
+            declared = order_of(np.unique(y))
         levels = pd.Index(declared)
         if len(levels) < 2 or not levels.is_unique:
             raise RungError(
@@ -90,7 +88,7 @@ def _as_numbers(order: Any, originals: Array) -> list[int]:
     return list(places.argsort())
 
 
-def _order_of(labels: Array) -> Array:
+def order_of(labels: Array) -> Array:
     if not isinstance(labels[0], str):
         return labels
     by_key = {key(label): label for label in labels}

@@ -1,27 +1,22 @@
 """Rung's table models as a scikit-learn estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from rung._arrays import Array
 from rung._errors import warn
 from rung._progress import quietly
-from rung._settings import DataSettings, FitSettings
-from rung.data.dataset import read_dataset
-from rung.estimators.base import OrdinalEstimator
+from rung._settings import FitSettings
+from rung.estimators.tabular import TableEstimator
 from rung.learners import recipe
 from rung.runs.train import train
 
-_LABEL = "rung level"
 
-
-class OrdinalClassifier(OrdinalEstimator):
+class OrdinalClassifier(TableEstimator):
     """Parameters are those of `rung.fit`, and None leaves the choice to Rung.
 
     Every row is used, with none held out for a test. A DataFrame may hold categories, dates and
@@ -65,26 +60,9 @@ class OrdinalClassifier(OrdinalEstimator):
         self.settings = settings
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
-        is_frame = isinstance(X, pd.DataFrame)
-        checked = validate_data(
-            self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite="allow-nan"
-        )
-        names = getattr(
-            self, "feature_names_in_", [f"x{place}" for place in range(self.n_features_in_)]
-        )
-        return pd.DataFrame(checked).set_axis(names, axis=1).reset_index(drop=True)
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        frame = self._frame(X, reset=True)
-        labels, weights = self._encode(frame, y, sample_weight)
-        if weights is not None:
-            frame, labels, weights = frame[weights > 0], labels[weights > 0], weights[weights > 0]
+        with quietly():
+            dataset = self._dataset(X, y, sample_weight)
         given = {
             name: value
             for name, value in self.get_params(deep=False).items()
@@ -98,12 +76,7 @@ class OrdinalClassifier(OrdinalEstimator):
             {"seed": int(seed), **given, **(self.settings or {}), "test_share": 0}
         )
 
-        reading = DataSettings.of({"target": _LABEL, "order": range(len(self.levels_))})
         with quietly():
-            dataset = read_dataset(frame.assign(**{_LABEL: labels}), reading)
-            for column in dataset.left_out:
-                warn(f"The column {column.name!r} is left out, since it reads as {column.kind}.")
-            dataset = replace(dataset, weights=weights)
             chosen = recipe.resolve(dataset, settings)
             if unused := recipe.unused_flags(dataset, settings, chosen):
                 warn(recipe.unused_warning(unused))

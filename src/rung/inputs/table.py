@@ -1,7 +1,7 @@
 """Tables: numbers, dates, vectors and categories."""
 
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,14 @@ from rung.reading.columns import Column
 MOST_CATEGORIES = 200
 _FARTHEST = 2**18  # Spreads from 0, beyond which float32 has under 64 steps to a spread.
 _DATE_PARTS = ("days since 1970", "month", "weekday", "hour")
+
+
+class Slot(NamedTuple):
+    """What one column of the matrix holds."""
+
+    kind: Literal["number", "missing", "category"]
+    name: str  # A date's days go by the column's own name.
+    value: str = ""
 
 
 class TableInput(Input):
@@ -98,6 +106,28 @@ class TableInput(Input):
     def _category_slots(self) -> list[tuple[int, int]]:
         sizes = map(len, self.categories.values())
         return [(column, code) for column, size in enumerate(sizes) for code in range(size)]
+
+    @cached_property
+    def slots(self) -> dict[Slot, int]:
+        names = [
+            name for column in self.numbers for name in (column.parts[0], *_names_of(column)[1:])
+        ]
+        slots = [
+            *(Slot("number", name) for name in names),
+            *(Slot("missing", names[place]) for place in self.sometimes_missing),
+            *(
+                Slot("category", name, each)
+                for name in self.categories
+                for each in self.categories[name]
+            ),
+        ]
+        return {slot: place for place, slot in enumerate(slots)}
+
+    def unscaled(self, name: str) -> tuple[float, float]:
+        """The value of a number where the matrix has 0, and its rise for each 1 there."""
+        place = self.slots[Slot("number", name)]
+        centre, spread = (float(np.float32(each[place])) for each in (self.centre, self.spread))
+        return centre + self.origins.get(name, 0), spread
 
     def matrix(self, *arrays: Any) -> Any:
         """Scaled numbers with 0 where missing, marks of those, and a 0 or 1 per category value."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -13,9 +13,12 @@ from pydantic import BaseModel, ConfigDict
 from rung._arrays import Array, ArrayRecord, Arrays, Stored, namespace
 from rung._errors import RungError
 from rung._range import Range
+from rung._records import Record
 from rung._threads import on_allowed_cores
+from rung.data.dataset import Dataset
 from rung.decisions.decider import Decider
 from rung.inputs.base import Feed
+from rung.inputs.table import Slot, TableInput
 from rung.metrics import rps
 from rung.metrics.confusion import reduce, weighted_matrix
 
@@ -111,6 +114,9 @@ class Task:
     seed: int
     checkpoint: Path | None = None
     log_folder: Path | None = None
+    table: tuple[Dataset, TableInput] | None = None  # If the matrix is made of a table's columns.
+    directions: Mapping[str, int] = field(default_factory=dict)  # 1 or -1, by column.
+    is_sole_learner: bool = False
 
     @property
     def level_count(self) -> int:
@@ -130,11 +136,23 @@ class Task:
         return np.unique(np.concatenate([rows for _, rows in self.folds]))
 
     @cached_property
-    def training_weights(self) -> Array:
-        """Each row's own weight times that of its level, with a mean of 1."""
+    def column_directions(self) -> Array | None:
+        """1 or -1 for each column of the matrix that may only raise or lower the level."""
+        if not (self.table and self.directions):
+            return None
+        signs = {Slot("number", name): sign for name, sign in self.directions.items()}
+        return np.array([signs.get(slot, 0) for slot in self.table[1].slots])
+
+    @cached_property
+    def row_weights(self) -> Array:
+        """Each row's own weight times that of its level."""
         by_level = np.array(self.decider.class_weights or np.ones(self.level_count))
-        weights = by_level[self.labels] * (1 if self.weights is None else self.weights)
-        return np.asarray(weights / weights[self.training_rows].mean())
+        return np.asarray(by_level[self.labels] * (1 if self.weights is None else self.weights))
+
+    @cached_property
+    def training_weights(self) -> Array:
+        """Those with a mean of 1."""
+        return np.asarray(self.row_weights / self.row_weights[self.training_rows].mean())
 
     def per_fold(self, work: Callable[[Array, Array, int], Result]) -> list[Result]:
         """`work(training rows, validation rows, seed)` for each fold, side by side."""
@@ -190,6 +208,7 @@ class Fitted(NamedTuple):
     best_epoch: int = 1
     warnings: tuple[str, ...] = ()
     diverged: bool = False
+    summary: Callable[[], Record] | None = None  # Estimates and tests, if they are asked for.
 
 
 def history_of(task: Task, epochs: Sequence[Epoch]) -> list[dict[str, float]]:
@@ -210,6 +229,7 @@ class Learner(BaseModel, ABC):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     search_space: ClassVar[Mapping[str, Range]] = {}
     predictor: ClassVar[type[ArrayPredictor]]
+    keeps_directions: ClassVar[bool] = False  # Whether it obeys `task.column_directions`.
 
     @abstractmethod
     def fit(self, task: Task) -> Fitted:

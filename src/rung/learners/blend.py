@@ -119,8 +119,10 @@ def blended(task: Task, fits: dict[str, Fitted]) -> Blend:
         return Blend(members, dict.fromkeys(fits, Share()))
     rows = task.validation_rows
     labels, weights = task.labels[rows], task.training_weights[rows]
+    # A member's own calibration could bend a monotone column's effect back.
+    is_calibrated = task.calibrate and not task.directions
     calibrations = [
-        fit_calibration(each.held_out, labels, weights=weights) if task.calibrate else None
+        fit_calibration(each.held_out, labels, weights=weights) if is_calibrated else None
         for each in fits.values()
     ]
     probs = [

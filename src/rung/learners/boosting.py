@@ -11,13 +11,13 @@ from pydantic import Field
 from rung._arrays import Array
 from rung._range import Range
 from rung._threads import on_allowed_cores
+from rung.decisions.link import fit_link, link_probabilities, tails
 from rung.learners.base import Epoch, Fitted, Learner, Task, history_of, seed_for
-from rung.learners.link import fit_link, link_probabilities, tails
 from rung.learners.trees import MOST_DEPTH, Trees, grown, packed
 
 _ROW_SHARE, _COLUMN_SHARE = 0.6, 0.5  # For each tree, and for each split.
 _LEAF_ROWS = 5
-_DAMPING = 0.3
+_DAMPING, _LARGEST_STEP = 0.3, 2.0
 _TREES_PER_EPOCH = 10
 _PATIENCE, _LEAST_GAIN = 2, 1e-3  # It stops when so many epochs lower the loss by less.
 _MOST_ROWS = 20_000  # Per tree, and for fitting the link.
@@ -39,6 +39,7 @@ class _Fold:
         self.matrix, self.held_matrix = task.matrix[rows], task.matrix[held]
         self.labels, self.weights = task.labels[rows], task.training_weights[rows]
         self.scores, self.held_scores = np.zeros(len(rows)), np.zeros(len(held))
+        self.directions = task.column_directions
         self.generator = np.random.RandomState(seed)
         self.trees: list[Any] = []
         self.values: list[Array] = []
@@ -59,10 +60,13 @@ class _Fold:
                 max_leaf_nodes=leaves,
                 max_features=min(max(2, round(_COLUMN_SHARE * width)), width, _MOST_COLUMNS),
                 min_samples_leaf=min(_LEAF_ROWS, total // 20 + 1),
+                monotonic_cst=self.directions,
             )
             # A Newton step, damped where a leaf's rows say little.
             mass = tree.weighted_n_node_samples
             values = rate * tree.value[:, 0, 0] * mass / (mass + _DAMPING)
+            if self.directions is not None:  # Damping by leaf could undo the leaves' order.
+                values = rate * tree.value[:, 0, 0].clip(-_LARGEST_STEP, _LARGEST_STEP)
             self.scores += values[tree.apply(self.matrix)]
             self.held_scores += values[tree.apply(self.held_matrix)]
             self.trees.append(tree)
@@ -72,6 +76,7 @@ class _Fold:
 class Boosting(Learner):
     predictor = BoostedTrees
     search_space: ClassVar = {"rate": Range(0.04, 0.5, log=True), "leaves": Range(3, 64, log=True)}
+    keeps_directions: ClassVar = True
 
     rate: float = Field(0.2, gt=0, le=1)
     leaves: float = Field(12, ge=2, le=4096)
@@ -87,7 +92,7 @@ class Boosting(Learner):
         first = folds[0]
         cuts = fit_link(np.zeros((len(first.labels), 0)), first.labels, first.weights, count)[1]
         epochs: list[Epoch] = []
-        links, losses = [], []
+        links, losses, rising = [], [], np.ones(1) if task.directions else None
         for done in range(0, self.rounds, _TREES_PER_EPOCH):
             size = min(_TREES_PER_EPOCH, self.rounds - done)
             on_allowed_cores(
@@ -97,7 +102,7 @@ class Boosting(Learner):
                 folds,
             )
             scores = task.pooled([fold.held_scores for fold in folds])
-            (stretch,), own_cuts = fit_link(scores[:, None], labels, weights, count, 0.01)
+            (stretch,), own_cuts = fit_link(scores[:, None], labels, weights, count, 0.01, rising)
             held_out = link_probabilities(stretch * scores, own_cuts)
             sample = task.folds[0][0][:_MOST_ROWS]
             trained = link_probabilities(stretch * first.scores[:_MOST_ROWS], own_cuts)

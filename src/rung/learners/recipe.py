@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from rung._errors import RungError, choices, listing
+from rung._progress import say
 from rung._settings import FitSettings, flag
 from rung.data.dataset import Dataset
 from rung.decisions import rules
@@ -51,8 +52,27 @@ def needs_torch(kind: str, settings: FitSettings) -> bool:
     return NETWORK in learners_of(settings) or (kind != "table" and settings.encoder != TFIDF)
 
 
-def default_learners(dataset: Dataset) -> tuple[tuple[str, ...], str]:
+def directions_of(dataset: Dataset, settings: FitSettings) -> dict[str, int]:
+    """1 for each column that may only raise the grade, and -1 for each that may only lower it."""
+    rising, falling = (
+        {dataset.schema.input_named(name, flag(way), "number") for name in getattr(settings, way)}
+        for way in ("increasing", "decreasing")
+    )
+    for name in rising & falling:
+        raise RungError(
+            f"{name!r} is both --increasing and --decreasing. To leave it out, --drop it."
+        )
+    return dict.fromkeys(sorted(rising), 1) | dict.fromkeys(sorted(falling), -1)
+
+
+def _monotone_learners() -> tuple[str, ...]:
+    return tuple(name for name, kind in LEARNERS.items() if kind.keeps_directions)
+
+
+def default_learners(dataset: Dataset, given: FitSettings) -> tuple[tuple[str, ...], str]:
     """The learners that suit the data, and what about it decided."""
+    if directions_of(dataset, given):
+        return _monotone_learners(), "monotone columns, which no other learner can promise"
     rows, kind = dataset.training_rows, dataset.schema.kind
     if kind == "image":
         return ("ridge",), "images"
@@ -88,7 +108,7 @@ def leaves_learners_open(given: FitSettings) -> bool:
 
 def _chosen_learners(dataset: Dataset, given: FitSettings) -> tuple[str, ...]:
     if leaves_learners_open(given):
-        return default_learners(dataset)[0]
+        return default_learners(dataset, given)[0]
     names = given.learner or (("ridge",) if given.encoder == TFIDF else (NETWORK,))
     for name in names:
         if name not in (NETWORK, *LEARNERS):
@@ -97,7 +117,18 @@ def _chosen_learners(dataset: Dataset, given: FitSettings) -> tuple[str, ...]:
             raise RungError(f"--learner lists {name} twice. Name each once.")
     if given.encoder == TFIDF and (names != ("ridge",) or dataset.schema.kind != "text"):
         raise RungError(f"--encoder {TFIDF} is for text, with --learner ridge alone.")
-    return names
+    if not directions_of(dataset, given):
+        return names
+    kept = tuple(name for name in names if name in _monotone_learners())
+    others = f"{listing(name for name in names if name not in kept)} cannot promise"
+    if not kept:
+        raise RungError(
+            f"The learner {others} --increasing or --decreasing. "
+            f"Pass --learner {','.join(_monotone_learners())}."
+        )
+    if kept != names:
+        say(f"Left out of the blend: {others} --increasing or --decreasing.")
+    return kept
 
 
 def network_options(settings: FitSettings) -> dict[str, Any]:
@@ -125,8 +156,18 @@ def resolve(dataset: Dataset, given: FitSettings, is_remote: bool = False) -> Fi
     settings = given.changed(learner=None if names == (NETWORK,) else names).filled(
         rule=given.rule_or(rules.RULE_FOR_METRIC[given.optimize])
     )
+    if (
+        names == ("linear",)
+        and dataset.schema.kind == "table"
+        and "calibrate" not in given.model_fields_set
+    ):
+        settings = settings.changed(calibrate=False)  # So that its estimates are what predicts.
+    if len(names) > 1 and directions_of(dataset, given) and not settings.calibrate:
+        raise RungError("A blend is monotone only with its calibration. Leave out --no-calibrate.")
     if settings.costs or settings.rule == "cost":
-        rules.checked_costs(settings.costs, len(dataset.scale))
+        costs = rules.checked_costs(settings.costs, len(dataset.scale))
+        if directions_of(dataset, given):
+            rules.require_ordered(costs)
     for name in set(names) - {NETWORK}:
         create(name, settings.option)
     for option in network_options(settings) if NETWORK not in names else ():

@@ -9,12 +9,15 @@ from rung.metrics._grades import (
     auoc,
     balanced_accuracy,
     imbalance,
+    kappa,
     kendall_tau_b,
+    linear_kappa,
     mae,
     mmae,
     off_by_one,
     qwk,
     rmse,
+    spearman_rho,
     summary,
 )
 from rung.metrics._probabilities import ece, nll, rps, unimodal_share
@@ -28,7 +31,9 @@ __all__ = [
     "confusion_matrix",
     "ece",
     "imbalance",
+    "kappa",
     "kendall_tau_b",
+    "linear_kappa",
     "mae",
     "mmae",
     "nll",
@@ -36,6 +41,7 @@ __all__ = [
     "qwk",
     "rmse",
     "rps",
+    "spearman_rho",
     "summary",
     "unimodal_share",
 ]

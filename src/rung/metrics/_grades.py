@@ -1,6 +1,7 @@
 """Metrics of predicted level indices, and measures of class imbalance."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +11,12 @@ from rung._errors import RungError, warn
 from rung.metrics.confusion import GRADE_METRICS, confusion_matrix, reduce
 
 _WHY_UNDEFINED = {
-    "kendall_tau_b": "all true or all predicted levels are the same",
-    "qwk": "all true and predicted levels are one and the same",
+    **dict.fromkeys(
+        ("kendall_tau_b", "spearman_rho"), "all true or all predicted levels are the same"
+    ),
+    **dict.fromkeys(
+        ("qwk", "linear_kappa", "kappa"), "all true and predicted levels are one and the same"
+    ),
 }
 
 
@@ -27,8 +32,8 @@ def summary(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> dict[str,
     return matrix_summary(confusion_matrix(y_true, y_pred, num_classes))
 
 
-def matrix_summary(matrix: Array) -> dict[str, float]:
-    return {name: _score(name, matrix) for name in GRADE_METRICS}
+def matrix_summary(matrix: Array, names: Sequence[str] = GRADE_METRICS) -> dict[str, float]:
+    return {name: _score(name, matrix) for name in names}
 
 
 def accuracy(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
@@ -74,6 +79,21 @@ def kendall_tau_b(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> flo
 def qwk(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     """Quadratic weighted kappa."""
     return _score("qwk", confusion_matrix(y_true, y_pred, num_classes))
+
+
+def linear_kappa(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
+    """Cohen's kappa, with a disagreement weighted by its distance."""
+    return _score("linear_kappa", confusion_matrix(y_true, y_pred, num_classes))
+
+
+def kappa(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
+    """Cohen's kappa, with all disagreements alike."""
+    return _score("kappa", confusion_matrix(y_true, y_pred, num_classes))
+
+
+def spearman_rho(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
+    """The correlation of ranks, with tied rows at their mean rank."""
+    return _score("spearman_rho", confusion_matrix(y_true, y_pred, num_classes))
 
 
 def auoc(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:

@@ -13,7 +13,14 @@ from statistics import NormalDist
 import numpy as np
 
 from rung._arrays import Array
-from rung.metrics.confusion import distances, error_per_level, ratio, reduce, weighted_matrix
+from rung.metrics.confusion import (
+    CORRELATIONS,
+    distances,
+    error_per_level,
+    ratio,
+    reduce,
+    weighted_matrix,
+)
 
 Interval = list[float]
 Counting = Callable[[Array], tuple[Array, Array]]  # Matrices to numbers of hits and of rows.
@@ -107,7 +114,7 @@ class Uncertainty:
             samples = samples[:, : _ENOUGH_FOR_PERCENTILES if self._count <= 6 else 150]
         values = reduce(name, samples).T
         low, high = _quantile(values, _TAIL).min(), _quantile(values, 1 - _TAIL).max()
-        least, most = {"kendall_tau_b": (-1, 1), "qwk": (-1, 1)}.get(name, (0, self._count - 1))
+        least, most = (-1, 1) if name in CORRELATIONS else (0, self._count - 1)
         most = 1 if name in ("balanced_accuracy", "auoc") else most
         return [float(np.clip(low, least, value)), float(np.clip(high, value, most))]
 

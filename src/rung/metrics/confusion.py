@@ -78,9 +78,18 @@ def _tau_b(matrix: Array) -> Array:
     return ratio((matrix * right_minus_left).sum((-2, -1)), np.sqrt(untied[0] * untied[1]))
 
 
-def _qwk(matrix: Array) -> Array:
+def _kappa(matrix: Array, cost: Callable[[Array], Array]) -> Array:
     by_chance = matrix.sum(-1, keepdims=True) * matrix.sum(-2, keepdims=True)
-    return 1 - ratio(_mean(matrix, np.square), _mean(by_chance, np.square))
+    return 1 - ratio(_mean(matrix, cost), _mean(by_chance, cost))
+
+
+def _rho(matrix: Array) -> Array:
+    """The correlation of mid-ranks."""
+    margins = matrix.sum(-1), matrix.sum(-2)
+    ranks = [each.cumsum(-1) - (each + each.sum(-1, keepdims=True)) / 2 for each in margins]
+    spreads = [(count * rank**2).sum(-1) for count, rank in zip(margins, ranks, strict=True)]
+    products = matrix * ranks[0][..., :, None] * ranks[1][..., None, :]
+    return ratio(products.sum((-2, -1)), np.sqrt(spreads[0] * spreads[1]))
 
 
 def _auoc(matrix: Array) -> Array:
@@ -135,13 +144,18 @@ _REDUCTIONS: dict[str, Callable[[Array], Array]] = {
     "amae": lambda matrix: _over_present(error_per_level(matrix)),
     "mmae": lambda matrix: np.fmax.reduce(error_per_level(matrix), -1),
     "kendall_tau_b": _tau_b,
-    "qwk": _qwk,
+    "qwk": lambda matrix: _kappa(matrix, np.square),
     "auoc": _auoc,
 }
 GRADE_METRICS = tuple(_REDUCTIONS)
-HIGHER_IS_BETTER = frozenset(
-    {"accuracy", "off_by_one", "balanced_accuracy", "kendall_tau_b", "qwk", "unimodal_share"}
-)
+_REDUCTIONS |= {
+    "linear_kappa": lambda matrix: _kappa(matrix, np.abs),
+    "kappa": lambda matrix: _kappa(matrix, np.sign),
+    "spearman_rho": _rho,
+}
+RATER_METRICS = tuple(_REDUCTIONS)  # With the further ones by which two raters are compared.
+CORRELATIONS = frozenset({"kendall_tau_b", "qwk", "linear_kappa", "kappa", "spearman_rho"})
+HIGHER_IS_BETTER = CORRELATIONS | {"accuracy", "off_by_one", "balanced_accuracy", "unimodal_share"}
 
 
 def reduce(name: str, matrix: Array) -> Array:

@@ -20,12 +20,13 @@ def evaluation(
     groups: Array | None = None,
     bounds: tuple[Array, Array] | None = None,
     weights: Array | None = None,
+    names: Sequence[str] = GRADE_METRICS,
 ) -> dict[str, Any]:
     """Everything that `rung evaluate` reports. Counts of rows, and coverage, are not weighted."""
     count = len(levels)
     counts = confusion_matrix(true, predicted, count)
     matrix = weighted_matrix(true, predicted, count, weights)
-    metrics = matrix_summary(matrix)
+    metrics = matrix_summary(matrix, names)
     if probs is not None:
         metrics |= probability_summary(true, probs, weights)
     uncertainty = Uncertainty(true, predicted, count, groups, weights)
@@ -46,9 +47,9 @@ def evaluation(
         "rows": len(true),
         "levels": list(levels),
         "metrics": metrics,
-        "intervals": {name: uncertainty.of_metric(name) for name in GRADE_METRICS},
+        "intervals": {name: uncertainty.of_metric(name) for name in names},
         "intervals_left_out": {
-            name: reason for name in GRADE_METRICS if (reason := uncertainty.why_left_out(name))
+            name: reason for name in names if (reason := uncertainty.why_left_out(name))
         },
         "confusion": counts.tolist(),
         "grades": grades,
@@ -62,6 +63,13 @@ def evaluation(
             for grade, mean in zip(grades, means, strict=True):
                 grade[name] = float(mean)
     return result
+
+
+def one_score(name: str, true: Array, given: Array, count: int, weights: Array | None) -> float:
+    """Of grades, or of probabilities."""
+    if given.ndim == 2:
+        return probability_summary(true, given, weights)[name]
+    return matrix_summary(weighted_matrix(true, given, count, weights), [name])[name]
 
 
 def referral_evaluation(is_case: Array, refer: Array, groups: Array | None) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from itertools import zip_longest
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure, FigureBase
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, MultipleLocator
 
 from rung.report._results import Entry
-from rung.report._style import BLUE, label, styled
+from rung.report._style import BLUE, GREY, label, styled
 
 _MOST_COLUMNS = 15
 
@@ -70,3 +70,31 @@ def page_effects(entry: Entry, is_narrow: bool) -> Figure:
         figure = Figure((width, height))
         effects(figure, entry, rows, margins)
     return figure
+
+
+def coefficients(figure: FigureBase, entry: Entry) -> None:
+    """A forest plot of the clearest estimates. Numbers go by a step of about their spread."""
+    run, axes = entry.runs[0], figure.subplots()
+    known = [each for each in run["coefficients"] if each["estimate"] is not None]
+    clearest = sorted(known, key=lambda each: each["p"])[:_MOST_COLUMNS]
+    shown = [each for each in known if each in clearest]
+    steps = np.array([float(f"{each['spread']:.1g}") for each in shown])
+    values, errors = (steps * [each[key] for each in shown] for key in ("estimate", "se"))
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.errorbar(values, range(len(shown)), xerr=1.96 * errors, fmt="o", color=BLUE, markersize=4)
+    names = [
+        label(each["term"], 24) + f" (+{step:g})" * (each["spread"] != 1)
+        for each, step in zip(shown, steps, strict=True)
+    ]
+    axes.set_yticks(range(len(shown)), names, fontsize=8)
+    axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Estimate")
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    if run["linear"]["link"] == "logit":
+        ratios = next(
+            (each for each in (2, 4, 10) if np.ptp(axes.get_xlim()) < 5 * np.log(each)), 100
+        )
+        axes.xaxis.set_major_locator(
+            MultipleLocator(np.log(ratios) * max(1, np.ptp(axes.get_xlim()) // 20))
+        )
+        axes.xaxis.set_major_formatter(lambda value, _: f"{np.exp(min(value, 700)):.3g}")
+        axes.set_xlabel("Odds ratio")

@@ -13,7 +13,8 @@ from rung._errors import RungError, listing
 from rung._files import RUN, damaged, refuse_existing_file, staged, write_text
 from rung._replacing import settle
 from rung._version import __version__
-from rung.report import screening, tables
+from rung.metrics.confusion import GRADE_METRICS, RATER_METRICS
+from rung.report import estimates, screening, tables
 from rung.report._panels import PANELS
 from rung.report._results import Entry, Lacking, Results, entries_of_set, read_entries, read_study
 from rung.report._style import rendered
@@ -66,7 +67,11 @@ def write_page(
             sections=sections,
             examples=examples,
             pictures=_pictures,
-            metrics=tables.METRICS.values(),
+            metrics=[
+                text
+                for key, text in tables.METRICS.items()
+                if key in GRADE_METRICS or key not in RATER_METRICS
+            ],
             folded_rows=_FOLDED_ROWS,
             version=__version__,
         )
@@ -159,9 +164,11 @@ def _run(entry: Entry) -> Section:
             tables.metrics_table(scored, "Results", headline, run["baseline"], explained=True),
             *screening.referral_tables(scored, run.get("referral")),
             *([tables.learners_table(run)] if tables.is_blend(run) else []),
+            *estimates.main_tables(run),
         ],
         entries=[entry],
         details=[
+            *(estimates.margins_tables(run["linear"]) if run.get("linear") else []),
             tables.grades_table(scored),
             tables.cuts_table(scored),
             tables.metrics_table(

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rung._arrays import Array
 from rung.metrics.confusion import HIGHER_IS_BETTER, ratio
-from rung.report._columns import effects, importance, page_effects
+from rung.report._columns import coefficients, effects, importance, page_effects
 from rung.report._results import Entry
 from rung.report._style import BLUE, GREY, ORANGE, label, level_ticks, styled
 from rung.report.tables import METRICS, metric_name
@@ -314,6 +314,13 @@ def _has_features(entry: Entry) -> bool:
 PANELS = {
     panel.draw.__name__: panel
     for panel in (
+        Panel(
+            coefficients,
+            "Forest plot of the estimates",
+            "To the right of the line, a term raises the level. Bars are 95% intervals, and a "
+            "number goes by the step in brackets. At most the 15 clearest are shown.",
+            lambda entry: any(each["se"] for each in entry.runs[0].get("coefficients") or ()),
+        ),
         Panel(
             confusion,
             "Confusion matrix",

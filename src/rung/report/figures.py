@@ -11,6 +11,7 @@ from rung.report._results import read_entries
 
 __all__ = [
     "class_counts",
+    "coefficients",
     "confusion",
     "distributions",
     "effects",
@@ -86,3 +87,8 @@ def effects(*folders: str | Path) -> Figure:
 def remaining_error(*folders: str | Path) -> Figure:
     """The MAE that remains as more of the least certain rows go to a person."""
     return _figure("remaining_error", folders)
+
+
+def coefficients(*folders: str | Path) -> Figure:
+    """A forest plot of the estimates of `--learner linear`."""
+    return _figure("coefficients", folders)

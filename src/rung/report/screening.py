@@ -17,7 +17,7 @@ def faults(scored: Results) -> list[str]:
         elif sum(row) >= _FEWEST_ROWS and not row[index]:
             never_right.append(f"{level} ({sum(row)} of the rows)")
     return [
-        f"{fault}: the level {listing(levels, 6)}."
+        f"{fault}: the level{'s' * (len(levels) > 1)} {listing(levels, 6)}."
         for fault, levels in (("Never predicted", never_given), ("Never graded right", never_right))
         if levels
     ]
@@ -39,8 +39,7 @@ def referral_tables(scored: Results, referral: Results | None = None) -> list[Ta
     ]
     note = (
         f"On these {scored['rows']} rows, of which {found['cases']} are such cases. Sensitivity is "
-        "the share of the cases that are referred, and specificity the share of the others that are "
-        "not."
+        "the share of the cases that are referred, and specificity that of the others that are not."
     )
     if referral:
         note += (

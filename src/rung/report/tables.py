@@ -18,6 +18,9 @@ METRICS = {
         "Tau-b",
         "How well predictions put rows in order. 1 is perfect, 0 is chance.",
     ),
+    "linear_kappa": ("Linear kappa", "Agreement beyond chance, with a miss counted by its size."),
+    "kappa": ("Kappa", "Agreement beyond chance, with all misses alike."),
+    "spearman_rho": ("Spearman's rho", "The correlation of the ranks."),
     "balanced_accuracy": (
         "Bal. acc.",
         "The share graded exactly right, averaged over true levels.",

@@ -14,7 +14,7 @@ from rung.review.text import TextNorm
 
 NORMS: dict[str, type[Norm]] = {"table": TableNorm, "image": ImageNorm, "text": TextNorm}
 _FLAGGED_SHARE = 0.01  # The most, of held-out rows, by each check.
-_TAIL = 1.2
+_TAIL = 1.5  # For a bell curve, that is 3.2 deviations above the mean.
 _ANOTHER_SOURCE_ROWS, _ANOTHER_SOURCE_SHARE = 5, 0.2
 # Once the first of a pair is flagged, the second says nothing new.
 _IMPLIED = {"sparse": "missing", "dark": "blur"}

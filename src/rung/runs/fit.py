@@ -85,7 +85,7 @@ def _resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any
     if layers.named_methods():  # Settings per method are about the network.
         given = given.filled(learner=(NETWORK,))
     if recipe.leaves_learners_open(given):
-        learners, reason = recipe.default_learners(dataset)
+        learners, reason = recipe.default_learners(dataset, given)
         say(f"For {reason}, Rung chooses {listing(learners)}. --learner overrides that.")
         given = given.changed(learner=learners)
     chosen = recipe.resolve(dataset, given)

@@ -46,6 +46,8 @@ class RunRecord(Record):
     matched_rule: str
     evaluation: dict[str, Any]
     referral: dict[str, Any] | None = None
+    coefficients: list[dict[str, Any]] | None = None  # These two after `--learner linear`.
+    linear: dict[str, Any] | None = None
     best_epoch: int
     history: list[dict[str, int | float | None]]
     history_of: str = "network"

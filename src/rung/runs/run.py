@@ -74,11 +74,12 @@ def train_and_score(
     start = time.monotonic()
     by_folds = cross_validated(dataset, settings) if settings.test_folds else None
     trained = train(dataset, settings, workspace)
-    for message in trained.warnings:
+    summary = trained.summary()
+    for message in (*trained.warnings, *(summary["warnings"] if summary else ())):
         warn(message)
     scored = score_held_out(trained, by_folds)
     identity, seconds = identity_of(dataset, settings), time.monotonic() - start
-    record = record_of(dataset, audit, trained, scored, identity, seconds)
+    record = record_of(dataset, audit, trained, scored, identity, seconds, summary)
     model = trained.model()
     model.results = record.as_json()
     if workspace:

@@ -108,6 +108,7 @@ def record_of(
     scored: Scored,
     identity: dict[str, Any],
     seconds: float,
+    summary: dict[str, Any] | None,
 ) -> RunRecord:
     split, settings, levels = trained.split, trained.description.settings, dataset.scale.levels
     main, decider, task = scored.main, trained.description.decisions, trained.task
@@ -153,12 +154,14 @@ def record_of(
         matched_rule=RULE_FOR_METRIC[settings.optimize],
         evaluation=evaluated,
         referral=decider.referral and decider.referral.described(levels),
+        coefficients=summary and summary["coefficients"],
+        linear=summary and {key: each for key, each in summary.items() if key != "coefficients"},
         best_epoch=best_epoch,
         history=jsonable(history),
         history_of=history_of,
         settings=jsonable(settings.model_dump()),
         data=audit if settings.examples else audit.without_identifiers(),
-        warnings=[*audit.warnings, *trained.warnings],
+        warnings=[*audit.warnings, *trained.warnings, *(summary["warnings"] if summary else ())],
         identity=identity,
         versions=trained.description.versions,
         seconds=round(seconds, 2),

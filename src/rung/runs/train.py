@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +15,11 @@ from rung.decisions import intervals
 from rung.decisions.decider import Decider
 from rung.decisions.referral import OperatingCurves
 from rung.inputs.base import Feed
+from rung.inputs.table import TableInput
 from rung.learners.assembly import Front, fit_front, fit_learners
 from rung.learners.base import Epoch, Fitted, Task, history_of, mean_of_views
 from rung.learners.blend import Blend, blended
+from rung.learners.recipe import directions_of, learners_of
 from rung.model.description import Description, hash_of_labels, library_versions
 from rung.model.model import Model
 from rung.model.parts import Parts, referral_for
@@ -83,6 +86,10 @@ class Trained:
     def diverged(self) -> bool:
         return any(each.diverged for each in self.fits.values())
 
+    def summary(self) -> dict[str, Any] | None:
+        """The estimates and tests of a learner that has some."""
+        return next((each.summary().as_json() for each in self.fits.values() if each.summary), None)
+
     def learning_curve(self) -> tuple[str, list[dict[str, float]], int]:
         """Whose curve is shown, its lines and its best epoch. A closed form has a single line."""
         by_weight = sorted(self.fits, key=lambda name: -self.blend.shares[name].weight)
@@ -117,6 +124,11 @@ def train(
         seed=settings.seed,
         checkpoint=workspace.progress / CHECKPOINT if workspace else None,
         log_folder=workspace.folder if workspace else None,
+        table=(dataset, front.preprocessing)
+        if isinstance(front.preprocessing, TableInput)
+        else None,
+        directions=directions_of(dataset, settings),
+        is_sole_learner=len(learners_of(settings)) == 1,
     )
     fits = fit_learners(front, task, settings)
     blend = blended(task, fits)
@@ -169,6 +181,7 @@ def _unfitted_decider(dataset: Dataset, rows: Array, settings: FitSettings) -> D
         rule=str(settings.rule),
         counts=tuple(counts.tolist()),
         costs=settings.costs,
+        is_monotone=bool(settings.increasing or settings.decreasing),
         class_weights=None if settings.balance == "none" else tuple(class_weights.tolist()),
     )
 

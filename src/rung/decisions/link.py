@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array, namespace
+from rung._arrays import Array, namespace, sigmoid
 
 _ABSENT_WEIGHT = 0.01  # Of one imagined row, which keeps the cuts of an absent level finite.
-
-
-def sigmoid(values: Any) -> Any:
-    return 0.5 + 0.5 * namespace(values).tanh(0.5 * values)
+_SIDES = {0: (None, None), 1: (0, None), -1: (None, 0)}
 
 
 def link_probabilities(scores: Any, cuts: Any) -> Any:
     xp = namespace(scores)
-    below = sigmoid(xp.astype(cuts - scores[:, None], xp.float64))
+    return level_chances(sigmoid(xp.astype(cuts - scores[:, None], xp.float64)))
+
+
+def level_chances(below: Any) -> Any:
+    """From P(level <= k) at each cut."""
+    xp = namespace(below)
     edge = xp.zeros_like(below[:, :1])
     padded = xp.concat([edge, below, edge + 1], axis=1)
     return xp.clip(padded[:, 1:] - padded[:, :-1], 1e-12, 1.0)
@@ -28,10 +30,15 @@ def tails(scores: Array, cuts: Array, labels: Array) -> tuple[Array, Array]:
 
 
 def fit_link(
-    matrix: Array, labels: Array, weights: Array, count: int, penalty: float = 1e-3
+    matrix: Array,
+    labels: Array,
+    weights: Array,
+    count: int,
+    penalty: float = 1e-3,
+    signs: Array | None = None,
 ) -> tuple[Array, Array]:
     """The coefficients and cuts of greatest likelihood, less penalty/2 times the squared
-    coefficients of the standardised columns."""
+    coefficients of the standardised columns. A sign of 1 or -1 keeps a coefficient to it."""
     from scipy.optimize import minimize
 
     centre, spread = matrix.mean(0, np.float64), matrix.std(0, np.float64)
@@ -67,7 +74,8 @@ def fit_link(
     shares = totals.cumsum()[:-1] / totals.sum()
     cuts = np.log(shares / (1 - shares))
     start = np.r_[np.zeros(width), cuts[0], np.log(np.diff(cuts).clip(1e-9))]
-    bounds = [(None, None)] * (width + 1) + [(-25, 5)] * (count - 2)
+    sides = [_SIDES[int(sign)] for sign in (np.zeros(width) if signs is None else signs)]
+    bounds = [*sides, (None, None), *[(-25, 5)] * (count - 2)]
     options = {"maxiter": 300, "ftol": 1e-11, "gtol": 1e-6}
     best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     coefficients = best[:width] / spread

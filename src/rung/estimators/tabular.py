@@ -1,0 +1,49 @@
+"""Estimators that read a DataFrame as `rung.fit` reads a table."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_consistent_length, validate_data
+
+from rung._errors import warn
+from rung._settings import DataSettings
+from rung.data import duplicates
+from rung.data.dataset import Dataset, read_dataset
+from rung.estimators.base import OrdinalEstimator
+
+_LABEL = "rung level"
+
+
+class TableEstimator(OrdinalEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        is_frame = isinstance(X, pd.DataFrame)
+        checked = validate_data(
+            self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite="allow-nan"
+        )
+        names = getattr(
+            self, "feature_names_in_", [f"x{place}" for place in range(self.n_features_in_)]
+        )
+        return pd.DataFrame(checked).set_axis(names, axis=1).reset_index(drop=True)
+
+    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Dataset:
+        """Its labels are positions in `levels_`."""
+        frame = self._frame(X, reset=True)
+        labels, weights = self._encode(frame, y, sample_weight)
+        check_consistent_length(labels, groups)
+        kept = np.ones(len(labels), bool) if weights is None else weights > 0
+        reading = DataSettings.of({"target": _LABEL, "order": range(len(self.levels_))})
+        dataset = read_dataset(frame.assign(**{_LABEL: labels})[kept], reading)
+        for column in dataset.left_out:
+            warn(f"The column {column.name!r} is left out, since it reads as {column.kind}.")
+        return replace(
+            dataset,
+            weights=None if weights is None else weights[kept],
+            groups=None if groups is None else duplicates.codes(np.asarray(groups)[kept]),
+        )

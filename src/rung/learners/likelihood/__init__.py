@@ -1,0 +1,1 @@
+"""The cumulative link model as statisticians fit it: estimates, errors and tests."""

@@ -1,0 +1,155 @@
+"""A table as the terms of a statistical model, in the columns' own units."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rung._arrays import Array
+from rung._errors import RungError, choices, listing
+from rung.data.dataset import Dataset
+from rung.data.scale import is_numeric
+from rung.inputs.table import MOST_CATEGORIES, Slot, TableInput
+from rung.reading.cells import key
+
+_ALIASED = 1e-8  # A term is left out if the earlier ones explain all but this share of it.
+
+
+class Term(NamedTuple):
+    name: str
+    column: str
+    kind: Literal["number", "missing", "category"]
+    source: str | None  # A number's part of its column, or a category's value; None for rare ones.
+
+
+@dataclass(frozen=True)
+class Design:
+    dataset: Dataset
+    table: TableInput
+    rows: Array  # Those on which the estimates rest.
+    terms: list[Term]
+    references: dict[str, str]  # By column, as a key.
+    incomplete: dict[str, int]  # How many of the offered rows lack each column.
+    offered: int
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, table: TableInput, rows: Array, references: Mapping[str, str]
+    ) -> "Design":
+        """Rows with a missing value are left out, unless that would leave under half of them."""
+        inputs, offered = dataset.inputs.iloc[rows], len(rows)
+        missing = {
+            column.name: (
+                inputs[column.name] == ""
+                if column.kind == "category"
+                else inputs[column.parts].isna().any(axis=1)
+            ).to_numpy()
+            for column in dataset.schema.inputs
+        }
+        is_complete = ~np.any(list(missing.values()), axis=0)
+        if is_complete.mean() >= 0.5:
+            rows, inputs = rows[is_complete], inputs[is_complete]
+        wanted = {
+            dataset.schema.input_named(name, "reference", "category"): each
+            for name, each in references.items()
+        }
+        terms, chosen = [], {}
+        for column in dataset.schema.inputs:
+            name = column.name
+            if column.kind == "category":
+                own, chosen[name] = _category_terms(
+                    inputs[name], dataset.spellings[name], wanted.get(name)
+                )
+                terms += own
+                continue
+            terms += [Term(part, name, "number", part) for part in column.parts]
+            if len(rows) == offered and missing[name].any():
+                terms.append(Term(f"{name}: missing", name, "missing", column.parts[0]))
+        incomplete = {name: int(each.sum()) for name, each in missing.items() if each.any()}
+        return cls(dataset, table, rows, terms, chosen, incomplete, offered)
+
+    def values(self, rows: Array) -> Array:
+        """A missing number stands at the centre, as it does for the predictor."""
+        inputs, values = self.dataset.inputs.iloc[rows], np.empty((len(self.terms), len(rows)))
+        for place, term in enumerate(self.terms):
+            if term.kind == "category" and term.source is None:
+                known = [each.source for each in self.terms if each.column == term.column]
+                values[place] = ~inputs[term.column].isin([*known, self.references[term.column]])
+            elif term.kind == "category":
+                values[place] = inputs[term.column] == term.source
+            elif term.kind == "missing":
+                values[place] = inputs[term.source].isna()
+            else:
+                centre = self.table.unscaled(str(term.source))[0]
+                values[place] = inputs[term.source].fillna(centre)
+        return values.T
+
+    def from_matrix(self, means: Array) -> tuple[Array, Array]:
+        """The terms as `matrix @ slopes + offsets`. An unknown category gets the mean effect."""
+        slots = self.table.slots
+        slopes, offsets = np.zeros((len(slots), len(self.terms))), np.zeros(len(self.terms))
+        for place, term in enumerate(self.terms):
+            if term.kind == "number":
+                slot = slots[Slot("number", str(term.source))]
+                offsets[place], slopes[slot, place] = self.table.unscaled(str(term.source))
+            elif term.kind == "missing" and Slot("missing", str(term.source)) in slots:
+                slopes[slots[Slot("missing", str(term.source))], place] = 1
+            elif term.kind == "category":
+                offsets[place] = means[place]
+                estimated = {each.source for each in self.terms if each.column == term.column}
+                for value in {*estimated, self.references[term.column]} & {
+                    *self.table.categories[term.column]
+                }:
+                    slot = slots[Slot("category", term.column, str(value))]
+                    slopes[slot, place] = (value == term.source) - means[place]
+        return slopes, offsets
+
+
+def _category_terms(
+    values: pd.Series, spellings: dict[str, str], wanted: str | None
+) -> tuple[list[Term], str]:
+    """And the reference, which is by default the first value in sorted order, as in R."""
+    name, by_use = str(values.name), values.value_counts().index.tolist()
+    kept = by_use[:MOST_CATEGORIES]
+    are_numbers = all(is_numeric(each) for each in kept if each)
+    kept.sort(
+        key=lambda each: (
+            not each,
+            float(each) if are_numbers and each else 0,
+            each.casefold(),
+            each,
+        )
+    )
+    reference = kept[0] if wanted is None else wanted if wanted in kept else key(wanted)
+    if reference not in kept:
+        shown = [spellings.get(each, each) for each in kept if each]
+        raise RungError(
+            f"The reference {wanted!r} is no value of {name!r}. {choices(str(wanted), shown)}"
+        )
+    terms = [
+        Term(f"{name}: {spellings.get(each, each) or 'missing'}", name, "category", each)
+        for each in kept
+        if each != reference
+    ]
+    rare = [Term(f"{name}: any rarer value", name, "category", None)] * (len(by_use) > len(kept))
+    return terms + rare, reference
+
+
+def aliases(products: Array, terms: list[Term]) -> dict[int, str]:
+    """Why a term adds nothing to those before it. `products` are those of the centred terms."""
+    sizes = np.sqrt(products.diagonal())
+    rest = products / np.outer(sizes, sizes).clip(1e-300)
+    correlations, reasons = rest.copy(), {}
+    for place in range(len(terms)):
+        if rest[place, place] > _ALIASED:
+            rest -= np.outer(rest[place], rest[place]) / rest[place, place]
+        elif not sizes[place]:
+            reasons[place] = "has one value only"
+        else:
+            kept = [each for each in range(place) if each not in reasons]
+            shares = np.linalg.solve(correlations[np.ix_(kept, kept)], correlations[kept, place])
+            partners = (terms[each].name for each in np.array(kept)[abs(shares) > 1e-3])
+            reasons[place] = f"is collinear with {listing(map(repr, partners), 5)}"
+    return reasons

@@ -1,0 +1,251 @@
+"""All that a statistician reads off a fit, as the records that `fit --json` prints."""
+
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from rung._arrays import Array
+from rung._errors import counted, listing
+from rung._records import Record
+from rung._threads import on_allowed_cores
+from rung.learners.likelihood.estimate import Estimate
+from rung.learners.likelihood.margins import cumulative_effects
+from rung.learners.likelihood.testing import Statistics, Tester, crossings
+
+_Z = 1.959963984540054  # Of a 95% interval.
+_FEW_CLUSTERS = 30
+_INFLATED = 1000
+
+
+class Coefficient(Record):
+    """A positive estimate raises the level. `lower` and `upper` bound the odds ratio."""
+
+    term: str
+    estimate: float | None = None
+    se: float | None = None
+    odds_ratio: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    p: float | None = None
+    column: str
+    model_se: float | None = None  # Not robust.
+    spread: float  # A number's standard deviation, and else 1.
+    problem: str | None = None
+
+
+class Summary(Record):
+    link: str
+    rows: int
+    rows_left_out: dict[str, int]
+    missing: dict[str, int]
+    errors: Literal["model", "robust", "clustered"]
+    references: dict[str, str]
+    coefficients: list[Coefficient]
+    thresholds: list[dict[str, Any]]
+    log_likelihood: float
+    aic: float
+    bic: float
+    tests: list[dict[str, Any]]
+    proportional_odds: list[dict[str, Any]]  # The last, whose column is None, is the overall test.
+    marginal_effects: list[dict[str, Any]]
+    warnings: list[str]
+
+
+def tester_of(fit: Estimate, is_weighted: bool) -> Tester:
+    groups = fit.design.dataset.groups
+    clusters = None if groups is None else np.unique(groups[fit.rows], return_inverse=True)[1]
+    return Tester(fit, is_weighted or clusters is not None, clusters)
+
+
+def summary_of(tester: Tester) -> Summary:
+    fit, design = tester.fit, tester.fit.design
+    dataset, owners = design.dataset, np.array([term.column for term in design.terms])
+    columns = list(dict.fromkeys(owners[fit.is_used].tolist()))
+    ordinary = list(dict.fromkeys(owners[fit.is_used & ~fit.is_relaxed].tolist()))
+    tested = ordinary * (len(fit.present) > 2)
+    tester.covariance  # noqa: B018 (computed once, before the threads need it)
+    effects = on_allowed_cores(tester.of_terms, [owners == name for name in columns])
+    masks = [owners == name for name in tested] + [fit.is_used] * bool(tested)
+    departures = on_allowed_cores(tester.of_proportional_odds, masks)
+    value, count = fit.point.value * fit.mean_weight, len(fit.covariance)
+    return Summary(
+        link=fit.point.likelihood.link,
+        rows=len(fit.rows),
+        rows_left_out={
+            "held_out": len(dataset.labels) - design.offered,
+            "incomplete": design.offered - len(fit.rows),
+        },
+        missing=design.incomplete,
+        errors="clustered"
+        if tester.clusters is not None
+        else "robust"
+        if tester.is_robust
+        else "model",
+        references={
+            name: dataset.spellings[name].get(each, each) or "missing"
+            for name, each in design.references.items()
+        },
+        coefficients=coefficients_of(tester),
+        thresholds=thresholds_of(tester),
+        log_likelihood=value,
+        aic=2 * count - 2 * value,
+        bic=count * np.log(len(fit.rows) * fit.mean_weight) - 2 * value,
+        tests=[_test(*each, "wald") for each in zip(columns, effects, strict=True)],
+        proportional_odds=[
+            _test(*each, "score") for each in zip([*tested, None], departures, strict=False)
+        ],
+        marginal_effects=_marginal_effects(tester),
+        warnings=warnings_of(tester),
+    )
+
+
+def _p_value(statistic: float | None, df: int) -> float | None:
+    from scipy.special import chdtrc
+
+    return None if statistic is None else float(chdtrc(df, statistic))
+
+
+def _test(column: str | None, found: Statistics, second: str) -> dict[str, Any]:
+    return {
+        "column": column,
+        "df": found.df,
+        "statistic": found.likelihood_ratio,
+        "p": _p_value(found.likelihood_ratio, found.df),
+        f"{second}_statistic": found.direct,
+        f"{second}_p": _p_value(found.direct, found.df),
+        **({"thresholds_cross": found.cuts_cross} if second == "score" else {}),
+    }
+
+
+def _error(contrast: Array, covariance: Array) -> float:
+    return float(max(contrast @ covariance @ contrast, 0) ** 0.5)
+
+
+def _cut_names(fit: Estimate) -> list[str]:
+    levels = fit.design.dataset.scale.labels(fit.present)
+    return [f"{below}|{above}" for below, above in pairwise(levels)]
+
+
+def coefficients_of(tester: Tester) -> list[Coefficient]:
+    fit, found = tester.fit, []
+    is_unbounded = fit.is_unbounded(np.eye(len(fit.covariance)))
+    for place, term in enumerate(fit.design.terms):
+        spread = fit.spread[place]
+        about = {"column": term.column, "spread": spread if term.kind == "number" else 1}
+        if place in fit.left_out:
+            found.append(Coefficient(term=term.name, problem=fit.left_out[place], **about))
+            continue
+        at_cuts = [f"{term.name} at {cut}" for cut in _cut_names(fit)]
+        for cut, name in enumerate(at_cuts if fit.is_relaxed[place] else [term.name]):
+            if is_unbounded[own := fit.structure[cut, place + 1]]:
+                found.append(Coefficient(term=name, problem="separates the levels", **about))
+                continue
+            value = -fit.point.coefficients[cut, place + 1] / spread
+            error = max(tester.covariance[own, own], 1e-300) ** 0.5 / spread
+            odds = {"odds_ratio": value, "lower": value - _Z * error, "upper": value + _Z * error}
+            is_logit = fit.point.likelihood.link == "logit"
+            found.append(
+                Coefficient(
+                    term=name,
+                    estimate=value,
+                    se=error,
+                    p=_p_value(min(abs(value / error), 1e100) ** 2, 1),
+                    model_se=(fit.covariance[own, own] / fit.mean_weight) ** 0.5 / spread,
+                    **{key: np.exp(each) for key, each in odds.items() if is_logit and each < 700},
+                    **about,
+                )
+            )
+    return found
+
+
+def thresholds_of(tester: Tester) -> list[dict[str, Any]]:
+    """For a row whose numbers are 0 and whose categories are the references."""
+    fit, found = tester.fit, []
+    at_zero = np.r_[1, -fit.centre / fit.spread]
+    for cut, name in enumerate(_cut_names(fit)):
+        contrast = np.zeros(len(fit.covariance) + 1)
+        contrast[fit.structure[cut]] = at_zero
+        numbers = fit.point.coefficients[cut] @ at_zero, _error(contrast[:-1], tester.covariance)
+        value, error = (None, None) if fit.is_unbounded(contrast[None, :-1])[0] else numbers
+        found.append({"term": name, "estimate": value, "se": error})
+    return found
+
+
+def _marginal_effects(tester: Tester) -> list[dict[str, Any]]:
+    """On the expected level, and on the chance of each level that has rows."""
+    fit, found = tester.fit, []
+    if fit.is_separated:
+        return []
+    levels = fit.design.dataset.scale.labels(fit.present)
+    heights = fit.present if levels.dtype == object else levels.astype(float)
+    to_chances = np.diff(np.eye(len(levels) - 1), axis=0, prepend=0, append=0)
+    outcomes = np.vstack([heights @ to_chances, to_chances])
+    for place, effects, slopes in cumulative_effects(fit):
+        sizes = outcomes @ effects
+        errors = np.sqrt(
+            (outcomes @ slopes @ tester.covariance * (outcomes @ slopes)).sum(1).clip(0)
+        )
+        found.append(
+            {
+                "term": fit.design.terms[place].name,
+                "effect": sizes[0],
+                "se": errors[0],
+                "levels": [
+                    {"level": level, "effect": size, "se": error}
+                    for level, size, error in zip(
+                        levels.tolist(), sizes[1:], errors[1:], strict=True
+                    )
+                ],
+            }
+        )
+    return found
+
+
+def warnings_of(tester: Tester) -> list[str]:
+    fit, design, found = tester.fit, tester.fit.design, []
+    lacking = listing((f"{name!r} ({count})" for name, count in design.incomplete.items()), 6)
+    if left := design.offered - len(fit.rows):
+        found.append(
+            f"The estimates leave out {counted(left, 'row')} with a missing value, in {lacking}."
+        )
+    elif lacking:
+        found.append(
+            f"Most rows have a missing value, in {lacking}, so being missing is a term of its own. "
+            "That can bias the other estimates; --drop such columns to check."
+        )
+    reasons = [f"{design.terms[place].name!r} {why}" for place, why in fit.left_out.items()]
+    if reasons:
+        found.append(f"Not estimated: {'; '.join(reasons[:6])}{'; and more' * (len(reasons) > 6)}.")
+    if fit.is_separated:
+        names = [
+            repr(each.term)
+            for each in coefficients_of(tester)
+            if each.problem == "separates the levels"
+        ]
+        found.append(
+            f"Separation: some levels are told apart without error, so there is no finite estimate "
+            f"for {listing(names, 6) or 'the thresholds'}. Merge rare values, --drop the "
+            "column, or add rows. Predictions come from a fit with a weak penalty."
+        )
+    used = np.flatnonzero(fit.is_used)
+    matrix = fit.point.likelihood.matrix
+    inflation = np.linalg.inv(
+        (matrix.T @ matrix)[np.ix_(used + 1, used + 1)] / len(matrix)
+    ).diagonal()
+    if close := [repr(design.terms[place].name) for place in used[inflation > _INFLATED]]:
+        found.append(
+            f"Nearly collinear: {listing(close, 6)}. The others explain over 99.9% of each, so "
+            "their separate estimates mean little. --drop one."
+        )
+    if crossed := crossings(fit, fit.point.coefficients):
+        found.append(
+            f"With relaxed columns, the thresholds cross in {counted(crossed, 'row')}, which then "
+            "give a level no chance. Relax fewer columns."
+        )
+    if tester.clusters is not None and tester.clusters.max() + 1 < _FEW_CLUSTERS:
+        found.append(
+            f"Clustered errors from {counted(tester.clusters.max() + 1, 'group')} are too "
+            f"small. They need about {_FEW_CLUSTERS}."
+        )
+    return found
