@@ -8,10 +8,11 @@ from contextvars import ContextVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from rung import _notebook as notebook
 from rung._errors import printable
 
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
-_SECONDS_BETWEEN_LOG_LINES = 30
+_SECONDS_BETWEEN_LOG_LINES, _SECONDS_BETWEEN_DRAWINGS = 30, 0.3
 
 
 @contextmanager
@@ -23,24 +24,48 @@ def quietly(quiet: bool = True) -> Iterator[None]:
         _quiet.reset(token)
 
 
+def _console() -> Console:
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, force_jupyter=False)
+
+
 def say(message: str) -> None:
-    if not _quiet.get():
-        Console(stderr=True, markup=False, highlight=False, emoji=False).print(
-            printable(message), soft_wrap=True
-        )
+    if _quiet.get():
+        return
+    if notebook.in_notebook():
+        print(printable(message))  # There, standard error looks like a failure.
+    else:
+        _console().print(printable(message), soft_wrap=True)
 
 
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file gets an occasional line in its place."""
-    console = Console(stderr=True)
-    if not _quiet.get() and (console.is_terminal or console.is_jupyter):
+    if _quiet.get():
+        yield lambda steps: None
+    elif notebook.in_notebook():
+        place = None
+
+        def draw(share: float, text: str) -> None:
+            nonlocal place
+            place = notebook.show(f'<progress value="{share:.3f}"></progress> {text}', text, place)
+
+        try:
+            yield _reporting(title, total, _SECONDS_BETWEEN_DRAWINGS, draw)
+        finally:
+            if place:
+                notebook.show("", "", place)
+    elif (console := _console()).is_terminal:
         columns = (TextColumn(title), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(title, total=total)
             yield lambda steps: bar.advance(task, steps)
-        return
+    else:
+        yield _reporting(title, total, _SECONDS_BETWEEN_LOG_LINES, lambda share, text: say(text))
 
+
+def _reporting(
+    title: str, total: int, seconds: float, report: Callable[[float, str], None]
+) -> Callable[[int], None]:
     start = reported = time.monotonic()
     done = 0
 
@@ -48,12 +73,12 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
         nonlocal done, reported
         done += steps
         now = time.monotonic()
-        if done and now - reported > _SECONDS_BETWEEN_LOG_LINES:
-            reported = now
-            left = (now - start) * (total - done) / done
-            say(f"{title}: {done / total:.0%}, up to {left // 60:.0f}:{int(left % 60):02d} left")
+        if 0 < done < total and now - reported > seconds:
+            reported, left = now, (now - start) * (total - done) / done
+            clock = f"{left // 60:.0f}:{int(left % 60):02d}"
+            report(done / total, f"{title}: {done / total:.0%}, up to {clock} left")
 
-    yield advance
+    return advance
 
 
 def is_quiet() -> bool:

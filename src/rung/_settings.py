@@ -246,6 +246,7 @@ class DataSettings(ScoreSettings, LabelSettings):
     time: Name | None = _setting(
         None, "A column of dates or numbers. The latest rows are held out."
     )
+    use: Listed | None = _setting(None, "The columns to learn from, of any kinds: a,b,c or all.")
     drop: Repeated = _setting((), "A column to leave out. Repeatable.")
     category: Repeated = _setting((), "A column to read as categories. Repeatable.")
     fundus: bool | None = _setting(None, "Crop photographs to the retina. On for known sets.")

@@ -86,9 +86,7 @@ def test_the_model_keeps_no_row(model, tmp_path):
 
 def grainy(seed):
     grain = np.random.default_rng(seed).normal(1, 0.15, (48, 48, 1))
-    return Image.fromarray(
-        (np.array(picture(seed % 3, seed)) * grain).clip(0, 255).astype(np.uint8)
-    )
+    return Image.fromarray(np.uint8((picture(seed % 3, seed) * grain).clip(0, 255)))
 
 
 @pytest.mark.parametrize("settings", [{}, {"tune": "full", "epochs": 2}], ids=["frozen", "tuned"])

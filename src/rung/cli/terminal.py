@@ -158,22 +158,14 @@ def calibration(result: Results) -> None:
 
 def run(results: Results, folder: Path) -> None:
     from rung.report.estimates import main_tables
-    from rung.report.tables import headline, is_blend, learners_table, metrics_table, model_name
+    from rung.report.tables import headline_table, inputs_tables, is_blend, learners_table
 
-    scored, keys = (
-        results["evaluation"],
-        [*headline(results["settings"]["optimize"]), "coverage", "width"],
-    )
-    title = (
-        f"{model_name(results)} with the {results['rule']} rule, on {scored['rows']} "
-        f"{results['scored_on']} rows"
-    )
-    for each in main_tables(results):
+    for each in (*inputs_tables(results), *main_tables(results)):
         table(each)
     if is_blend(results):
         table(learners_table(results))
-    table(metrics_table(scored, title, keys, results["baseline"]))
-    _screening(scored, results.get("referral"))
+    table(headline_table(results))
+    _screening(results["evaluation"], results.get("referral"))
     files = {"Predictions": "predictions.csv", "Suspects": "suspects.csv", "Report": "report.html"}
     _places(folder, {"Model": "model", **files})
 

@@ -1,5 +1,8 @@
 """What was read, and what is wrong with it."""
 
+import csv
+import io
+import shlex
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,9 +17,11 @@ from rung._settings import DataSettings
 from rung.data.dataset import Dataset, read_dataset
 from rung.data.folders import SPLITS
 from rung.data.scale import Level
+from rung.data.schema import ENCODED
 from rung.metrics import imbalance
 
 _MOST_LISTED = 1000
+_MOST_NAMED = 12
 _WHY_LEFT_OUT = {
     "identifier": "they identify rows (--group keeps repeated ones together; --category uses one)",
     "text": "they are free text (--text learns from one), or lists of unequal length",
@@ -147,10 +152,24 @@ def _notes(dataset: Dataset) -> list[str]:
         notes.append(
             f"Skipped {counted(dataset.skipped, 'row')} whose label is missing or ignored."
         )
-    for kind, reason in _WHY_LEFT_OUT.items() if dataset.schema.kind == "table" else ():
+    for kind, reason in _WHY_LEFT_OUT.items() if dataset.schema.kind not in ENCODED else ():
         if names := [column.name for column in dataset.left_out if column.kind == kind]:
             notes.append(f"Left out {listing(map(repr, names))}: {reason}.")
+    if dataset.schema.kind == "table" and any(each.kind in ENCODED for each in dataset.left_out):
+        notes.append(f"To learn from those and the table together, pass {_use_line(dataset)}")
     return notes
+
+
+def _use_line(dataset: Dataset) -> str:
+    names = [
+        each.name
+        for each in (*dataset.schema.inputs, *dataset.left_out)
+        if each.kind not in ("identifier", "empty")
+    ]
+    if len(names) > _MOST_NAMED:
+        return "--use all"
+    csv.writer(line := io.StringIO(), lineterminator="").writerow(names)
+    return f"--use {shlex.quote(line.getvalue())}"
 
 
 def _warnings(dataset: Dataset, audit: Audit) -> list[str]:
@@ -161,10 +180,10 @@ def _warnings(dataset: Dataset, audit: Audit) -> list[str]:
         for column in dataset.left_out
         if column.kind not in ("identifier", "empty")
     ]
-    if schema.kind != "table" and unused and not dataset.known_set:
+    if schema.kind in ENCODED and unused and not dataset.known_set:
         warnings.append(
             f"The model learns from the {schema.kind}s alone, so {listing(unused)} were left out. "
-            f"To learn from those instead, --drop the {schema.kind} column."
+            f"To learn from all together, pass {_use_line(dataset)}"
         )
     if not counts.all():
         warnings.append(
@@ -186,7 +205,10 @@ def _warnings(dataset: Dataset, audit: Audit) -> list[str]:
             f"The levels are highly imbalanced (ratio {audit.imbalance['ir']:.2f}). "
             "--optimize amae gives each level the same weight."
         )
-    repeats, things = audit.duplicates, "rows" if schema.kind == "table" else f"{schema.kind}s"
+    repeats, things = (
+        audit.duplicates,
+        {"table": "rows", "mixed": "texts or images"}.get(schema.kind, f"{schema.kind}s"),
+    )
     if repeats.sets:
         fate = (
             "Equal rows may fall on both sides of a split and flatter the test."

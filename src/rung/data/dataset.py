@@ -1,6 +1,7 @@
 """Labelled data, read and checked once, ready for any number of fits."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -13,25 +14,25 @@ import pandas as pd
 from rung._arrays import Array
 from rung._errors import RungError, counted
 from rung._identity import identifying
-from rung._progress import progress
 from rung._settings import DataSettings
-from rung._threads import on_all_cores
 from rung.data import duplicates, known
 from rung.data.folders import SPLITS
+from rung.data.image_check import CheckedImages, check_images
 from rung.data.labels import Labels, label_columns
 from rung.data.leaks import leaks
 from rung.data.ordering import FoundScale, find_scale
 from rung.data.roles import find_schema
 from rung.data.scale import UNLABELLED, Scale
-from rung.data.schema import Rows, Schema
+from rung.data.schema import ENCODED, Rows, Schema
 from rung.data.side_columns import times_in, weights_in
 from rung.data.sources import Chunk, chunks
 from rung.reading.cells import as_text, group_keys, key, keys, tidy
 from rung.reading.columns import Column
-from rung.reading.pictures import Source, Tone, name_of
+from rung.reading.pictures import Tone
 from rung.reading.tables import joined
 
 _MOST_SPELLINGS = 1000
+_CHARACTERS_OF_A_COPY = 40  # Beside other inputs. Many people write "Love it!" on their own.
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,7 @@ class Dataset:
     official: Array  # "train", "valid" or "test", as the source says.
     copies: Array  # Rows with the same input share a number.
     groups: Array | None = None
-    digests: Array | None = None  # Of each image file.
-    image_side: int | None = None  # The median of the images' longer sides.
-    tone: Tone = field(default_factory=Tone)
+    images: dict[str, CheckedImages] = field(default_factory=dict)  # By column.
     weights: Array | None = None
     times: Array | None = None
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # Of categories, by key.
@@ -64,6 +63,22 @@ class Dataset:
     @property
     def counts(self) -> Array:
         return np.bincount(self.labels, minlength=len(self.scale))
+
+    @property
+    def sole_images(self) -> CheckedImages | None:
+        return next(iter(self.images.values())) if self.schema.kind == "image" else None
+
+    def with_inputs(
+        self, columns: Sequence[Column], inputs: pd.DataFrame, **changes: Any
+    ) -> "Dataset":
+        """The same rows and units, seen as a table or as one column of texts or images."""
+        kinds = [column.kind for column in columns if column.kind in ENCODED]
+        schema = self.schema.model_copy(
+            update={"kind": (*kinds, "table")[0], "inputs": tuple(columns)}
+        )
+        view = replace(self, schema=schema, inputs=inputs, **{"images": {}, **changes})
+        vars(view)["units"] = self.units
+        return view
 
     @property
     def training_rows(self) -> int:
@@ -80,14 +95,15 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that training sees, wherever the files lie."""
-        content = self.inputs if self.digests is None else pd.DataFrame({"image": self.digests})
+        content = self.inputs.assign(**{name: each.digests for name, each in self.images.items()})
         digest = hashlib.sha256(repr((self.scale.levels, identifying(self.schema))).encode())
         digest.update(pd.util.hash_pandas_object(content, index=False).to_numpy().tobytes())
         for values in (self.labels, self.units, self.official == "valid", self.official == "test"):
             digest.update(values.astype(np.int64).tobytes())
         for numbers in (self.weights, self.times):
             digest.update(b"" if numbers is None else numbers.tobytes())
-        digest.update(b"" if self.tone == Tone() else self.tone.model_dump_json().encode())
+        for each in self.images.values():
+            digest.update(b"" if each.tone == Tone() else each.tone.model_dump_json().encode())
         return digest.hexdigest()
 
     def require_images(self) -> None:
@@ -95,8 +111,9 @@ class Dataset:
             rest = [f"... and {len(problems) - 50} more; rung inspect --json lists all."]
             shown = [*problems[:50], *(rest if len(problems) > 50 else [])]
             raise RungError(
-                f"{len(problems)} of {len(self.labels)} images are missing or unreadable. "
-                "Check --images, mend them or remove their rows:\n  " + "\n  ".join(shown)
+                f"{len(problems)} of {len(self.labels) * len(self.images)} images are missing or "
+                "unreadable. Check --images, mend them or remove their rows:\n  "
+                + "\n  ".join(shown)
             )
 
 
@@ -209,10 +226,11 @@ def read_dataset(source: Any, settings: DataSettings, as_format_1: bool = False)
         notes=tuple(dict.fromkeys([*of_files, *notes])),
         warnings=tuple(warnings),
     )
-    if schema.kind != "image":
+    if schema.kind in ("table", "text"):
         return dataset
-    dataset = _with_images(dataset, parts)
-    return replace(dataset, tone=Tone()) if as_format_1 else dataset
+    dataset = _with_encoded_columns(dataset, parts)
+    plain = {name: each._replace(tone=Tone()) for name, each in dataset.images.items()}
+    return replace(dataset, images=plain) if as_format_1 else dataset
 
 
 def _groups(chunk: Chunk, given: str | None) -> pd.Series:
@@ -241,53 +259,51 @@ def _spellings(schema: Schema, rows: Rows) -> dict[str, dict[str, str]]:
 
 
 def _copies(inputs: pd.DataFrame, schema: Schema) -> Array:
-    if schema.kind == "image":
-        return np.arange(len(inputs))  # Until the images are read.
     if schema.kind == "text":
-        plain = inputs.iloc[:, 0].str.lower().str.replace(r"\s+", " ", regex=True).str.strip()
-        return duplicates.codes(plain)
-    return np.asarray(pd.factorize(pd.util.hash_pandas_object(inputs, index=False))[0])
+        return _text_copies(inputs.iloc[:, 0], 0)
+    if schema.kind == "table":
+        return np.asarray(pd.factorize(pd.util.hash_pandas_object(inputs, index=False))[0])
+    return np.arange(len(inputs))  # Until the images are read.
 
 
-def _with_images(dataset: Dataset, parts: list[Rows]) -> Dataset:
-    paths = dataset.inputs.iloc[:, 0]
-    with progress("Checking images", len(paths)) as advance:
+def _text_copies(texts: pd.Series, fewest_characters: int) -> Array:
+    plain = texts.str.lower().str.replace(r"\s+", " ", regex=True).str.strip()
+    return duplicates.codes(plain.where(plain.str.len() >= fewest_characters, ""))
 
-        def summarise(path: Source) -> duplicates.ImageSummary:
-            advance(1)
-            return duplicates.summarise_image(path) if path else duplicates.ImageSummary()
 
-        summaries = on_all_cores(summarise, paths)
+def _with_encoded_columns(dataset: Dataset, parts: list[Rows]) -> Dataset:
+    """With what a pass over its images finds, and with the copies in any of its inputs."""
+    starts = np.cumsum([0, *(len(part.inputs) for part in parts)])
+
+    def place_of(row: int) -> str:
+        part = int(starts.searchsorted(row, "right")) - 1
+        return parts[part].chunk.table.place(row - starts[part])
+
+    columns, reasons = (
+        dataset.schema.encoded_columns,
+        np.concatenate([part.problems for part in parts]),
+    )
     problems = [
-        f"{part.chunk.table.place(position)}: {reason}"
-        for part in parts
-        for position, reason in enumerate(part.problems)
-        if reason
+        f"{place_of(row)}: {reasons[row]}" for row in np.flatnonzero(reasons != "").tolist()
     ]
-    places = (part.chunk.table.place(n) for part in parts for n in range(len(part.inputs)))
-    problems += [
-        f"{place}: {image.problem}" if isinstance(path, bytes) else image.problem
-        for place, path, image in zip(places, paths, summaries, strict=True)
-        if image.problem
+    images = {
+        each.name: check_images(dataset.inputs[each.name], place_of)
+        for each in columns
+        if each.kind == "image"
+    }
+    copies = [
+        _text_copies(dataset.inputs[each.name], _CHARACTERS_OF_A_COPY)
+        for each in columns
+        if each.kind == "text"
     ]
-    sides = [image.side for image in summaries if image.side]
-    tone = Tone.of([image.traits for image in summaries])
-    notes = list(dataset.notes)
-    if tone.white:
-        notes.append(f"In the images with more than 8 bits, {tone.white:g} counts as white.")
-    if tone.backdrop == "white":
-        notes.append("The images are dark where they are not transparent, so they lie on white.")
-    if paged := [p for p, each in zip(paths, summaries, strict=True) if each.traits.has_more_pages]:
-        notes.append(
-            f"Only the first page is read of {counted(len(paged), 'file')} with several, such as "
-            f"{name_of(paged[0])}."
-        )
+    if len(images) > 1:  # One file may be a left eye here and a right eye there.
+        files = duplicates.codes(np.concatenate([each.digests for each in images.values()]))
+        copies.append(duplicates.linked(files.reshape(len(images), -1)))
+    copies += [each.copies for each in images.values()]
     return replace(
         dataset,
-        copies=duplicates.image_copies(summaries),
-        digests=np.array([image.digest for image in summaries], dtype=object),
-        image_side=int(np.median(sides)) if sides else None,
-        tone=tone,
-        notes=tuple(notes),
-        image_problems=tuple(problems),
+        images=images,
+        copies=copies[0] if len(copies) == 1 else duplicates.merged(*copies),
+        notes=(*dataset.notes, *(note for each in images.values() for note in each.notes)),
+        image_problems=(*problems, *(text for each in images.values() for text in each.problems)),
     )

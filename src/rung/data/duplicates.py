@@ -66,6 +66,16 @@ def merged(*groupings: Array) -> Array:
     return _components(count, np.tile(np.arange(count), len(groupings)), np.concatenate(leaders))
 
 
+def linked(codes_per_column: Array) -> Array:
+    """A number per row, shared by rows that have a code in common, in whichever column."""
+    count = codes_per_column.shape[1]
+    rows, others = (
+        np.tile(np.arange(count), len(codes_per_column)),
+        count + codes_per_column.ravel(),
+    )
+    return _components(others.max() + 1, rows, others)[:count]
+
+
 def image_copies(summaries: list[ImageSummary]) -> Array:
     """A number per image, shared by its copies."""
     from scipy import ndimage

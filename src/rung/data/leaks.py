@@ -22,9 +22,13 @@ _CODE_NAME = r"(?i)(^|[\W_])(code|number|no|nr|key)$"
 
 def leaks(schema: Schema, left_out: Sequence[Column], rows: Rows, labels: Array) -> list[str]:
     """Warnings about the training rows."""
-    found = list(_copies_of_target(schema, rows, labels)) if schema.kind == "table" else []
+    found = list(_copies_of_target(schema, rows, labels)) if schema.table_columns else []
     if not schema.group:
-        found += _repeating_entity([*left_out, *schema.inputs], rows, labels)
+        found += _repeating_entity(
+            [*left_out, *(schema.table_columns if schema.kind == "mixed" else schema.inputs)],
+            rows,
+            labels,
+        )
     return found
 
 

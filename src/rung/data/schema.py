@@ -16,7 +16,7 @@ from rung._progress import say
 from rung._settings import LabelSettings, ReadSettings
 from rung.data.labels import Labels
 from rung.data.sources import Chunk, chunks, folder_chunks, is_folder, may_have_splits
-from rung.reading.cells import as_text, cell_text, key
+from rung.reading.cells import MISSING, as_text, cell_text, key
 from rung.reading.columns import (
     Column,
     holds_images,
@@ -26,6 +26,8 @@ from rung.reading.columns import (
 from rung.reading.conventions import ColumnReader
 from rung.reading.held_images import file_content, images_in, is_in_memory
 from rung.reading.tables import Table
+
+ENCODED = ("text", "image")  # The kinds of column that need an encoder.
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Rows:
 class Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    kind: Literal["table", "image", "text"]
+    kind: Literal["table", "image", "text", "mixed"]
     inputs: tuple[Column, ...]
     target: str
     id_column: str | None = None
@@ -55,6 +57,14 @@ class Schema(BaseModel):
     encoding: str | None = None  # Assumed again for a file that is not Unicode.
     relabel: dict[str, str] = {}
     value_labels: dict[str, str] = {}  # Of the target, in a statistics file.
+
+    @property
+    def table_columns(self) -> tuple[Column, ...]:
+        return tuple(each for each in self.inputs if each.kind not in ENCODED)
+
+    @property
+    def encoded_columns(self) -> tuple[Column, ...]:
+        return tuple(each for each in self.inputs if each.kind in ENCODED)
 
     def read(self, source: Any, settings: ReadSettings) -> Iterator[Rows]:
         """New data, in chunks. Of a folder, every image counts, labelled or not."""
@@ -83,7 +93,9 @@ class Schema(BaseModel):
         self, settings: ReadSettings, whole_file: Callable[[], Iterable[Chunk]]
     ) -> ColumnReader:
         settings = settings.changed(missing=(*self.missing, *settings.missing))
-        return ColumnReader(self.inputs, settings, lambda: (each.table for each in whole_file()))
+        return ColumnReader(
+            self.table_columns, settings, lambda: (each.table for each in whole_file())
+        )
 
     def input_named(self, name: str, purpose: str, kind: str | None = None) -> str:
         """An input's own spelling, whatever the case and spaces of `name`."""
@@ -133,7 +145,7 @@ class Schema(BaseModel):
         source = [source] if self._is_one_row(source) else source
         names = [*given, self.target, *(column.name for column in self.inputs)]
         for index, chunk in enumerate(chunks(source, settings, names, every_row)):
-            if is_guess and index == 0 and self.kind != "table" and not chunk.image_column:
+            if is_guess and index == 0 and self.kind in ENCODED and not chunk.image_column:
                 self._require_clear_header(chunk.table, names)
             yield replace(chunk, table=self._aligned(chunk.table))
 
@@ -146,7 +158,7 @@ class Schema(BaseModel):
         return bool(cells) and all(
             not pd.api.types.is_list_like(cell)
             or (column.width and all(map(np.isscalar, cell)) and len(cell) == column.width)
-            or (self.kind == "image" and is_in_memory(cell) and len(images_in(cell)) <= 1)
+            or (column.kind == "image" and is_in_memory(cell) and len(images_in(cell)) <= 1)
             for column, cell in cells
         )
 
@@ -173,7 +185,7 @@ class Schema(BaseModel):
         problems = np.full(len(table.cells), "", dtype=object)
         id_column = table.column(settings.id_column, "--id-column") if settings.id_column else None
         id_column = id_column or (self.id_column and table.find(self.id_column))
-        if self.kind == "table":
+        if self.kind not in ENCODED:
             absent = [column.name for column in self.inputs if not table.find(column.name)]
             if absent:
                 raise RungError(
@@ -181,6 +193,9 @@ class Schema(BaseModel):
                     f"Add them; a cell may be empty. It has: {listing(table.cells.columns)}."
                 )
             inputs = reader.read(table)
+            for column in self.encoded_columns:
+                inputs[column.name], own = _optional(chunk, column, reader.settings.missing)
+                problems = np.where(problems == "", own, problems)
         else:
             name = self._sole_input(chunk, table, settings)
             if self.kind == "image":
@@ -242,6 +257,25 @@ def _images(chunk: Chunk, name: str) -> tuple[pd.Series, Array]:
     cells = chunk.table.cells[name]
     images, reasons = zip(*map(located, cells), strict=True)
     return pd.Series(images, cells.index, object), np.array(reasons, object)
+
+
+def _optional(chunk: Chunk, column: Column, missing: Iterable[str]) -> tuple[pd.Series, Array]:
+    """Texts or images of which a row may have none. It then gets the empty text."""
+    name = chunk.table.column(column.name, "an input of the model")
+    cells, absent = chunk.table.cells[name], MISSING | set(map(key, missing))
+    if column.kind == "text":
+        if holds_images(cells):
+            raise RungError(
+                f"{chunk.table.source}: {name!r} holds images, and the model reads text."
+            )
+        texts = as_text(cells)
+        return texts.mask(texts.str.strip().str.lower().isin(absent), ""), np.full(
+            len(cells), "", object
+        )
+    is_absent = np.array([not is_in_memory(cell) and key(cell) in absent for cell in cells])
+    images, reasons = _images(chunk, name)
+    named = [f"{name}: {reason}" if reason else "" for reason in reasons]
+    return images.mask(is_absent, ""), np.where(is_absent, "", np.array(named, object))
 
 
 def image_column_in(chunk: Chunk, settings: ReadSettings) -> str | None:

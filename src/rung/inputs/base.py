@@ -2,15 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from rung._arrays import Array, Arrays
-from rung._errors import RungError
 
 # From one image's pixels, how much each of its patches raises the expected level.
 Heat = Callable[[Array], Array]
@@ -69,9 +67,11 @@ class Input(BaseModel, ABC):
     """Fitted preprocessing. Its fields are saved in `model.json`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-    array_names: ClassVar[tuple[str, ...]]
-    free_axes: ClassVar[tuple[str, ...]] = ("rows",)  # Those whose length an export leaves open.
-    rows_can_fail: ClassVar[bool] = False  # Whether one row's input may be unreadable.
+
+    @property
+    @abstractmethod
+    def free_axes(self) -> dict[str, tuple[str, ...]]:
+        """The name of each array, with those of its first axes, whose length is left open."""
 
     @abstractmethod
     def feed(self, inputs: pd.DataFrame, digests: Array | None = None) -> Feed:
@@ -96,6 +96,3 @@ class Input(BaseModel, ABC):
     def column_places(self) -> dict[str, tuple[int, slice]]:
         """Where each of several columns lies: in which of the arrays, and where in that."""
         return {}
-
-    def write_heat_map(self, row: pd.Series, heat: Heat, path: Path) -> None:
-        raise RungError("Heat maps are for image models. Leave out --heatmaps.")

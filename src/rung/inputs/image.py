@@ -5,7 +5,7 @@ import io
 import math
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,12 +26,13 @@ _THUMBNAIL = 224
 
 
 class ImageInput(Input):
-    array_names: ClassVar[tuple[str, ...]] = ("pixels",)
-    rows_can_fail: ClassVar[bool] = True
-
     size: int = Field(ge=1, le=4096)
     fundus: bool
     tone: Tone = Tone()
+
+    @property
+    def free_axes(self) -> dict[str, tuple[str, ...]]:
+        return {"pixels": ("rows",)}
 
     def picture(self, source: Source) -> Image.Image:
         if self.fundus:
@@ -73,7 +74,7 @@ def typical_side(dataset: Dataset, at_most: int) -> int:
     from rung.inputs.fundus import find_disc
 
     if not dataset.schema.fundus:
-        return min(dataset.image_side or at_most, at_most)
+        return min(dataset.images[dataset.schema.inputs[0].name].side or at_most, at_most)
     paths = dataset.inputs.iloc[:: max(1, len(dataset.inputs) // 9), 0]
     pictures = (open_picture(path, at_least=at_most) for path in paths)
     sides = [find_disc(each).side * each.info["traits"].reduction for each in pictures]
@@ -148,7 +149,7 @@ class ImageFeed(Feed):
             return self._qualities[row]
 
         pairs = zip(rows, self.digests(rows), strict=True)
-        return np.array(on_all_cores(lambda pair: of_row(*pair), pairs))
+        return np.array(on_all_cores(lambda pair: of_row(*pair), pairs)).reshape(-1, 3)
 
     def _store(self, path: Path, values: Array) -> None:
         np.save(packed := io.BytesIO(), values)

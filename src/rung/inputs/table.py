@@ -1,7 +1,7 @@
 """Tables: numbers, dates, vectors and categories."""
 
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,6 @@ class Slot(NamedTuple):
 
 
 class TableInput(Input):
-    array_names: ClassVar[tuple[str, ...]] = ("numbers", "categories")
-
     numbers: tuple[Column, ...]
     centre: tuple[float, ...]
     spread: tuple[float, ...]
@@ -71,6 +69,20 @@ class TableInput(Input):
             categories={name: tuple(sorted(values)) for name, values in by_use.items()},
             medians=tuple(medians),
             modes=tuple(values[0] for values in by_use.values()),
+        )
+
+    @property
+    def free_axes(self) -> dict[str, tuple[str, ...]]:
+        return {"numbers": ("rows",), "categories": ("rows",)}
+
+    def without_last(self, count: int) -> Self:
+        """Without that many of its last columns of numbers."""
+        numbers = self.numbers[:-count]
+        width = sum(len(_names_of(column)) for column in numbers)
+        cut = {name: getattr(self, name)[:width] for name in ("centre", "spread", "medians")}
+        missing = tuple(place for place in self.sometimes_missing if place < width)
+        return type(self)(
+            **self.model_dump() | cut | {"numbers": numbers, "sometimes_missing": missing}
         )
 
     def typical(self) -> Arrays:

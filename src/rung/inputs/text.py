@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from itertools import chain
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -25,9 +25,6 @@ class Tokens(NamedTuple):
 
 
 class TextInput(Input):
-    array_names: ClassVar[tuple[str, ...]] = ("input_ids", "attention_mask")
-    free_axes: ClassVar[tuple[str, ...]] = ("rows", "tokens")
-
     tokenizer: str
     pad: int
     unknown: int | None
@@ -46,6 +43,10 @@ class TextInput(Input):
     def fit(cls, texts: pd.Series, max_tokens: int) -> Self:
         words = _word_tokenizer(texts.str[: max_tokens * _CHARACTERS_PER_TOKEN])
         return cls.of_tokenizer(words, max_tokens, 0, 1).model_copy(update={"has_own_words": True})
+
+    @property
+    def free_axes(self) -> dict[str, tuple[str, ...]]:
+        return dict.fromkeys(("input_ids", "attention_mask"), ("rows", "tokens"))
 
     def vocabulary_size(self) -> int:
         return int(Tokenizer.from_str(self.tokenizer).get_vocab_size())

@@ -15,7 +15,7 @@ from rung.inputs.text import TextInput
 from rung.learners import registry
 from rung.learners.base import Fitted, Predictor, Task, mean_of_views
 from rung.learners.blend import Blend, OnMatrix, Share
-from rung.learners.recipe import TFIDF, learners_of, needs_torch, network_options
+from rung.learners.recipe import learners_of, needs_torch, network_options
 
 if TYPE_CHECKING:
     from rung.learners.neural.backbone import Backbone
@@ -36,7 +36,9 @@ class Front:
 
     def feeds(self, dataset: Dataset) -> tuple[Feed, Feed]:
         """The rows before and after any frozen encoder. With one, this fills the cache."""
-        feed = self.preprocessing.feed(dataset.inputs, dataset.digests)
+        feed = self.preprocessing.feed(
+            dataset.inputs, dataset.sole_images.digests if dataset.sole_images else None
+        )
         feed.is_read_again = not self.frozen
         return feed, self.frozen.training_feed(feed, len(dataset.labels)) if self.frozen else feed
 
@@ -51,7 +53,7 @@ def fit_front(dataset: Dataset, rows: Array, settings: FitSettings) -> Front:
 
         return Front(*fit_encoder(dataset, rows, settings))
     inputs = dataset.inputs.iloc[rows]
-    if settings.encoder == TFIDF:
+    if settings.encoder == registry.TFIDF:
         return Front(TextInput.fit(inputs.iloc[:, 0], settings.max_tokens or 0))
     return Front(TableInput.fit(inputs, dataset.schema.inputs))
 

@@ -52,9 +52,9 @@ class Predictor(ABC):
 
     def over_with_features(
         self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
-    ) -> tuple[Array, Array | None]:
-        """For images, also the encoder's features, from the same pass."""
-        return self.over(feed, rows, advance), None
+    ) -> tuple[Array, Arrays]:
+        """Also the encoder's features of each column of images, from the same pass."""
+        return self.over(feed, rows, advance), ()
 
     def representation(self, *arrays: Array) -> Array:
         """Coordinates in which rows that it finds alike lie close together."""

@@ -77,7 +77,7 @@ class Blend(Predictor):
 
     def over_with_features(
         self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
-    ) -> tuple[Array, Array | None]:
+    ) -> tuple[Array, Arrays]:
         if len(self.members) > 1:
             return super().over_with_features(feed, rows, advance)
         probs, features = self._heaviest.over_with_features(feed, rows, advance)

@@ -9,9 +9,9 @@ from rung._settings import FitSettings, flag
 from rung.data.dataset import Dataset
 from rung.decisions import rules
 from rung.inputs.table import MOST_CATEGORIES
-from rung.learners.registry import LEARNERS, NETWORK, create
+from rung.learners.readers import OF_THE_READERS, readers_of, table_of, top_settings
+from rung.learners.registry import LEARNERS, NETWORK, TFIDF, create
 
-TFIDF = "tfidf"
 # Without --learner, any of these asks for the network alone.
 _NETWORK_SETTINGS = (
     *("method", "option", "encoder", "pretrained", "tune", "hidden", "dropout", "batch_norm"),
@@ -71,6 +71,7 @@ def _monotone_learners() -> tuple[str, ...]:
 
 def default_learners(dataset: Dataset, given: FitSettings) -> tuple[tuple[str, ...], str]:
     """The learners that suit the data, and what about it decided."""
+    dataset = table_of(dataset)
     if directions_of(dataset, given):
         return _monotone_learners(), "monotone columns, which no other learner can promise"
     rows, kind = dataset.training_rows, dataset.schema.kind
@@ -93,8 +94,10 @@ def default_learners(dataset: Dataset, given: FitSettings) -> tuple[tuple[str, .
     return ("boosting", "forest", "ridge", "linear"), f"a table of up to {_SMALL_TABLE:,} rows"
 
 
-def leaves_learners_open(given: FitSettings) -> bool:
+def leaves_learners_open(dataset: Dataset, given: FitSettings) -> bool:
     """`given` must hold the user's own values alone."""
+    if dataset.schema.kind == "mixed":
+        given = top_settings(given).changed(accelerator="auto")
     asks_for_network = (
         any(
             getattr(given, name) is not None
@@ -107,7 +110,7 @@ def leaves_learners_open(given: FitSettings) -> bool:
 
 
 def _chosen_learners(dataset: Dataset, given: FitSettings) -> tuple[str, ...]:
-    if leaves_learners_open(given):
+    if leaves_learners_open(dataset, given):
         return default_learners(dataset, given)[0]
     names = given.learner or (("ridge",) if given.encoder == TFIDF else (NETWORK,))
     for name in names:
@@ -150,6 +153,14 @@ def _option_names(learners: tuple[str, ...]) -> list[str]:
 
 def resolve(dataset: Dataset, given: FitSettings, is_remote: bool = False) -> FitSettings:
     """The settings with every open choice made. What cannot work is refused."""
+    if dataset.schema.kind == "mixed":
+        resolved_readers(dataset, given, is_remote)
+        top = top_settings(given)
+        if leaves_learners_open(dataset, given):
+            top = top.changed(learner=default_learners(dataset, given)[0])
+        kept = {name: getattr(given, name) for name in (*OF_THE_READERS, "accelerator")}
+        top = resolve(table_of(dataset), top, is_remote)
+        return top.changed(**kept | ({"accelerator": top.accelerator} if top.method else {}))
     names, given = _chosen_learners(dataset, given), given.with_implied()
     if given.refer is not None:
         dataset.scale.referred_level(given.refer)
@@ -188,8 +199,17 @@ def resolve(dataset: Dataset, given: FitSettings, is_remote: bool = False) -> Fi
     return settings.filled(folds=5 if is_small else 1)
 
 
+def resolved_readers(
+    dataset: Dataset, settings: FitSettings, is_remote: bool = False
+) -> list[tuple[Dataset, FitSettings]]:
+    return [(own, resolve(own, given, is_remote)) for own, given in readers_of(dataset, settings)]
+
+
 def used_settings(dataset: Dataset, settings: FitSettings) -> set[str]:
     """Of the resolved settings that some models ignore, those that this one reads."""
+    if dataset.schema.kind == "mixed":
+        parts = [(table_of(dataset), top_settings(settings)), *resolved_readers(dataset, settings)]
+        return set().union(*(used_settings(*each) for each in parts))
     if not needs_torch(dataset.schema.kind, settings):
         return _USED_BY_ALL | ({"encoder", "max_tokens"} if settings.encoder == TFIDF else set())
     from rung.learners.neural.recipe import used_by_neural
@@ -221,4 +241,8 @@ def recipe_text(dataset: Dataset, settings: FitSettings) -> str:
         "learner": "+".join(learners_of(settings)),
         **{name.replace("_", " "): getattr(settings, name) for name in _ANNOUNCED if name in used},
     }
-    return ", ".join(f"{name} {value}" for name, value in values.items() if value is not None)
+    text = ", ".join(f"{name} {value}" for name, value in values.items() if value is not None)
+    readers = resolved_readers(dataset, settings) if dataset.schema.kind == "mixed" else []
+    return text + "".join(
+        f"; {own.schema.inputs[0].name!r} by {each.encoder}" for own, each in readers
+    )

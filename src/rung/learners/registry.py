@@ -12,7 +12,7 @@ from rung.learners.forest import Forest
 from rung.learners.linear import Linear
 from rung.learners.ridge import Ridge
 
-NETWORK = "network"
+NETWORK, TFIDF = "network", "tfidf"
 LEARNERS: dict[str, type[Learner]] = {
     "boosting": Boosting,
     "forest": Forest,

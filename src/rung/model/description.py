@@ -34,6 +34,7 @@ class Description(BaseModel):
     decisions: Decider
     versions: dict[str, str]
     training_labels: str  # A hash, by which `evaluate` notices the training data.
+    readers: tuple["Description", ...] = ()  # Of each text and image among several inputs.
     calibration_labels: str | None = None  # The same, after `calibrate`.
 
 

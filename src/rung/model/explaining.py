@@ -1,21 +1,23 @@
 """Why a row got its grade: by columns for a table, and by words for a text."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
+from rung._arrays import Array, Arrays
 from rung._errors import RungError
 from rung._threads import on_allowed_cores
-from rung.data.schema import Rows
+from rung.data.schema import ENCODED, Rows
 from rung.inputs.base import ArrayFeed, Feed
 from rung.inputs.table import TableInput
 from rung.inputs.text import TextInput
 from rung.model import shapley
 from rung.model.parts import Parts
 from rung.model.predictions import expected_level
+from rung.model.stack import Stack
 from rung.reading.cells import cell_text, key, tidy
 
 _MOST_REASONS, _MOST_WORDS = 3, 5
@@ -27,6 +29,13 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:['\u2019]\w+)*")
 def require_explainable(parts: Parts) -> None:
     if parts.description.columns.kind == "image":
         raise RungError("An image's grade is explained by its heat map. Pass --heatmaps DIR.")
+
+
+def _as_table(parts: Parts) -> Parts:
+    """Of several inputs, the model on top, whose columns include the readers' scores."""
+    if isinstance(stack := parts.predictor, Stack):
+        return replace(parts, preprocessing=stack.mixed.stacked, predictor=stack.top)
+    return parts
 
 
 def _expected(parts: Parts, feed: Feed, count: int) -> Array:
@@ -48,20 +57,30 @@ def _expected_of_texts(parts: Parts, texts: list[str]) -> Array:
 
 def base_level(parts: Parts) -> float:
     """The expected level of the typical row, or of the empty text."""
-    if isinstance(parts.preprocessing, TableInput):
+    if isinstance((parts := _as_table(parts)).preprocessing, TableInput):
         return float(expected_of_arrays(parts, *parts.preprocessing.typical())[0])
     return float(_expected_of_texts(parts, [""])[0])
 
 
 def contributions(parts: Parts, inputs: pd.DataFrame) -> pd.DataFrame:
     """A column for each input. With the base, a row adds up to its expected level."""
-    names, table = [each.name for each in parts.description.columns.inputs], parts.preprocessing
+    names, table = (
+        [each.name for each in parts.description.columns.inputs],
+        _as_table(parts).preprocessing,
+    )
     if not isinstance(table, TableInput):
         whole = _expected_of_texts(parts, inputs.iloc[:, 0].tolist())
         return pd.DataFrame({names[0]: whole - base_level(parts)})
-    places, outcome = table.column_places(), partial(expected_of_arrays, parts)
-    values = shapley.contributions(outcome, table.arrays(inputs), table.typical(), places)
+    places, outcome = table.column_places(), partial(expected_of_arrays, _as_table(parts))
+    arrays = _table_arrays(parts, inputs)
+    values = shapley.contributions(outcome, arrays, table.typical(), places)
     return pd.DataFrame(values, columns=list(places))[names]
+
+
+def _table_arrays(parts: Parts, inputs: pd.DataFrame) -> Arrays:
+    feed, rows = parts.preprocessing.feed(inputs), np.arange(len(inputs))
+    stack = parts.predictor
+    return stack.stacked(feed, rows)[0] if isinstance(stack, Stack) else feed.take(rows)
 
 
 def reasons(parts: Parts, rows: Rows) -> list[str]:
@@ -79,6 +98,8 @@ def reasons(parts: Parts, rows: Rows) -> list[str]:
         value, cell = rows.inputs[columns[place].name].iat[row], cells[place][row]
         if value != value or value == "":
             return f"{names[place]} missing"
+        if columns[place].kind in ENCODED:
+            return str(names[place])
         text = (
             cell_text(float(f"{cell:.7g}")) if isinstance(cell, float | np.floating) else tidy(cell)
         )

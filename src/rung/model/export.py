@@ -60,9 +60,10 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
     # A table with no categories, or no numbers, has no use for that input.
     symbols = {
         name: ndonnx.argument(
-            shape=(*free, *example.shape[len(free) :]), dtype=ndonnx.from_numpy_dtype(example.dtype)
+            shape=(*free[name], *example.shape[len(free[name]) :]),
+            dtype=ndonnx.from_numpy_dtype(example.dtype),
         )
-        for name, example in zip(preprocessing.array_names, examples, strict=True)
+        for name, example in zip(free, examples, strict=True)
         if example.size
     }
     any_symbol = next(iter(symbols.values()))
@@ -70,7 +71,7 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
         symbols[name]
         if name in symbols
         else ndonnx.astype(any_symbol[:, :0], ndonnx.from_numpy_dtype(example.dtype))
-        for name, example in zip(preprocessing.array_names, examples, strict=True)
+        for name, example in zip(free, examples, strict=True)
     ]
     decided: Any = decider.decide(predictor.traced(arguments, examples))
     probs = ndonnx.reshape(decided.probs, (-1, len(decider.counts)))  # So that its width is known.
@@ -83,7 +84,7 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
     model = ndonnx.build(symbols, outputs)
     for value in (*model.graph.input, *model.graph.output):
         axes = value.type.tensor_type.shape.dim
-        for axis, name in zip(axes, free if value.name in symbols else free[:1], strict=False):
+        for axis, name in zip(axes, free.get(value.name, ("rows",)), strict=False):
             axis.dim_param = name
     return model
 
@@ -91,7 +92,7 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
 def _checked(
     session: Any, preprocessing: Input, predictor: Predictor, decider: Decider, rows: int
 ) -> float:
-    arrays = dict(zip(preprocessing.array_names, preprocessing.probe(rows), strict=True))
+    arrays = dict(zip(preprocessing.free_axes, preprocessing.probe(rows), strict=True))
     probs, grades, *_ = session.run(
         None, {each.name: arrays[each.name] for each in session.get_inputs()}
     )

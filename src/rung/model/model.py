@@ -1,5 +1,6 @@
 """The trained model, as users hold it."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias
@@ -12,6 +13,10 @@ from rung._arrays import Array
 from rung._config import settings_of
 from rung._errors import RungError, listing, printable
 from rung._files import jsonable, refuse_existing, refuse_existing_file, staged
+from rung._later import Later
+from rung._notebook import in_notebook
+from rung._products import finished_record
+from rung._progress import say
 from rung._settings import (
     CalibrateSettings,
     EvaluateSettings,
@@ -22,6 +27,7 @@ from rung._settings import (
 from rung.data.scale import Level
 from rung.learners.recipe import name_of
 from rung.model import calibrating, explaining, labelled, storage, tabulating
+from rung.model.grading import require_all
 from rung.model.parts import Parts
 from rung.model.predictions import write_csv
 
@@ -37,6 +43,8 @@ class Model:
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
+        self._diagnostics: Later | None = None  # Of the fit that made it.
+        self._folder: Path | None = None  # That it was loaded from.
         self.results: dict[str, Any] | None = None
         """What `rung fit --json` or `rung calibrate --json` prints; None for a loaded model."""
 
@@ -46,6 +54,40 @@ class Model:
         return printable(
             f"<rung.Model {name_of(settings)}{encoder}, levels {listing(self.levels)}>"
         )
+
+    def _repr_html_(self) -> str:
+        from rung.report.card import card
+
+        return card(repr(self), self.results)
+
+    def _run(self) -> Path | tuple[dict[str, Any], dict[str, Any]]:
+        """For the report: the folder of its run, or that run's record and diagnostics."""
+        if self._diagnostics and self.results:
+            return self.results, self._diagnostics.value()
+        if self._folder and finished_record(self._folder):
+            return self._folder
+        raise RungError(
+            "This model carries no scores of a fit: it was saved alone, or changed since. Use the "
+            "model that rung.fit returned, or load the folder of its run."
+        )
+
+    def report(
+        self, out: str | Path | None = None, *, examples: bool = True, overwrite: bool = False
+    ) -> Path | None:
+        """Write the report of its fit to `out`, and return that.
+
+        Without `out`, a notebook shows it, and elsewhere it goes to a new temporary folder.
+        """
+        from rung import report
+        from rung.report.card import show_page
+
+        if out is None and in_notebook():
+            show_page(self, examples)
+            return None
+        path = out or Path(tempfile.mkdtemp(prefix="rung-"), "report.html")
+        written = report.write(self, out=path, examples=examples, overwrite=overwrite)
+        say(f"Wrote {written}")
+        return written
 
     @property
     def levels(self) -> list[Level]:
@@ -67,19 +109,30 @@ class Model:
         chunks = tabulating.decisions(self._parts, data, settings_of(PredictSettings, settings))
         return np.concatenate([each.probs for each in chunks])
 
-    def predict_table(self, data: Data, **settings: Any) -> pd.DataFrame:
-        """The table that `rung predict` writes. A bad image gets a reason in `error`."""
+    def predict_table(
+        self, data: Data, *, keep_index: bool = False, **settings: Any
+    ) -> pd.DataFrame:
+        """The table that `rung predict` writes. A bad image gets a reason in `error`.
+
+        With `keep_index`, it has the index of `data`, so that the two can be joined.
+        """
         chosen = settings_of(PredictSettings, settings)
-        return pd.concat(tabulating.tables(self._parts, data, chosen, None), ignore_index=True)
+        if keep_index and (chosen.per or not isinstance(data, pd.DataFrame | pd.Series)):
+            raise RungError("keep_index needs a DataFrame or a Series, and no `per`. Leave it out.")
+        table = pd.concat(tabulating.tables(self._parts, data, chosen, None), ignore_index=True)
+        return _indexed_as(data, table) if keep_index else table
 
     def explain(self, data: Data, **settings: Any) -> pd.DataFrame:
         """How far each input column moves each row's expected level from `attrs["base"]`."""
         explaining.require_explainable(self._parts)
-        chunks = self._parts.description.columns.read(data, settings_of(ReadSettings, settings))
+        chunks = list(
+            self._parts.description.columns.read(data, settings_of(ReadSettings, settings))
+        )
+        require_all(np.concatenate([rows.problems for rows in chunks]))
         parts = [explaining.contributions(self._parts, rows.inputs) for rows in chunks]
         table = pd.concat(parts, ignore_index=True)
         table.attrs["base"] = explaining.base_level(self._parts)
-        return table
+        return _indexed_as(data, table)
 
     def write_predictions(
         self,
@@ -151,6 +204,15 @@ class Model:
         return export(self._parts, file)
 
 
+def _indexed_as(data: Any, table: pd.DataFrame) -> pd.DataFrame:
+    """A Series may also be a single row, whose index names the columns."""
+    is_aligned = isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(table)
+    return table.set_axis(data.index) if is_aligned else table
+
+
 def load(path: str | Path, *, accelerator: str = "auto") -> Model:
     """Open a saved model, from its own folder or from the folder of its run or study."""
-    return Model(storage.read(Path(path).expanduser(), accelerator))
+    folder = Path(path).expanduser()
+    model = Model(storage.read(folder, accelerator))
+    model._folder = folder.absolute()
+    return model

@@ -2,6 +2,7 @@
 
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from rung import _replacing as replacing
-from rung._arrays import part_of, prefixed
+from rung._arrays import Stored, part_of, prefixed
 from rung._errors import RungError
 from rung._files import (
     cannot_write,
@@ -26,8 +27,11 @@ from rung._files import (
 from rung._products import DESCRIPTION, WEIGHTS, WORK, is_model
 from rung.data.scale import Scale
 from rung.decisions.referral import OperatingCurves
+from rung.inputs.base import Input
+from rung.inputs.mixed import MixedInput
 from rung.inputs.registry import INPUTS
 from rung.learners import assembly
+from rung.learners.readers import top_settings
 from rung.learners.recipe import learners_of
 from rung.learners.registry import LEARNERS, NETWORK
 from rung.model.description import (
@@ -37,6 +41,7 @@ from rung.model.description import (
     library_versions,
 )
 from rung.model.parts import Parts
+from rung.model.stack import stacked_parts
 from rung.review.reviewer import Reviewer
 
 FORMAT_VERSION = 2
@@ -101,14 +106,11 @@ def read(path: Path, accelerator: str) -> Parts:
     _require_consistent(folder, description, checksum)
     try:
         stored = load((folder / WEIGHTS).read_bytes())
-        front, blend = assembly.restored(
-            description.columns.kind,
+        parts = _restored(
+            description,
             preprocessing,
-            description.encoder,
-            description.learners,
-            description.settings.changed(accelerator=accelerator),
-            len(description.levels),
             arrays_of_format_1(stored) if is_format_1 else stored,
+            accelerator,
         )
         review, refer = part_of(stored, "review"), part_of(stored, "refer")
         reviewer = Reviewer.restored(description.columns.kind, review) if review else None
@@ -119,7 +121,35 @@ def read(path: Path, accelerator: str) -> Parts:
         raise unreadable(folder / DESCRIPTION, error, description.versions) from None
     except Exception as error:  # Whatever a wrong description makes the libraries raise.
         raise _cannot_rebuild(folder, description, error) from None
-    return Parts(description, preprocessing, front.before(blend), reviewer, curves)
+    return replace(parts, reviewer=reviewer, curves=curves)
+
+
+def _restored(
+    description: Description, preprocessing: Input, stored: Stored, accelerator: str
+) -> Parts:
+    kind, settings = description.columns.kind, description.settings.changed(accelerator=accelerator)
+    mixed = preprocessing if isinstance(preprocessing, MixedInput) else None
+    if mixed:
+        kind, settings, preprocessing = "table", top_settings(settings), mixed.stacked
+    front, blend = assembly.restored(
+        kind,
+        preprocessing,
+        description.encoder,
+        description.learners,
+        settings,
+        len(description.levels),
+        stored,
+    )
+    parts = Parts(description, preprocessing, front.before(blend))
+    if not mixed:
+        return parts
+    readers = [
+        _restored(each, own, part_of(stored, f"reader{place}"), accelerator)
+        for place, (each, (_, own)) in enumerate(
+            zip(description.readers, mixed.readers, strict=True)
+        )
+    ]
+    return stacked_parts(parts, readers, mixed)
 
 
 def _require_consistent(folder: Path, description: Description, checksum: object) -> None:

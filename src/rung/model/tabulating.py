@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rung._arrays import Array
+from rung._errors import RungError
 from rung._progress import say
 from rung._settings import PredictSettings
 from rung.data.side_columns import cases_in
@@ -18,6 +19,7 @@ from rung.model.cases import Cases
 from rung.model.grading import Graded, graded_chunks, require_all
 from rung.model.parts import Parts
 from rung.model.predictions import prediction_table
+from rung.model.stack import image_readers
 from rung.reading.cells import as_text
 from rung.reading.tables import joined
 
@@ -46,9 +48,10 @@ def tables(
         say(f"Reasons move the expected level from {base:.2f}, that of {start}.")
     chunks = graded_chunks(parts, data, settings, shows_reviews=True)
     for ids, decided, reviews, problems, reasons in _answers(parts, chunks, settings, heatmaps):
-        shown = problems if parts.preprocessing.rows_can_fail else None
+        shown = problems if image_readers(parts) else None
         table = prediction_table(ids, parts.scale, decided, reviews, shown)
         if reasons is not None:
+            reasons = np.where(problems == "", reasons, "")
             table = table.rename(columns={"reasons": "id"}).assign(reasons=reasons)
         yield table
 
@@ -79,17 +82,19 @@ def _named(
     parts: Parts, chunks: Iterator[Graded], heatmaps: Path | None
 ) -> Iterator[tuple[pd.Series, Graded]]:
     """Each chunk with its rows' identifiers. Heat maps are named after those."""
-    start = 1
+    start, readers = 1, image_readers(parts)
+    if heatmaps and not readers:
+        raise RungError("Heat maps are for image models. Leave out --heatmaps.")
     for chunk in chunks:
         numbers = pd.Series(np.arange(start, start := start + len(chunk.raw)), name="row")
         ids = numbers if chunk.rows.ids is None else chunk.rows.ids
-        if heatmaps:
-            for row in np.flatnonzero(chunk.problems == ""):
-                stem = re.sub(r"[^\w-]+", "_", Path(str(ids.iloc[row])).stem)[:80]
-                parts.preprocessing.write_heat_map(
-                    chunk.rows.inputs.iloc[row],
-                    parts.predictor.heat,
-                    heatmaps / f"{numbers[row]}-{stem}.png",
+        for place, (column, (images, heat)) in enumerate(readers.items(), 1) if heatmaps else ():
+            sources = chunk.rows.inputs[[column]]
+            for row in np.flatnonzero((chunk.problems == "") & (sources[column] != "")):
+                name = Path(str(ids.iloc[row])).stem + f"-{place}-{column}" * (len(readers) > 1)
+                stem = re.sub(r"[^\w-]+", "_", name[-80:] if len(readers) > 1 else name)[:80]
+                images.write_heat_map(
+                    sources.iloc[row], heat, Path(str(heatmaps), f"{numbers[row]}-{stem}.png")
                 )
         yield ids, chunk
 
@@ -118,7 +123,7 @@ def _per_case(parts: Parts, chunks: Iterator[Graded], settings: PredictSettings)
         as_text(table.cells[name].iloc[cases.first_rows]).str.strip(),
         decided,
         np.where(has_grade, cases.reasons(reviews), "")
-        if parts.reviewer or parts.preprocessing.rows_can_fail
+        if parts.reviewer or image_readers(parts)
         else None,
         np.where(has_grade, "", cases.reasons(problems)),
         np.concatenate(reasons)[deciding_rows] if settings.explain else None,  # type: ignore[arg-type]

@@ -5,28 +5,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from rung.model.model import Model
     from rung.report import figures
 
 __all__ = ["figures", "write"]
 
 
 def write(
-    *folders: str | Path,
+    *folders: "str | Path | Model",
     out: str | Path | None = None,
     examples: bool = True,
     figures: Literal["pdf", "svg", "png"] | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Draw the report of a run or a study, or compare several, and return its path.
+    """Draw the report of a run, a study or a fitted model, or compare several, and return its path.
 
     It goes to `out`; by default to `report.html` in a sole folder, and else to `comparison.html`.
     `figures` also saves each figure in that format, in a folder beside the report.
     """
     from rung.report._page import write_page  # Late, since matplotlib is slow to load.
+    from rung.report._results import sources_of
 
-    return write_page(
-        [Path(each).expanduser() for each in folders], out, examples, figures, overwrite
-    )
+    return write_page(sources_of(folders), out, examples, figures, overwrite)
 
 
 def __getattr__(name: str) -> Any:

@@ -10,13 +10,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rung._errors import RungError, listing
-from rung._files import RUN, damaged, refuse_existing_file, staged, write_text
-from rung._replacing import settle
+from rung._files import damaged, refuse_existing_file, staged, write_text
 from rung._version import __version__
 from rung.metrics.confusion import GRADE_METRICS, RATER_METRICS
 from rung.report import estimates, screening, tables
 from rung.report._panels import PANELS
-from rung.report._results import Entry, Lacking, Results, entries_of_set, read_entries, read_study
+from rung.report._results import (
+    Entry,
+    Lacking,
+    Results,
+    Source,
+    entries_of_set,
+    read_entries,
+    read_study,
+)
 from rung.report._style import rendered
 from rung.report.formats import Cell, Table
 
@@ -37,7 +44,7 @@ class Section:
 
 
 def write_page(
-    folders: list[Path],
+    folders: list[Source],
     out: str | Path | None,
     examples: bool,
     figures: str | None,
@@ -45,15 +52,27 @@ def write_page(
 ) -> Path:
     if figures not in (None, "pdf", "svg", "png"):
         raise RungError(f"Figures cannot be saved as {figures!r}. Use pdf, svg or png.")
-    is_own = out is None and len(folders) == 1
-    path = folders[0] / "report.html" if is_own else Path(out or "comparison.html").expanduser()
-    for folder in folders:
-        settle(folder)
-    refuse_existing_file(path, overwrite or is_own)
+    own = folders[0] if out is None and len(folders) == 1 and isinstance(folders[0], Path) else None
+    name = "comparison.html" if len(folders) > 1 else "report.html"
+    path = own / name if own else Path(out or name).expanduser()
+    refuse_existing_file(path, overwrite or bool(own))
     figure_folder = path.with_name(f"{path.stem}-figures")
     if figures:
         for name in PANELS:
             refuse_existing_file(figure_folder / f"{name}.{figures}", overwrite)
+    page, sections = page_of(folders, examples)
+    write_text(path, page)
+    entries = [entry for section in sections for entry in section.entries]
+    for name, panel in PANELS.items() if figures else ():
+        if shown := [entry for entry in entries if panel.applies(entry)]:
+            with staged(figure_folder / f"{name}.{figures}") as draft:
+                draft.write_bytes(
+                    rendered(panel.figure(shown, titled=len(entries) > 1), str(figures))
+                )
+    return path
+
+
+def page_of(folders: list[Source], examples: bool) -> tuple[str, list[Section]]:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rung.report", "."),
         autoescape=True,
@@ -79,18 +98,10 @@ def write_page(
         raise damaged(error.args[0], f"it lacks {error.args[1]!r}") from None
     except (LookupError, TypeError) as error:
         raise RungError(
-            f"The results in {folders[0]} were read, but drawing them failed ({error!r}). Unless "
+            f"The results were read, but drawing them failed ({error!r}). Unless "
             "they were edited, that is a fault in Rung, and the model is not affected."
         ) from error
-    write_text(path, page)
-    entries = [entry for section in sections for entry in section.entries]
-    for name, panel in PANELS.items() if figures else ():
-        if shown := [entry for entry in entries if panel.applies(entry)]:
-            with staged(figure_folder / f"{name}.{figures}") as draft:
-                draft.write_bytes(
-                    rendered(panel.figure(shown, titled=len(entries) > 1), str(figures))
-                )
-    return path
+    return page, sections
 
 
 def _pictures(entries: list[Entry]) -> list[dict[str, Any]]:
@@ -113,13 +124,13 @@ def _encoded(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(rendered(figure, "svg")).decode()
 
 
-def _content(folders: list[Path]) -> tuple[str, list[Section]]:
-    if len(folders) == 1 and (study := read_study(folders[0])):
+def _content(folders: list[Source]) -> tuple[str, list[Section]]:
+    if len(folders) == 1 and isinstance(folders[0], Path) and (study := read_study(folders[0])):
         return f"{len(study['methods'])} methods on {listing(study['sets'], 5)}", _study(
             folders[0], study
         )
     entries = read_entries(folders)
-    if len(folders) == 1 and (folders[0] / RUN).exists():
+    if len(folders) == 1:
         data = entries[0].runs[0]["data"]
         return f"{data['name']}: {data['target']}", [_run(entries[0])]
     return f"{len(entries)} runs compared", [_several(entries)]
@@ -164,6 +175,7 @@ def _run(entry: Entry) -> Section:
             tables.metrics_table(scored, "Results", headline, run["baseline"], explained=True),
             *screening.referral_tables(scored, run.get("referral")),
             *([tables.learners_table(run)] if tables.is_blend(run) else []),
+            *tables.inputs_tables(run),
             *estimates.main_tables(run),
         ],
         entries=[entry],

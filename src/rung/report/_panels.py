@@ -15,7 +15,7 @@ from rung._arrays import Array
 from rung.metrics.confusion import HIGHER_IS_BETTER, ratio
 from rung.report._columns import coefficients, effects, importance, page_effects
 from rung.report._results import Entry
-from rung.report._style import BLUE, GREY, ORANGE, label, level_ticks, styled
+from rung.report._style import BLUE, GREY, ORANGE, Picture, label, level_ticks, styled
 from rung.report.tables import METRICS, metric_name
 
 _MOST_WRITTEN_LEVELS = 8
@@ -295,7 +295,7 @@ class Panel(NamedTuple):
         columns = 1 if self.on_page else min(len(entries), 2 if len(entries) == 4 else 3)
         rows = -(-len(entries) // columns)
         with styled():
-            figure = Figure(
+            figure = Picture(
                 (width * columns, (height + 0.25 * titled) * rows), layout="constrained"
             )
             parts = figure.subfigures(rows, columns, squeeze=False).flat

@@ -1,5 +1,6 @@
 """Reading runs and studies back from their folders."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from rung._files import RESULTS_FORMAT, RUN, STUDY, read_json
 from rung._replacing import settle
 
 Results = dict[str, Any]
+Source = Path | tuple[Results, Results]  # A folder, or a run's record and diagnostics.
 
 
 @dataclass(frozen=True)
@@ -81,19 +83,30 @@ def entries_of_set(folder: Path, study: Results, name: str, prefix: str = "") ->
     ]
 
 
-def read_entries(folders: list[Path]) -> list[Entry]:
-    if not folders:
-        raise RungError("Give the folder of a run or a study.")
-    for folder in folders:
-        settle(folder)
-    names = [folder.resolve().name for folder in folders]
+def sources_of(given: Iterable[Any]) -> list[Source]:
+    """From folders and models."""
+    found = [each._run() if hasattr(each, "_run") else Path(each).expanduser() for each in given]
+    if not found:
+        raise RungError("Give a model, or the folder of a run or a study.")
+    for each in found:
+        if isinstance(each, Path):
+            settle(each)
+    return found
+
+
+def read_entries(folders: list[Source]) -> list[Entry]:
+    names = [
+        each.resolve().name if isinstance(each, Path) else each[0]["method"] for each in folders
+    ]
     names = [
         f"{name} ({place})" if names.count(name) > 1 else name
         for place, name in enumerate(names, 1)
     ]
     entries = []
     for name, folder in zip(names, folders, strict=True):
-        if study := read_study(folder):
+        if not isinstance(folder, Path):
+            entries.append(Entry(name, [folder[0]], [folder[1]]))
+        elif study := read_study(folder):
             for each in study["sets"]:
                 prefix = f"{name}: " * (len(folders) > 1) + f"{each}: " * (len(study["sets"]) > 1)
                 entries += entries_of_set(folder, study, each, prefix)

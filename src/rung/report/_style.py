@@ -61,6 +61,15 @@ def level_ticks(axis: Axis, levels: Sequence[object], most: int = 16, room: int 
     axis.set_ticks(places, texts, **(slant if is_crowded else {}))
 
 
+class Picture(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        with styled():
+            self.savefig(file := io.BytesIO(), format="png", dpi=110)
+        return file.getvalue()
+
+
 def rendered(figure: Figure, kind: str) -> bytes:
     file = io.BytesIO()
     with styled():

@@ -1,13 +1,19 @@
-"""The report's figures, for a paper. Each takes folders of runs or studies, and draws one panel
-per run or method. Save the result with `figure.savefig("name.pdf")`."""
+"""The report's figures, for a paper. Each takes fitted models, or folders of runs or studies, and
+draws one panel per run or method. A notebook shows it, and `savefig` saves it."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from matplotlib.figure import Figure
 
 from rung._errors import RungError
 from rung.report._panels import PANELS
-from rung.report._results import read_entries
+from rung.report._results import read_entries, sources_of
+
+if TYPE_CHECKING:
+    from rung.model.model import Model
+
+_Source: TypeAlias = "str | Path | Model"
 
 __all__ = [
     "class_counts",
@@ -25,8 +31,8 @@ __all__ = [
 ]
 
 
-def _figure(name: str, folders: tuple[str | Path, ...]) -> Figure:
-    everything = read_entries([Path(each).expanduser() for each in folders])
+def _figure(name: str, folders: tuple[_Source, ...]) -> Figure:
+    everything = read_entries(sources_of(folders))
     entries = [entry for entry in everything if PANELS[name].applies(entry)]
     if not entries:
         others = [key for key, panel in PANELS.items() if any(map(panel.applies, everything))]
@@ -34,61 +40,61 @@ def _figure(name: str, folders: tuple[str | Path, ...]) -> Figure:
     return PANELS[name].figure(entries, titled=len(everything) > 1)
 
 
-def confusion(*folders: str | Path) -> Figure:
+def confusion(*folders: _Source) -> Figure:
     """Confusion matrices normalised by row, summed over seeds."""
     return _figure("confusion", folders)
 
 
-def class_counts(*folders: str | Path) -> Figure:
+def class_counts(*folders: _Source) -> Figure:
     """True against predicted counts, the latter split into right and wrong."""
     return _figure("class_counts", folders)
 
 
-def distributions(*folders: str | Path) -> Figure:
+def distributions(*folders: _Source) -> Figure:
     """The mean predicted distribution for each true level, up to seven evenly spread ones."""
     return _figure("distributions", folders)
 
 
-def tsne(*folders: str | Path) -> Figure:
+def tsne(*folders: _Source) -> Figure:
     """A seeded t-SNE of the encoder's features, for a sample of the held-out rows."""
     return _figure("tsne", folders)
 
 
-def learning_curves(*folders: str | Path) -> Figure:
+def learning_curves(*folders: _Source) -> Figure:
     """Loss and validation metric by epoch, for the first seed."""
     return _figure("learning_curves", folders)
 
 
-def tuning(*folders: str | Path) -> Figure:
+def tuning(*folders: _Source) -> Figure:
     """The score of each trial of a tuned study."""
     return _figure("tuning", folders)
 
 
-def reliability(*folders: str | Path) -> Figure:
+def reliability(*folders: _Source) -> Figure:
     """Predicted against observed P(level >= k), before and after calibration."""
     return _figure("reliability", folders)
 
 
-def intervals(*folders: str | Path) -> Figure:
+def intervals(*folders: _Source) -> Figure:
     """Coverage and width of the intervals by true level, for a fit with `coverage`."""
     return _figure("intervals", folders)
 
 
-def importance(*folders: str | Path) -> Figure:
+def importance(*folders: _Source) -> Figure:
     """Permutation importance of a table's columns."""
     return _figure("importance", folders)
 
 
-def effects(*folders: str | Path) -> Figure:
+def effects(*folders: _Source) -> Figure:
     """The expected level against each of a table's most important columns."""
     return _figure("effects", folders)
 
 
-def remaining_error(*folders: str | Path) -> Figure:
+def remaining_error(*folders: _Source) -> Figure:
     """The MAE that remains as more of the least certain rows go to a person."""
     return _figure("remaining_error", folders)
 
 
-def coefficients(*folders: str | Path) -> Figure:
+def coefficients(*folders: _Source) -> Figure:
     """A forest plot of the estimates of `--learner linear`."""
     return _figure("coefficients", folders)

@@ -1,6 +1,6 @@
 """What someone who relies on a model must know: its blind spots, reviews and referrals."""
 
-from rung._errors import listing
+from rung._errors import counted, listing
 from rung.report.formats import Cell, Table
 from rung.report.tables import Results, metric_name, number, with_span
 
@@ -13,9 +13,9 @@ def faults(scored: Results) -> list[str]:
     for index, (level, row) in enumerate(zip(scored["levels"], scored["confusion"], strict=True)):
         is_given = any(each[index] for each in scored["confusion"])
         if sum(row) and not is_given:
-            never_given.append(f"{level} ({sum(row)} of the rows)")
+            never_given.append(f"{level} ({counted(sum(row), 'row')})")
         elif sum(row) >= _FEWEST_ROWS and not row[index]:
-            never_right.append(f"{level} ({sum(row)} of the rows)")
+            never_right.append(f"{level} ({sum(row)} rows)")
     return [
         f"{fault}: the level{'s' * (len(levels) > 1)} {listing(levels, 6)}."
         for fault, levels in (("Never predicted", never_given), ("Never graded right", never_right))

@@ -105,6 +105,13 @@ def metrics_table(
     return Table(title, header, rows, " ".join(notes))
 
 
+def headline_table(run: Results) -> Table:
+    scored, keys = run["evaluation"], [*headline(run["settings"]["optimize"]), "coverage", "width"]
+    rows = f"{scored['rows']} {run['scored_on']}"
+    title = f"{model_name(run)} with the {run['rule']} rule, on {rows} rows"
+    return metrics_table(scored, title, keys, run["baseline"])
+
+
 def learners_table(run: Results) -> Table:
     keys = headline(run["settings"]["optimize"])[:3]
     members = {**run["learners"], "the blend": {"weight": 1, "valid": run["valid"]}}
@@ -116,6 +123,25 @@ def learners_table(run: Results) -> Table:
         "On validation rows, which also set the weights, so the blend's row is a little flattering."
     )
     return Table("Learners in the blend", ["Learner", "Weight", *map(_heading, keys)], rows, note)
+
+
+def inputs_tables(run: Results) -> list[Table]:
+    if not (inputs := run.get("inputs")):
+        return []
+    key = next(iter(inputs["all"]))
+    name, whole = metric_name(key) if key in METRICS else "Cost", inputs["all"][key]
+    rows = []
+    for each, scores in inputs["each"].items():
+        alone, without = (scores[part][key] for part in ("alone", "without"))
+        gain = as_loss(key, without) - as_loss(key, whole)
+        rows.append(_cells(each, number(alone), number(without), number(gain, "+.3f")))
+    note = (
+        f"On validation rows, with quick learners on top, under which all inputs have {name} "
+        f"{number(whole)}. A gain near 0 means that the others already say as much."
+    )
+    return [
+        Table("What each input adds", ["Input", f"{name} alone", "Without it", "Gain"], rows, note)
+    ]
 
 
 def is_blend(run: Results) -> bool:

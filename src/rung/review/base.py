@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from rung._arrays import Array, ArrayRecord
+from rung._arrays import Array, ArrayRecord, Arrays
 
 EMPTY, UNLIKE = "empty", "unlike"
 
@@ -16,15 +16,15 @@ class Sample(NamedTuple):
     preprocessing: Any
     feed: Any
     rows: Array
-    features: Array | None = None  # An image encoder's, for these rows.
+    features: Arrays = ()  # For these rows, of each column of images.
 
     def part(self, places: Array) -> Self:
-        features = None if self.features is None else self.features[places]
+        features = tuple(each[places] for each in self.features)
         return self._replace(rows=self.rows[places], features=features)
 
 
 class Check(NamedTuple):
-    scores: Array  # Higher is stranger.
+    scores: Array  # Higher is stranger. NaN for a row that lacks this input.
     least_limit: float  # No row is flagged for less, however alike the held-out rows are.
     reason: Callable[[int], str]  # For a row's place in the sample.
 

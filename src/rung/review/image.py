@@ -17,22 +17,20 @@ class ImageNorm(Cloud, Norm):
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
-        assert sample.features is not None
         _, darkness, blur = _faults(sample)
         return cls(
-            **Cloud.fields_for(sample.features, 1e-3),
+            **Cloud.fields_for(sample.features[0], 1e-3),
             darkness=float(np.median(darkness)),
             blur=float(np.median(blur)),
         )
 
     def checks(self, sample: Sample) -> dict[str, Check]:
-        assert sample.features is not None
         is_blank, darkness, blur = _faults(sample)
         return {
             EMPTY: Check(is_blank, 0, lambda row: "the image is blank"),
             "dark": Check(darkness - self.darkness, np.log(2), lambda row: "the image is too dark"),
             "blur": Check(blur - self.blur, np.log(1.5), lambda row: "the image is too blurred"),
-            **self.distance_check(sample.features, "the image is unlike the training images"),
+            **self.distance_check(sample.features[0], "the image is unlike the training images"),
         }
 
 

@@ -9,15 +9,20 @@ import numpy as np
 from rung._arrays import Array, Stored, part_of, prefixed
 from rung.review.base import EMPTY, UNLIKE, Check, Norm, Sample
 from rung.review.image import ImageNorm
+from rung.review.mixed import MixedNorm
 from rung.review.table import TableNorm
 from rung.review.text import TextNorm
 
-NORMS: dict[str, type[Norm]] = {"table": TableNorm, "image": ImageNorm, "text": TextNorm}
+NORMS: dict[str, type[Norm]] = {
+    "table": TableNorm,
+    "image": ImageNorm,
+    "text": TextNorm,
+    "mixed": MixedNorm,
+}
 _FLAGGED_SHARE = 0.01  # The most, of held-out rows, by each check.
 _TAIL = 1.5  # For a bell curve, that is 3.2 deviations above the mean.
 _ANOTHER_SOURCE_ROWS, _ANOTHER_SOURCE_SHARE = 5, 0.2
-# Once the first of a pair is flagged, the second says nothing new.
-_IMPLIED = {"sparse": "missing", "dark": "blur"}
+_IMPLIED = {("sparse", "missing"), ("dark", "blur")}
 
 
 class Reviews(NamedTuple):
@@ -59,9 +64,8 @@ class Reviewer:
         reasons = np.full(len(flags[EMPTY]), "", object)
         for row in np.flatnonzero(np.any(list(flags.values()), axis=0)).tolist():
             found = [name for name in flags if flags[name][row]]
-            implied = {UNLIKE, *map(_IMPLIED.get, found)}
-            named = [EMPTY] if EMPTY in found else [each for each in found if each not in implied]
-            reasons[row] = "; ".join(checks[name].reason(row) for name in named or [UNLIKE])
+            named = (name for name in found if not any(_implies(each, name) for each in found))
+            reasons[row] = "; ".join(checks[name].reason(row) for name in named)
         return Reviews(reasons, flags[EMPTY])
 
     def stored(self) -> Stored:
@@ -74,20 +78,38 @@ class Reviewer:
         return cls(NORMS[kind].restored(part_of(stored, "norm")), limits)
 
 
+def _implies(first: str, second: str) -> bool:
+    """Whether the second check says nothing new about a row that the first has flagged."""
+    (section, _, one), (other_section, _, other) = first.rpartition("/"), second.rpartition("/")
+    is_within = section == other_section and (
+        one == EMPTY or other == UNLIKE or (one, other) in _IMPLIED
+    )
+    return first != second and (first == EMPTY or is_within)
+
+
 def _limits(checked: Sequence[dict[str, Check]]) -> dict[str, float]:
     scores = {name: np.concatenate([each[name].scores for each in checked]) for name in checked[0]}
     # Where most inputs count as empty, as with plain colours, that is what the data is like.
-    is_usual = scores[EMPTY].mean() > 0.5
-    kept = is_usual | ~scores.pop(EMPTY)
     limits = {
-        name: _limit(each[kept], checked[0][name].least_limit) for name, each in scores.items()
+        name: float((each == 1).sum() > (each == 0).sum())
+        for name, each in scores.items()
+        if name.endswith(EMPTY)
     }
-    return {EMPTY: float(is_usual), **limits}
+    is_empty = {name: scores.pop(name) > limit for name, limit in limits.items()}
+    for name, own in scores.items():
+        skipped = [each for empty, each in is_empty.items() if _implies(empty, name)]
+        limits[name] = _limit(
+            own[~np.any([np.isnan(own), *skipped], axis=0)], checked[0][name].least_limit
+        )
+    return limits
 
 
 def _limit(scores: Array, least: float) -> float:
     """Few rows do not show their own tail, so it is also drawn out from the bulk of them."""
-    middle, high, top = np.quantile(scores, [0.5, 0.9, 1 - _FLAGGED_SHARE], method="lower")
+    if not len(scores):
+        return least
+    shares = [0.5, 0.9, 1 - _FLAGGED_SHARE]
+    middle, high, top = np.quantile(scores.astype(np.float64), shares, method="lower")
     return float(max(least, top, high + _TAIL * (high - middle)))
 
 

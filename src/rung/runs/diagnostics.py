@@ -50,9 +50,9 @@ def diagnose(dataset: Dataset, scored: Scored, suspects: Suspects, explain: bool
         few = sample[: max(_FEWEST_SHUFFLED_ROWS, _SHUFFLED_CELLS // len(places))]
         diagnostics["importance"] = _importance(blend, feed.take(few), dataset.labels[few], places)
         ranked = sorted(places, key=lambda name: -diagnostics["importance"][name])
-        diagnostics["effects"] = effects(dataset, trained.parts, few[:_EFFECT_ROWS], ranked)
+        diagnostics["effects"] = effects(trained.dataset, trained.top, few[:_EFFECT_ROWS], ranked)
     if trained.description.settings.examples:
-        diagnostics["mistakes"] = doubtful_examples(dataset, trained.parts, suspects, explain)
+        diagnostics["mistakes"] = doubtful_examples(dataset, trained, suspects, explain)
     return diagnostics
 
 

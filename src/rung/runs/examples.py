@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from rung._arrays import Array
 from rung.data.dataset import Dataset
 from rung.model import explaining
-from rung.model.parts import Parts
 from rung.runs.suspects import Suspects
+from rung.runs.trained import Trained
 
 _EXAMPLES = 9
 _COLUMNS = 5
@@ -15,34 +16,46 @@ _MOST_EXPLAINED_COLUMNS = 200
 
 
 def doubtful_examples(
-    dataset: Dataset, parts: Parts, suspects: Suspects, explain: bool
+    dataset: Dataset, trained: Trained, suspects: Suspects, explain: bool
 ) -> list[dict[str, Any]]:
     true, scores = dataset.labels[suspects.rows], suspects.table["score"].to_numpy()
     places = np.flatnonzero((suspects.grades != true) & (scores > 0))[:_EXAMPLES]
-    inputs, heat = (
-        dataset.inputs.iloc[suspects.rows[places]],
-        parts.predictor.heat if explain else None,
-    )
-    rows = [row for _, row in inputs.iterrows()]
-    if dataset.schema.kind == "table" and rows:
-        names = np.array([column.name for column in dataset.schema.inputs])
-        sizes = np.zeros((len(rows), len(names)))
-        if explain and len(names) <= _MOST_EXPLAINED_COLUMNS:
-            sizes = explaining.contributions(parts, inputs).abs().to_numpy()
-        for index, own in enumerate(sizes):
-            row, spellings = rows[index], dataset.spellings
-            shown = [name for name in names[np.argsort(-own, kind="stable")] if name in row]
-            rows[index] = row[shown[:_COLUMNS]].astype(object)
-            for name in spellings.keys() & shown[:_COLUMNS]:
-                rows[index][name] = spellings[name].get(row[name], row[name])
+    parts, rows = trained.parts, suspects.rows[places]
+    heat, shown = parts.predictor.heat if explain else None, []
+    for place, row, names in zip(
+        places, rows, _main_columns(dataset, trained, rows, explain), strict=True
+    ):
+        cells = dataset.inputs.iloc[row][names].astype(object)
+        for name in dataset.spellings.keys() & names:
+            cells[name] = dataset.spellings[name].get(cells[name], cells[name])
+        shown.append(
+            {
+                "id": f"{dataset.ids.name} {dataset.ids[row]}",
+                "truth": true[place],
+                "prediction": suspects.grades[place],
+                "probability_of_truth": suspects.probs[place, true[place]],
+                "review": suspects.table["review"].iloc[place],
+                **parts.preprocessing.example(cells, heat),
+            }
+        )
+    return shown
+
+
+def _main_columns(
+    dataset: Dataset, trained: Trained, rows: Array, explain: bool
+) -> list[list[str]]:
+    """For each row, its texts and images, and the table's columns that mattered the most."""
+    names = [each.name for each in dataset.schema.table_columns if each.kind != "vector"]
+    sizes = np.zeros((len(rows), len(names)))
+    if explain and sizes.size and len(names) <= _MOST_EXPLAINED_COLUMNS:
+        sizes = (
+            explaining.contributions(trained.top, trained.dataset.inputs.iloc[rows])[names]
+            .abs()
+            .to_numpy()
+        )
+        sizes = sizes + sizes.mean(0)  # A weighty column matters even where its value is typical.
+    encoded = [each.name for each in dataset.schema.encoded_columns]
     return [
-        {
-            "id": f"{dataset.ids.name} {dataset.ids[suspects.rows[place]]}",
-            "truth": true[place],
-            "prediction": suspects.grades[place],
-            "probability_of_truth": suspects.probs[place, true[place]],
-            "review": suspects.table["review"].iloc[place],
-            **parts.preprocessing.example(row, heat),
-        }
-        for place, row in zip(places, rows, strict=True)
+        [*(names[place] for place in np.argsort(-own, kind="stable")[:_COLUMNS]), *encoded]
+        for own in sizes
     ]

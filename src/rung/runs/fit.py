@@ -79,12 +79,12 @@ def read_and_announce(
 
 
 def _resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any]) -> FitSettings:
-    given = as_begun(pick(FitSettings, layers.values()), begun)
+    given = as_begun(dataset, pick(FitSettings, layers.values()), begun)
     if not given.learner and (named := recipe.learners_in(given.method or "")):
         given = given.changed(learner=named, method=None)  # A run's or a study's name for them.
     if layers.named_methods():  # Settings per method are about the network.
         given = given.filled(learner=(NETWORK,))
-    if recipe.leaves_learners_open(given):
+    if recipe.leaves_learners_open(dataset, given):
         learners, reason = recipe.default_learners(dataset, given)
         say(f"For {reason}, Rung chooses {listing(learners)}. --learner overrides that.")
         given = given.changed(learner=learners)
@@ -93,7 +93,7 @@ def _resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any
         # Now that the method is known, a preset or a file may have settings for it.
         values = layers.values(chosen.method, dataset.known_set)
         values |= {"method": chosen.method, "learner": given.learner}
-        given = as_begun(pick(FitSettings, values), begun)
+        given = as_begun(dataset, pick(FitSettings, values), begun)
         chosen = recipe.resolve(dataset, given)
     if unused := recipe.unused_flags(dataset, given, chosen):
         warn(recipe.unused_warning(unused))

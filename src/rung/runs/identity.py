@@ -19,9 +19,9 @@ def identity_of(dataset: Dataset, settings: FitSettings) -> dict[str, Any]:
     return {"data": dataset.fingerprint, "settings": identifying(settings)}
 
 
-def as_begun(given: FitSettings, begun: dict[str, Any]) -> FitSettings:
+def as_begun(dataset: Dataset, given: FitSettings, begun: dict[str, Any]) -> FitSettings:
     """For `--resume`: the choices made at the start, which an older release may have made."""
-    if begun and leaves_learners_open(given):
+    if begun and leaves_learners_open(dataset, given):
         given = given.changed(learner=tuple(begun.get("learner") or [NETWORK]))
     if begun.get("optimize") == given.optimize and not given.costs:
         return given.filled(rule=begun.get("rule"))

@@ -48,6 +48,7 @@ class RunRecord(Record):
     referral: dict[str, Any] | None = None
     coefficients: list[dict[str, Any]] | None = None  # These two after `--learner linear`.
     linear: dict[str, Any] | None = None
+    inputs: dict[str, Any] | None = None  # What each of several adds.
     best_epoch: int
     history: list[dict[str, int | float | None]]
     history_of: str = "network"

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rung._errors import warn
-from rung._files import RESULTS_FORMAT, RUN, read_json, remove, staged, write_json
+from rung._files import RESULTS_FORMAT, RUN, jsonable, read_json, remove, staged, write_json
+from rung._later import Later
 from rung._products import SUSPECTS
 from rung._settings import FitSettings
 from rung.data.audit import Audit
@@ -20,11 +22,14 @@ from rung.runs.folders import Workspace, claim
 from rung.runs.identity import identity_of
 from rung.runs.record import RunRecord
 from rung.runs.scoring import HeldOut, Scored, cross_validated, record_of, score_held_out
-from rung.runs.suspects import find_suspects
+from rung.runs.stacking import what_inputs_add
+from rung.runs.suspects import Suspects, find_suspects
 from rung.runs.train import train
 
 # A worker that was killed, or lost its parent, may hold its run's lock a moment longer.
 _SECONDS_FOR_A_DYING_WORKER = 60
+# Without a folder, diagnostics wait until they are asked for, unless that would hold much memory.
+_MOST_ROWS_KEPT = 20_000
 
 
 def run_in_folder(
@@ -78,20 +83,28 @@ def train_and_score(
     for message in (*trained.warnings, *(summary["warnings"] if summary else ())):
         warn(message)
     scored = score_held_out(trained, by_folds)
+    inputs = what_inputs_add(trained) if trained.readers and explain else None
     identity, seconds = identity_of(dataset, settings), time.monotonic() - start
-    record = record_of(dataset, audit, trained, scored, identity, seconds, summary)
+    record = record_of(dataset, audit, trained, scored, identity, seconds, summary, inputs)
     model = trained.model()
     model.results = record.as_json()
-    if workspace:
+    if not workspace:
+        model._diagnostics = Later(
+            lambda: _diagnostics(dataset, scored, find_suspects(dataset, scored), explain)
+        )
+        if len(dataset.labels) > _MOST_ROWS_KEPT:
+            model._diagnostics.value()
+    else:
         remove(workspace.draft / "model")  # Of a start that was stopped here.
         model.save(workspace.draft / "model")
-        _write_results(workspace.draft, dataset, scored, record, explain)
+        diagnostics = _write_results(workspace.draft, dataset, scored, record, explain)
+        model._diagnostics = Later(None, diagnostics)
     return model
 
 
 def _write_results(
     folder: Path, dataset: Dataset, scored: Scored, record: RunRecord, explain: bool
-) -> None:
+) -> dict[str, Any]:
     shown = (name for name in ("test", "valid") if name in scored.parts)
     _write_tables(
         folder / "predictions.csv",
@@ -105,13 +118,21 @@ def _write_results(
     kept = {name: each[scored.main.rows] for name, each in per_row.items() if each is not None}
     with staged(folder / "grades.npz") as draft, draft.open("wb") as file:
         np.savez_compressed(file, allow_pickle=False, **kept, **scored.main.grades)
+    diagnostics = _diagnostics(dataset, scored, suspects, explain)
+    write_json(folder / "diagnostics.json", diagnostics)
+    write_json(folder / RUN, record.as_json())  # Last, since it marks the run as finished.
+    return diagnostics
+
+
+def _diagnostics(
+    dataset: Dataset, scored: Scored, suspects: Suspects, explain: bool
+) -> dict[str, Any]:
     try:
-        diagnostics = diagnose(dataset, scored, suspects, explain)
+        found = diagnose(dataset, scored, suspects, explain)
     except Exception as error:  # No failure here may cost the trained model.
         warn(f"The model is saved, but its diagnostics failed: {error!r}")
-        diagnostics = {}
-    write_json(folder / "diagnostics.json", {"format_version": RESULTS_FORMAT, **diagnostics})
-    write_json(folder / RUN, record.as_json())  # Last, since it marks the run as finished.
+        found = {}
+    return dict(jsonable({"format_version": RESULTS_FORMAT, **found}))
 
 
 def _predictions(dataset: Dataset, split: str, part: HeldOut) -> pd.DataFrame:

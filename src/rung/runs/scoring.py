@@ -21,7 +21,8 @@ from rung.model.labelled import scores
 from rung.review.reviewer import Reviews
 from rung.runs.identity import key_of
 from rung.runs.record import Baseline, LearnerResult, RowCounts, RunRecord
-from rung.runs.train import Trained, train
+from rung.runs.train import train
+from rung.runs.trained import Trained
 
 
 class HeldOut(NamedTuple):
@@ -109,6 +110,7 @@ def record_of(
     identity: dict[str, Any],
     seconds: float,
     summary: dict[str, Any] | None,
+    inputs: dict[str, Any] | None,
 ) -> RunRecord:
     split, settings, levels = trained.split, trained.description.settings, dataset.scale.levels
     main, decider, task = scored.main, trained.description.decisions, trained.task
@@ -156,6 +158,7 @@ def record_of(
         referral=decider.referral and decider.referral.described(levels),
         coefficients=summary and summary["coefficients"],
         linear=summary and {key: each for key, each in summary.items() if key != "coefficients"},
+        inputs=inputs,
         best_epoch=best_epoch,
         history=jsonable(history),
         history_of=history_of,

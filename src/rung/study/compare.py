@@ -21,7 +21,7 @@ from rung._products import DESCRIPTION, WEIGHTS, file_name
 from rung._progress import quietly, say
 from rung._settings import DataSettings, StudySettings, TrainSettings, pick
 from rung.learners.assembly import fit_front
-from rung.learners.recipe import needs_torch, recipe_text
+from rung.learners.recipe import needs_torch, recipe_text, resolved_readers
 from rung.model.description import library_versions
 from rung.report.formats import FORMATS
 from rung.report.tables import study_tables
@@ -106,17 +106,23 @@ def _announce_and_prepare(study_set: StudySet) -> None:
         recipe_text(dataset, each.changed(method=None)) for each in contenders
     ):
         say(f"Recipe on {study_set.name}: {text}")
+    parts = [(dataset, each) for each in contenders]
+    if dataset.schema.kind == "mixed":
+        parts = [pair for each in contenders for pair in resolved_readers(dataset, each)]
     frozen = {
-        (each.encoder, each.image_size, each.augment, each.max_tokens): each
-        for each in contenders
-        if each.tune == "frozen" and needs_torch(dataset.schema.kind, each)
+        (own.schema.inputs[0].name, each.encoder, each.image_size, each.augment, each.max_tokens): (
+            own,
+            each,
+        )
+        for own, each in parts
+        if each.tune == "frozen" and needs_torch(own.schema.kind, each)
     }
-    for settings in frozen.values():
+    for own, settings in frozen.values():
         from rung.learners.neural.devices import is_present
 
         # Once and on all cores, or each worker would compute the same features.
         if is_present(settings.accelerator):
-            fit_front(dataset, np.arange(len(dataset.labels)), settings).feeds(dataset)
+            fit_front(own, np.arange(len(own.labels)), settings).feeds(own)
 
 
 def _carry_out(

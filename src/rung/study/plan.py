@@ -101,7 +101,7 @@ def _contender(
     fixed, learners = FitSettings.of({"option": pairs}).option, recipe.learners_in(name)
     values = layers.values(None if learners else first, dataset.known_set)
     values |= {"learner": learners or None, "method": None if learners else first}
-    given = as_begun(pick(FitSettings, values), begun)
+    given = as_begun(dataset, pick(FitSettings, values), begun)
     # One test set for all seeds, or tuning across the seeds' splits would see test rows.
     settings = recipe.resolve(
         dataset, given.changed(option=given.option | fixed, seed=0).filled(split_seed=0), is_remote

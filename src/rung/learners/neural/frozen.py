@@ -145,11 +145,11 @@ class OnFeatures(Predictor):
 
     def over_with_features(
         self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
-    ) -> tuple[Array, Array | None]:
+    ) -> tuple[Array, Arrays]:
         if not feed.is_costly:
             return super().over_with_features(feed, rows, advance)
         features = self.encoder.features(feed, rows, advance or (lambda count: None))
-        return self.inner.over(ArrayFeed(features), np.arange(len(rows))), features.mean(1)
+        return self.inner.over(ArrayFeed(features), np.arange(len(rows))), (features.mean(1),)
 
     def stored(self) -> Stored:
         weights = portable_weights(self.encoder.module)

@@ -71,7 +71,9 @@ class ImageBackbone(Backbone):
     @classmethod
     def fit(cls, dataset: Dataset, rows: Array, settings: FitSettings) -> tuple[ImageInput, Self]:
         images = ImageInput(
-            size=settings.image_size or 0, fundus=dataset.schema.fundus, tone=dataset.tone
+            size=settings.image_size or 0,
+            fundus=dataset.schema.fundus,
+            tone=dataset.images[dataset.schema.inputs[0].name].tone,
         )
         published = pretrained.load(
             str(settings.encoder), "image", settings.pretrained, images.size

@@ -58,12 +58,12 @@ class Network(Predictor):
 
     def over_with_features(
         self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
-    ) -> tuple[Array, Array | None]:
+    ) -> tuple[Array, Arrays]:
         if not feed.is_costly:
             return super().over_with_features(feed, rows, advance)
         both = feed.map(on_arrays(self.module, self.module.with_features), rows, advance)
         width = self.folds[0].encoder.out_features
-        return both[:, :-width], both[:, -width:]
+        return both[:, :-width], (both[:, -width:],)
 
     def stored(self) -> Stored:
         return portable_weights(self.module)

@@ -1,0 +1,93 @@
+"""The predictor of several inputs: the readers' scores go into a model of a table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rung._arrays import Array, Arrays, Stored, namespace, prefixed
+from rung.inputs.base import ArrayFeed, Feed, Heat
+from rung.inputs.image import ImageInput
+from rung.inputs.mixed import MixedFeed, MixedInput
+from rung.learners.base import Predictor
+from rung.model.parts import Parts
+
+
+def scores_of(reader: Parts, raw: Any) -> Any:
+    """The log odds of being above each level, after their mean, which trees can split on."""
+    xp, probs = namespace(raw), reader.description.decisions.probabilities(raw)
+    below = xp.clip(xp.cumulative_sum(probs, axis=1)[:, : len(reader.scale) - 1], 1e-4, 1 - 1e-4)
+    odds = xp.log((1 - below) / below)
+    return xp.astype(xp.concat([xp.mean(odds, axis=1, keepdims=True), odds], axis=1), xp.float32)
+
+
+@dataclass(frozen=True)
+class Stack(Predictor):
+    mixed: MixedInput
+    readers: tuple[Parts, ...]
+    top: Predictor
+
+    def _joined(self, arrays: Sequence[Any], raws: Sequence[Any]) -> tuple[Any, Any]:
+        numbers, codes, present = arrays[:3]
+        xp, blocks = namespace(present), [numbers] if self.mixed.table.centre else []
+        for place, (reader, raw) in enumerate(zip(self.readers, raws, strict=True)):
+            nothing = xp.asarray(np.array(np.nan, np.float32))
+            blocks.append(xp.where(present[:, place : place + 1], scores_of(reader, raw), nothing))
+        return xp.reshape(xp.concat(blocks, axis=1), (-1, len(self.mixed.stacked.centre))), codes
+
+    def _raws(self, arrays: Arrays) -> list[Array]:
+        pairs = zip(self.readers, self.mixed.per_reader(arrays), strict=True)
+        return [reader.predictor.probabilities(*own) for reader, own in pairs]
+
+    def probabilities(self, *arrays: Any) -> Any:
+        return self.top.probabilities(*self._joined(arrays, self._raws(arrays)))
+
+    def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        each = zip(self.readers, *map(self.mixed.per_reader, (symbols, examples)), strict=True)
+        raws = [reader.predictor.traced(own, tuple(alike)) for reader, own, alike in each]
+        return self.top.traced(
+            self._joined(symbols, raws), self._joined(examples, self._raws(examples))
+        )
+
+    def stacked(self, feed: Feed, rows: Array) -> tuple[Arrays, Arrays]:
+        """The top model's arrays, and the images' features. A reader sees only its own rows."""
+        assert isinstance(feed, MixedFeed)
+        raws, features = [], []
+        for reader, own, present in zip(
+            self.readers, feed.feeds, feed.present[rows].T, strict=True
+        ):
+            # With none, the first row stands in, so that the arrays have their widths.
+            places = np.flatnonzero(present) if present.any() else np.zeros(1, int)
+            raw, found = reader.predictor.over_with_features(own, rows[places])
+            nearest = (present.cumsum() - 1).clip(0)
+            raws.append(raw[nearest])
+            features += [each[nearest] for each in found]
+        feed.gather()
+        return self._joined((*feed.table.take(rows), feed.present[rows]), raws), tuple(features)
+
+    def over_with_features(
+        self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
+    ) -> tuple[Array, Arrays]:
+        arrays, features = self.stacked(feed, rows)
+        return self.top.over(ArrayFeed(*arrays), np.arange(len(rows)), advance), features
+
+    def stored(self) -> Stored:
+        stored = self.top.stored()
+        for place, reader in enumerate(self.readers):
+            stored |= prefixed(f"reader{place}", reader.predictor.stored())
+        return stored
+
+
+def stacked_parts(top: Parts, readers: Sequence[Parts], mixed: MixedInput) -> Parts:
+    return replace(top, preprocessing=mixed, predictor=Stack(mixed, tuple(readers), top.predictor))
+
+
+def image_readers(parts: Parts) -> dict[str, tuple[ImageInput, Heat]]:
+    """By column. Only an image can be unreadable, or have a heat map."""
+    readers = parts.predictor.readers if isinstance(parts.predictor, Stack) else (parts,)
+    return {
+        each.description.columns.inputs[0].name: (each.preprocessing, each.predictor.heat)
+        for each in readers
+        if isinstance(each.preprocessing, ImageInput)
+    }

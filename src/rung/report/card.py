@@ -1,0 +1,54 @@
+"""What a notebook shows of a model."""
+
+from html import escape
+from typing import Any
+
+from rung import _notebook as notebook
+from rung.report import estimates, screening, tables
+from rung.report._results import Results, sources_of
+from rung.report.formats import Table
+
+
+def card(title: str, results: Results | None) -> str:
+    shown, lines = [], []
+    if results and "evaluation" in results:
+        scored = results["evaluation"]
+        shown = [
+            tables.headline_table(results),
+            *screening.referral_tables(scored, results.get("referral")),
+        ]
+        shown += [*tables.inputs_tables(results), *estimates.main_tables(results)[:1]]
+        lines = [*screening.faults(scored), *screening.review_share(scored)]
+    elif results:
+        shown = [screening.calibration_table(results)]
+    texts = (f"<p>{escape(line)}</p>" for line in lines)
+    return "\n".join(
+        [
+            f'<div class="tex2jax_ignore mathjax_ignore"><code>{escape(title)}</code>',
+            *map(_html, shown),
+            *texts,
+            "</div>",
+        ]
+    )
+
+
+def _html(table: Table) -> str:
+    header = "".join(f"<th>{escape(name)}</th>" for name in table.header)
+    rows = ("".join(f"<td>{escape(cell.text)}</td>" for cell in row) for row in table.rows)
+    return (
+        f"<p><b>{escape(table.title)}</b></p><table><thead><tr>{header}</tr></thead><tbody>"
+        f"{''.join(f'<tr>{row}</tr>' for row in rows)}</tbody></table>"
+        f"<p><small>{escape(table.note)}</small></p>"
+    )
+
+
+def show_page(model: Any, examples: bool) -> None:
+    """In a frame, so that the page's styles and the notebook's keep apart."""
+    from rung.report._page import page_of
+
+    page, _ = page_of(sources_of([model]), examples)
+    style = "width: 100%; height: 80vh; min-height: 600px; border: 0"
+    notebook.show(
+        f'<iframe sandbox title="Report" style="{style}" srcdoc="{escape(page)}"></iframe>',
+        "The report",
+    )

@@ -1,0 +1,112 @@
+"""A trained model, with what its run still needs: its rows, its folds and their results."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rung._arrays import Array, Arrays
+from rung.data.dataset import Dataset
+from rung.data.splits import Split
+from rung.decisions.referral import OperatingCurves
+from rung.inputs.base import Feed
+from rung.inputs.mixed import MixedInput
+from rung.learners.assembly import Front
+from rung.learners.base import Epoch, Fitted, Task, history_of, mean_of_views
+from rung.learners.blend import Blend
+from rung.model.description import Description
+from rung.model.model import Model
+from rung.model.parts import Parts
+from rung.model.stack import stacked_parts
+from rung.review.base import Sample
+from rung.review.cloud import MOST_ROWS
+from rung.review.reviewer import Reviewer, Reviews
+
+_ROWS_FOR_A_LOSS = 500
+
+
+@dataclass(frozen=True)
+class Trained:
+    dataset: Dataset  # Of several inputs, the table with the readers' scores.
+    description: Description
+    front: Front
+    blend: Blend
+    task: Task
+    fits: dict[str, Fitted]
+    split: Split
+    held_out: Array  # The blend's uncalibrated probabilities of the validation rows.
+    input_feed: Feed  # Before any frozen encoder.
+    curves: OperatingCurves
+    warnings: list[str]
+    readers: tuple["Trained", ...] = ()
+    mixed: MixedInput | None = None
+
+    def model(self) -> Model:
+        return Model(replace(self.parts, reviewer=self._review[0], curves=self.curves))
+
+    @property
+    def top(self) -> Parts:
+        """The model of `dataset`."""
+        return Parts(self.description, self.front.preprocessing, self.front.before(self.blend))
+
+    @property
+    def parts(self) -> Parts:
+        if self.mixed:
+            return stacked_parts(self.top, [each.parts for each in self.readers], self.mixed)
+        return self.top
+
+    def _features(self, rows: Array) -> Arrays:
+        if self.readers:
+            return tuple(each for reader in self.readers for each in reader._features(rows))
+        if not self.input_feed.is_costly:
+            return ()
+        if self.front.frozen:
+            return (self.task.feed.map(mean_of_views, rows),)
+        return self.blend.over_with_features(self.input_feed, rows)[1]
+
+    def _sample(self, rows: Array) -> Sample:
+        return Sample(
+            self.mixed or self.front.preprocessing, self.input_feed, rows, self._features(rows)
+        )
+
+    @cached_property
+    def _review(self) -> tuple[Reviewer, Array, Reviews]:
+        """The reviewer, and the reviews of some rows, the validation rows among them."""
+        folds = self.task.folds
+        if self.input_feed.is_costly:
+            training = np.random.default_rng(0).permutation(self.task.training_rows)[:MOST_ROWS]
+            folds = [(np.intersect1d(train, training), held) for train, held in folds]
+        rows = np.unique(np.concatenate([part for fold in folds for part in fold]))
+        places = [(rows.searchsorted(train), rows.searchsorted(held)) for train, held in folds]
+        reviewer, reviews = Reviewer.fit(self.description.columns.kind, self._sample(rows), places)
+        return reviewer, rows, reviews
+
+    def reviews(self, rows: Array) -> Reviews:
+        """Of validation rows, or else of rows that no fold has seen."""
+        reviewer, known, reviews = self._review
+        if np.isin(rows[0], known):
+            return Reviews(*(each[known.searchsorted(rows)] for each in reviews))
+        return reviewer.reviews(self._sample(rows))
+
+    def raw(self, rows: Array) -> Array:
+        return self.blend.over(self.task.feed, rows)
+
+    @property
+    def diverged(self) -> bool:
+        return any(each.diverged for each in self.fits.values())
+
+    def summary(self) -> dict[str, Any] | None:
+        """The estimates and tests of a learner that has some."""
+        return next((each.summary().as_json() for each in self.fits.values() if each.summary), None)
+
+    def learning_curve(self) -> tuple[str, list[dict[str, float]], int]:
+        """Whose curve is shown, its lines and its best epoch. A closed form has a single line."""
+        by_weight = sorted(self.fits, key=lambda name: -self.blend.shares[name].weight)
+        for name in by_weight:
+            if history := self.fits[name].history:
+                return name, history(), self.fits[name].best_epoch
+        rows = self.task.training_rows
+        rows = rows[:: 1 + len(rows) // _ROWS_FOR_A_LOSS]
+        epoch = Epoch(self.task.loss(self.raw(rows), rows), self.held_out)
+        return "+".join(self.fits), history_of(self.task, [epoch]), 1
