@@ -18,6 +18,13 @@ def _own_cache(tmp_path_factory):
     os.environ["RUNG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def _pictures_only_where_asked(request, monkeypatch):
+    """Drawing takes longer than a tiny fit, so a report has only its text and tables."""
+    if not request.node.get_closest_marker("pictures"):
+        monkeypatch.setattr("rung.report._page._pictures", lambda entries: [])
+
+
 @pytest.fixture
 def no_report(monkeypatch):
     """For tests of other things, since drawing takes longer than a tiny fit."""

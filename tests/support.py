@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import runpy
+import shutil
 import signal
 import subprocess
 import sys
@@ -155,6 +156,11 @@ def start_rung(*arguments):
     )
 
 
+def chromium():
+    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    return next(found, None) or pytest.skip("needs Chromium on PATH")
+
+
 def wait_for(condition, seconds=180):
     end = time.monotonic() + seconds
     while not condition():
@@ -191,8 +197,12 @@ def encoder_of(model):
 
 
 def assert_exports(model, data, folder):
-    """The exported file, run as the example does, predicts what the model does."""
+    """The exported file predicts what the model does, loaded by Rung or run as the example does."""
+    import rung
+
     model.export(folder / "m.onnx")
+    tables = (each.predict_table(data) for each in (model, rung.load(folder / "m.onnx")))
+    pd.testing.assert_frame_equal(*tables, atol=2e-4)
     predict = runpy.run_path(str(ROOT / "examples/onnx_runtime.py"))["predict"]
     labels, probs = predict(folder / "m.onnx", data)
     np.testing.assert_allclose(probs, model.predict_proba(data), atol=1e-4)

@@ -27,8 +27,7 @@ def stand_ins(tmp_path, monkeypatch, photos, vit, bert):
     monkeypatch.setattr("rung.learners.neural.text_backbone.DEFAULT_ENCODER", bert)
     monkeypatch.setattr("rung.methods._method._registry", dict(rung.methods._method._registry))
     monkeypatch.setitem(LEARNERS, "nearest-mean", Linear)  # So that it is removed afterwards.
-    # Reports and worker processes have their own tests, and would double the time.
-    monkeypatch.setattr("rung.report._page._pictures", lambda entries: [])
+    # Worker processes have their own tests, and would double the time.
     monkeypatch.setattr("rung.study.workers.cores", lambda: 1)
     table(70).rename(columns={"grade": "rating"}).to_csv("survey.csv", index=False)
     table(5, seed=1).drop(columns="grade").to_csv("new.csv", index=False)

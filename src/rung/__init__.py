@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rung._errors import MissingLibrary as _MissingLibrary
 from rung._errors import RungError, RungWarning
 from rung._version import __version__
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from rung.inputs.preparing import prepare
     from rung.model.model import Model, load
     from rung.runs.fit import fit
+    from rung.serving.server import serve
     from rung.study.compare import compare
 
 # Loaded on first use, so that `import rung.methods` and `rung --help` stay light.
@@ -32,6 +34,7 @@ _HOMES = {
     "prepare": "inputs.preparing",
     "score": "data.scoring",
     "scorer": "estimators.scorers",
+    "serve": "serving.server",
 }
 
 __all__ = [
@@ -53,14 +56,18 @@ __all__ = [
     "report",
     "score",
     "scorer",
+    "serve",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"rung.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"rung.{name}")
+    try:
+        if name in _HOMES:
+            return getattr(import_module(f"rung.{_HOMES[name]}"), name)
+        if name in __all__:
+            return import_module(f"rung.{name}")
+    except ModuleNotFoundError as error:
+        raise _MissingLibrary.of(error.name or name) from error
     raise AttributeError(f"module 'rung' has no attribute {name!r}")
 
 

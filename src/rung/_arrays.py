@@ -56,6 +56,8 @@ def sigmoid(values: Any) -> Any:
 
 def gather(table: Any, places: Any) -> Any:
     """`table[places]`, for places of shape (rows, columns)."""
+    if isinstance(table, np.ndarray):
+        return table.take(places, axis=0)
     xp = namespace(table)
     flat = xp.take(table, xp.astype(xp.reshape(places, (-1,)), xp.int64, copy=False), axis=0)
     if places.shape[1] is None:  # A symbol whose width is left open.

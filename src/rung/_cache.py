@@ -30,6 +30,7 @@ _SECTIONS = {
     ),
 }
 _chosen: ContextVar[Path | None] = ContextVar("cache", default=None)
+_is_off: ContextVar[bool] = ContextVar("no cache", default=False)
 _making_room = threading.Lock()
 
 
@@ -53,6 +54,15 @@ def using_cache(folder: Path) -> Iterator[None]:
         yield
     finally:
         _chosen.reset(token)
+
+
+@contextmanager
+def storing_nothing() -> Iterator[None]:
+    token = _is_off.set(True)
+    try:
+        yield
+    finally:
+        _is_off.reset(token)
 
 
 def cache_limit() -> int:
@@ -96,10 +106,10 @@ class CacheUser:
     """
 
     def __init__(self) -> None:
-        self.root, self._limit = cache_folder(), cache_limit()
+        self.root, self._limit = cache_folder(), 0 if _is_off.get() else cache_limit()
         self._began = time.time() - 0.05  # File times come from a coarser clock.
         self._allowance = 0
-        self._is_full = False
+        self._is_full = not self._limit
 
     def note_use(self, path: Path) -> None:
         with suppress(OSError):

@@ -2,7 +2,20 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib.util import find_spec
+
+_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+# What to install for a module that `rung-slim` lacks. Any other comes with the whole of Rung.
+_EXTRAS = {
+    **dict.fromkeys(("numpy", "pandas", "pydantic", "cyclopts", "rich", "PIL", "filelock"), "core"),
+    **dict.fromkeys(("scipy", "sklearn", "matplotlib", "jinja2", "cloudpickle"), "tables"),
+    **dict.fromkeys(("fastapi", "uvicorn", "python_multipart", "onnxruntime"), "serve"),
+    "torch": "losses",
+}
+_ALONE = ("openpyxl", "xlrd", "pyarrow", "pyreadstat", "pydicom", "tokenizers", "optuna")
 
 
 class RungError(ValueError):
@@ -16,6 +29,25 @@ class Interruption(RungError):
     """A fault of the machine, such as a full disk. The work so far is kept for `--resume`."""
 
 
+class MissingLibrary(RungError, ImportError):
+    """A feature's library is not installed."""
+
+    @classmethod
+    def of(cls, module: str) -> "MissingLibrary":
+        name = module.partition(".")[0]
+        whole = "the whole of Rung, in place of rung-slim"
+        remedy = (
+            f"rung-slim[{_EXTRAS[name]}]" if name in _EXTRAS else name if name in _ALONE else whole
+        )
+        return cls(f"This needs {name}, which is not installed. Install {remedy}.")
+
+
+def require(*modules: str) -> None:
+    for module in modules:
+        if find_spec(module) is None:
+            raise MissingLibrary.of(module)
+
+
 class RungWarning(UserWarning):
     """Something that may make a result misleading."""
 
@@ -26,7 +58,21 @@ def printable(text: object) -> str:
 
 
 def warn(message: str) -> None:
-    warnings.warn(printable(message), RungWarning, stacklevel=3)
+    if (collected := _collected.get()) is None:
+        warnings.warn(printable(message), RungWarning, stacklevel=3)
+    else:
+        collected.append(printable(message))
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Unlike Python's own filters, this is safe among threads."""
+    found: list[str] = []
+    token = _collected.set(found)
+    try:
+        yield found
+    finally:
+        _collected.reset(token)
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -10,7 +10,11 @@ from support import assert_exports, reviews, table
 import rung
 from rung.learners.registry import LEARNERS
 
-NAMES = [*LEARNERS, "network", "ridge,boosting,network"]
+NAMES = [
+    *(name for name, kind in LEARNERS.items() if not kind.needs_readers),
+    "network",
+    "ridge,boosting,network",
+]
 SMALL_NETWORK = {"encoder": "mlp", "hidden": [16], "epochs": 12, "batch_size": 16}
 NEW = table(200, seed=1)
 NEW.loc[:4, "age"], NEW.loc[5, "colour"], NEW.loc[6, "size"] = np.nan, "mauve", 1e20
@@ -24,6 +28,7 @@ def fit(learner, data=None, **settings):
     return rung.fit(data, "grade", learner=learner, quiet=True, **{**own, **settings})
 
 
+@pytest.mark.pictures
 def test_it_learns_is_saved_whole_and_exports(learner, tmp_path):
     holes = table().assign(age=lambda frame: frame["age"].mask(frame.index % 20 == 0))
     model = fit(learner, holes, coverage=0.8, out=tmp_path / "run")

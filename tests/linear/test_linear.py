@@ -29,6 +29,7 @@ def by_term(model):
     return {each["term"]: each for each in model.results["coefficients"]}
 
 
+@pytest.mark.pictures
 def test_the_table_is_printed_stored_and_drawn(cli, tmp_path):
     frame = survey().rename(columns={"age": "<b>age"})
     frame.loc[:9, "size"] = np.nan

@@ -1,11 +1,13 @@
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
 from PIL import Image
+from serving.running import ask, encoded, served
 from support import picture, reviews, save
 
 import rung
@@ -28,7 +30,7 @@ def visits(folder, rows, seed):
             )
             for row, level in enumerate(tone)
         ]
-    frame["note"] = texts["review"].mask(frame.index % 15 == 7)
+    frame["note"] = ("it was " + texts["review"].str.split().str[-1]).mask(frame.index % 15 == 7)
     frame["right"] = frame["right"].mask(frame.index % 4 == 0)
     return frame.assign(grade=dose + tone + texts["stars"] // 3)
 
@@ -38,7 +40,14 @@ def clinic(tmp_path_factory, vit):
     folder = tmp_path_factory.mktemp("clinic")
     visits(folder, 160, 0).to_csv(folder / "visits.csv", index=False)
     encoder = f"left={vit},right={vit},note=tfidf"
-    settings = {"use": "all", "encoder": encoder, "coverage": 0.8, "refer": 2, "quiet": True}
+    settings = {
+        "use": "all",
+        "text": "note",
+        "encoder": encoder,
+        "coverage": 0.8,
+        "refer": 2,
+        "quiet": True,
+    }
     model = rung.fit(folder / "visits.csv", "grade", out=folder / "run", **settings)
     return folder, model, visits(folder, 60, 5)
 
@@ -47,6 +56,7 @@ def test_every_input_counts_and_the_report_says_how_much(clinic):
     folder, model, new = clinic
     assert model.results["data"]["kind"] == "mixed"
     assert model.evaluate(new)["metrics"]["mae"] < 0.15
+    assert model.results["learners"]["pool"]["valid"]["mae"] < 0.5
     inputs = model.results["inputs"]
     assert list(inputs["each"]) == ["the table's columns", "left", "right", "note"]
     assert min(each["alone"]["mae"] for each in inputs["each"].values()) > 0.3
@@ -65,7 +75,7 @@ def test_every_input_counts_and_the_report_says_how_much(clinic):
 
 
 def test_a_row_may_lack_any_input_and_is_reviewed_for_what_is_odd(clinic):
-    folder, model, new = clinic
+    _, model, new = clinic
     row = new.drop(columns="grade").iloc[1].to_dict()
     changes = {
         "": {"right": None, "note": "n/a"},
@@ -126,13 +136,28 @@ def test_it_is_exported_whole(clinic, tmp_path):
         "input_ids_2",
         "attention_mask_2",
     ]
-    session, parts = onnxruntime.InferenceSession(tmp_path / "model.onnx"), model._parts
-    about = json.loads(session.get_modelmeta().custom_metadata_map["rung"])["input"]
-    assert [each["column"] for each in about["readers"]] == ["left", "right", "note"]
-    (rows,) = parts.description.columns.read(new, rung._settings.ReadSettings())
-    arrays = parts.preprocessing.feed(rows.inputs).take(np.arange(len(new)))
-    (probs,) = session.run(["probabilities"], dict(zip(names, arrays, strict=True)))
-    np.testing.assert_allclose(probs, model.predict_proba(new), atol=1e-3)
+    about = (
+        onnxruntime.InferenceSession(tmp_path / "model.onnx").get_modelmeta().custom_metadata_map
+    )
+    assert [each["column"] for each in json.loads(about["rung"])["input"]["readers"]] == [
+        "left",
+        "right",
+        "note",
+    ]
+    assert str(tmp_path.parent) not in str(about)
+    new, loaded = (
+        new.assign(left=new["left"].mask(new.index == 1)),
+        rung.load(tmp_path / "model.onnx"),
+    )
+    pd.testing.assert_frame_equal(loaded.predict_table(new), model.predict_table(new), atol=1e-3)
+    row = new.iloc[0].to_dict() | {
+        "left": encoded(Path(new["left"][0]).read_bytes()),
+        "right": None,
+    }
+    with served(loaded) as port:
+        (found,) = ask(port, "/predict?heatmaps=true", {"rows": [row]}).json["predictions"]
+    assert found["expected"] == pytest.approx(model.predict_table(new[:1])["expected"][0], abs=1e-3)
+    assert [list(each) for each in found["pictures"]] == [["column", "image"]]
 
 
 def test_no_label_leaks_through_the_stack():
@@ -161,6 +186,7 @@ def test_copies_in_any_input_stay_on_one_side(tmp_path):
 
 def test_use_picks_columns_and_the_warning_shows_it(tmp_path):
     frame = visits(tmp_path, 40, 0).rename(columns={"ward": "ward, old"})
+    frame["note"] = reviews(40)["review"]
 
     def inspect(**settings):
         return rung.inspect(frame, target="grade", **settings)

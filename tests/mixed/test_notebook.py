@@ -31,7 +31,7 @@ with progress("Waiting", 3) as advance:
     "model": "model",
     "figure": "rung.report.figures.confusion(model, other)",
     "report": "model.report()",
-    "joined": "print(frame.join(model.predict_table(frame, keep_index=True).prediction).prediction.count())",
+    "joined": "print(model.predict_table(frame, keep_index=True).index[0])",
 }
 
 
@@ -65,12 +65,11 @@ def test_what_a_notebook_displays(tmp_path):
     (page,) = (each.data["text/html"] for each in shown["report"])
     assert page.startswith("<iframe sandbox")
     assert "Confusion matrix" in page
-    assert shown["joined"][0].text == "240\n"
+    assert shown["joined"][0].text == "100\n"
     assert list(tmp_path.iterdir()) == []
 
 
 def test_a_model_has_its_report_without_a_folder(table_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("rung.report._page._pictures", lambda entries: [])
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     model = pickle.loads(pickle.dumps(rung.fit(table(), "grade", learner="linear", quiet=True)))
     assert "doubtful labels" in model.report().read_text()

@@ -1,12 +1,16 @@
+import io
 import json
 import runpy
 
 import numpy as np
+import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 from support import ROOT, assert_exports, quick_fit, reviews, table
 
 import rung
+from rung.decisions import intervals
 
 example = runpy.run_path(str(ROOT / "examples/onnx_runtime.py"))
 
@@ -59,4 +63,54 @@ def test_a_wrong_graph_is_not_written(tmp_path, monkeypatch):
     monkeypatch.setattr("rung.model.export._TOLERANCE", -1)
     with pytest.raises(rung.RungError, match="differs from the model"):
         quick_fit().export(tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_loaded_file_reads_raw_rows_and_keeps_the_documented_outputs(cli, tmp_path):
+    days = pd.date_range("2021-01-01", periods=240).strftime("%d.%m.%Y")
+    frame = table().assign(day=days, stamp=1e12 + np.arange(240) % 50)
+    model = rung.fit(frame, "grade", learner="forest,linear", coverage=0.8, quiet=True)
+    path = tmp_path / "m.onnx"
+    assert model.export(path)["outputs"] == [
+        "probabilities",
+        "grade",
+        "lower",
+        "upper",
+    ]
+    assert len(onnxruntime.InferenceSession(path).get_outputs()) == 4
+    assert [each.version for each in onnx.load(path).opset_import if not each.domain] == [21]
+    frame.assign(age=frame["age"].mask(frame.index == 3)).to_csv(
+        new := tmp_path / "new.csv", index=False
+    )
+    found = pd.read_csv(
+        io.StringIO(cli("predict", path, new, "--explain", "--refer", "high").out),
+        dtype={"id": str},
+    )
+    expected = model.with_rule(refer="high").predict_table(new, explain=True)
+    pd.testing.assert_frame_equal(found.fillna(""), expected, atol=1e-5, check_dtype=False)
+    assert found["review"][3].startswith("it lacks 'age'")
+    with pytest.raises(rung.RungError, match="came from an ONNX file"):
+        rung.load(path).save(tmp_path / "model")
+
+    older = onnx.load(path)
+    del older.metadata_props[1:]
+    onnx.save(older, path)
+    assert "written by Rung 1.0" in cli("predict", path, new).err
+    path.write_bytes(path.read_bytes()[:999])
+    assert "no whole ONNX file" in cli("predict", path, new).err
+
+
+def test_wrong_intervals_and_a_vast_model_are_not_written(tmp_path, monkeypatch):
+    model, bounds = rung.fit(table(), "grade", learner="linear", coverage=0.8), intervals.bounds
+
+    def wrong_in_the_graph(probs, *others):
+        lower, upper = bounds(probs, *others)
+        return lower, upper + int(not isinstance(probs, np.ndarray))
+
+    monkeypatch.setattr(intervals, "bounds", wrong_in_the_graph)
+    with pytest.raises(rung.RungError, match="in its intervals"):
+        model.export(tmp_path / "m.onnx")
+    monkeypatch.setattr("rung.model.export._MOST_BYTES", 10)
+    with pytest.raises(rung.RungError, match="holds 2 GB at most"):
+        model.export(tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageDraw
+from scipy import ndimage
 from support import fundus, picture, real, save
 
 import rung
+from rung.inputs import regions
 from rung.inputs.fundus import prepare_fundus
 from rung.reading.pictures import open_picture
 
@@ -121,3 +123,15 @@ def test_a_namesake_in_another_folder_is_not_taken(tmp_path):
     labels = pd.DataFrame({"file": ["new/1.png", "C:\\moved\\2.png"], "y": [0, 1]})
     (problem,) = rung.inspect(labels, images=tmp_path)["image_problems"]
     assert "no image 'new/1.png'" in problem
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_regions_are_those_of_scipy(seed):
+    mask = np.random.default_rng(seed).random((30 + seed, 50)) < 0.2 + 0.12 * seed
+    np.testing.assert_array_equal(
+        np.unique(regions.regions(mask), return_inverse=True)[1], ndimage.label(mask)[0]
+    )
+    np.testing.assert_array_equal(regions.filled(mask), ndimage.binary_fill_holes(mask))
+    np.testing.assert_array_equal(
+        regions.outline(mask), mask & ~ndimage.binary_erosion(mask, border_value=1)
+    )

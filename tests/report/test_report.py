@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix
-from support import QUICK, WORDS, python, quick_fit, table
+from support import QUICK, WORDS, chromium, python, quick_fit, table
 
 import rung
 from rung.report import figures
 
 HOSTILE = ["<b>x</b>", "$5-$10", "_x & <script>alert(1)</script>"]
+
+pytestmark = pytest.mark.pictures
 
 
 @pytest.fixture(scope="module")
@@ -184,13 +186,7 @@ def test_several_runs_are_compared_and_figures_saved(cli, table_run, hostile_run
 def test_a_browser_draws_every_figure_offline(hostile_run, image_run, study):
     from playwright.sync_api import sync_playwright
 
-    program = (
-        shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
-    if not program:
-        pytest.skip("needs Chromium on PATH")
+    program = chromium()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
         for folder, count in ((hostile_run, 8), (image_run, 6), (study, 14)):

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -40,7 +41,7 @@ def _switch(text: str) -> Parameter:
 
 
 Data = Annotated[Path, Parameter(help="A table, a folder of class folders, or a known data set.")]
-Saved = Annotated[Path, Parameter(help="The folder of a run, a study or a model.")]
+Saved = Annotated[Path, Parameter(help="The folder of a run, a study or a model, or an ONNX file.")]
 Out = Annotated[Path, Parameter(help="The folder to write.")]
 Json = Annotated[bool, _switch("Print one JSON object and nothing else.")]
 Resume = Annotated[bool, _switch("Go on with unfinished work in --out.")]
@@ -330,6 +331,25 @@ def export(
             "the model's."
         ),
     )
+
+
+@app.command(sort_key=9.5)
+@with_flags(decisions=RuleSettings)
+def serve(
+    model: Saved,
+    /,
+    *,
+    port: Annotated[int, Parameter(help="The port; 0 takes any free one.")] = 8000,
+    host: Annotated[str, Parameter(help="The address. Any other needs a token.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, Parameter(help="A secret that clients must send; by default RUNG_TOKEN.")
+    ] = None,
+    accelerator: Accelerator = "auto",
+    **settings: Any,
+) -> None:
+    """Grade over HTTP, with a page for people who do not program."""
+    with suppress(KeyboardInterrupt):
+        rung.serve(_ruled(model, accelerator, settings), host=host, port=port, token=token)
 
 
 @app.command(sort_key=10)

@@ -77,6 +77,20 @@ class Schema(BaseModel):
         reader = self.column_reader(settings, found)
         return (self.rows(chunk, settings, reader) for chunk in found())
 
+    def named_cells(self, source: Any) -> Iterator[tuple[Table, dict[str, str]]]:
+        """A table in chunks, with its own name for each input and for any identifier."""
+        for chunk in self._chunks(source, settings := ReadSettings(), every_row=True):
+            table = chunk.table
+            if self.kind in ENCODED:
+                names = {self.inputs[0].name: self._sole_input(chunk, table, settings)}
+            else:
+                names = {
+                    each.name: table.column(each.name, "an input of the model")
+                    for each in self.inputs
+                }
+            found = self.id_column and table.find(self.id_column)
+            yield table, names | ({str(self.id_column): found} if found else {})
+
     def labelled_chunks(
         self, source: Any, settings: LabelSettings, split: Literal["first", "last"]
     ) -> Iterator[Chunk]:
@@ -252,7 +266,12 @@ def _images(chunk: Chunk, name: str) -> tuple[pd.Series, Array]:
             return "", str(error)
         if isinstance(content, bytes):
             return content, ""
-        return chunk.folder.locate(cell_text(content)) if chunk.folder else ("", "no image")
+        name = cell_text(content)
+        return (
+            chunk.folder.locate(name)
+            if chunk.folder and name.strip()
+            else ("", "no image is named")
+        )
 
     cells = chunk.table.cells[name]
     images, reasons = zip(*map(located, cells), strict=True)

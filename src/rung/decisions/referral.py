@@ -71,11 +71,9 @@ class OperatingCurves(ArrayRecord):
 
     def referral(self, at_least: int, sensitivity: float) -> Referral:
         """There must be a case at that level or higher."""
-        from scipy.special import bdtr
-
         cases = int(self.cases[at_least - 1])
         # The chance that a threshold which misses so many of these cases misses too many of all.
-        risks = bdtr(np.arange(cases + 1), cases, 1 - sensitivity)
+        risks = _binomial(cases, 1 - sensitivity).cumsum()
         misses = max(int((risks <= 1 - CONFIDENCE).sum()) - 1, 0)
         # The first step that misses that many, or else the last that misses fewer.
         step = min(-(-misses * _STEPS // cases), ((misses + 1) * _STEPS - 1) // cases)
@@ -88,3 +86,10 @@ class OperatingCurves(ArrayRecord):
             cases=cases,
             specificity=None if np.isnan(specificity) else specificity,
         )
+
+
+def _binomial(count: int, chance: float) -> Array:
+    """Not SciPy's, which the slim install lacks."""
+    hits = np.arange(count + 1)
+    ways = np.r_[0, np.log((count - hits[:-1]) / hits[1:]).cumsum()]
+    return np.asarray(np.exp(ways + hits * np.log(chance) + (count - hits) * np.log1p(-chance)))

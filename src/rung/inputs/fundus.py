@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
-from scipy import ndimage
 
+from rung.inputs.regions import filled, outline, regions
 from rung.reading.pictures import Source, Tone, open_picture
 
 _SEARCH_SIZE = 200
@@ -59,8 +59,7 @@ def find_disc(picture: Image.Image) -> Disc:
     region = _largest_region(contrast > max(_CONTRAST, np.percentile(contrast, 80) / 5))
     if region is None:
         return whole
-    # The frame's own edge is not the retina's, hence border_value.
-    rows, columns = np.nonzero(region & ~ndimage.binary_erosion(region, border_value=1))
+    rows, columns = np.nonzero(outline(region))
     if len(rows) < 20:
         return whole
     x, y, radius = _fit_circle(columns + 0.5, rows + 0.5)
@@ -88,11 +87,11 @@ def _contrast(pixels: NDArray[np.int16]) -> NDArray[np.int16]:
 
 
 def _largest_region(lit: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
-    patches, count = ndimage.label(lit)
-    if not count:
+    if not lit.any():
         return None
+    patches = regions(lit)
     region: NDArray[np.bool_] = patches == np.bincount(patches.ravel())[1:].argmax() + 1
-    return ndimage.binary_fill_holes(region) if region.mean() > 0.05 else None
+    return filled(region) if region.mean() > 0.05 else None
 
 
 def _fit_circle(xs: NDArray[np.floating], ys: NDArray[np.floating]) -> tuple[float, float, float]:

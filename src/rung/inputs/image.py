@@ -19,6 +19,7 @@ from rung._files import staged
 from rung._threads import on_all_cores
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Heat, Input
+from rung.inputs.fundus import find_disc, prepare_fundus
 from rung.inputs.quality import quality_of
 from rung.reading.pictures import Source, Tone, content_digest, name_of, open_picture
 
@@ -36,8 +37,6 @@ class ImageInput(Input):
 
     def picture(self, source: Source) -> Image.Image:
         if self.fundus:
-            from rung.inputs.fundus import prepare_fundus  # Late, since SciPy is slow to load.
-
             return prepare_fundus(source, self.size, self.tone)
         whole = open_picture(source, self.size, self.tone)
         # Padded, since stretching would change shapes. No side may shrink to nothing.
@@ -60,9 +59,13 @@ class ImageInput(Input):
         return {"size": self.size, "fundus": self.fundus, **self.tone.model_dump()}
 
     def example(self, row: pd.Series, heat: Heat | None = None) -> dict[str, Any]:
-        picture = self.picture(row.iloc[0])
+        return self.shown(row.iloc[0], heat, _THUMBNAIL)
+
+    def shown(self, source: Source, heat: Heat | None, side: int) -> dict[str, str]:
+        """What the model sees, and its heat map, as JPEG files in base64."""
+        picture = self.picture(source)
         shown = {"image": picture, **({"heat_map": _heat_map(picture, heat)} if heat else {})}
-        return {name: _embedded(each) for name, each in shown.items()}
+        return {name: _embedded(each, side) for name, each in shown.items()}
 
     def write_heat_map(self, row: pd.Series, heat: Heat, path: Path) -> None:
         with staged(path) as draft:
@@ -71,8 +74,6 @@ class ImageInput(Input):
 
 def typical_side(dataset: Dataset, at_most: int) -> int:
     """The size beyond which a typical image of the set would be enlarged."""
-    from rung.inputs.fundus import find_disc
-
     if not dataset.schema.fundus:
         return min(dataset.images[dataset.schema.inputs[0].name].side or at_most, at_most)
     paths = dataset.inputs.iloc[:: max(1, len(dataset.inputs) // 9), 0]
@@ -97,8 +98,8 @@ def _heat_map(picture: Image.Image, heat: Heat) -> Image.Image:
     return Image.composite(colours, picture.convert("L").convert("RGB"), opacity)
 
 
-def _embedded(picture: Image.Image) -> str:
-    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
+def _embedded(picture: Image.Image, side: int) -> str:
+    picture.thumbnail((side, side))
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=85)
     return base64.b64encode(file.getvalue()).decode()

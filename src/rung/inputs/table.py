@@ -102,7 +102,8 @@ class TableInput(Input):
 
     def feed(self, inputs: pd.DataFrame, digests: Array | None = None) -> Feed:
         numbers, codes = self.arrays(inputs)
-        feed = TableFeed(self, inputs, numbers, codes)
+        is_blank = np.array([inputs[name] == "" for name in self.categories], bool).T
+        feed = TableFeed(self, numbers, codes, is_blank.reshape(codes.shape))
         for place, (name, known) in enumerate(self.categories.items()):
             unknown = inputs[name][codes[:, place] < 0]
             unknown = unknown[unknown != ""]
@@ -182,14 +183,11 @@ class TableInput(Input):
 
 
 class TableFeed(ArrayFeed):
-    def __init__(self, table: TableInput, inputs: pd.DataFrame, *arrays: Array) -> None:
-        super().__init__(*arrays)
-        places = table.column_places()
-        self.missing = np.empty((len(inputs), len(places)), bool)  # In the order of those places.
-        for index, (name, (which, place)) in enumerate(places.items()):
-            self.missing[:, index] = (
-                inputs[name] == "" if which else np.isnan(arrays[0][:, place.start])
-            )
+    def __init__(self, table: TableInput, numbers: Array, codes: Array, is_blank: Array) -> None:
+        """`is_blank` marks the categories that are missing."""
+        super().__init__(numbers, codes)
+        firsts = [place.start for which, place in table.column_places().values() if not which]
+        self.missing = np.hstack([is_blank, np.isnan(numbers[:, firsts])])  # In that order.
 
 
 def present_values(column: Array) -> Array:

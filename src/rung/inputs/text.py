@@ -2,15 +2,20 @@
 
 import hashlib
 from collections import Counter
+from functools import cached_property
+from importlib import import_module
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from rung._arrays import Array, Arrays
+from rung._errors import require
 from rung.inputs.base import Feed, Heat, Input
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 _VOCABULARY = 20_000
 _SPECIAL = ("[PAD]", "[UNK]", "[START]")
@@ -33,7 +38,7 @@ class TextInput(Input):
 
     @classmethod
     def of_tokenizer(
-        cls, tokenizer: Tokenizer, max_tokens: int, pad: int, unknown: int | None
+        cls, tokenizer: "Tokenizer", max_tokens: int, pad: int, unknown: int | None
     ) -> Self:
         tokenizer.no_padding()
         tokenizer.enable_truncation(max_tokens)
@@ -48,8 +53,15 @@ class TextInput(Input):
     def free_axes(self) -> dict[str, tuple[str, ...]]:
         return dict.fromkeys(("input_ids", "attention_mask"), ("rows", "tokens"))
 
+    @cached_property
+    def tokenizers(self) -> tuple["Tokenizer", "Tokenizer"]:
+        """The tokenizer, and one that keeps a token more, which shows that a text is too long."""
+        cutting, longer = (_tokenizers().Tokenizer.from_str(self.tokenizer) for _ in range(2))
+        longer.enable_truncation(self.max_tokens + 1)
+        return cutting, longer
+
     def vocabulary_size(self) -> int:
-        return int(Tokenizer.from_str(self.tokenizer).get_vocab_size())
+        return int(self.tokenizers[0].get_vocab_size())
 
     def feed(self, inputs: pd.DataFrame, digests: Array | None = None) -> Feed:
         return TextFeed(self, inputs.iloc[:, 0])
@@ -69,9 +81,15 @@ class TextInput(Input):
         return {"text": text if len(text) <= 400 else text[:400] + "…"}
 
 
-def _word_tokenizer(texts: pd.Series) -> Tokenizer:
-    normalizer = normalizers.BertNormalizer(lowercase=True, strip_accents=False)
-    splitter = pre_tokenizers.BertPreTokenizer()
+def _tokenizers() -> Any:
+    require("tokenizers")
+    return import_module("tokenizers")
+
+
+def _word_tokenizer(texts: pd.Series) -> "Tokenizer":
+    library = _tokenizers()
+    normalizer = library.normalizers.BertNormalizer(lowercase=True, strip_accents=False)
+    splitter = library.pre_tokenizers.BertPreTokenizer()
     counts = Counter(
         word
         for text in texts
@@ -79,9 +97,11 @@ def _word_tokenizer(texts: pd.Series) -> Tokenizer:
     )
     # A word seen once is left unknown, so that the unknown word is trained too.
     words = [*_SPECIAL, *(word for word, count in counts.most_common(_VOCABULARY) if count > 1)]
-    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "[UNK]"))
+    tokenizer = library.Tokenizer(
+        library.models.WordLevel({word: i for i, word in enumerate(words)}, "[UNK]")
+    )
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
-    tokenizer.post_processor = processors.TemplateProcessing(
+    tokenizer.post_processor = library.processors.TemplateProcessing(
         "[START] $A", special_tokens=[("[START]", 2)]
     )
     return tokenizer
@@ -93,13 +113,10 @@ class TextFeed(Feed):
 
     def __init__(self, preprocessing: TextInput, texts: pd.Series) -> None:
         super().__init__()
-        tokenizer = Tokenizer.from_str(preprocessing.tokenizer)
-        # One token more than fits shows which texts are too long.
-        tokenizer.enable_truncation(preprocessing.max_tokens + 1)
         shortened = texts.str[: preprocessing.max_tokens * _CHARACTERS_PER_TOKEN].tolist()
-        cutting, tokens, cut = Tokenizer.from_str(preprocessing.tokenizer), [], 0
+        (cutting, longer), tokens, cut = preprocessing.tokenizers, [], 0
         for text in shortened:
-            ids = tokenizer.encode(text).ids
+            ids = longer.encode(text).ids
             if len(ids) > preprocessing.max_tokens:
                 ids, cut = cutting.encode(text).ids, cut + 1
             tokens.append(ids or [preprocessing.pad])

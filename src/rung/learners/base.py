@@ -56,6 +56,9 @@ class Predictor(ABC):
         """Also the encoder's features of each column of images, from the same pass."""
         return self.over(feed, rows, advance), ()
 
+    def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
+        return self.traced(symbols, examples), ()
+
     def representation(self, *arrays: Array) -> Array:
         """Coordinates in which rows that it finds alike lie close together."""
         return np.asarray(self.probabilities(*arrays).cumsum(1))
@@ -117,6 +120,7 @@ class Task:
     table: tuple[Dataset, TableInput] | None = None  # If the matrix is made of a table's columns.
     directions: Mapping[str, int] = field(default_factory=dict)  # 1 or -1, by column.
     is_sole_learner: bool = False
+    scored_columns: tuple[str, ...] = ()  # The vectors that hold readers' scores.
 
     @property
     def level_count(self) -> int:
@@ -230,6 +234,7 @@ class Learner(BaseModel, ABC):
     search_space: ClassVar[Mapping[str, Range]] = {}
     predictor: ClassVar[type[ArrayPredictor]]
     keeps_directions: ClassVar[bool] = False  # Whether it obeys `task.column_directions`.
+    needs_readers: ClassVar[bool] = False  # Whether it is for several inputs only.
 
     @abstractmethod
     def fit(self, task: Task) -> Fitted:

@@ -86,6 +86,12 @@ class Blend(Predictor):
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
         return self.mixed(lambda name: self.members[name].traced(symbols, examples))
 
+    def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
+        if len(self.members) > 1:
+            return super().traced_with_features(symbols, examples)
+        probs, features = self._heaviest.traced_with_features(symbols, examples)
+        return self.mixed(lambda name: probs), features
+
     def stored(self) -> Stored:
         return {
             f"{name}.{key}": array

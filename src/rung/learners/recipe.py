@@ -71,9 +71,13 @@ def _monotone_learners() -> tuple[str, ...]:
 
 def default_learners(dataset: Dataset, given: FitSettings) -> tuple[tuple[str, ...], str]:
     """The learners that suit the data, and what about it decided."""
-    dataset = table_of(dataset)
+    if dataset.schema.kind == "mixed":
+        names, reason = default_learners(table_of(dataset), given)
+        return (*names, "pool"), f"several inputs, stacked as {reason}"
     if directions_of(dataset, given):
-        return _monotone_learners(), "monotone columns, which no other learner can promise"
+        return tuple(
+            name for name in _monotone_learners() if not LEARNERS[name].needs_readers
+        ), "monotone columns, which no other learner can promise"
     rows, kind = dataset.training_rows, dataset.schema.kind
     if kind == "image":
         return ("ridge",), "images"
@@ -127,7 +131,7 @@ def _chosen_learners(dataset: Dataset, given: FitSettings) -> tuple[str, ...]:
     if not kept:
         raise RungError(
             f"The learner {others} --increasing or --decreasing. "
-            f"Pass --learner {','.join(_monotone_learners())}."
+            f"Pass --learner {','.join(default_learners(dataset, given)[0])}."
         )
     if kept != names:
         say(f"Left out of the blend: {others} --increasing or --decreasing.")
@@ -159,8 +163,15 @@ def resolve(dataset: Dataset, given: FitSettings, is_remote: bool = False) -> Fi
         if leaves_learners_open(dataset, given):
             top = top.changed(learner=default_learners(dataset, given)[0])
         kept = {name: getattr(given, name) for name in (*OF_THE_READERS, "accelerator")}
-        top = resolve(table_of(dataset), top, is_remote)
+        top = _resolve_one_kind(table_of(dataset), top, is_remote)
         return top.changed(**kept | ({"accelerator": top.accelerator} if top.method else {}))
+    for name in given.learner or ():
+        if name in LEARNERS and LEARNERS[name].needs_readers:
+            raise RungError(f"The learner {name} joins several inputs. Name those with --use.")
+    return _resolve_one_kind(dataset, given, is_remote)
+
+
+def _resolve_one_kind(dataset: Dataset, given: FitSettings, is_remote: bool) -> FitSettings:
     names, given = _chosen_learners(dataset, given), given.with_implied()
     if given.refer is not None:
         dataset.scale.referred_level(given.refer)

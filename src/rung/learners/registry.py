@@ -10,6 +10,7 @@ from rung.learners.base import Learner
 from rung.learners.boosting import Boosting
 from rung.learners.forest import Forest
 from rung.learners.linear import Linear
+from rung.learners.pool import Pool
 from rung.learners.ridge import Ridge
 
 NETWORK, TFIDF = "network", "tfidf"
@@ -18,6 +19,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "forest": Forest,
     "ridge": Ridge,
     "linear": Linear,
+    "pool": Pool,
 }
 
 

@@ -11,6 +11,7 @@ from rung.learners.base import ArrayPredictor
 
 MOST_DEPTH = 20
 _VALUES_AT_ONCE = 2048  # Per row.
+_ROWS_OF_A_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Trees(ArrayPredictor):
         """The sum of the values of the leaves that each row reaches, as (rows, width)."""
         xp, total = namespace(matrix), 0.0
         at_once = int(np.clip(_VALUES_AT_ONCE // self.values.shape[1], 1, 128))
+        if xp is np:  # With few rows, each step's fixed cost counts for more than its memory.
+            at_once *= max(1, _ROWS_OF_A_BATCH // max(len(matrix), 1))
         zeros = xp.zeros_like(matrix[:, :1], dtype=xp.int32)
         for start in range(0, self.roots.shape[0], at_once):
             nodes = zeros + self.roots[start : min(start + at_once, self.roots.shape[0])]

@@ -1,5 +1,10 @@
 """Ordinal heads for any network. This package needs torch alone."""
 
+# ruff: noqa: E402
+from rung._errors import require as _require
+
+_require("torch")
+
 from rung.methods import _softmax_heads, _threshold_heads, functional  # noqa: F401 (they register)
 from rung.methods._method import Method, Range, create, names, register
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rung._arrays import Array
-from rung._errors import RungError, counted, listing, warn
+from rung._errors import RungError, counted, listing, require, warn
 from rung._records import Record
 from rung._settings import CalibrateSettings
 from rung.data import duplicates
@@ -40,6 +40,7 @@ class CalibrationRecord(Record):
 def calibrated(
     parts: Parts, data: Any, given: CalibrateSettings
 ) -> tuple[Parts, CalibrationRecord]:
+    require("scipy")
     old, levels = parts.description, parts.description.levels
     kept = ("coverage", "refer", "sensitivity")
     per_level = given if "coverage_per_level" in given.model_fields_set else old.settings

@@ -34,6 +34,7 @@ class Description(BaseModel):
     decisions: Decider
     versions: dict[str, str]
     training_labels: str  # A hash, by which `evaluate` notices the training data.
+    spellings: dict[str, dict[str, str]] = {}  # Of the categories whose key is another text.
     readers: tuple["Description", ...] = ()  # Of each text and image among several inputs.
     calibration_labels: str | None = None  # The same, after `calibrate`.
 

@@ -26,9 +26,17 @@ _TEXTS_AT_ONCE = 32
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:['\u2019]\w+)*")
 
 
-def require_explainable(parts: Parts) -> None:
+def why_unexplained(parts: Parts) -> str:
     if parts.description.columns.kind == "image":
-        raise RungError("An image's grade is explained by its heat map. Pass --heatmaps DIR.")
+        return "An image's grade is explained by its heat map. Pass --heatmaps DIR."
+    if parts.description.readers and not isinstance(parts.predictor, Stack):
+        return "An ONNX file of several inputs gives no reasons. Use the model's folder."
+    return ""
+
+
+def require_explainable(parts: Parts) -> None:
+    if reason := why_unexplained(parts):
+        raise RungError(reason)
 
 
 def _as_table(parts: Parts) -> Parts:

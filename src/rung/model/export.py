@@ -1,49 +1,64 @@
 """One ONNX file with the predictor, the calibration and the rule, checked against the model."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rung._arrays import Arrays
 from rung._errors import RungError
 from rung._files import staged, to_json
+from rung.decisions import intervals
 from rung.decisions.decider import Decider
 from rung.inputs.base import Input
 from rung.learners.base import Predictor
 from rung.learners.recipe import name_of
+from rung.model.graph import OWN_PREFIX, Graph
+from rung.model.graph_file import graph_metadata, read_graph
 from rung.model.parts import Parts
 
 _TOLERANCE = 1e-4
 _METADATA_FORMAT = 1
+_OPSET, _IR_VERSION = 21, 10
+_MOST_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the graph and its description.
 
 
 def export(parts: Parts, path: Path) -> dict[str, Any]:
     description, preprocessing, predictor = parts.description, parts.preprocessing, parts.predictor
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    _require_small(sum(each.nbytes for each in predictor.stored().values()))
     try:
         import ndonnx  # noqa: F401
         import onnx
-        import onnxruntime
-        import onnxscript  # noqa: F401 (torch's exporter needs it)
     except ImportError:
         raise RungError("Export needs ONNX. Install Rung with its `onnx` extra.") from None
-    decider = description.decisions
-    model = _traced(preprocessing, predictor, decider)
+    model = _traced(preprocessing, predictor, description.decisions)
+    _require_small(model.ByteSize())
+    if any(each.version != _OPSET for each in model.opset_import if not each.domain):
+        model = onnx.version_converter.convert_version(model, _OPSET)
+    model.ir_version = _IR_VERSION
+    # Programs unpack the outputs by their number, so Rung's own are declared only when it loads.
+    own = onnx.ModelProto()
+    for output in [each for each in model.graph.output if each.name.startswith(OWN_PREFIX)]:
+        own.graph.output.append(output)
+        model.graph.output.remove(output)
     metadata = {
         "format_version": _METADATA_FORMAT,
         "levels": description.levels,
         "kind": description.columns.kind,
         "input": preprocessing.onnx_description(),
         "method": name_of(description.settings),
-        "rule": decider.rule,
+        "rule": description.decisions.rule,
     }
-    onnx.helper.set_model_props(model, {"rung": to_json(metadata)})
+    onnx.helper.set_model_props(
+        model, {"rung": to_json(metadata), **graph_metadata(parts, own.SerializeToString())}
+    )
     with staged(path) as draft:
-        draft.write_bytes(content := model.SerializeToString())
-        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        draft.write_bytes(model.SerializeToString())
+        graph = read_graph(draft).predictor
+        assert isinstance(graph, Graph)
+        most_rows = 5 if parts.description.columns.kind != "table" else 64
         difference = max(
-            _checked(session, preprocessing, predictor, decider, rows) for rows in (1, 5)
+            _checked(graph, parts, preprocessing.probe(rows)) for rows in (1, most_rows)
         )
     return {
         "out": str(path),
@@ -51,6 +66,14 @@ def export(parts: Parts, path: Path) -> dict[str, Any]:
         "outputs": [each.name for each in model.graph.output],
         "largest_difference": difference,
     }
+
+
+def _require_small(size: int) -> None:
+    if size > _MOST_BYTES:
+        raise RungError(
+            f"This model has {size / 1e9:.1f} GB, and one ONNX file holds 2 GB at most. Train it "
+            "with a smaller encoder or fewer --folds, or serve its folder."
+        )
 
 
 def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any:
@@ -73,7 +96,8 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
         else ndonnx.astype(any_symbol[:, :0], ndonnx.from_numpy_dtype(example.dtype))
         for name, example in zip(free, examples, strict=True)
     ]
-    decided: Any = decider.decide(predictor.traced(arguments, examples))
+    raw, features = predictor.traced_with_features(arguments, examples)
+    decided: Any = decider.decide(raw)
     probs = ndonnx.reshape(decided.probs, (-1, len(decider.counts)))  # So that its width is known.
     outputs = {
         "probabilities": ndonnx.astype(probs, ndonnx.float32),
@@ -81,6 +105,10 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
     }
     outputs |= dict(zip(("lower", "upper"), decided.bounds or (), strict=False))
     outputs |= {} if decided.refer is None else {"refer": decided.refer}
+    for place, each in enumerate([raw, *features]):
+        outputs[f"{OWN_PREFIX}{place}"] = ndonnx.reshape(
+            each, ndonnx.concat([probs.dynamic_shape[:1], ndonnx.asarray(np.array([-1]))])
+        )
     model = ndonnx.build(symbols, outputs)
     for value in (*model.graph.input, *model.graph.output):
         axes = value.type.tensor_type.shape.dim
@@ -89,24 +117,32 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
     return model
 
 
-def _checked(
-    session: Any, preprocessing: Input, predictor: Predictor, decider: Decider, rows: int
-) -> float:
-    arrays = dict(zip(preprocessing.free_axes, preprocessing.probe(rows), strict=True))
-    probs, grades, *_ = session.run(
-        None, {each.name: arrays[each.name] for each in session.get_inputs()}
+def _checked(graph: Graph, parts: Parts, arrays: Arrays) -> float:
+    given, session, decider = (
+        dict(zip(graph.array_names, arrays, strict=True)),
+        graph.session,
+        parts.description.decisions,
     )
-    expected = decider.decide(predictor.probabilities(*arrays.values()))
-    difference = float(np.abs(probs - expected.probs).max())
-    # Where two levels cost the same to within rounding, either is right.
-    costs = expected.probs @ decider.cost_matrix()
-    regret = costs[np.arange(rows), grades] - costs.min(1)
-    if (
-        not difference <= _TOLERANCE
-        or regret.max() > _TOLERANCE * np.abs(decider.cost_matrix()).max()
-    ):
+    results = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})
+    found = {each.name: result for each, result in zip(session.get_outputs(), results, strict=True)}
+    probs, grades = decider.probabilities(parts.predictor.probabilities(*arrays)), found["grade"]
+    loaded = decider.probabilities(found[f"{OWN_PREFIX}0"])
+    difference = float(np.abs([found["probabilities"] - probs, loaded - probs]).max())
+    # Where a choice is a tie to within rounding, either side is right.
+    costs = probs @ decider.cost_matrix()
+    regret = costs[np.arange(len(grades)), grades] - costs.min(1)
+    faults = {
+        f"by {difference:.1e}": not difference <= _TOLERANCE,
+        "in its grades": regret.max() > _TOLERANCE * np.abs(decider.cost_matrix()).max(),
+    }
+    if decider.interval_bar is not None:
+        expected = intervals.bounds(loaded, decider.interval_bar, grades, len(decider.counts))
+        faults["in its intervals"] = not np.array_equal([found["lower"], found["upper"]], expected)
+    if decider.referral:
+        faults["in its referrals"] = (found["refer"] != decider.referral.refers(loaded)).any()
+    for fault in (each for each, is_found in faults.items() if is_found):
         raise RungError(
-            f"The exported graph differs from the model by {difference:.1e}, so no file was "
-            "written. Upgrade torch and onnxruntime, or try another encoder or learner."
+            f"The exported graph differs from the model {fault}, so no file was written. Upgrade "
+            "torch and onnxruntime, or try another encoder or learner."
         )
     return difference

@@ -211,7 +211,7 @@ def _indexed_as(data: Any, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def load(path: str | Path, *, accelerator: str = "auto") -> Model:
-    """Open a saved model, from its own folder or from the folder of its run or study."""
+    """Open a saved model, from its folder, that of its run or study, or an exported ONNX file."""
     folder = Path(path).expanduser()
     model = Model(storage.read(folder, accelerator))
     model._folder = folder.absolute()

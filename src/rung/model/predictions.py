@@ -1,5 +1,6 @@
 """Predictions as a table, and as CSV that is safe to open in a spreadsheet."""
 
+from collections.abc import Collection
 from typing import IO
 
 import numpy as np
@@ -21,13 +22,9 @@ def expected_level(scale: Scale, probs: Array) -> Array:
     return expected_index(probs) if is_worded else np.asarray(probs @ np.array(scale.levels))
 
 
-def prediction_table(
-    ids: pd.Series,
-    scale: Scale,
-    decided: Decisions,
-    reviews: Array | None,
-    problems: Array | None = None,
-) -> pd.DataFrame:
+def prediction_columns(
+    scale: Scale, decided: Decisions, reviews: Array | None, problems: Array | None
+) -> dict[str, Array]:
     columns = {
         "prediction": scale.labels(decided.grades),
         "expected": expected_level(scale, decided.probs),
@@ -35,19 +32,28 @@ def prediction_table(
     }
     if decided.bounds is not None:
         columns["lower"], columns["upper"] = map(scale.labels, decided.bounds)
-    if problems is not None:
-        columns["error"] = problems
-    if reviews is not None:
-        columns["review"] = reviews
-    if decided.refer is not None:
-        columns["refer"] = decided.refer
+    optional = {"error": problems, "review": reviews, "refer": decided.refer}
+    return columns | {name: each for name, each in optional.items() if each is not None}
+
+
+def identifier_name(name: str, columns: Collection[str]) -> str:
+    return "id" if name in _OWN_COLUMNS or name in columns else name
+
+
+def prediction_table(
+    ids: pd.Series,
+    scale: Scale,
+    decided: Decisions,
+    reviews: Array | None,
+    problems: Array | None = None,
+) -> pd.DataFrame:
+    columns = prediction_columns(scale, decided, reviews, problems)
     table = pd.DataFrame(columns)
     if problems is not None and (failed := problems != "").any():
         exact = [name for name in ("prediction", "lower", "upper", "refer") if name in table]
         table = table.astype(dict.fromkeys(exact, object))
         table.loc[failed, table.columns.difference(["error", "review"])] = np.nan
-    name = str(ids.name)
-    table.insert(0, "id" if name in (*_OWN_COLUMNS, *columns) else name, ids.to_numpy())
+    table.insert(0, identifier_name(str(ids.name), columns), ids.to_numpy())
     return table
 
 

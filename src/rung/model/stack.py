@@ -11,6 +11,7 @@ from rung.inputs.base import ArrayFeed, Feed, Heat
 from rung.inputs.image import ImageInput
 from rung.inputs.mixed import MixedFeed, MixedInput
 from rung.learners.base import Predictor
+from rung.model.graph import Graph
 from rung.model.parts import Parts
 
 
@@ -44,11 +45,14 @@ class Stack(Predictor):
         return self.top.probabilities(*self._joined(arrays, self._raws(arrays)))
 
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        return self.traced_with_features(symbols, examples)[0]
+
+    def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
         each = zip(self.readers, *map(self.mixed.per_reader, (symbols, examples)), strict=True)
-        raws = [reader.predictor.traced(own, tuple(alike)) for reader, own, alike in each]
-        return self.top.traced(
-            self._joined(symbols, raws), self._joined(examples, self._raws(examples))
-        )
+        found = [one.predictor.traced_with_features(own, tuple(like)) for one, own, like in each]
+        joined = self._joined(symbols, [raw for raw, _ in found])
+        probs = self.top.traced(joined, self._joined(examples, self._raws(examples)))
+        return probs, tuple(one for _, features in found for one in features)
 
     def stacked(self, feed: Feed, rows: Array) -> tuple[Arrays, Arrays]:
         """The top model's arrays, and the images' features. A reader sees only its own rows."""
@@ -83,11 +87,21 @@ def stacked_parts(top: Parts, readers: Sequence[Parts], mixed: MixedInput) -> Pa
     return replace(top, preprocessing=mixed, predictor=Stack(mixed, tuple(readers), top.predictor))
 
 
-def image_readers(parts: Parts) -> dict[str, tuple[ImageInput, Heat]]:
-    """By column. Only an image can be unreadable, or have a heat map."""
-    readers = parts.predictor.readers if isinstance(parts.predictor, Stack) else (parts,)
+def image_readers(parts: Parts) -> dict[str, tuple[ImageInput, Heat | None]]:
+    """By column. Only an image can be unreadable, or have a heat map, which ONNX cannot give."""
+    inputs, predictor = parts.preprocessing, parts.predictor
+    named = (
+        inputs.readers
+        if isinstance(inputs, MixedInput)
+        else [(parts.description.columns.inputs[0].name, inputs)]
+    )
+    owners = (
+        [each.predictor for each in predictor.readers]
+        if isinstance(predictor, Stack)
+        else [predictor] * len(named)
+    )
     return {
-        each.description.columns.inputs[0].name: (each.preprocessing, each.predictor.heat)
-        for each in readers
-        if isinstance(each.preprocessing, ImageInput)
+        name: (reader, None if isinstance(owner, Graph) else owner.heat)
+        for (name, reader), owner in zip(named, owners, strict=True)
+        if isinstance(reader, ImageInput)
     }

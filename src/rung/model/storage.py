@@ -2,16 +2,14 @@
 
 import tempfile
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from pydantic import ValidationError
 from safetensors import SafetensorError
-from safetensors.numpy import load, save
+from safetensors.numpy import load
 
 from rung import _replacing as replacing
-from rung._arrays import Stored, part_of, prefixed
+from rung._arrays import Stored, part_of
 from rung._errors import RungError
 from rung._files import (
     cannot_write,
@@ -26,25 +24,22 @@ from rung._files import (
 )
 from rung._products import DESCRIPTION, WEIGHTS, WORK, is_model
 from rung.data.scale import Scale
-from rung.decisions.referral import OperatingCurves
 from rung.inputs.base import Input
 from rung.inputs.mixed import MixedInput
-from rung.inputs.registry import INPUTS
 from rung.learners import assembly
 from rung.learners.readers import top_settings
 from rung.learners.recipe import learners_of
 from rung.learners.registry import LEARNERS, NETWORK
+from rung.model.contents import FORMAT_VERSION, content_of, described_by, packed, with_safeguards
 from rung.model.description import (
     Description,
     arrays_of_format_1,
     content_of_format_1,
     library_versions,
 )
+from rung.model.graph_file import read_graph
 from rung.model.parts import Parts
 from rung.model.stack import stacked_parts
-from rung.review.reviewer import Reviewer
-
-FORMAT_VERSION = 2
 
 
 def require_room(folder: Path, overwrite: bool) -> None:
@@ -72,37 +67,28 @@ def _write_new(folder: Path, parts: Parts) -> None:
         stored = parts.predictor.stored()
     except (OSError, SafetensorError) as error:  # transformers saves its part through a folder.
         raise cannot_write(tempfile.gettempdir(), OSError(error)) from error
-    for name, part in (("review", parts.reviewer), ("refer", parts.curves)):
-        stored |= prefixed(name, part.stored()) if part else {}
     with staged(folder) as draft:
         draft.mkdir()
-        packed = save({name: np.asarray(each, order="C") for name, each in stored.items()})
-        (draft / WEIGHTS).write_bytes(packed)
-        content = {
-            "format_version": FORMAT_VERSION,
-            **parts.description.model_dump(),
-            "weights_sha256": digest_of(draft / WEIGHTS),
-            "preprocessing": parts.preprocessing.model_dump(),
-        }
+        (draft / WEIGHTS).write_bytes(packed(parts, stored))
+        content = content_of(parts) | {"weights_sha256": digest_of(draft / WEIGHTS)}
         (draft / DESCRIPTION).write_text(to_json(content) + "\n", encoding="utf-8")
 
 
 def read(path: Path, accelerator: str) -> Parts:
+    if path.is_file() and path.suffix.lower() == ".onnx":
+        return read_graph(path)
     replacing.settle(path)
     folder = next((each for each in (path, path / "model") if (each / DESCRIPTION).is_file()), None)
     if folder is None:
         raise RungError(
-            f"{path} holds no {DESCRIPTION}. Give the folder that `rung fit --out` wrote."
+            f"{path} holds no {DESCRIPTION}. Give the folder that `rung fit --out` wrote, "
+            "or a file that ends in .onnx."
         )
     content = read_json(folder / DESCRIPTION, FORMAT_VERSION)
     if is_format_1 := content.pop("format_version") == 1:
         content = content_of_format_1(content)
-    checksum, saved_input = content.pop("weights_sha256", None), content.pop("preprocessing", None)
-    try:
-        description = Description(**content)
-        preprocessing = INPUTS[description.columns.kind].model_validate(saved_input)
-    except ValidationError as error:
-        raise unreadable(folder / DESCRIPTION, error, content.get("versions")) from None
+    checksum = content.pop("weights_sha256", None)
+    description, preprocessing = described_by(content, folder / DESCRIPTION)
     _require_consistent(folder, description, checksum)
     try:
         stored = load((folder / WEIGHTS).read_bytes())
@@ -112,16 +98,13 @@ def read(path: Path, accelerator: str) -> Parts:
             arrays_of_format_1(stored) if is_format_1 else stored,
             accelerator,
         )
-        review, refer = part_of(stored, "review"), part_of(stored, "refer")
-        reviewer = Reviewer.restored(description.columns.kind, review) if review else None
-        curves = OperatingCurves.restored(refer) if refer else None
+        return with_safeguards(parts, stored)
     except RungError:
         raise
     except ValidationError as error:
         raise unreadable(folder / DESCRIPTION, error, description.versions) from None
     except Exception as error:  # Whatever a wrong description makes the libraries raise.
         raise _cannot_rebuild(folder, description, error) from None
-    return replace(parts, reviewer=reviewer, curves=curves)
 
 
 def _restored(

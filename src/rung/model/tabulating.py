@@ -85,10 +85,13 @@ def _named(
     start, readers = 1, image_readers(parts)
     if heatmaps and not readers:
         raise RungError("Heat maps are for image models. Leave out --heatmaps.")
+    if heatmaps and not all(heat for _, heat in readers.values()):
+        raise RungError("An ONNX file gives no heat maps. Use the model's folder.")
     for chunk in chunks:
         numbers = pd.Series(np.arange(start, start := start + len(chunk.raw)), name="row")
         ids = numbers if chunk.rows.ids is None else chunk.rows.ids
         for place, (column, (images, heat)) in enumerate(readers.items(), 1) if heatmaps else ():
+            assert heat
             sources = chunk.rows.inputs[[column]]
             for row in np.flatnonzero((chunk.problems == "") & (sources[column] != "")):
                 name = Path(str(ids.iloc[row])).stem + f"-{place}-{column}" * (len(readers) > 1)

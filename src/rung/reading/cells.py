@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rung._files import undo_spreadsheet_text
+from rung.reading.arrow import integers_as_text
 
 # "None" is absent on purpose: it is a grade and a category.
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", "?", "\\n"})
@@ -38,7 +39,7 @@ def as_text(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.StringDtype):
         return column.fillna("").astype("str")
     if column.dtype == np.int64:
-        return column.astype("int64[pyarrow]").astype("string[pyarrow]").astype("str")
+        return integers_as_text(column)
     return column.astype(object).map(cell_text).astype("str")
 
 

@@ -12,6 +12,11 @@ from rung._errors import RungError
 _AIR = -1024  # In the units of CT.
 
 
+def declared_pixels(file: IO[bytes]) -> int:
+    record = pydicom.dcmread(file, stop_before_pixels=True)
+    return int(record.Rows * record.Columns)
+
+
 def read_dicom(file: IO[bytes], most_pixels: int) -> tuple[Image.Image, int]:
     """The first frame, and the number of frames."""
     record = pydicom.dcmread(file)

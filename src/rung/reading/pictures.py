@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 import os
 import re
 import threading
@@ -14,7 +15,7 @@ import numpy as np
 from PIL import Image, ImageOps
 from pydantic import BaseModel, ConfigDict, Field
 
-from rung._errors import RungError
+from rung._errors import RungError, require
 from rung._files import digest_of
 
 Source = str | Path | bytes  # An image's file, or that file's content.
@@ -107,6 +108,23 @@ def is_picture(source: Path | bytes) -> bool:
         return False
 
 
+def pixel_count(content: bytes) -> int | None:
+    """From the header alone. None if that is no image's."""
+    try:
+        if not _is_dicom(file := io.BytesIO(content)):
+            return math.prod(_opened(file).size)
+        require("pydicom")
+        from rung.reading.dicom import declared_pixels
+
+        return declared_pixels(file)
+    except Image.DecompressionBombError:
+        return MAX_PIXELS
+    except RungError:
+        raise
+    except Exception:  # The decoders raise many types on damaged files.
+        return None
+
+
 def open_picture(
     source: Source, at_least: int | None = None, tone: Tone | None = None
 ) -> Image.Image:
@@ -138,6 +156,7 @@ def open_picture(
 
 def _decoded(file: IO[bytes], at_least: int | None) -> tuple[Image.Image, Traits]:
     if _is_dicom(file):
+        require("pydicom")
         from rung.reading.dicom import read_dicom
 
         picture, frames = read_dicom(file, MAX_PIXELS)

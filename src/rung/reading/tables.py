@@ -1,20 +1,21 @@
 """Tables from files and DataFrames, in chunks, with the place of every row."""
 
+import io
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from rung._errors import RungError, choices
+from rung._errors import RungError, choices, require
 from rung._settings import FileSettings
-from rung.reading import formats
+from rung.reading import arrow, formats
 from rung.reading.cells import cell_text, key, keys, tidy
 from rung.reading.formats import Row
 from rung.reading.headers import find_top, is_summary, merged_header, reach
@@ -23,6 +24,24 @@ from rung.reading.values import CELLS_AT_ONCE
 
 MAX_COLUMNS = 20_000
 _MOST_SUMMARIES = 8
+_ON_DISK_ONLY = rb"PAR1|\$FL|<sta|[f-s][\x01\x02]\x01\x00|\x1f\x8b|PK\x03\x04|\xd0\xcf"
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A table's text that must not touch the disk, with as much of a Path as its readers use."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+    def open(self, mode: str) -> io.BytesIO:
+        return io.BytesIO(self.content)
+
+    def stat(self) -> SimpleNamespace:
+        return SimpleNamespace(st_size=len(self.content))
 
 
 @dataclass(frozen=True)
@@ -98,8 +117,8 @@ def table_chunks(
 
     With `every_row`, a row of empty cells is kept, so that predictions line up with the file.
     """
-    is_file = isinstance(source, str | Path)
-    path = Path(source).expanduser() if is_file else Path()
+    is_file = isinstance(source, str | Path | Upload)
+    path: Any = Path(source).expanduser() if isinstance(source, str | Path) else source
     blank = Table(
         pd.DataFrame(), str(path) if is_file else "the DataFrame", decimal=settings.decimal
     )
@@ -109,16 +128,21 @@ def table_chunks(
     try:
         with path.open("rb") as file:
             magic = file.read(4)
+        if isinstance(source, Upload) and re.match(_ON_DISK_ONLY, magic):
+            raise RungError(f"{source} is no plain text. Save it as CSV.")
         if magic == b"PAR1":
+            require("pyarrow")
             from rung.reading.parquet import parquet_frames
 
             yield from _typed_chunks(parquet_frames(path, _chunk_rows), blank, expected)
         elif magic in (b"$FL2", b"$FL3", b"<sta") or re.match(b"[f-s][\1\2]\1\0", magic):
+            require("pyreadstat")
             from rung.reading.labelled import read_labelled
 
             frame, labels = read_labelled(path, magic.startswith(b"$"), settings.encoding)
             yield from _typed_chunks([frame], replace(blank, value_labels=labels), expected)
         elif magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
+            require("xlrd" if magic[0] == 0xD0 else "openpyxl")
             rows = sheet_rows(path, magic[0] == 0xD0, settings.sheet, expected, blank.notes)
             yield from _row_chunks(
                 _filled(rows, blank, None), blank, settings.header, expected, None
@@ -304,7 +328,7 @@ def _row_chunks(
         if not separator:
             grid = np.fromiter(cells, object, len(cells)).reshape(-1, width)
             return pd.DataFrame(grid, index, names, dtype=object)
-        flat = pd.array(pa.array(cells, pa.large_string()), "str")
+        flat = arrow.text_array(cells)
         return pd.DataFrame({name: flat[n::width] for n, name in enumerate(names)}, index)
 
     batches = _without_summaries(chain(sample[start:], rows), blank, names, expected)

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from rung._arrays import Array
+from rung.reading import arrow
 from rung.reading.cells import MISSING, NARROW, PLAIN_NUMBER, as_text, key, tidy
 
 # Next to numbers and dates, these can mean nothing else.
@@ -81,13 +80,13 @@ def _matches(text: pd.Series, pattern: str) -> Array:
 
 def _floats(text: pd.Series, readable: Array) -> Array:
     values = np.full(len(text), np.nan)
-    values[readable] = pc.cast(pa.array(text[readable]), pa.float64())
+    values[readable] = arrow.floats(text[readable])
     return values
 
 
 def _written_numbers(text: pd.Series, present: Array) -> tuple[Array, Array, Array]:
     """With a decimal point, with a decimal comma, and whether there is a percent sign."""
-    with suppress(pa.ArrowInvalid):  # Most columns need none of the patterns below.
+    with suppress(ValueError):  # Most columns need none of the patterns below.
         point = _floats(text, present)
         dot = text.str.find(".").to_numpy()
         grouped = (dot > 0) & (text.str.len().to_numpy() - dot == 4)
@@ -103,6 +102,7 @@ def _written_numbers(text: pd.Series, present: Array) -> tuple[Array, Array, Arr
     text = text.str.replace(r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
     spaced = _matches(text, _SPACED_THOUSANDS)
     text = text.where(~spaced, text.str.replace("[ '\u2019]", "", regex=True))
+    text = text.where(text.str.isascii(), "")  # Without pyarrow, \d is any script's digit.
     point = _floats(text.str.replace(",", ""), _matches(text, _WITH_POINT))
     comma = _floats(text.str.replace(".", "").str.replace(",", "."), _matches(text, _WITH_COMMA))
     return point[codes], comma[codes], in_points[codes]

@@ -4,6 +4,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from rung._errors import require
+
 if TYPE_CHECKING:
     from rung.model.model import Model
     from rung.report import figures
@@ -23,6 +25,7 @@ def write(
     It goes to `out`; by default to `report.html` in a sole folder, and else to `comparison.html`.
     `figures` also saves each figure in that format, in a folder beside the report.
     """
+    require("jinja2", "matplotlib", "sklearn")
     from rung.report._page import write_page  # Late, since matplotlib is slow to load.
     from rung.report._results import sources_of
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from rung._config import Layers, gather
-from rung._errors import RungError, listing, warn
+from rung._errors import RungError, listing, require, warn
 from rung._progress import quietly, say
 from rung._settings import DataSettings, FitSettings, pick
 from rung.data.audit import Audit, audit_of
@@ -33,6 +33,7 @@ def fit(
     **settings: Any,
 ) -> Model:
     """Train a model. Keywords mirror the flags of `rung fit`; without `out`, nothing is written."""
+    require("scipy", "sklearn")
     layers = gather({**settings, "target": target}, (DataSettings, FitSettings), preset, config)
     folder = None if out is None else Path(out).expanduser()
     pick(FitSettings, layers.values())

@@ -24,7 +24,11 @@ _ROWS_FOR_A_LEVEL = 100
 
 
 def learn(
-    dataset: Dataset, split: Split, settings: FitSettings, workspace: Workspace | None = None
+    dataset: Dataset,
+    split: Split,
+    settings: FitSettings,
+    workspace: Workspace | None = None,
+    scored_columns: tuple[str, ...] = (),
 ) -> Trained:
     settings = settings.changed(folds=len(split.folds))
     front = fit_front(dataset, split.fitting, settings)
@@ -46,6 +50,7 @@ def learn(
         else None,
         directions=directions_of(dataset, settings),
         is_sole_learner=len(learners_of(settings)) == 1,
+        scored_columns=scored_columns,
     )
     fits = fit_learners(front, task, settings)
     blend = blended(task, fits)
@@ -80,6 +85,7 @@ def learn(
         encoder=front.backbone.model_dump() if front.backbone else None,
         learners=blend.shares,
         decisions=decider,
+        spellings=_spellings(dataset, front.preprocessing),
         versions=library_versions(),
         training_labels=hash_of_labels(dataset.labels[dataset.official == "train"]),
     )
@@ -96,6 +102,14 @@ def learn(
         curves,
         warnings,
     )
+
+
+def _spellings(dataset: Dataset, table: object) -> dict[str, dict[str, str]]:
+    known = table.categories if isinstance(table, TableInput) else {}
+    return {
+        name: {key: text for key in keys if (text := dataset.spellings[name].get(key, key)) != key}
+        for name, keys in known.items()
+    }
 
 
 def _unfitted_decider(dataset: Dataset, rows: Array, settings: FitSettings) -> Decider:

@@ -48,7 +48,7 @@ def learn_stack(
     stacked = dataset.with_inputs(
         [*table.schema.inputs, *vectors], pd.concat([table.inputs, *frames], axis=1)
     )
-    top = learn(stacked, split, top_settings(settings), workspace)
+    top = learn(stacked, split, top_settings(settings), workspace, tuple(scores))
 
     whole = top.front.preprocessing
     assert isinstance(whole, TableInput)
@@ -117,9 +117,10 @@ def what_inputs_add(trained: Trained) -> dict[str, Any]:
             view = stacked.with_inputs(
                 columns, stacked.inputs[[part for each in columns for part in each.parts]]
             )
-            quick = learn(
-                view, trained.split, FitSettings().changed(learner=_QUICK_LEARNERS, **shared)
-            )
+            scored = tuple(inputs - {TABLE})
+            learners = (*_QUICK_LEARNERS, *["pool"] * bool(scored))
+            chosen = FitSettings().changed(learner=learners, **shared)
+            quick = learn(view, trained.split, chosen, None, scored)
             found = quick.task.validation_metrics(quick.held_out)
             known[frozenset(inputs)] = {
                 name.removeprefix("valid_"): each for name, each in found.items()

@@ -17,6 +17,7 @@ from rung._files import (
     write_text,
 )
 from rung._identity import identifying
+from rung._notebook import before_importing_tqdm
 from rung._products import DESCRIPTION, WEIGHTS, file_name
 from rung._progress import quietly, say
 from rung._settings import DataSettings, StudySettings, TrainSettings, pick
@@ -133,6 +134,7 @@ def _carry_out(
     makers = [JobMaker(study_set, folder, study.threads) for study_set in study_sets]
     tuning = {}
     if study.trials:
+        before_importing_tqdm()
         from rung.study.tuning import tune
 
         tuning = tune(makers, study, runner)

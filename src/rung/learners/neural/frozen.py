@@ -15,7 +15,7 @@ from rung._errors import RungError, warn
 from rung._progress import progress, say
 from rung._settings import FitSettings
 from rung.inputs.base import ArrayFeed, Feed
-from rung.learners.base import Predictor
+from rung.learners.base import Predictor, mean_of_views
 from rung.learners.neural.encoder import Encoder, layers, on_arrays, tensors
 from rung.learners.neural.feature_cache import FeatureCache
 from rung.learners.neural.tracing import traced
@@ -156,8 +156,12 @@ class OnFeatures(Predictor):
         return {f"frozen.{name}": each for name, each in weights.items()} | self.inner.stored()
 
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        return self.traced_with_features(symbols, examples)[0]
+
+    def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
         features = traced(self.encoder.module, symbols, examples)
-        return self.inner.traced([features], (on_arrays(self.encoder.module)(*examples),))
+        probs = self.inner.traced([features], (on_arrays(self.encoder.module)(*examples),))
+        return probs, (mean_of_views(features),) * (examples[0].dtype == np.uint8)
 
     def heat(self, pixels: Array) -> Array:
         return self.encoder.module.heat(pixels, self.inner.slope)

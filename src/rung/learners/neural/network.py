@@ -71,6 +71,13 @@ class Network(Predictor):
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
         return traced(self.module, symbols, examples)
 
+    def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
+        if examples[0].dtype != np.uint8:
+            return super().traced_with_features(symbols, examples)
+        both = traced(self.module, symbols, examples, "with_features")
+        count = self.folds[0].head.num_classes
+        return both[:, :count], (both[:, count:],)
+
     def representation(self, *arrays: Array) -> Array:
         return on_arrays(self.module, self.folds[0].encoder)(*arrays)[:, 0]
 

@@ -6,6 +6,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -32,18 +33,22 @@ def _exporter_kept_quiet() -> Iterator[None]:
 class _Positional(nn.Module):
     """One signature for all modules, so that the free axes are declared in one way."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, method: str) -> None:
         super().__init__()
-        self.module = module
+        self.module, self.method = module, method
 
     def forward(self, *inputs: torch.Tensor) -> Any:
-        return self.module(*inputs)
+        return getattr(self.module, self.method)(*inputs)
 
 
-def traced(module: nn.Module, symbols: Sequence[Any], examples: Arrays) -> Any:
+def traced(
+    module: nn.Module, symbols: Sequence[Any], examples: Arrays, method: str = "forward"
+) -> Any:
     import ndonnx
     import spox
 
+    if not find_spec("onnxscript"):  # torch's exporter needs it.
+        raise RungError("Export needs ONNX. Install Rung with its `onnx` extra.")
     names = [f"input_{place}" for place in range(len(symbols))]
     free_axes = tuple(
         {axis: f"axis_{axis}" for axis, size in enumerate(symbol.shape) if size is None}
@@ -52,7 +57,7 @@ def traced(module: nn.Module, symbols: Sequence[Any], examples: Arrays) -> Any:
     try:
         with _exporter_kept_quiet(), torch.no_grad():
             program: Any = torch.onnx.export(
-                _Positional(copy.deepcopy(module)).cpu().eval(),
+                _Positional(copy.deepcopy(module), method).cpu().eval(),
                 tensors(examples),
                 input_names=names,
                 dynamic_shapes=(free_axes,),

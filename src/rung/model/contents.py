@@ -1,0 +1,60 @@
+"""What a model's folder and its ONNX file both hold."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+from safetensors.numpy import save
+
+from rung._arrays import Stored, part_of, prefixed
+from rung._files import (
+    unreadable,
+)
+from rung.decisions.referral import OperatingCurves
+from rung.inputs.base import Input
+from rung.inputs.registry import INPUTS
+from rung.model.description import (
+    Description,
+)
+from rung.model.parts import Parts
+from rung.review.reviewer import Reviewer
+
+FORMAT_VERSION = 2
+
+
+def content_of(parts: Parts) -> dict[str, Any]:
+    described = {
+        **parts.description.model_dump(),
+        "preprocessing": parts.preprocessing.model_dump(),
+    }
+    return {"format_version": FORMAT_VERSION, **described}
+
+
+def packed(parts: Parts, stored: Stored) -> bytes:
+    """With the arrays of the review and of the operating curves."""
+    for name, part in (("review", parts.reviewer), ("refer", parts.curves)):
+        stored = stored | (prefixed(name, part.stored()) if part else {})
+    return save({name: np.asarray(each, order="C") for name, each in stored.items()})
+
+
+def described_by(content: dict[str, Any], file: Path) -> tuple[Description, Input]:
+    saved_input = content.pop("preprocessing", None)
+    try:
+        description = Description(**content)
+        return description, INPUTS[description.columns.kind].model_validate(saved_input)
+    except ValidationError as error:
+        raise unreadable(file, error, content.get("versions")) from None
+
+
+def with_safeguards(parts: Parts, stored: Stored) -> Parts:
+    review, refer, kind = (
+        part_of(stored, "review"),
+        part_of(stored, "refer"),
+        parts.description.columns.kind,
+    )
+    reviewer = Reviewer.restored(kind, review) if review else None
+    return replace(
+        parts, reviewer=reviewer, curves=OperatingCurves.restored(refer) if refer else None
+    )

@@ -1,0 +1,73 @@
+"""An exported file as a predictor, which needs onnxruntime and no torch."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rung._arrays import Array, Arrays, Stored
+from rung._errors import RungError, require
+from rung.inputs.base import Feed
+from rung.learners.base import Predictor
+
+OWN_PREFIX = "rung_"  # Of the outputs that only Rung asks the graph for.
+
+
+def session_of(content: bytes, is_for_reading: bool = False) -> Any:
+    require("onnxruntime")
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    # Idle threads would spin, and take a small server's cores from its requests.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if is_for_reading:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+@dataclass(frozen=True)
+class Graph(Predictor):
+    session: Any
+    array_names: tuple[str, ...]
+    has_one_peak: bool
+
+    def outputs(self, *arrays: Array) -> list[Array]:
+        """The uncalibrated probabilities, and then the features of each column of images."""
+        given = dict(zip(self.array_names, arrays, strict=True))
+        names = [
+            each.name for each in self.session.get_outputs() if each.name.startswith(OWN_PREFIX)
+        ]
+        inputs = {
+            each.name: np.ascontiguousarray(given[each.name]) for each in self.session.get_inputs()
+        }
+        return list(self.session.run(names, inputs))
+
+    def probabilities(self, *arrays: Any) -> Any:
+        return self.outputs(*arrays)[0]
+
+    def over_with_features(
+        self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
+    ) -> tuple[Array, Arrays]:
+        widths: list[int] = []
+
+        def side_by_side(*arrays: Array) -> Array:
+            outputs = self.outputs(*arrays)
+            widths[:] = [each.shape[1] for each in outputs]
+            return np.hstack(outputs)
+
+        whole = feed.map(side_by_side, rows, advance)
+        raw, *features = np.split(whole, np.cumsum(widths)[:-1], axis=1)
+        return raw, tuple(each.astype(np.float32) for each in features)
+
+    def stored(self) -> Stored:
+        raise RungError(
+            "This model came from an ONNX file, and cannot be written again. Use the "
+            "folder that the file was exported from."
+        )
+
+    def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        return self.stored()

@@ -1,0 +1,1 @@
+"""A model over HTTP, with a page for people who do not program."""

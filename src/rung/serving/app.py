@@ -1,0 +1,108 @@
+"""The routes."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from rung._version import __version__
+from rung.model.parts import Parts
+from rung.reading.tables import Upload
+from rung.serving import describing, limits
+from rung.serving.grader import Grader
+from rung.serving.guard import Guard, Waiting
+from rung.serving.limits import Refusal
+from rung.serving.requests import rows_of_files, rows_of_json
+
+_PAGE = {
+    "/": ("page.html", "html"),
+    "/page.css": ("page.css", "css"),
+    "/page.js": ("page.js", "javascript"),
+}
+_QUICK_BYTES, _QUICK_ROWS = 16_384, 8  # Such a request is done sooner than a thread would start it.
+_MOST_FILES = 1000
+
+
+def _json(content: Any) -> Response:
+    return Response(json.dumps(content, allow_nan=False), media_type="application/json")
+
+
+def _page_file(name: str, kind: str) -> Callable[[], Any]:
+    content = (files("rung.serving") / name).read_bytes()
+
+    async def send() -> Response:
+        return Response(content, media_type=f"text/{kind}")
+
+    return send
+
+
+async def _uploads(request: Request, body: bytes) -> list[Upload]:
+    async def stream() -> AsyncIterator[bytes]:
+        yield body
+
+    parser = MultiPartParser(request.headers, stream(), max_files=_MOST_FILES)  # type: ignore[arg-type]
+    parser.spool_max_size = limits.BODY_BYTES  # Beyond it, a file would go to the disk.
+    try:
+        form = await parser.parse()
+    except (MultiPartException, ValueError):
+        raise Refusal(400, f"The form is damaged, or has over {_MOST_FILES} files.") from None
+    found = (each for _, each in form.multi_items() if isinstance(each, UploadFile))
+    uploads = [Upload(each.filename or "", await each.read()) for each in found]
+    await form.close()
+    return uploads
+
+
+def application(parts: Parts, host: str, token: str | None) -> FastAPI:
+    app = FastAPI(
+        title="Rung",
+        version=__version__,
+        docs_url=None,  # These two load scripts from the internet.
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.add_middleware(Guard, host=host, token=token)
+    about, grader, waiting = describing.description(parts), Grader(parts), Waiting()
+    worker = ThreadPoolExecutor(1)  # One request at a time already keeps all cores busy.
+    schema = parts.description.columns
+
+    @app.get("/health", summary="Whether the server is up")
+    async def health() -> Response:
+        return _json({"status": "ok"})
+
+    @app.get("/model", summary="The model's levels, columns and limits")
+    async def model() -> Response:
+        return _json(about)
+
+    @app.post("/predict", summary="Grade rows", openapi_extra=describing.predict_operation(about))
+    async def predict(request: Request) -> Response:
+        explain, heatmaps = (
+            request.query_params.get(name, "").lower() in ("true", "1")
+            for name in ("explain", "heatmaps")
+        )
+        async with waiting.body_of(request) as body:
+            is_form = request.headers.get("content-type", "").startswith("multipart/")
+            uploads = await _uploads(request, body) if is_form else None
+            if not (is_form or explain) and grader.plain.table and len(body) <= _QUICK_BYTES:
+                rows = rows_of_json(schema, body)
+                if len(rows) <= _QUICK_ROWS and (quick := grader.quick_answer(rows)):
+                    return _json(quick)
+
+            def work() -> Response:
+                rows = (
+                    rows_of_json(schema, body)
+                    if uploads is None
+                    else rows_of_files(schema, uploads)
+                )
+                return _json(grader.answer(rows, explain, heatmaps))
+
+            return await asyncio.get_running_loop().run_in_executor(worker, work)
+
+    for path, file in _PAGE.items():
+        app.get(path, include_in_schema=False)(_page_file(*file))
+    return app

@@ -1,0 +1,121 @@
+"""What a client can know of the model: `GET /model`, and the OpenAPI form of `POST /predict`."""
+
+from typing import Any
+
+from rung._files import jsonable
+from rung.inputs.mixed import MixedInput
+from rung.inputs.table import TableInput
+from rung.model import explaining
+from rung.model.parts import Parts
+from rung.model.stack import image_readers
+from rung.serving import limits
+
+_CELLS: dict[str, dict[str, Any]] = {
+    "number": {"type": ["number", "string", "null"]},
+    "category": {"type": ["string", "number", "boolean", "null"]},
+    "date": {"type": ["string", "null"], "description": "Such as 2024-03-31."},
+    "vector": {"type": ["array", "string", "null"], "items": {"type": ["number", "null"]}},
+    "text": {"type": ["string", "null"]},
+    "image": {
+        "type": ["string", "null"],
+        "contentEncoding": "base64",
+        "description": "The file itself, never a path or a URL.",
+    },
+}
+
+
+def _columns(parts: Parts) -> list[dict[str, Any]]:
+    inputs = parts.preprocessing
+    table, found = inputs.table if isinstance(inputs, MixedInput) else inputs, []
+    for column in parts.description.columns.inputs:
+        about: dict[str, Any] = {"name": column.name, "kind": column.kind}
+        if isinstance(table, TableInput) and column.kind == "category":
+            spellings = parts.description.spellings.get(column.name, {})
+            about["values"] = [
+                spellings.get(key, key) for key in table.categories[column.name] if key
+            ]
+        elif isinstance(table, TableInput) and column.kind == "number":
+            typical = table.typical()[0][0, table.column_places()[column.name][1].start]
+            about["typical"] = float(f"{typical:.5g}") + table.origins.get(column.name, 0)
+        found.append(about | ({"width": column.width} if column.width else {}))
+    return found
+
+
+def description(parts: Parts) -> dict[str, Any]:
+    schema, decider = parts.description.columns, parts.description.decisions
+    about = {
+        "target": schema.target,
+        "levels": parts.description.levels,
+        "kind": schema.kind,
+        "columns": _columns(parts),
+        "identifier": schema.id_column,
+        "rule": decider.rule,
+        "coverage": parts.description.settings.coverage,
+        "referral": decider.referral and decider.referral.described(parts.scale.levels),
+        "has_review": parts.reviewer is not None,
+        "has_reasons": not explaining.why_unexplained(parts),
+        "has_heatmaps": any(heat for _, heat in image_readers(parts).values()),
+        "limits": {
+            "body_bytes": limits.BODY_BYTES,
+            "rows": limits.most_rows(schema),
+            "explained_rows": limits.EXPLAINED_ROWS,
+            "pixels": limits.PIXELS,
+            "waiting_requests": limits.WAITING_REQUESTS,
+        },
+    }
+    return dict(jsonable(about))
+
+
+def _object(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def predict_operation(about: dict[str, Any]) -> dict[str, Any]:
+    cells = {}
+    for column in about["columns"]:
+        examples = column.get("values") or [column[key] for key in ("typical",) if key in column]
+        cells[column["name"]] = _CELLS[column["kind"]] | (
+            {"examples": examples} if examples else {}
+        )
+    identifier = {about["identifier"]: {"type": "string"}} if about["identifier"] else {}
+    rows = {
+        "type": "array",
+        "maxItems": about["limits"]["rows"],
+        "items": _object(identifier | cells, list(cells)),
+    }
+    files = {"type": "array", "items": {"type": "string", "format": "binary"}}
+    level, number = {"enum": [*about["levels"], None]}, {"type": ["number", "null"]}
+    answer = {
+        **identifier,
+        "row": {"type": "integer", "description": "From 1, where a row has no identifier."},
+        "prediction": level,
+        **dict.fromkeys(["expected", *(f"p_{each}" for each in about["levels"])], number),
+        **(dict.fromkeys(("lower", "upper"), level) if about["coverage"] else {}),
+        "error": {"type": "string", "description": "Why this row has no grade."},
+        **({"review": {"type": "string"}} if about["has_review"] else {}),
+        **({"refer": {"type": ["boolean", "null"]}} if about["referral"] else {}),
+        **({"reasons": {"type": "string"}} if about["has_reasons"] else {}),
+    }
+    result = {
+        "predictions": {"type": "array", "items": _object(answer, ["prediction"])},
+        "warnings": {"type": "array", "items": {"type": "string"}},
+    }
+    switches = {"explain": "Add `reasons`.", "heatmaps": "Add `pictures`, with any heat maps."}
+    return {
+        "parameters": [
+            {"name": name, "in": "query", "description": text, "schema": {"type": "boolean"}}
+            for name, text in switches.items()
+        ],
+        "requestBody": {
+            "required": True,
+            "content": {
+                "application/json": {"schema": _object({"rows": rows}, ["rows"])},
+                "multipart/form-data": {"schema": _object({"files": files}, ["files"])},
+            },
+        },
+        "responses": {
+            "200": {"content": {"application/json": {"schema": _object(result, ["predictions"])}}},
+            "4XX": {"description": "The request as a whole is wrong or too large; see `detail`."},
+            "503": {"description": "Too many requests are waiting."},
+        },
+    }

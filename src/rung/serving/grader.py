@@ -1,0 +1,149 @@
+"""From a request's rows to its answer. A row that cannot be graded fails alone."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rung._arrays import Array
+from rung._cache import storing_nothing
+from rung._errors import RungError, collecting_warnings, warn
+from rung._progress import quietly
+from rung._settings import ReadSettings
+from rung.model import explaining
+from rung.model.grading import graded
+from rung.model.parts import Parts
+from rung.model.predictions import identifier_name, prediction_columns
+from rung.model.stack import image_readers
+from rung.reading.columns import first_year_of_format_1
+from rung.reading.values import read_dates, read_numbers
+from rung.review.base import Sample
+from rung.review.reviewer import source_warnings
+from rung.serving import limits
+from rung.serving.plain import PlainRows
+from rung.serving.requests import Row, without_flags
+
+Answer = dict[str, Any]
+_PICTURE_SIDE = 448
+_MOST_HALVINGS = 200  # Each costs a pass through the reader.
+
+
+class Grader:
+    def __init__(self, parts: Parts) -> None:
+        self.parts, self.schema = parts, parts.description.columns
+        self.plain, self.images = PlainRows(self.schema, parts.preprocessing), image_readers(parts)
+        raw, texts = np.full((1, len(parts.scale)), 1 / len(parts.scale)), np.array([""], object)
+        (example,) = self._records(raw, texts if parts.reviewer else None, texts)
+        self.blank = {name: "" if name == "review" else None for name in example} | {"error": ""}
+
+    def quick_answer(self, rows: list[Row]) -> Answer | None:
+        """None unless every row is plain."""
+        if (
+            not rows
+            or any(row.error for row in rows)
+            or not (feed := self.plain.feed([row.cells for row in rows]))
+        ):
+            return None
+        parts, places = self.parts, np.arange(len(rows))
+        raw = parts.predictor.over(feed, places)
+        if not np.isfinite(raw).all():
+            return None
+        reviews = (
+            parts.reviewer.reviews(Sample(parts.preprocessing, feed, places)).reasons
+            if parts.reviewer
+            else None
+        )
+        return self._answer(rows, self._records(raw, reviews, None), [])
+
+    def answer(self, rows: list[Row], explain: bool, heatmaps: bool) -> Answer:
+        if explain:
+            limits.require_few(len(rows), limits.EXPLAINED_ROWS)
+            if reason := explaining.why_unexplained(self.parts):
+                raise limits.Refusal(422, without_flags(RungError(reason)))
+        elif quick := self.quick_answer(rows):
+            return quick
+        with quietly(), storing_nothing(), collecting_warnings() as warnings:
+            self._mark_unreadable([row for row in rows if not row.error])
+            by_row = self._graded([row for row in rows if not row.error], explain)
+            records = [by_row.get(id(row)) or self.blank | {"error": row.error} for row in rows]
+            for row, record in zip(rows, records, strict=True) if heatmaps else ():
+                record["pictures"] = [
+                    {"column": name, **images.shown(row.cells[name], heat, _PICTURE_SIDE)}
+                    for name, (images, heat) in self.images.items()
+                    if not record.get("error") and row.cells[name]
+                ]
+        return self._answer(rows, records, warnings)
+
+    def _answer(self, rows: list[Row], records: list[Answer], warnings: list[str]) -> Answer:
+        warnings += source_warnings(sum(bool(each.get("review")) for each in records), len(rows))
+        names = (row.name or ("row", number) for number, row in enumerate(rows, 1))
+        predictions = [
+            {identifier_name(name, record): value, **record}
+            for (name, value), record in zip(names, records, strict=True)
+        ]
+        return {"predictions": predictions} | (
+            {"warnings": list(dict.fromkeys(warnings))} if warnings else {}
+        )
+
+    def _records(self, raw: Array, reviews: Array | None, problems: Array | None) -> list[Answer]:
+        decided = self.parts.description.decisions.decide(raw)
+        columns = prediction_columns(
+            self.parts.scale, decided, reviews, problems if self.images else None
+        )
+        rows = zip(*(each.tolist() for each in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    def _mark_unreadable(self, rows: list[Row]) -> None:
+        """In one pass, the usual fault, for which `_graded` would search row by row."""
+        for column in self.schema.inputs if rows else ():
+            if column.kind in ("number", "date"):
+                cells = pd.Series([row.cells[column.name] for row in rows], dtype=object)
+                year, missing = column.first_year or first_year_of_format_1(), self.schema.missing
+                found = (
+                    next(read_numbers([cells], missing))
+                    if column.kind == "number"
+                    else read_dates(cells, year, missing)
+                )
+                for place in np.flatnonzero(
+                    found.present & np.isnan([*found.by_convention.values()]).all(0)
+                ).tolist():
+                    reason = (
+                        f"{column.name}: {str(cells[place])[:60]!r} is not a usable {column.kind}."
+                    )
+                    rows[place].error = rows[place].error or reason
+
+    def _graded(self, rows: list[Row], explain: bool) -> dict[int, Answer]:
+        """By each row's `id`. A row that fails gets its error, and no entry."""
+        records: dict[int, Answer] = {}
+        waiting, halvings = [rows] if rows else [], 0
+        while waiting:
+            part = waiting.pop()
+            try:
+                records |= zip(map(id, part), self._batch(part, explain), strict=True)
+            except RungError as error:
+                if len(part) > 1 and (halvings := halvings + 1) <= _MOST_HALVINGS:
+                    waiting += [part[: len(part) // 2], part[len(part) // 2 :]]
+                    continue
+                reason = re.sub(r"^the DataFrame(, row \d+)?[,:]? ", "", without_flags(error))
+                for row in part:
+                    row.error = (
+                        "Too many rows have faults to tell which. One: " * (len(part) > 1) + reason
+                    )
+        return records
+
+    def _batch(self, rows: list[Row], explain: bool) -> list[Answer]:
+        frame, records = pd.DataFrame([row.cells for row in rows], dtype=object), []
+        for chunk in self.schema.read(frame, ReadSettings()):
+            found = graded(self.parts, chunk)
+            own = self._records(found.raw, found.reviews, found.problems)
+            for record, reasons in (
+                zip(own, explaining.reasons(self.parts, chunk), strict=True) if explain else ()
+            ):
+                record["reasons"] = reasons
+            records += [
+                self.blank | {"error": each["error"]} if each.get("error") else each for each in own
+            ]
+            for note in chunk.chunk.table.notes:
+                warn(note.replace("the DataFrame", "This request"))
+        return records

@@ -1,0 +1,55 @@
+"""`rung.serve`."""
+
+import ipaddress
+import os
+import socket
+from pathlib import Path
+
+from rung._errors import RungError, require
+from rung._progress import say
+from rung.model.model import Model, load
+
+_SHORTEST_TOKEN = 8
+
+
+def serve(
+    model: Model | str | Path,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: str | None = None,
+) -> None:
+    """Answer requests until Ctrl-C. Port 0 takes any free one. `token` defaults to RUNG_TOKEN."""
+    require("fastapi", "python_multipart", "uvicorn")
+    import uvicorn
+
+    from rung.serving.app import application
+
+    host, token = (
+        "127.0.0.1" if host == "localhost" else host,
+        token or os.environ.get("RUNG_TOKEN"),
+    )
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        raise RungError(f"--host {host!r} is no IP address. Give one, such as 127.0.0.1.") from None
+    if not (token or address.is_loopback):
+        raise RungError(
+            f"Other machines can reach {host}. Set a secret with --token or RUNG_TOKEN."
+        )
+    if token and (len(token) < _SHORTEST_TOKEN or not (token.isascii() and token.isprintable())):
+        raise RungError(f"The token needs {_SHORTEST_TOKEN} or more ASCII characters.")
+    app = application((model if isinstance(model, Model) else load(model))._parts, host, token)
+    family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise RungError(
+            f"Cannot listen on {host}, port {port} ({error}). Choose another --port."
+        ) from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        name = f"[{host}]" if address.version == 6 else host
+        say(f"Open http://{name}:{listener.getsockname()[1]}/ in a browser. Ctrl-C stops.")
+        settings = uvicorn.Config(app, log_level="error", access_log=False, server_header=False)
+        uvicorn.Server(settings).run([listener])
