@@ -18,6 +18,8 @@ import onnxruntime
 def table_inputs(about, frame):
     """For tidy numbers and worded categories. docs/export.md covers dates."""
     inputs = {}
+    if derived := set(about["numbers"]) - set(frame):
+        sys.exit(f"This example cannot make {sorted(derived)}. Use: rung predict MODEL.onnx DATA")
     if about["numbers"]:
         inputs["numbers"] = frame[about["numbers"]].to_numpy(np.float32)
     if about["categories"]:
