@@ -186,9 +186,7 @@ def load(clients=32, seconds=60):
             waits.append(time.perf_counter() - start)
             time.sleep(0.1)
         assert grading.result()[0] == 200
-    print(
-        f"While {len(rows)} photographs were graded, /health took at most {1000 * max(waits):.0f} ms."
-    )
+    print(f"While {len(rows)} images were graded, /health took up to {1000 * max(waits):.0f} ms.")
 
 
 if __name__ == "__main__":

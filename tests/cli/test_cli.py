@@ -53,6 +53,8 @@ def test_fit_predict_evaluate_and_score_agree(cli, table_csv, tmp_path):
     scored = cli(
         "score", tmp_path / "both.csv", "--truth", "truth", "--predicted", "prediction", "--json"
     ).json
+    for name in ("kappa", "linear_kappa", "spearman_rho"):
+        assert scored["metrics"].pop(name) > 0.5
     assert (
         scored["metrics"].items()
         <= cli("evaluate", tmp_path / "run", table_csv, "--json").json["metrics"].items()

@@ -75,7 +75,7 @@ def test_intervals_cover_and_hold_the_prediction(rule):
     fresh, truth = world(4000, 99)
     coverages = []
     for seed in range(30):
-        decider = Decider(rule=rule, counts=COUNTS).with_intervals(*world(199, seed), 0.9)
+        decider = Decider(rule=rule, counts=COUNTS).with_intervals(*world(199, seed), 0.9, False)
         _, predicted, (lower, upper) = decider.decide(fresh)
         assert ((lower <= predicted) & (predicted <= upper)).all()
         coverages.append(((lower <= truth) & (truth <= upper)).mean())
@@ -90,7 +90,7 @@ def test_too_few_rows_give_the_whole_scale():
 
 def test_rounding_noise_does_not_change_the_interval_of_a_row_that_set_the_bar():
     probs, true = world(50)
-    decider = Decider(rule="mode", counts=COUNTS).with_intervals(probs, true, 0.8)
+    decider = Decider(rule="mode", counts=COUNTS).with_intervals(probs, true, 0.8, False)
     expected = decider.decide(probs).bounds
     for seed in range(5):
         noisy = probs * (1 + 1e-6 * np.random.default_rng(seed).normal(size=probs.shape))

@@ -61,7 +61,9 @@ def test_image_encoders_repeat_themselves_and_save_published_names(kind, config,
         }
         for path in (tmp_path / "model/weights.safetensors", source / "model.safetensors")
     )
-    assert {name for name in stored if not name.startswith("network.")} <= published
+    assert {
+        name for name in stored if not name.startswith(("network.", "review.", "refer."))
+    } <= published
 
 
 def test_register_tokens_are_not_taken_for_patches(photos, tmp_path):

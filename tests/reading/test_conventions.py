@@ -95,7 +95,8 @@ def test_the_encoding_of_training_is_assumed_again(encoding, tmp_path):
 @pytest.mark.parametrize("values", [["250.1", "250.10", "250.2"], ["NA", "EU", ""]])
 def test_distinct_codes_stay_distinct(values):
     frame = pd.DataFrame({"code": values * 30, "grade": [0, 1, 2] * 30})
-    assert fit(frame, category="code").predict(frame[:3]).tolist() == [0, 1, 2]
+    model = rung.fit(frame, "grade", learner="boosting", category="code", quiet=True)
+    assert model.predict(frame[:3]).tolist() == [0, 1, 2]
 
 
 def test_a_category_still_matches_in_another_case(model):

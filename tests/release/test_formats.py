@@ -26,6 +26,7 @@ def test_a_saved_model_predicts_what_it_did(name):
     pd.testing.assert_frame_equal(predicted, expected, atol=1e-4, check_dtype=False)
 
 
+@pytest.mark.pictures
 def test_a_saved_study_opens_whole(tmp_path):
     folder = shutil.copytree(FORMAT_1 / "study", tmp_path / "study")
     study = json.loads((folder / "study.json").read_text())

@@ -189,7 +189,7 @@ def test_a_browser_draws_every_figure_offline(hostile_run, image_run, study):
     program = chromium()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
-        for folder, count in ((hostile_run, 8), (image_run, 6), (study, 14)):
+        for folder, count in ((hostile_run, 10), (image_run, 7), (study, 16)):
             page, events = browser.new_page(viewport={"width": 380, "height": 800}), []
             for kind in ("request", "console", "pageerror", "dialog"):
                 page.on(

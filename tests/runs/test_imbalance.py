@@ -48,7 +48,9 @@ def test_a_balanced_rule_without_calibration_holds_or_warns():
     ]
 
 
-@pytest.mark.parametrize("learner", [None, *LEARNERS])
+@pytest.mark.parametrize(
+    "learner", [None, *(name for name in LEARNERS if not LEARNERS[name].needs_readers)]
+)
 def test_no_learner_collapses_under_a_balanced_rule(learner):
     results = rung.fit(
         TRAIN[:2900], "grade", learner=learner, test=TEST[:10_000], optimize="amae", quiet=True

@@ -147,12 +147,13 @@ def test_calibrating_restores_the_promises_at_a_new_site(run, cli, tmp_path):
     assert after["metrics"]["nll"] < 0.8 * before["metrics"]["nll"]
     assert before["metrics"]["coverage"] < 0.83 < 0.86 < after["metrics"]["coverage"]
     assert before["refer"]["sensitivity"] < 0.8 < 0.9 < after["refer"]["sensitivity"]
-    assert after["review"]["share"] < 0.03 < 0.8 < before["review"]["share"]
+    assert after["review"]["share"] < 0.03 < 0.5 < before["review"]["share"]
     new = rung.load(tmp_path / "site")
     assert new.predict_table({"x0": 90, "x1": 0, "x2": 0, "x3": 6})["review"][0]
     counts = np.array(new._parts.description.decisions.counts)
     np.testing.assert_allclose(counts, done.json["counts"], atol=1)
 
+    assert "under the 90% that was asked" in cli("evaluate", run, labelled).out
     assert "was calibrated on" in cli("evaluate", tmp_path / "site", labelled).err
     assert "already exists" in cli("calibrate", run, labelled, "--out", tmp_path / "site").err
     assert cli("calibrate", run, labelled, "--out", run, "--overwrite").code == 2

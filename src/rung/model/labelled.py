@@ -101,7 +101,11 @@ def scores(
     if decider.referral and decided.refer is not None:
         level = decider.referral.at_least
         measured = referral_evaluation(true >= level, decided.refer, groups)
-        result["refer"] = {"at_least": levels[level], **measured}
+        result["refer"] = {
+            "at_least": levels[level],
+            "asked": decider.referral.sensitivity,
+            **measured,
+        }
     if reviews is not None:
         result["review"] = {"rows": int((reviews != "").sum()), "share": (reviews != "").mean()}
     return result

@@ -8,7 +8,7 @@ _FEWEST_ROWS = 3  # A level with fewer is often missed by luck alone.
 
 
 def faults(scored: Results) -> list[str]:
-    """Levels that occur and that the model never gives, or never gives rightly."""
+    """Levels that the model never gives, or never gives rightly, and a referral that fails."""
     never_given, never_right = [], []
     for index, (level, row) in enumerate(zip(scored["levels"], scored["confusion"], strict=True)):
         is_given = any(each[index] for each in scored["confusion"])
@@ -20,6 +20,16 @@ def faults(scored: Results) -> list[str]:
         f"{fault}: the level{'s' * (len(levels) > 1)} {listing(levels, 6)}."
         for fault, levels in (("Never predicted", never_given), ("Never graded right", never_right))
         if levels
+    ] + _missed_cases(scored.get("refer"))
+
+
+def _missed_cases(refer: Results | None) -> list[str]:
+    if not refer or refer["sensitivity"] is None or refer["sensitivity"] >= refer["asked"]:
+        return []
+    return [
+        f"The referral catches {refer['sensitivity']:.1%} of these {refer['cases']} cases, under "
+        f"the {refer['asked']:.0%} that was asked. Beyond chance, that means that they differ from "
+        "the training rows; see rung calibrate."
     ]
 
 
