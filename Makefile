@@ -1,15 +1,31 @@
 # Each target sets up .venv by itself. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
 VENV ?= .venv
+LOWEST ?= .venv-lowest
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-lowest test-gpu
 
 demo: $(VENV)/.plain
 	$(BIN)/rung demo
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Every direct requirement at its lower bound, and then the losses beside the oldest torch alone.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[dev]'
+	$(LOWEST)/bin/pytest -n 2 --dist loadfile
+	$(PYTHON) -m venv $(LOWEST)-losses
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)-losses --resolution lowest-direct './packaging/slim[losses]' 'pytest>=8'
+	$(LOWEST)-losses/bin/pytest --noconftest tests/methods/test_contract.py
+
+test-gpu: $(VENV)/.dev
+	$(BIN)/python benchmarks/gpu.py present
+	$(BIN)/pytest -m gpu
+	$(BIN)/python benchmarks/gpu.py timings
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

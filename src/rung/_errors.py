@@ -15,7 +15,16 @@ _EXTRAS = {
     **dict.fromkeys(("fastapi", "uvicorn", "python_multipart", "onnxruntime"), "serve"),
     "torch": "losses",
 }
-_ALONE = ("openpyxl", "xlrd", "pyarrow", "pyreadstat", "pydicom", "tokenizers", "optuna")
+_ALONE = (
+    "openpyxl",
+    "xlrd",
+    "pyarrow",
+    "pyreadstat",
+    "pydicom",
+    "tokenizers",
+    "optuna",
+    "torchmetrics",
+)
 
 
 class RungError(ValueError):
@@ -97,4 +106,4 @@ def choices(name: str, known: Iterable[str]) -> str:
     guess = f"Did you mean {' or '.join(repr(names[each]) for each in near)}? " if near else ""
     if any(len(each) > 30 or "," in each for each in names):  # Such as a survey's questions.
         return guess.strip() or f"Choose from: {listing(map(repr, names.values()), most=8)}."
-    return f"{guess}Choose from: {listing(names.values(), most=20)}."
+    return f"{guess}Choose from: {listing(names.values(), most=30)}."

@@ -1,7 +1,9 @@
 """Work on several cores, for code that releases the GIL."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, TypeVar
 
@@ -10,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_POOL_NAME = "rung-cores"
 
 
 @cache
@@ -23,9 +26,31 @@ def cores() -> int:
     return int(cpu_count())
 
 
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork leaves the threads behind."""
+    return ThreadPoolExecutor(cores(), _POOL_NAME)
+
+
 def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(work, items))
+    if threading.current_thread().name.startswith(_POOL_NAME):
+        return list(map(work, items))  # Waiting for its own pool could take for ever.
+    futures = [_pool(os.getpid()).submit(work, item) for item in items]
+    try:
+        return [each.result() for each in futures]
+    except BaseException:
+        # Nothing may go on writing while the caller cleans up.
+        wait([each for each in futures if not each.cancel()])
+        raise
+
+
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items. Each is made in another thread, while the one before it is in use."""
+    with ThreadPoolExecutor(1) as maker:
+        upcoming = maker.submit(next, items, None)
+        while (item := upcoming.result()) is not None:
+            upcoming = maker.submit(next, items, None)
+            yield item
 
 
 def on_allowed_cores(work: Callable[[Item], Result], items: list[Item]) -> list[Result]:

@@ -1,5 +1,7 @@
+import doctest
 import inspect
 
+import pandas as pd
 import pytest
 import torch
 from coral_pytorch import dataset, layers, losses
@@ -48,3 +50,25 @@ def test_labels_off_the_scale_are_refused(label):
         coral.corn_loss(torch.zeros(1, 4), torch.tensor([label]), 5)
     with pytest.raises(RungError, match="off the scale"):
         coral.levels_from_labelbatch([label], 5)
+
+
+def test_the_modules_and_single_labels_match_coral_pytorch():
+    logits, labels, weights = torch.randn(3, 4), torch.tensor([0, 4, 2]), torch.rand(4)
+    same = torch.testing.assert_close
+    levels = coral.levels_from_labelbatch(pd.Series([0, 4, 2], index=[5, 9, 1]), 5)
+    same(levels, dataset.levels_from_labelbatch(labels, 5))
+    for label in (3, torch.tensor(3), torch.tensor([3])):
+        same(coral.label_to_levels(label, 5, torch.int64), torch.tensor([1, 1, 1, 0]))
+    for reduction in ("mean", "sum", None):
+        same(*(each.CoralLoss(reduction)(logits, levels, weights) for each in (coral, losses)))
+    same(*(each.CornLoss(5)(logits, labels) for each in (coral, losses)))
+    with pytest.raises(ValueError, match="off the scale"):
+        coral.label_to_levels(5, 5)
+
+
+@pytest.mark.parametrize("name", coral.__all__)
+def test_coral_pytorchs_own_examples_run_on_ours(name):
+    peer = next(getattr(each, name) for each in (dataset, layers, losses) if hasattr(each, name))
+    names = {"torch": torch, **{each: getattr(coral, each) for each in coral.__all__}}
+    examples = doctest.DocTestParser().get_doctest(peer.__doc__, names, name, None, 0)
+    assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(examples).failed

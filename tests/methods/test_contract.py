@@ -1,7 +1,10 @@
 """One contract over the whole registry."""
 
+import inspect
+
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import rung
 from rung import RungError
@@ -22,11 +25,14 @@ BUILT_IN = [
     "kappa",
     "cost-sensitive",
     "regression",
+    *("sord", "slace", "cdw-ce", "beta", "triangular", "poisson", "geometric", "ecoc"),
+    *("binomial-head", "poisson-head", "gaussian-head"),
 ]
 VARIANTS = [(name, {}) for name in BUILT_IN] + [
     ("clm", {"link": "probit"}),
     ("clm", {"link": "cloglog"}),
     ("exp-mse", {"power": 1}),
+    ("exp-mse", {"normalize": True}),
     ("wu-wass", {"distance": "kl"}),
     ("kappa", {"ce_weight": 0.5}),
 ]
@@ -44,7 +50,7 @@ def case(variant, shape=(12,), classes=5, dtype=torch.float64):
     return head, outputs, torch.randint(classes, shape)
 
 
-def test_the_registry_holds_the_fifteen():
+def test_the_registry_holds_them_all():
     assert set(BUILT_IN) <= set(rung.methods.names())
 
 
@@ -182,7 +188,57 @@ def test_a_step_never_reads_a_value_back_from_the_device(variant):
     assert loss.shape == ()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        self.calls.append((operation.__name__.split(".")[0], arguments, keywords or {}))
+        return operation(*arguments, **keywords or {})
+
+
+def test_a_step_asks_nothing_that_an_apple_gpu_lacks(variant, monkeypatch):
+    head, _, target = case(variant, dtype=torch.float32)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    monkeypatch.setattr(torch.Tensor, "is_mps", True)
+    with Recorder() as step:
+        outputs = head(torch.randn(12, 4))
+        head.loss(outputs, target, class_weight=[1, 2, 1, 1, 1]).backward()
+        head.probs(outputs)
+    assert not {name for name, _, _ in step.calls} & {"_assert_async", "special_log_ndtr"}
+    assert torch.float64 not in [keywords.get("dtype") for _, _, keywords in step.calls]
+    with Recorder() as start:
+        head.start_from(torch.arange(5))
+    copied = [given[1] for name, given, _ in start.calls if name in ("copy_", "fill_")]
+    assert {each.dtype for each in copied} == {torch.float32}
+
+
+def test_only_cuda_is_sent_a_temporary_without_waiting(variant):
+    head = rung.methods.create(variant[0], 4, 5, **variant[1]).to("meta")
+    outputs, target = head(torch.zeros(6, 4, device="meta")), torch.zeros(6, device="meta").long()
+    with Recorder() as step:
+        head.loss(outputs, target, class_weight=[1, 2, 1, 1, 1], sample_weight=torch.ones(6))
+    sent = [keywords for name, _, keywords in step.calls if name == "_to_copy"]
+    assert sent
+    assert not any(each.get("non_blocking") for each in sent)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs an Apple GPU")
+def test_a_step_on_an_apple_gpu_matches_the_cpu(variant):
+    head, _, target = case(variant, dtype=torch.float32)
+    features, losses = torch.randn(12, 4), []
+    for device in ("cpu", "mps"):
+        head.to(device).start_from(target.bincount(minlength=5).to(device))
+        loss = head.loss(head(features.to(device)), target.to(device), class_weight=[1, 2, 1, 1, 1])
+        loss.backward()
+        losses.append(loss.item())
+    assert losses[1] == pytest.approx(losses[0], rel=1e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_a_step_on_a_gpu_matches_the_cpu_without_waiting(variant):
     head, outputs, target = case(variant, dtype=torch.float32)
     expected = head.loss(outputs, target)
@@ -217,6 +273,9 @@ def test_learns_an_ordered_signal(variant):
         ("corm", {}, "Did you mean 'corn'"),
         ("exp-mse", {"lamb": 1}, "Did you mean 'lam'"),
         ("exp-mse", {"lam": -1}, "0 or more"),
+        ("exp-mse", {"normalize": "no"}, "true or false"),
+        ("slace", {"counts": [1, 2]}, "Give 5 values"),
+        ("triangular", {"alpha": 0.3}, "from 0 to 0.2"),
         ("binomial", {"eta": "x"}, "from 0 to 1"),
         ("clm", {"link": "logti"}, "Did you mean 'logit'"),
         ("cost-sensitive", {"costs": [[0, 1]]}, "5 rows of 5"),
@@ -232,7 +291,27 @@ def test_usual_slips_get_a_remedy():
     for slip, remedy in (
         (lambda: head.start_from(target), "bincount"),
         (lambda: head.loss(torch.zeros(4, 2), target, weight=torch.ones(3)), "class_weight"),
-        (lambda: head.loss(torch.zeros(4, 2), target.numpy()), "Give a tensor"),
+        (lambda: head.loss(torch.zeros(4, 2), target.tolist()), "Give a tensor"),
     ):
         with pytest.raises(rung.RungError, match=remedy):
             slip()
+
+
+def test_a_name_that_was_free_in_1_0_can_still_be_taken(monkeypatch):
+    monkeypatch.setattr("rung.methods._method._registry", dict(rung.methods._method._registry))
+    own, other = (type(name, (rung.methods.lookup("ce"),), {"__module__": "own"}) for name in "AB")
+    rung.methods.register("sord")(own)
+    assert isinstance(rung.methods.create("sord", 1, 3), own)
+    for name in ("sord", "corn"):
+        with pytest.raises(RungError, match="is taken"):
+            rung.methods.register(name)(other)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in rung.methods.functional.__all__ if name.endswith("_loss")]
+)
+def test_every_loss_is_documented(name):
+    loss = getattr(rung.methods.functional, name)
+    arguments = [f"{each}:" for each in inspect.signature(loss).parameters]
+    for part in ("loss = ", "shape (", "Returns:", "Reference:", *arguments):
+        assert part in loss.__doc__

@@ -40,7 +40,39 @@ def one_peak(z):
     return np.array([min(s[: i + 1].sum(), s[i:].sum()) for i in LEVELS])
 
 
+def accumulated(z, distances, alpha=1):
+    sums = [special.softmax(z)[distances <= each].sum() for each in distances]
+    return -special.softmax(-alpha * distances) @ np.log(sums)
+
+
+def scaled(values):
+    return values / values.sum()
+
+
+def geometric(y, alpha=0.1):
+    return np.where(
+        y == LEVELS, 1 - alpha, alpha * scaled((y != LEVELS) * alpha ** abs(LEVELS - y))
+    )
+
+
+def triangular(y):
+    """The ends' shares at six levels, as dlordinal 2.7 has them."""
+    label = {0: 0.0278199, K - 1: 0.0145561}.get(y, 0.05) * (abs(LEVELS - y) == 1)
+    return label + (1 - label.sum()) * (y == LEVELS)
+
+
+BETA = [(1, 10), (7, 20), (15, 20), (20, 15), (20, 7), (10, 1)]  # The authors' values for K = 6.
 NAIVE = {
+    "sord": lambda z, y: special.softmax(-abs(LEVELS - y)) @ entropy(z, LEVELS),
+    "slace": lambda z, y: accumulated(z, abs(LEVELS - y)),
+    "cdw-ce": lambda z, y: -np.log(1 - special.softmax(z)) @ (LEVELS - y) ** 2,
+    "beta": lambda z, y: (
+        np.diff(stats.beta(*BETA[y]).cdf(np.arange(K + 1) / K)) @ entropy(z, LEVELS)
+    ),
+    "triangular": lambda z, y: triangular(y) @ entropy(z, LEVELS),
+    "poisson": lambda z, y: scaled(stats.poisson.pmf(LEVELS, y + 0.5)) @ entropy(z, LEVELS),
+    "geometric": lambda z, y: geometric(y) @ entropy(z, LEVELS),
+    "ecoc": lambda z, y: ((special.expit(z) - (y > LEVELS[:-1])) ** 2).sum(),
     "ce": entropy,
     "exp-mse": lambda z, y: (moments(z)[0] - y) ** 2 + 0.05 * moments(z)[1],
     "mean-variance": lambda z, y: entropy(z, y) + (moments(z)[0] - y) ** 2 / 4 + moments(z)[1] / 2,
@@ -66,10 +98,97 @@ def sample(name, **options):
 def test_heads_and_plain_functions_match_a_naive_version(name):
     head, outputs, target = sample(name)
     expected = [NAIVE[name](z, y) for z, y in zip(outputs.numpy(), target.tolist(), strict=True)]
-    np.testing.assert_allclose(head.loss(outputs, target, reduction="none"), expected, atol=1e-9)
+    close = {"atol": 1e-6 if name in ("beta", "triangular") else 1e-9}
+    np.testing.assert_allclose(head.loss(outputs, target, reduction="none"), expected, **close)
     plain = getattr(functional, name.replace("-", "_") + "_loss")
     extra = {"num_classes": K} if name == "regression" else {}
-    np.testing.assert_allclose(plain(outputs, target, reduction="none", **extra), expected)
+    np.testing.assert_allclose(plain(outputs, target, reduction="none", **extra), expected, **close)
+
+
+COUNTS = np.array([50, 3, 20, 8, 1, 12])
+LARGEST = np.array([25, 16, 9, 9, 16, 25])
+
+
+def rows_between(y):
+    """From all of level y to the middle of each level."""
+    return np.array([COUNTS[min(i, y) : max(i, y) + 1].sum() - COUNTS[i] / 2 for i in LEVELS])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "naive"),
+    [
+        (
+            "exp-mse",
+            {"normalize": True, "lam": 0},
+            lambda z, y: (moments(z)[0] - y) ** 2 * LARGEST.mean() / LARGEST[y],
+        ),
+        (
+            "slace",
+            {"counts": COUNTS.tolist(), "alpha": 2},
+            lambda z, y: accumulated(z, np.log(rows_between(y)), 2),
+        ),
+        (
+            "sord",
+            {"alpha": 0.5, "power": 2},
+            lambda z, y: special.softmax(-((LEVELS - y) ** 2) / 2) @ entropy(z, LEVELS),
+        ),
+        (
+            "cdw-ce",
+            {"power": 5},
+            lambda z, y: -np.log1p(-special.softmax(z)) @ abs(LEVELS - y) ** 5,
+        ),
+        ("geometric", {"alpha": 0.3}, lambda z, y: geometric(y, 0.3) @ entropy(z, LEVELS)),
+        ("triangular", {"alpha": 0}, entropy),
+        *((name, {"eta": 0}, entropy) for name in ("beta", "triangular", "poisson", "geometric")),
+    ],
+)
+def test_options_change_the_formula(name, options, naive):
+    head, outputs, target = sample(name, **options)
+    expected = np.mean([naive(z, y) for z, y in zip(outputs.numpy(), target.tolist(), strict=True)])
+    plain = getattr(functional, name.replace("-", "_") + "_loss")
+    assert head.loss(outputs, target).item() == pytest.approx(expected)
+    assert plain(outputs, target, **options).item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "law"),
+    [
+        ("binomial-head", lambda z: stats.binom.pmf(LEVELS, K - 1, special.expit(z))),
+        ("poisson-head", lambda z: stats.poisson.pmf(LEVELS, np.logaddexp(0, z))),
+        ("gaussian-head", lambda z: stats.norm.pdf(LEVELS, z[0], np.logaddexp(0, z[1]))),
+    ],
+)
+def test_distribution_heads_follow_their_law(name, law):
+    torch.manual_seed(0)
+    is_gaussian, features = name == "gaussian-head", torch.randn(12, 3).double()
+    head = (
+        create(name, 3, K, **({"lam": 0.2} if is_gaussian else {})).double().requires_grad_(False)
+    )
+    if not is_gaussian:
+        head.log_temperature.fill_(np.log(0.5))
+    scores, target = head.linear(features).numpy(), np.arange(12) % K
+    expected = np.array([scaled(law(z) ** (1 if is_gaussian else 2)) for z in scores])
+    np.testing.assert_allclose(head.probs(head(features)), expected)
+    penalty = 0.2 * np.logaddexp(0, scores[:, 1]) ** 2 if is_gaussian else 0
+    losses = head.loss(head(features), torch.tensor(target), reduction="none")
+    np.testing.assert_allclose(losses, penalty - np.log(expected[np.arange(12), target]))
+    far = head.probs(head(1e3 * features))
+    assert rung.metrics.unimodal_share(far) == 1
+
+
+def test_stick_breaking_is_corn_with_the_signs_turned():
+    _, outputs, target = sample("corn")
+    breaks = np.column_stack([special.expit(-outputs.numpy()), np.ones(24)])
+    left = np.column_stack([np.ones(24), (1 - breaks[:, :-1]).cumprod(1)])
+    losses = functional.corn_loss(outputs, target, reduction="none")
+    np.testing.assert_allclose(losses, -np.log((breaks * left)[np.arange(24), target]))
+
+
+@pytest.mark.parametrize("name", ["slace", "cdw-ce"])
+def test_a_certain_mistake_is_still_pulled_back(name):
+    outputs = torch.tensor([[0.0, 0, 0, 500]], requires_grad=True)
+    create(name, 1, 4).loss(outputs, torch.tensor([0])).backward()
+    assert outputs.grad[0, 0] < -0.5 < 0.5 < outputs.grad[0, 3]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +237,9 @@ def test_kappa_learns_from_a_batch_of_one_class(level):
     assert outputs.argmax(1).tolist() == [level] * 3
 
 
-@pytest.mark.parametrize("name", ["binomial", "lp"])
+@pytest.mark.parametrize(
+    "name", ["binomial", "lp", "sord", "beta", "triangular", "poisson", "geometric"]
+)
 @pytest.mark.parametrize("classes", [3, 12, 100])
 def test_soft_labels_peak_on_the_label_whatever_the_class_weights(name, classes):
     outputs = torch.zeros(classes, classes, dtype=torch.float64, requires_grad=True)

@@ -162,3 +162,11 @@ def test_too_few_groups_get_no_interval_but_a_reason():
     scored = evaluation("abcde", true, predicted, groups=np.arange(100) % 5)
     assert np.isnan([*scored["intervals"].values(), scored["grades"][0]["recall_interval"]]).all()
     assert "5 groups" in scored["intervals_left_out"]["mae"]
+
+
+def test_minimum_sensitivity_and_gmsec():
+    true, predicted = [0, 0, 0, 0, 1, 1, 1, 3, 3], [0, 0, 0, 2, 1, 0, 0, 3, 2]
+    assert metrics.minimum_sensitivity(true, predicted, 4) == pytest.approx(1 / 3)
+    assert metrics.gmsec(true, predicted, 4) == pytest.approx((3 / 4 * 1 / 2) ** 0.5)
+    with pytest.warns(UserWarning, match="the highest level has no rows"):
+        assert np.isnan(metrics.gmsec(true, predicted, 5))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import rung
 from rung.cli.commands import app
-from rung.compat import coral
+from rung.compat import coral, torchmetrics, transformers
 from rung.methods._method import default_options
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -33,6 +33,8 @@ def surface():
         rung.report,
         rung.report.figures,
         coral,
+        torchmetrics,
+        transformers,
     ):
         for name in module.__all__:
             thing, full = getattr(module, name), f"{module.__name__}.{name}"

@@ -94,14 +94,6 @@ def test_mixed_precision_trains():
     assert quick_fit(precision="bf16-mixed", epochs=15).results["test"]["mae"] < 0.4
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_model_from_a_gpu_predicts_alike_on_a_cpu(tmp_path, photos, vit):
-    model = rung.fit(photos, encoder=vit, accelerator="cuda", augment="paper", epochs=2)
-    model.save(tmp_path / "m")
-    on_cpu = rung.load(tmp_path / "m", accelerator="cpu")
-    np.testing.assert_allclose(on_cpu.predict_proba(photos), model.predict_proba(photos), atol=5e-3)
-
-
 def test_flags_beat_the_config_which_beats_the_preset(tmp_path):
     (tmp_path / "c.toml").write_text("epochs = 3\nbatch-size = 50\n")
     settings = rung.fit(

@@ -1,6 +1,6 @@
 """coral-pytorch's names and signatures on Rung's losses. Its checkpoints load unchanged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import torch
 import torch.nn.functional as F
@@ -12,9 +12,12 @@ from rung.methods._batch import Batch, full_precision
 
 __all__ = [
     "CoralLayer",
+    "CoralLoss",
+    "CornLoss",
     "coral_loss",
     "corn_label_from_logits",
     "corn_loss",
+    "label_to_levels",
     "levels_from_labelbatch",
     "proba_to_label",
 ]
@@ -36,11 +39,19 @@ class CoralLayer(nn.Module):
         return score + self.coral_bias.sort(descending=True, stable=True).values
 
 
+def label_to_levels(
+    label: Tensor | int, num_classes: int, dtype: torch.dtype = torch.float32
+) -> Tensor:
+    """Value j answers "is the label above j?" for j in 0..K-2."""
+    return levels_from_labelbatch(torch.as_tensor(label).reshape(1), num_classes, dtype)[0]
+
+
 def levels_from_labelbatch(
-    labels: Tensor | Sequence[int], num_classes: int, dtype: torch.dtype = torch.float32
+    labels: Tensor | Iterable[int], num_classes: int, dtype: torch.dtype = torch.float32
 ) -> Tensor:
     """Row n answers "is label n above j?" for j in 0..K-2."""
-    target = torch.as_tensor(labels)
+    # As a list, since torch would look a pandas Series up by its index.
+    target = labels if isinstance(labels, Tensor) else torch.tensor(list(labels))
     cuts = torch.arange(num_classes - 1, device=target.device)
     rows = torch.empty(len(target), 0, device=target.device)
     checked = Batch(rows, target, num_classes, ignore_index=None).target
@@ -53,7 +64,22 @@ def coral_loss(
     importance_weights: Tensor | None = None,
     reduction: str | None = "mean",
 ) -> Tensor:
-    """CORAL's loss against the output of `levels_from_labelbatch`."""
+    """CORAL's loss: binary cross-entropy, summed over K-1 tasks.
+
+        loss = sum_j importance_weights_j * BCE(sigmoid(logits_j), levels_j)
+
+    Args:
+        logits: Shape (N, K-1), from `CoralLayer`.
+        levels: Shape (N, K-1), from `levels_from_labelbatch`.
+        importance_weights: Shape (K-1,). By default all 1.
+        reduction: "mean", "sum" or None.
+
+    Returns:
+        A scalar, or shape (N,) with `reduction=None`.
+
+    Reference:
+        Cao, Mirjalili and Raschka 2020, Rank consistent ordinal regression for neural networks.
+    """
     if logits.shape != levels.shape:
         raise RungError(
             f"logits have shape {tuple(logits.shape)} and levels {tuple(levels.shape)}. "
@@ -68,13 +94,51 @@ def coral_loss(
 
 
 def corn_loss(logits: Tensor, y_train: Tensor, num_classes: int) -> Tensor:
-    """CORN's loss against labels 0..K-1."""
+    """CORN's loss: binary cross-entropy, averaged over the tasks that the rows reach.
+
+        loss = mean over the rows and their j <= y of BCE(sigmoid(logits_j), y > j)
+
+    Args:
+        logits: Shape (N, K-1).
+        y_train: The labels y, 0..K-1, of shape (N,).
+        num_classes: K.
+
+    Returns:
+        A scalar.
+
+    Reference:
+        Shi, Cao and Raschka 2021, Deep neural networks for rank-consistent ordinal regression.
+    """
     if logits.shape[-1] != num_classes - 1:
         raise RungError(
             f"logits have {logits.shape[-1]} columns. For {num_classes} classes the last layer "
             f"needs {num_classes - 1} outputs."
         )
     return functional.corn_loss(logits, y_train)
+
+
+class CoralLoss(nn.Module):
+    """`coral_loss` as a module."""
+
+    def __init__(self, reduction: str | None = "mean") -> None:
+        super().__init__()
+        self.reduction = reduction
+
+    def forward(
+        self, logits: Tensor, levels: Tensor, importance_weights: Tensor | None = None
+    ) -> Tensor:
+        return coral_loss(logits, levels, importance_weights, self.reduction)
+
+
+class CornLoss(nn.Module):
+    """`corn_loss` as a module."""
+
+    def __init__(self, num_classes: int) -> None:
+        super().__init__()
+        self.num_classes = num_classes
+
+    def forward(self, logits: Tensor, y_train: Tensor) -> Tensor:
+        return corn_loss(logits, y_train, self.num_classes)
 
 
 def proba_to_label(probas: Tensor) -> Tensor:

@@ -26,6 +26,7 @@ from rung.data.scale import UNLABELLED, Scale
 from rung.data.schema import ENCODED, Rows, Schema
 from rung.data.side_columns import times_in, weights_in
 from rung.data.sources import Chunk, chunks
+from rung.reading.arrow import TEXT
 from rung.reading.cells import as_text, group_keys, key, keys, tidy
 from rung.reading.columns import Column
 from rung.reading.pictures import Tone
@@ -240,7 +241,7 @@ def _groups(chunk: Chunk, given: str | None) -> pd.Series:
         return group_keys(table.cells[table.column(given, "--group")])
     if chunk.known_set and chunk.group:
         return chunk.known_set.name + keys(table.cells[chunk.group])
-    return pd.Series("", table.cells.index, "str")
+    return pd.Series("", table.cells.index, TEXT)
 
 
 def _spellings(schema: Schema, rows: Rows) -> dict[str, dict[str, str]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from rung._errors import RungError, counted, listing
+from rung.reading.arrow import TEXT
 from rung.reading.cells import keys
 from rung.reading.folders import find_pictures, is_hidden
 from rung.reading.pictures import SUFFIXES, on_disk, spelled
@@ -138,7 +139,7 @@ def folder_tables(root: Path, every_image: bool) -> dict[str, Table]:
             f"The labels are the outer folders' names, although each holds {listing(sorted(first))}"
             ". If those are the grades, make them the outer folders, or give a label file."
         )
-    frames = {split: pd.DataFrame(rows[split], None, [IMAGE, LABEL], "str") for split in SPLITS}
+    frames = {split: pd.DataFrame(rows[split], None, [IMAGE, LABEL], TEXT) for split in SPLITS}
     return {
         split: Table(cells.set_axis(cells[IMAGE].tolist()), str(root), "file", notes=notes)
         for split, cells in frames.items()

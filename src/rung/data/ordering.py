@@ -19,6 +19,7 @@ from rung._errors import RungError, listing
 from rung.data.labels import Labels
 from rung.data.scale import MAX_LEVELS, Scale, is_numeric, scale_of
 from rung.data.wordings import contradiction, is_non_answer, readings, recognise
+from rung.reading.arrow import TEXT
 from rung.reading.cells import key, shared_keys, tidy
 
 _LOWLY = r"(no|not|none|never|nil|zero)\b|un"
@@ -72,7 +73,7 @@ def find_scale(columns: Sequence[Labels], order: Sequence[object] | None) -> Fou
         set(map(key, scale.levels)) == {"true", "false"}
     ):
         scale = Scale(tuple(key(level) == "true" for level in scale.levels))
-    for spellings in shared_keys(pd.Series(first.distinct, dtype="str")).values():
+    for spellings in shared_keys(pd.Series(first.distinct, dtype=TEXT)).values():
         if all(re.fullmatch(r"\d+\.[1-9]0?", each) for each in spellings):
             seen.warnings.append(f"The labels {listing(spellings)} count as one number.")
     found = {key(text) for labels in columns for text in labels.originals}

@@ -10,7 +10,7 @@ import pandas as pd
 from rung._arrays import Array
 from rung._errors import RungError, choices, listing
 from rung.estimators.base import order_of
-from rung.metrics.confusion import HIGHER_IS_BETTER, RATER_METRICS
+from rung.metrics.confusion import HIGHER_IS_BETTER, MATRIX_METRICS
 from rung.metrics.evaluation import one_score
 
 _OF_PROBABILITIES = ("rps", "nll", "ece")
@@ -65,7 +65,7 @@ def scorer(metric: str, order: Sequence[Any] | None = None) -> _Scorer:
     `order` lists the labels, lowest first. Without it, the order is that of an ordered categorical,
     of a Rung estimator, of numbers or of a well-known wording.
     """
-    known = (*RATER_METRICS, *_OF_PROBABILITIES)
+    known = (*MATRIX_METRICS, *_OF_PROBABILITIES)
     if metric not in known:
         raise RungError(f"Unknown metric {metric!r}. {choices(metric, known)}")
     if order is not None and len(set(order)) < max(len(order), 2):

@@ -9,9 +9,11 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from rung._arrays import Array, Arrays
+from rung._threads import one_ahead
 
 # From one image's pixels, how much each of its patches raises the expected level.
 Heat = Callable[[Array], Array]
+_GPU_FACTOR = 8  # A CPU is quickest on batches that fit its cache, and a GPU idles on those.
 
 
 class Feed(ABC):
@@ -35,16 +37,25 @@ class Feed(ABC):
         """A hash of each row's content, by which frozen features are cached."""
         raise NotImplementedError
 
+    def batch_size(self, on_gpu: bool) -> int:
+        return self.rows_at_once * (_GPU_FACTOR if on_gpu and self.is_costly else 1)
+
     def map(
-        self, call: Callable[..., Array], rows: Array, advance: Callable[[int], None] | None = None
+        self,
+        call: Callable[..., Array],
+        rows: Array,
+        advance: Callable[[int], None] | None = None,
+        on_gpu: bool = False,
     ) -> Array:
         """What `call` makes of these rows' arrays, in the order of the rows."""
         lengths = np.zeros(len(rows)) if self.lengths is None else self.lengths[rows]
         order, result = lengths.argsort(kind="stable"), np.empty(0, np.float32)
-        for start in range(0, len(rows), self.rows_at_once):
-            positions = order[start : start + self.rows_at_once]
-            part = call(*self.take(rows[positions]))
-            if not start:
+        size = self.batch_size(on_gpu)
+        parts = (order[start : start + size] for start in range(0, len(rows), size))
+        batches = ((positions, self.take(rows[positions])) for positions in parts)
+        for positions, arrays in one_ahead(batches) if on_gpu and self.is_costly else batches:
+            part = call(*arrays)
+            if not len(result):
                 result = np.empty((len(rows), *part.shape[1:]), part.dtype)
             result[positions] = part
             if advance:

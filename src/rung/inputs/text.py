@@ -13,6 +13,7 @@ import pandas as pd
 from rung._arrays import Array, Arrays
 from rung._errors import require
 from rung.inputs.base import Feed, Heat, Input
+from rung.reading.arrow import TEXT
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -71,7 +72,7 @@ class TextInput(Input):
 
     def probe(self, rows: int) -> Arrays:
         texts = ["not bad at all , really " * (1 + row * rows % 4) for row in range(rows - 1)]
-        return self.feed(pd.DataFrame([*texts, ""], dtype="str")).take(np.arange(rows))
+        return self.feed(pd.DataFrame([*texts, ""], dtype=TEXT)).take(np.arange(rows))
 
     def onnx_description(self) -> dict[str, Any]:
         return {"tokenizer": self.tokenizer, "pad": self.pad, "max_tokens": self.max_tokens}

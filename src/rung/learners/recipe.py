@@ -108,7 +108,7 @@ def leaves_learners_open(dataset: Dataset, given: FitSettings) -> bool:
             for name in given.model_fields_set & set(_NETWORK_SETTINGS)
         )
         or given.augment == "paper"
-        or given.accelerator in ("cuda", "mps")
+        or (given.accelerator in ("cuda", "mps") and dataset.schema.kind == "table")
     )
     return not given.learner and not asks_for_network
 

@@ -125,8 +125,16 @@ def weights_of(values: Tensor | Sequence[float], count: int, like: Tensor, name:
 
 
 def can_read(values: Tensor) -> bool:
-    """Whether a value can be read at once: no device to wait for and no graph to break."""
-    return values.is_cpu and not torch.compiler.is_compiling()
+    """Whether to check values by reading them, which makes a GPU wait and breaks a graph.
+
+    Apple GPUs do wait, since many releases of torch cannot assert there.
+    """
+    return (values.is_cpu or values.is_mps) and not torch.compiler.is_compiling()
+
+
+def sent_to(device: torch.device, values: Tensor) -> Tensor:
+    """Only CUDA is sure to copy a temporary before it is freed, so other devices are waited for."""
+    return values.to(device, non_blocking=values.is_cpu and device.type == "cuda")
 
 
 def _usable_weights(weights: Tensor, like: Tensor, name: str) -> Tensor:
@@ -134,7 +142,7 @@ def _usable_weights(weights: Tensor, like: Tensor, name: str) -> Tensor:
         raise RungError(
             f"{name} holds a negative, infinite or NaN value. Use weights of 0 or more."
         )
-    return weights.to(like.device, like.dtype, non_blocking=weights.is_cpu)
+    return sent_to(like.device, weights.to(like.dtype))
 
 
 def _checked(

@@ -15,6 +15,10 @@ from rung._range import Range as Range
 from rung.methods._batch import Weighting, full_precision
 
 
+def median(probs: Tensor) -> Tensor:
+    return (probs.cumsum(-1)[..., :-1] < 0.5).sum(-1)
+
+
 class Method(nn.Module, ABC):
     """An output layer, its loss and its probabilities, kept together so that they always match.
 
@@ -24,6 +28,8 @@ class Method(nn.Module, ABC):
 
     search_space: ClassVar[Mapping[str, Range]] = {}
     has_one_peak: ClassVar[bool] = False  # If so, calibration keeps to a temperature.
+    # Settings hold these only where they are given, so that older studies resume.
+    _options_since_1_0: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, in_features: int, num_classes: int, num_outputs: int | None = None) -> None:
         super().__init__()
@@ -49,7 +55,7 @@ class Method(nn.Module, ABC):
 
     def predict(self, outputs: Tensor) -> Tensor:
         """The median level's index, which is the grade of least absolute error."""
-        return (self.probs(outputs).cumsum(-1)[..., :-1] < 0.5).sum(-1)
+        return median(self.probs(outputs))
 
     def start_from(self, counts: Tensor) -> None:
         """Optional, before training: use the number of training rows at each level."""
@@ -82,6 +88,10 @@ class Method(nn.Module, ABC):
 
 MethodClass = TypeVar("MethodClass", bound=type[Method])
 _registry: dict[str, type[Method]] = {}
+_NAMES_OF_1_0 = (
+    *("ce", "exp-mse", "mean-variance", "binomial", "lp", "wu-wass", "unimodal-net", "emd"),
+    *("kappa", "cost-sensitive", "oe", "coral", "corn", "clm", "regression"),
+)
 
 
 def register(name: str) -> Callable[[MethodClass], MethodClass]:
@@ -94,7 +104,8 @@ def register(name: str) -> Callable[[MethodClass], MethodClass]:
             raise RungError(f"{name!r} must be a subclass of rung.methods.Method.")
         # The same class may come again, as when a notebook cell is run twice.
         taken = _registry.get(name, method)
-        if (taken.__module__, taken.__qualname__) != (method.__module__, method.__qualname__):
+        is_same = (taken.__module__, taken.__qualname__) == (method.__module__, method.__qualname__)
+        if not (is_same or _gives_way(name, taken) or _gives_way(name, method)):
             raise RungError(f"The method name {name!r} is taken. Choose another.")
         _registry[name] = method
         return method
@@ -102,15 +113,20 @@ def register(name: str) -> Callable[[MethodClass], MethodClass]:
     return add
 
 
+def _gives_way(name: str, method: type[Method]) -> bool:
+    """A program may have had a method of this name before Rung did, and must keep working."""
+    return name not in _NAMES_OF_1_0 and method.__module__.startswith("rung.methods.")
+
+
 def names() -> list[str]:
     """The names that `create` accepts."""
-    return list(_registry)
+    return list(dict.fromkeys([*_NAMES_OF_1_0, *_registry]))
 
 
 def lookup(name: str) -> type[Method]:
     if name not in _registry:
         raise RungError(
-            f"Unknown method {name!r}. {choices(name, _registry)} "
+            f"Unknown method {name!r}. {choices(name, names())} "
             "A method of your own needs rung.methods.register first."
         )
     return _registry[name]
@@ -123,6 +139,11 @@ def default_options(name: str) -> dict[str, Any]:
         for each in parameters
         if each.default is not each.empty and each.name != "num_outputs"
     }
+
+
+def recorded_defaults(name: str) -> dict[str, Any]:
+    later = lookup(name)._options_since_1_0
+    return {key: value for key, value in default_options(name).items() if key not in later}
 
 
 def create(name: str, in_features: int, num_classes: int, **options: Any) -> Method:
@@ -147,6 +168,17 @@ def number(name: str, value: object, low: float = 0.0, high: float = math.inf) -
         bounds = f"of {low:g} or more" if math.isinf(high) else f"from {low:g} to {high:g}"
         raise RungError(f"The option {name} is {value!r}. Give a number {bounds}.")
     return float(value)
+
+
+def switch(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise RungError(f"The option {name} is {value!r}. Give true or false.")
+    return value
+
+
+def assign(parameter: Tensor, values: Tensor) -> None:
+    """Cast before the values leave the CPU, since Apple GPUs have no float64."""
+    parameter.copy_(values.to(parameter.dtype))
 
 
 def one_of(name: str, value: str, allowed: tuple[str, ...]) -> Any:

@@ -1,14 +1,15 @@
 """Methods with one output per level."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Unpack
 
 import torch
 from torch import Tensor
 
+from rung.methods import _soft_labels as soft
 from rung.methods import _softmax_losses as losses
 from rung.methods._batch import Batch, Weighting
-from rung.methods._method import Method, Range, number, one_of, register
+from rung.methods._method import Method, Range, assign, number, one_of, register, switch
 
 
 class Softmax(Method):
@@ -20,7 +21,7 @@ class Softmax(Method):
 
     @torch.no_grad()
     def start_from(self, counts: Tensor) -> None:
-        self.linear.bias.copy_(self._starting_logits(self._shares(counts)))
+        assign(self.linear.bias, self._starting_logits(self._shares(counts)))
 
     def _starting_logits(self, shares: Tensor) -> Tensor:
         return shares.log() - shares.log().mean()
@@ -35,17 +36,31 @@ class CrossEntropy(Softmax):
 @register("exp-mse")
 class ExpMse(Softmax):
     search_space: ClassVar[Mapping[str, Range]] = {"lam": Range(0.001, 1, log=True)}
+    _options_since_1_0: ClassVar[tuple[str, ...]] = ("normalize",)
+    normalize = False  # For a module that 1.0 pickled.
 
     def __init__(
-        self, in_features: int, num_classes: int, *, lam: float = 0.05, power: float = 2.0
+        self,
+        in_features: int,
+        num_classes: int,
+        *,
+        lam: float = 0.05,
+        power: float = 2.0,
+        normalize: bool = False,
     ) -> None:
         super().__init__(in_features, num_classes)
         self.lam = number("lam", lam)
         self.power = number("power", power, low=1)  # Below 1 the gradient at 0 is infinite.
+        self.normalize = switch("normalize", normalize)
 
     def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
         return losses.exp_mse_loss(
-            self._logits(outputs), target, lam=self.lam, power=self.power, **weighting
+            self._logits(outputs),
+            target,
+            lam=self.lam,
+            power=self.power,
+            normalize=self.normalize,
+            **weighting,
         )
 
 
@@ -69,29 +84,48 @@ class MeanVariance(Softmax):
 class _SoftLabels(Softmax):
     labels: Tensor
 
+    def _levels(self) -> Tensor:
+        return torch.arange(self.num_classes, dtype=torch.float64)
+
     def _keep(self, labels: Tensor) -> None:
         # Stored as integer bits, so that .half() and .float() cannot round them.
         self.register_buffer("labels", labels.view(torch.int64), persistent=False)
         self.register_buffer("single_labels", labels.float().view(torch.int32), persistent=False)
 
+    def _labels_like(self, outputs: Tensor) -> Tensor:
+        bits = self.labels if outputs.dtype == torch.float64 else self.get_buffer("single_labels")
+        return bits.view(outputs.dtype).to(outputs.device)
+
     def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
         batch = Batch(self._logits(outputs), target, self.num_classes, **weighting)
-        dtype = batch.outputs.dtype
-        bits = self.labels if dtype == torch.float64 else self.get_buffer("single_labels")
-        return losses.soft_label_loss(batch, bits.view(dtype).to(outputs.device))
+        return soft.soft_label_loss(batch, self._labels_like(batch.outputs))
 
     def _starting_logits(self, shares: Tensor) -> Tensor:
         return super()._starting_logits(shares @ self.labels.cpu().view(torch.float64))
 
 
-@register("binomial")
-class Binomial(_SoftLabels):
+class _FixedShape(_SoftLabels):
     search_space: ClassVar[Mapping[str, Range]] = {"eta": Range(0.1, 1)}
+    _table: Callable[[Tensor, float], Tensor]
 
     def __init__(self, in_features: int, num_classes: int, *, eta: float = 1.0) -> None:
         super().__init__(in_features, num_classes)
-        levels = torch.arange(num_classes, dtype=torch.float64)
-        self._keep(losses.binomial_labels(levels, number("eta", eta, high=1)))
+        self._keep(self._table(self._levels(), number("eta", eta, high=1)))
+
+
+@register("binomial")
+class Binomial(_FixedShape):
+    _table = staticmethod(soft.binomial_labels)
+
+
+@register("beta")
+class Beta(_FixedShape):
+    _table = staticmethod(soft.beta_labels)
+
+
+@register("poisson")
+class Poisson(_FixedShape):
+    _table = staticmethod(soft.poisson_labels)
 
 
 @register("lp")
@@ -102,8 +136,84 @@ class Lp(_SoftLabels):
         self, in_features: int, num_classes: int, *, p: float = 1.3, eta: float = 1.0
     ) -> None:
         super().__init__(in_features, num_classes)
-        levels = torch.arange(num_classes, dtype=torch.float64)
-        self._keep(losses.lp_labels(levels, number("p", p, low=0.01), number("eta", eta, high=1)))
+        options = number("p", p, low=0.01), number("eta", eta, high=1)
+        self._keep(soft.lp_labels(self._levels(), *options))
+
+
+@register("sord")
+class Sord(_SoftLabels):
+    search_space: ClassVar[Mapping[str, Range]] = {"alpha": Range(0.3, 5, log=True)}
+
+    def __init__(
+        self, in_features: int, num_classes: int, *, alpha: float = 1.0, power: float = 1.0
+    ) -> None:
+        super().__init__(in_features, num_classes)
+        options = number("alpha", alpha, low=0.001), number("power", power, low=0.01)
+        self._keep(soft.sord_labels(self._levels(), *options))
+
+
+@register("triangular")
+class Triangular(_SoftLabels):
+    search_space: ClassVar[Mapping[str, Range]] = {"alpha": Range(0.01, 0.2)}
+
+    def __init__(
+        self, in_features: int, num_classes: int, *, alpha: float = 0.05, eta: float = 1.0
+    ) -> None:
+        super().__init__(in_features, num_classes)
+        # A wider triangle would reach past the neighbours.
+        options = number("alpha", alpha, high=0.2), number("eta", eta, high=1)
+        self._keep(soft.triangular_labels(self._levels(), *options))
+
+
+@register("geometric")
+class Geometric(_SoftLabels):
+    search_space: ClassVar[Mapping[str, Range]] = {"alpha": Range(0.01, 0.45)}
+
+    def __init__(
+        self, in_features: int, num_classes: int, *, alpha: float = 0.1, eta: float = 1.0
+    ) -> None:
+        super().__init__(in_features, num_classes)
+        options = number("alpha", alpha, low=0.001, high=0.5), number("eta", eta, high=1)
+        self._keep(soft.geometric_labels(self._levels(), *options))
+
+
+@register("slace")
+class Slace(_SoftLabels):
+    search_space: ClassVar[Mapping[str, Range]] = {"alpha": Range(0.3, 5, log=True)}
+    order: Tensor
+
+    def __init__(
+        self,
+        in_features: int,
+        num_classes: int,
+        *,
+        alpha: float = 1.0,
+        counts: Tensor | Sequence[float] | None = None,
+    ) -> None:
+        super().__init__(in_features, num_classes)
+        order, labels = soft.slace_labels(self._levels(), number("alpha", alpha, low=0.001), counts)
+        self.register_buffer("order", order, persistent=False)
+        self._keep(labels)
+
+    def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
+        batch = Batch(self._logits(outputs), target, self.num_classes, **weighting)
+        order = self.order.to(outputs.device)
+        return soft.accumulating_loss(batch, order, self._labels_like(batch.outputs))
+
+    def _starting_logits(self, shares: Tensor) -> Tensor:
+        return Softmax._starting_logits(self, shares)  # Its labels are not in the levels' order.
+
+
+@register("cdw-ce")
+class DistanceWeighted(Softmax):
+    search_space: ClassVar[Mapping[str, Range]] = {"power": Range(0.5, 6)}
+
+    def __init__(self, in_features: int, num_classes: int, *, power: float = 2.0) -> None:
+        super().__init__(in_features, num_classes)
+        self.power = number("power", power, low=0.01, high=10)
+
+    def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
+        return losses.cdw_ce_loss(self._logits(outputs), target, power=self.power, **weighting)
 
 
 @register("wu-wass")

@@ -1,5 +1,6 @@
 """Losses on K logits. Each takes outputs of shape (..., K) and labels of shape (...)."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, Unpack
 
@@ -8,12 +9,26 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rung._errors import RungError
-from rung.methods._batch import Batch, Weighting, full_precision, safe_ratio
+from rung.methods._batch import Batch, Weighting, full_precision, safe_ratio, sent_to
 from rung.methods._wasserstein import nearest_unimodal, unimodal_slope
 
 
 def ce_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
-    """Cross-entropy, which ignores the order."""
+    """Cross-entropy, which ignores the order. It is the baseline.
+
+        loss = -log p_y
+
+    Args:
+        outputs: Logits of shape (..., K), whose softmax is p.
+        target: Level indices 0..K-1, of shape (...).
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Bridle 1990, Probabilistic interpretation of feedforward classification network outputs.
+    """
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
     return batch.reduce(F.cross_entropy(batch.outputs, batch.target, reduction="none"))
 
@@ -24,12 +39,36 @@ def exp_mse_loss(
     *,
     lam: float = 0.05,
     power: float = 2.0,
+    normalize: bool = False,
     **weighting: Unpack[Weighting],
 ) -> Tensor:
-    """|mean - y|^power + lam * variance of the predicted distribution (Ordinal-DR-Grading)."""
+    """The error of the predicted mean, plus a penalty on the predicted variance.
+
+        loss = |mean(p) - y|^power + lam * variance(p)
+
+    Args:
+        outputs: Logits of shape (..., K), whose softmax is p.
+        target: Level indices 0..K-1, of shape (...).
+        lam: The weight of the variance, 0 or more.
+        power: The exponent of the error, 1 or more.
+        normalize: Divide the first term by the largest value that it can take at level y, relative
+            to the mean of that over all levels. An end level can be further off than an inner one.
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        The Ordinal-DR-Grading study of diabetic retinopathy.
+    """
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
-    mean, variance = _moments(batch.outputs.softmax(1), batch.levels())
-    return batch.reduce((mean - batch.target).abs().pow(power) + lam * variance)
+    levels = batch.levels()
+    mean, variance = _moments(batch.outputs.softmax(1), levels)
+    error = (mean - batch.target).abs().pow(power)
+    if normalize:
+        largest = torch.maximum(levels, levels.flip(0)).pow(power)
+        error = error * (largest.mean() / largest)[batch.target]
+    return batch.reduce(error + lam * variance)
 
 
 def mean_variance_loss(
@@ -40,54 +79,28 @@ def mean_variance_loss(
     lam_var: float = 0.5,
     **weighting: Unpack[Weighting],
 ) -> Tensor:
-    """Cross-entropy plus penalties on the predicted mean and variance (Pan et al. 2018)."""
+    """Cross-entropy plus penalties on the predicted mean and variance.
+
+        loss = -log p_y + lam_mean / 2 * (mean(p) - y)^2 + lam_var * variance(p)
+
+    Args:
+        outputs: Logits of shape (..., K), whose softmax is p.
+        target: Level indices 0..K-1, of shape (...).
+        lam_mean: The weight of the mean's error.
+        lam_var: The weight of the variance.
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Pan et al. 2018, Mean-variance loss for deep age estimation from a face.
+    """
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
     log_p = batch.outputs.log_softmax(1)
     mean, variance = _moments(log_p.exp(), batch.levels())
     penalty = lam_mean / 2 * (mean - batch.target).square() + lam_var * variance
     return batch.reduce(penalty - batch.at_target(log_p))
-
-
-def binomial_loss(
-    outputs: Tensor, target: Tensor, *, eta: float = 1.0, **weighting: Unpack[Weighting]
-) -> Tensor:
-    """Cross-entropy against a binomial soft label (Liu et al. 2020)."""
-    batch = Batch(outputs, target, outputs.shape[-1], **weighting)
-    return soft_label_loss(batch, binomial_labels(batch.levels(), eta))
-
-
-def lp_loss(
-    outputs: Tensor,
-    target: Tensor,
-    *,
-    p: float = 1.3,
-    eta: float = 1.0,
-    **weighting: Unpack[Weighting],
-) -> Tensor:
-    """Cross-entropy against the soft label softmax(-|i - y|^p) (Vargas et al. 2023)."""
-    batch = Batch(outputs, target, outputs.shape[-1], **weighting)
-    return soft_label_loss(batch, lp_labels(batch.levels(), p, eta))
-
-
-def binomial_labels(levels: Tensor, eta: float) -> Tensor:
-    """Row y is the soft label of level y."""
-    count = len(levels)
-    log_choose = -torch.lgamma(levels + 1) - torch.lgamma(count - levels)
-    return _blend(log_choose + levels * ((levels[:, None] + 0.5) / count).logit(), eta)
-
-
-def lp_labels(levels: Tensor, p: float, eta: float) -> Tensor:
-    return _blend(-(levels[:, None] - levels).abs().pow(p), eta)
-
-
-def _blend(scores: Tensor, eta: float) -> Tensor:
-    hard = torch.eye(len(scores), dtype=scores.dtype, device=scores.device)
-    return (1 - eta) * hard + eta * scores.softmax(1)
-
-
-def soft_label_loss(batch: Batch, labels: Tensor) -> Tensor:
-    # Weights scale whole rows, so they never move a soft label's peak.
-    return batch.reduce(-labels.index_select(0, batch.target) * batch.outputs.log_softmax(1))
 
 
 def wu_wass_loss(
@@ -98,9 +111,22 @@ def wu_wass_loss(
     distance: Literal["wasserstein", "kl"] = "wasserstein",
     **weighting: Unpack[Weighting],
 ) -> Tensor:
-    """Cross-entropy plus the distance to the distributions that peak at y (Cardoso et al.).
+    """Cross-entropy plus the distance to the distributions with one peak, at y.
 
-    With `distance="kl"` the penalty is KL(nearest || p), and the nearest point is a constant.
+        loss = -log p_y + lam * distance(p, the nearest such distribution)
+
+    Args:
+        outputs: Logits of shape (..., K), whose softmax is p.
+        target: Level indices 0..K-1, of shape (...).
+        lam: The weight of the distance.
+        distance: "wasserstein", or "kl" for KL(nearest || p) with the nearest held constant.
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Cardoso, Cruz and Albuquerque, Unimodal distributions for ordinal regression.
     """
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
     log_p = batch.outputs.log_softmax(1)
@@ -122,14 +148,43 @@ def unimodal_logits(outputs: Tensor) -> Tensor:
 
 
 def unimodal_net_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
-    """Cross-entropy of a distribution with one peak by construction (Cardoso et al.)."""
+    """Cross-entropy of a distribution that has one peak by construction.
+
+        loss = -log softmax(u)_y, u_i = min(sum_{j<=i} softplus(z_j), sum_{j>=i} softplus(z_j))
+
+    Args:
+        outputs: Any numbers z, of shape (..., K). `unimodal_logits` gives u.
+        target: Level indices 0..K-1, of shape (...).
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Cardoso, Cruz and Albuquerque, Unimodal distributions for ordinal regression.
+    """
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
     logits = unimodal_logits(batch.outputs)
     return batch.reduce(F.cross_entropy(logits, batch.target, reduction="none"))
 
 
 def emd_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
-    """Squared differences between the predicted CDF and the label's (Hou et al. 2016)."""
+    """The squared earth mover's distance, which compares cumulative distributions.
+
+        loss = sum_j (p_0 + ... + p_j - [y <= j])^2
+
+    Args:
+        outputs: Logits of shape (..., K), whose softmax is p.
+        target: Level indices 0..K-1, of shape (...).
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Hou, Yu and Samaras 2016, Squared earth mover's distance-based loss for training deep neural
+        networks.
+    """
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
     reached = _at_least(batch).index_select(0, batch.target)
     cdf = batch.outputs.softmax(1).cumsum(1)
@@ -139,10 +194,26 @@ def emd_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) ->
 def kappa_loss(
     outputs: Tensor, target: Tensor, *, ce_weight: float = 0.0, **weighting: Unpack[Weighting]
 ) -> Tensor:
-    """1 - quadratic weighted kappa of the batch (de la Torre et al. 2018), plus optional CE.
+    """One minus the batch's quadratic weighted kappa.
 
-    Kappa is 0 on a batch of one class whatever is predicted. There, chance is taken against
-    evenly spread labels, so the batch still pulls towards its class.
+        loss = sum_rows E_p[(i - y)^2] / sum_rows E_p[mean over the batch's labels j of (i - j)^2]
+
+    It is a ratio over the batch, so `reduction` must be "mean". Kappa is 0 on a batch of one class
+    whatever is predicted. There, chance is taken against evenly spread labels, so the batch still
+    pulls towards its class.
+
+    Args:
+        outputs: Logits of shape (..., K), whose softmax is p.
+        target: Level indices 0..K-1, of shape (...).
+        ce_weight: The weight of an added cross-entropy.
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar.
+
+    Reference:
+        de la Torre, Puig and Valls 2018, Weighted kappa loss function for multi-class
+        classification of ordinal data in deep learning.
     """
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
     if batch.reduction != "mean":
@@ -173,18 +244,67 @@ def cost_sensitive_loss(
     costs: Tensor | Sequence[Sequence[float]] | None = None,
     **weighting: Unpack[Weighting],
 ) -> Tensor:
-    """Cross-entropy plus the expected cost (after Galdran et al. 2020).
+    """Cross-entropy plus the expected cost.
 
-    `costs[y][i]` is the cost of predicting i when the truth is y; by default (i - y)^2.
+        loss = -log p_y + lam * sum_i p_i costs[y][i]
+
+    Args:
+        outputs: Logits of shape (..., K), whose softmax is p.
+        target: Level indices 0..K-1, of shape (...).
+        lam: The weight of the cost.
+        costs: Shape (K, K): the cost of predicting i when the truth is y. By default (i - y)^2.
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Galdran et al. 2020, Cost-sensitive regularization for diabetic retinopathy grading from eye
+        fundus images.
     """
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
     if costs is None:
         row_costs = (batch.levels() - batch.target[:, None]).square()
     else:
         matrix = cost_matrix(costs, batch.num_classes, batch.outputs.dtype)
-        row_costs = matrix.to(batch.outputs.device, non_blocking=matrix.is_cpu)[batch.target]
+        row_costs = sent_to(batch.outputs.device, matrix)[batch.target]
     log_p = batch.outputs.log_softmax(1)
     return batch.reduce(lam * (log_p.exp() * row_costs).sum(1) - batch.at_target(log_p))
+
+
+def cdw_ce_loss(
+    outputs: Tensor, target: Tensor, *, power: float = 2.0, **weighting: Unpack[Weighting]
+) -> Tensor:
+    """Class-distance-weighted cross-entropy, which charges for each wrong level by its distance.
+
+        loss = -sum_i |i - y|^power log(1 - p_i)
+
+    Args:
+        outputs: Logits of shape (..., K), whose softmax is p.
+        target: Level indices 0..K-1, of shape (...).
+        power: The exponent of the distance, above 0. Gradients reach (K-1)^power, and float16 holds
+            65,504.
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Polat et al. 2022, Class distance weighted cross-entropy loss for ulcerative colitis
+        severity estimation.
+    """
+    batch = Batch(outputs, target, outputs.shape[-1], **weighting)
+    levels = batch.levels()
+    weights = (levels[:, None] - levels).abs_().pow_(power).neg_().index_select(0, batch.target)
+    return batch.reduce(weights * _log_of_the_others(batch.outputs))
+
+
+def _log_of_the_others(logits: Tensor) -> Tensor:
+    """log(1 - p). At the peak that subtraction would lose every digit, so the others are summed."""
+    log_p = logits.log_softmax(1)
+    peak = log_p.detach().max(1, keepdim=True).indices
+    others = log_p.scatter(1, peak, -math.inf)
+    return others.exp().neg().log1p().scatter(1, peak, others.logsumexp(1, keepdim=True))
 
 
 def cost_matrix(

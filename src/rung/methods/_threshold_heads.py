@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from rung.methods import _threshold_losses as losses
 from rung.methods._batch import Weighting, full_precision, weights_of
-from rung.methods._method import Method, one_of, register
+from rung.methods._method import Method, assign, one_of, register
 
 
 class _Cuts(Method):
@@ -36,7 +36,13 @@ class OrdinalEncoding(_Cuts):
 
     @torch.no_grad()
     def start_from(self, counts: Tensor) -> None:
-        self.linear.bias.copy_(self._share_above(counts).logit())
+        assign(self.linear.bias, self._share_above(counts).logit())
+
+
+@register("ecoc")
+class OrdinalCodes(OrdinalEncoding):
+    def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
+        return losses.ecoc_loss(self._cuts(outputs), target, **weighting)
 
 
 class _SharedScore(_Cuts):
@@ -63,8 +69,8 @@ class _SharedScore(_Cuts):
             cuts = -(-above.log()).log()
         else:
             cuts = above.logit() if self.link == "logit" else torch.special.ndtri(above)
-        self.linear.bias.copy_(cuts[:1])
-        self.raw_gaps.copy_((-cuts.diff()).expm1().log())
+        assign(self.linear.bias, cuts[:1])
+        assign(self.raw_gaps, (-cuts.diff()).expm1().log())
 
 
 @register("coral")
@@ -102,7 +108,7 @@ class Corn(_Cuts):
     @torch.no_grad()
     def start_from(self, counts: Tensor) -> None:
         above = self._share_above(counts)
-        self.linear.bias.copy_((above / F.pad(above[:-1], (1, 0), value=1.0)).logit())
+        assign(self.linear.bias, (above / F.pad(above[:-1], (1, 0), value=1.0)).logit())
 
 
 @register("clm")
@@ -141,7 +147,7 @@ class Regression(Method):
     def start_from(self, counts: Tensor) -> None:
         span = self.num_classes - 1
         mean = self._shares(counts) @ torch.arange(self.num_classes).double()
-        self.linear.bias.fill_((mean - span / 2) / max(1.0, span / 4))
+        assign(self.linear.bias, (mean - span / 2) / max(1.0, span / 4))
 
     @torch.no_grad()
     def finish(self, outputs: Tensor, target: Tensor) -> None:

@@ -27,7 +27,23 @@ def coral_loss(
     task_weights: Tensor | Sequence[float] | None = None,
     **weighting: Unpack[Weighting],
 ) -> Tensor:
-    """Binary cross-entropy summed over the K-1 tasks (Cao et al. 2020; Niu et al. 2016)."""
+    """CORAL: binary cross-entropy, summed over K-1 tasks on one shared score.
+
+        loss = sum_j task_weights_j * BCE(sigmoid(z_j), [y > j])
+
+    Args:
+        outputs: Logits z of shape (..., K-1). z_j answers "is the level above j?".
+        target: Level indices 0..K-1, of shape (...).
+        task_weights: Shape (K-1,). By default all 1.
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Cao, Mirjalili and Raschka 2020, Rank consistent ordinal regression for neural networks with
+        application to age estimation.
+    """
     batch = Batch(outputs, target, outputs.shape[-1] + 1, **weighting)
     tasks = batch.num_classes - 1
     # softplus(-z) where the answer is yes, softplus(z) where it is no.
@@ -39,12 +55,67 @@ def coral_loss(
 
 
 def oe_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
-    """Ordinal encoding, or OR-NN: CORAL's loss on independent tasks (Frank and Hall 2001)."""
+    """Ordinal encoding, or OR-NN: binary cross-entropy over K-1 independent tasks.
+
+        loss = sum_j BCE(sigmoid(z_j), [y > j])
+
+    Args:
+        outputs: Logits z of shape (..., K-1). z_j answers "is the level above j?".
+        target: Level indices 0..K-1, of shape (...).
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Frank and Hall 2001, A simple approach to ordinal classification; Niu et al. 2016, Ordinal
+        regression with multiple output CNN for age estimation.
+    """
     return coral_loss(outputs, target, **weighting)
 
 
+def ecoc_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
+    """Ordinal error-correcting output codes: the squared distance to the level's code word.
+
+        loss = sum_j (sigmoid(z_j) - [y > j])^2
+
+    Args:
+        outputs: Logits z of shape (..., K-1). z_j answers "is the level above j?".
+        target: Level indices 0..K-1, of shape (...).
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Barbero-Gomez, Gutierrez and Hervas-Martinez 2022, Error-correcting output codes in the
+        framework of deep ordinal classification.
+    """
+    batch = Batch(outputs, target, outputs.shape[-1] + 1, **weighting)
+    codes = batch.outputs.new_ones(batch.num_classes, batch.num_classes - 1).tril_(-1)
+    answers = batch.outputs.sigmoid()
+    return batch.reduce(F.mse_loss(answers, codes.index_select(0, batch.target), reduction="none"))
+
+
 def corn_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
-    """Binary cross-entropy over the tasks that a row has reached (Shi et al. 2021)."""
+    """CORN: binary cross-entropy over the tasks that a row has reached.
+
+        loss = sum_{j <= y} BCE(sigmoid(z_j), [y > j])
+
+    The mean divides by the number of tasks reached, and not by the number of rows.
+
+    Args:
+        outputs: Logits z of shape (..., K-1). z_j answers "above j, given at least j?".
+        target: Level indices 0..K-1, of shape (...).
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Shi, Cao and Raschka 2021, Deep neural networks for rank-consistent ordinal regression based
+        on conditional probabilities.
+    """
     batch = Batch(outputs, target, outputs.shape[-1] + 1, **weighting)
     ones = batch.outputs.new_ones(batch.num_classes, batch.num_classes - 1)
     passed = ones.tril(-1).index_select(0, batch.target)
@@ -60,9 +131,21 @@ def corn_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -
 def clm_loss(
     outputs: Tensor, target: Tensor, *, link: Link = "logit", **weighting: Unpack[Weighting]
 ) -> Tensor:
-    """Negative log-likelihood of a cumulative link model (McCullagh 1980), in log space.
+    """The negative log-likelihood of a cumulative link model.
 
-    Output j is the score minus threshold j, so the outputs fall from left to right.
+        loss = -log(F(z_{y-1}) - F(z_y)), with 1 and 0 in place of F beyond the ends
+
+    Args:
+        outputs: z of shape (..., K-1): a score minus ordered thresholds, so z falls with j.
+        target: Level indices 0..K-1, of shape (...).
+        link: F is the logistic CDF for "logit", the normal for "probit" and Gumbel's for "cloglog".
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        McCullagh 1980, Regression models for ordinal data.
     """
     _check_link(link)
     batch = Batch(outputs, target, outputs.shape[-1] + 1, **weighting)
@@ -94,7 +177,22 @@ def clm_loss(
 def regression_loss(
     outputs: Tensor, target: Tensor, *, num_classes: int, **weighting: Unpack[Weighting]
 ) -> Tensor:
-    """Squared error between one score, of shape (..., 1), and the level's index."""
+    """Squared error between one score and the level's index.
+
+        loss = (z - y)^2
+
+    Args:
+        outputs: Scores z of shape (..., 1).
+        target: Level indices 0..K-1, of shape (...).
+        num_classes: K, against which the labels are checked.
+        **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
+
+    Returns:
+        A scalar, or shape (...) with `reduction="none"`.
+
+    Reference:
+        Gutierrez et al. 2016, Ordinal regression methods: survey and experimental study.
+    """
     if outputs.shape[-1] != 1:
         raise RungError(f"regression takes outputs of shape (..., 1), not {tuple(outputs.shape)}.")
     batch = Batch(outputs, target, num_classes, **weighting)
@@ -102,7 +200,7 @@ def regression_loss(
 
 
 def coral_probs(outputs: Tensor) -> Tensor:
-    """Class probabilities for `coral` and `oe`. Sorting repairs tasks that contradict."""
+    """Class probabilities for `coral`, `oe` and `ecoc`. Sorting repairs tasks that contradict."""
     return clm_probs(outputs)
 
 
@@ -148,8 +246,10 @@ def _log_gumbel_cdf(values: Tensor) -> Tensor:
 
 
 def _log_normal_cdf(values: Tensor) -> Tensor:
-    # The gradient of log_ndtr loses every digit far to the left, so there the series takes over.
-    far = values.clamp(max=-20)
-    series = -far.square() / 2 - torch.log(-far * math.sqrt(2 * math.pi)) - far.pow(-2)
-    near: Tensor = torch.special.log_ndtr(values.clamp(min=-20))
-    return torch.where(values < -20, series + 2.5 * far.pow(-4), near)
+    # Apple GPUs lack log_ndtr. Far to the left erfc underflows, so there its series takes over.
+    far = values.clamp(max=-10)
+    inverse = far.pow(-2)
+    series = torch.log1p(inverse * (inverse * (3 + inverse * (105 * inverse - 15)) - 1))
+    tail = series - far.square() / 2 - torch.log(-far * math.sqrt(2 * math.pi))
+    near = torch.log(torch.erfc(values.clamp(min=-10) / -math.sqrt(2)) / 2)
+    return torch.where(values < -10, tail, near)

@@ -21,6 +21,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rung.methods._batch import sent_to
+
 _TOLERANCE = 1e-9
 _MOST_LISTED_LEVELS = 6  # Listing the vertices of seven levels would take seconds.
 _MOST_CELLS = 2**24  # Bounds the memory of one tableau to 128 MB.
@@ -84,7 +86,7 @@ def _dual_vertices(count: int, dtype: torch.dtype, device: torch.device) -> Tens
         corners.append(inside.round(decimals=12).unique(dim=0))
     # The padding is f = 0, which is a corner for every peak.
     padded = torch.nn.utils.rnn.pad_sequence(corners, batch_first=True)
-    return padded.to(dtype).to(device, non_blocking=True)
+    return sent_to(device, padded.to(dtype))
 
 
 def pivot_budget(count: int) -> int:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from rung._arrays import Array
 from rung._errors import RungError, warn
-from rung.metrics.confusion import GRADE_METRICS, confusion_matrix, reduce
+from rung.metrics.confusion import GRADE_METRICS, as_array, confusion_matrix, reduce
 
 _WHY_UNDEFINED = {
     **dict.fromkeys(
@@ -17,6 +17,7 @@ _WHY_UNDEFINED = {
     **dict.fromkeys(
         ("qwk", "linear_kappa", "kappa"), "all true and predicted levels are one and the same"
     ),
+    "gmsec": "the lowest or the highest level has no rows",
 }
 
 
@@ -28,7 +29,7 @@ def _score(name: str, matrix: Array) -> float:
 
 
 def summary(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> dict[str, float]:
-    """Every metric that needs no probabilities."""
+    """The main metrics that need no probabilities."""
     return matrix_summary(confusion_matrix(y_true, y_pred, num_classes))
 
 
@@ -59,6 +60,16 @@ def rmse(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
 def balanced_accuracy(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     """Mean recall over the levels that occur."""
     return _score("balanced_accuracy", confusion_matrix(y_true, y_pred, num_classes))
+
+
+def minimum_sensitivity(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
+    """The lowest recall of any level that occurs."""
+    return _score("minimum_sensitivity", confusion_matrix(y_true, y_pred, num_classes))
+
+
+def gmsec(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
+    """The geometric mean of the sensitivities of the extreme classes: the two end levels."""
+    return _score("gmsec", confusion_matrix(y_true, y_pred, num_classes))
 
 
 def amae(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
@@ -103,7 +114,7 @@ def auoc(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
 
 def imbalance(counts: ArrayLike) -> dict[str, float]:
     """The imbalance ratio, smallest over largest class, and normalised entropy of class counts."""
-    sizes = np.asarray(counts, dtype=np.float64)
+    sizes = np.asarray(as_array(counts), np.float64)
     if sizes.ndim != 1 or len(sizes) < 2 or not (sizes >= 0).all() or not sizes.any():
         raise RungError("counts must list the number of rows at each of two or more levels.")
     total, shares = sizes.sum(), sizes[sizes > 0] / sizes.sum()

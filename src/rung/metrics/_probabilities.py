@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from rung._arrays import Array
 from rung._errors import RungError, warn
-from rung.metrics.confusion import indices
+from rung.metrics.confusion import as_array, indices
 
 _ECE_BINS = 15
 
 
 def _distributions(probs: ArrayLike, num_classes: int | None) -> Array:
-    array = np.asarray(probs, dtype=np.float64)
+    array = np.asarray(as_array(probs), np.float64)
     if array.ndim != 2 or array.shape[1] != (num_classes or array.shape[1]):
         raise RungError(f"probs has shape {array.shape}. Give one row of K probabilities per row.")
     off = ~((array >= -1e-6).all(1) & (np.abs(array.sum(1) - 1) < 1e-2))

@@ -4,6 +4,7 @@ The leading axes let one call score every bootstrap sample. An undefined value i
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +13,18 @@ from rung._arrays import Array
 from rung._errors import RungError
 
 
+def as_array(values: Any) -> Array:
+    """Also of a torch tensor, or a list of them, with any type, device or gradient."""
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        return np.array([as_array(each) for each in values])
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().to_dense()
+        values = values.double() if values.is_floating_point() else values
+    return np.asarray(values)
+
+
 def indices(values: ArrayLike, num_classes: int, name: str) -> Array:
-    array = np.asarray(values)
+    array = as_array(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iufb"):
@@ -154,8 +165,20 @@ _REDUCTIONS |= {
     "spearman_rho": _rho,
 }
 RATER_METRICS = tuple(_REDUCTIONS)  # With the further ones by which two raters are compared.
+_REDUCTIONS |= {
+    "minimum_sensitivity": lambda matrix: np.fmin.reduce(recall(matrix), -1),
+    "gmsec": lambda matrix: np.sqrt(recall(matrix)[..., [0, -1]].prod(-1)),
+}
+MATRIX_METRICS = tuple(_REDUCTIONS)
 CORRELATIONS = frozenset({"kendall_tau_b", "qwk", "linear_kappa", "kappa", "spearman_rho"})
-HIGHER_IS_BETTER = CORRELATIONS | {"accuracy", "off_by_one", "balanced_accuracy", "unimodal_share"}
+HIGHER_IS_BETTER = CORRELATIONS | {
+    "accuracy",
+    "off_by_one",
+    "balanced_accuracy",
+    "unimodal_share",
+    "minimum_sensitivity",
+    "gmsec",
+}
 
 
 def reduce(name: str, matrix: Array) -> Array:

@@ -18,6 +18,7 @@ from rung.model import shapley
 from rung.model.parts import Parts
 from rung.model.predictions import expected_level
 from rung.model.stack import Stack
+from rung.reading.arrow import TEXT
 from rung.reading.cells import cell_text, key, tidy
 
 _MOST_REASONS, _MOST_WORDS = 3, 5
@@ -60,7 +61,7 @@ def expected_of_arrays(parts: Parts, *arrays: Array) -> Array:
 
 
 def _expected_of_texts(parts: Parts, texts: list[str]) -> Array:
-    return _expected(parts, parts.preprocessing.feed(pd.DataFrame(texts, dtype="str")), len(texts))
+    return _expected(parts, parts.preprocessing.feed(pd.DataFrame(texts, dtype=TEXT)), len(texts))
 
 
 def base_level(parts: Parts) -> float:

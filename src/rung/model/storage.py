@@ -114,6 +114,8 @@ def _restored(
     mixed = preprocessing if isinstance(preprocessing, MixedInput) else None
     if mixed:
         kind, settings, preprocessing = "table", top_settings(settings), mixed.stacked
+    if kind == "table" and accelerator == "auto" and description.settings.accelerator == "cpu":
+        settings = settings.changed(accelerator="cpu")
     front, blend = assembly.restored(
         kind,
         preprocessing,

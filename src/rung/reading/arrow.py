@@ -9,25 +9,28 @@ import pandas as pd
 from rung._arrays import Array
 
 _IS_PRESENT = find_spec("pyarrow") is not None
+# pandas 2 has no such type of text, and would turn "str" into NumPy's, which is of fixed width.
+TEXT = "str" if pd.Series([""]).dtype == "str" else "object"
+_IS_ARROW_TEXT = _IS_PRESENT and TEXT == "str"
 
 
 def text_array(cells: list[str]) -> Any:
-    if not _IS_PRESENT:
-        return pd.array(cells, "str")
+    if not _IS_ARROW_TEXT:
+        return pd.array(cells, TEXT)
     import pyarrow
 
     return pd.array(pyarrow.array(cells, pyarrow.large_string()), "str")
 
 
 def integers_as_text(column: pd.Series) -> pd.Series:
-    return (
-        column.astype("int64[pyarrow]").astype("string[pyarrow]") if _IS_PRESENT else column
-    ).astype("str")
+    if _IS_ARROW_TEXT:
+        column = column.astype("int64[pyarrow]").astype("string[pyarrow]")
+    return column.astype(str)
 
 
 def floats(text: pd.Series) -> Array:
     """A ValueError unless all are plain numbers."""
-    if _IS_PRESENT:
+    if _IS_ARROW_TEXT:
         import pyarrow
 
         return np.asarray(pyarrow.array(text).cast(pyarrow.float64()))

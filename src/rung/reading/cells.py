@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rung._files import undo_spreadsheet_text
-from rung.reading.arrow import integers_as_text
+from rung.reading.arrow import TEXT, integers_as_text
 
 # "None" is absent on purpose: it is a grade and a category.
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", "?", "\\n"})
@@ -37,10 +37,10 @@ def cell_text(value: object) -> str:
 def as_text(column: pd.Series) -> pd.Series:
     """Any column as text, with the empty text for a missing value."""
     if isinstance(column.dtype, pd.StringDtype):
-        return column.fillna("").astype("str")
+        return column.fillna("").astype(TEXT)
     if column.dtype == np.int64:
         return integers_as_text(column)
-    return column.astype(object).map(cell_text).astype("str")
+    return column.astype(object).map(cell_text).astype(TEXT)
 
 
 def tidy(text: object) -> str:
@@ -77,7 +77,7 @@ def keys(
         return "" if found in MISSING or found in named else found
 
     codes, texts = pd.factorize(as_text(column))
-    return pd.Series(pd.array(list(map(key_of, texts)), "str").take(codes), column.index)
+    return pd.Series(pd.array(list(map(key_of, texts)), TEXT).take(codes), column.index)
 
 
 def shared_keys(column: pd.Series) -> dict[str, list[str]]:

@@ -102,7 +102,8 @@ def _written_numbers(text: pd.Series, present: Array) -> tuple[Array, Array, Arr
     text = text.str.replace(r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
     spaced = _matches(text, _SPACED_THOUSANDS)
     text = text.where(~spaced, text.str.replace("[ '\u2019]", "", regex=True))
-    text = text.where(text.str.isascii(), "")  # Without pyarrow, \d is any script's digit.
+    # Without pyarrow, \d is any script's digit.
+    text = text.mask(text.str.contains(r"[^\x00-\x7f]"), "")
     point = _floats(text.str.replace(",", ""), _matches(text, _WITH_POINT))
     comma = _floats(text.str.replace(".", "").str.replace(",", "."), _matches(text, _WITH_COMMA))
     return point[codes], comma[codes], in_points[codes]
@@ -115,7 +116,7 @@ def read_numbers(columns: Sequence[pd.Series], missing: Collection[str] = ()) ->
     step = max(1, CELLS_AT_ONCE // len(columns[0])) if columns else 1
     for batch in (columns[start : start + step] for start in range(0, len(columns), step)):
         texts = [
-            each if each.dtype == "str" else as_text(each)
+            each if isinstance(each.dtype, pd.StringDtype) else as_text(each)
             for each in batch
             if not pd.api.types.is_numeric_dtype(each)
         ]

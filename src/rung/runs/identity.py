@@ -23,6 +23,11 @@ def as_begun(dataset: Dataset, given: FitSettings, begun: dict[str, Any]) -> Fit
     """For `--resume`: the choices made at the start, which an older release may have made."""
     if begun and leaves_learners_open(dataset, given):
         given = given.changed(learner=tuple(begun.get("learner") or [NETWORK]))
+    if begun.get("accelerator") in ("cuda", "mps"):  # 1.0 made other choices there.
+        if given.accelerator == "auto" and dataset.schema.kind == "table":
+            given = given.changed(accelerator=begun["accelerator"])
+        if begun.get("tune") == "full":
+            given = given.filled(**{name: begun[name] for name in ("tune", "batch_size", "epochs")})
     if begun.get("optimize") == given.optimize and not given.costs:
         return given.filled(rule=begun.get("rule"))
     return given

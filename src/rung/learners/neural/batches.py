@@ -9,11 +9,21 @@ from torch import Tensor
 
 from rung._arrays import Array
 from rung.learners.base import seed_for
+from rung.learners.neural.devices import placed
 from rung.learners.neural.encoder import Tensors, tensors
 from rung.learners.neural.task import Training
 
 FoldBatch = tuple[Tensors, Tensor, Tensor | None]
 _BATCHES_SORTED_TOGETHER = 40
+
+
+def on_device(batch: FoldBatch, device: torch.device) -> FoldBatch:
+    inputs, target, weights = batch
+    return (
+        tuple(placed(each, device) for each in inputs),
+        placed(target, device),
+        None if weights is None else placed(weights, device),
+    )
 
 
 class Batches:

@@ -2,19 +2,39 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
+from torch import Tensor
 
-from rung._errors import RungError
+from rung._errors import RungError, warn
+
+
+@cache
+def _cuda_fault() -> str | None:
+    """Why a card that torch lists cannot compute, as when torch was built for newer ones."""
+    try:
+        ones = torch.ones(1, 1, 2, 2, device="cuda")
+        torch.conv2d(ones, ones).item()
+    except RuntimeError as error:
+        return (
+            f"This build of PyTorch cannot use the GPU ({str(error).splitlines()[0]}). "
+            "Install one that supports the card"
+        )
+    return None
 
 
 def is_present(accelerator: str) -> bool:
     if accelerator == "cuda":
-        return torch.cuda.is_available()
+        return torch.cuda.is_available() and not _cuda_fault()
     return accelerator == "cpu" or (accelerator == "mps" and torch.backends.mps.is_available())
 
 
 def find_accelerator(wanted: str) -> str:
+    if wanted in ("auto", "cuda") and torch.cuda.is_available() and (fault := _cuda_fault()):
+        if wanted == "cuda":
+            raise RungError(f"{fault}, or use --accelerator cpu.")
+        warn(f"{fault}. Until then, Rung uses the CPU.")
     if wanted == "auto":
         return next(filter(is_present, ("cuda", "mps", "cpu")))
     if not is_present(wanted):
@@ -35,12 +55,31 @@ def gpu_count() -> int:
     return torch.cuda.device_count()
 
 
+def placed(values: Tensor, device: torch.device) -> Tensor:
+    """CUDA copies pinned memory while it computes. Other devices must be waited for."""
+    if device.type == "cuda":
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)
+
+
+def set_seed(seed: int, accelerator: str) -> None:
+    """Unlike torch.manual_seed, this leaves alone the devices that are not in use."""
+    torch.default_generator.manual_seed(seed)
+    if accelerator != "cpu":
+        getattr(torch, accelerator).manual_seed(seed)
+
+
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int, accelerator: str = "cpu") -> Iterator[None]:
     """The caller's random state is left as it was."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    owners = [torch] if accelerator == "cpu" else [torch, getattr(torch, accelerator)]
+    states = [owner.get_rng_state() for owner in owners]
+    try:
+        set_seed(seed, accelerator)
         yield
+    finally:
+        for owner, state in zip(owners, states, strict=True):
+            owner.set_rng_state(state)
 
 
 @contextmanager

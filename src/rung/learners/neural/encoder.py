@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from rung._arrays import Array, Arrays
 from rung._errors import RungError
 from rung.inputs.base import Feed
+from rung.learners.neural.devices import placed
 
 Tensors = tuple[Tensor, ...]
 
@@ -41,7 +42,7 @@ def layers(widths: Sequence[int], dropout: float, batch_norm: bool = False) -> n
 
 
 def tensors(arrays: Arrays, device: torch.device | str = "cpu") -> Tensors:
-    return tuple(torch.from_numpy(array).to(device) for array in arrays)
+    return tuple(placed(torch.from_numpy(array), torch.device(device)) for array in arrays)
 
 
 def device_of(module: nn.Module) -> torch.device:
@@ -56,6 +57,21 @@ def on_arrays(module: nn.Module, call: Callable[..., Tensor] | None = None) -> C
         return (call or module)(*tensors(arrays, device_of(module))).float().cpu().numpy()
 
     return run
+
+
+def is_on_gpu(module: nn.Module) -> bool:
+    return device_of(module).type != "cpu"
+
+
+def over_rows(
+    module: nn.Module,
+    feed: Feed,
+    rows: Array,
+    advance: Callable[[int], None] | None = None,
+    call: Callable[..., Tensor] | None = None,
+) -> Array:
+    """What `on_arrays` makes of these rows, in batches that suit the module's device."""
+    return feed.map(on_arrays(module, call), rows, advance, is_on_gpu(module))
 
 
 def level_slope(probabilities: Callable[[Tensor], Tensor], features: Tensor) -> Array:

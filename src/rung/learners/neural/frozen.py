@@ -16,7 +16,7 @@ from rung._progress import progress, say
 from rung._settings import FitSettings
 from rung.inputs.base import ArrayFeed, Feed
 from rung.learners.base import Predictor, mean_of_views
-from rung.learners.neural.encoder import Encoder, layers, on_arrays, tensors
+from rung.learners.neural.encoder import Encoder, is_on_gpu, layers, on_arrays, over_rows, tensors
 from rung.learners.neural.feature_cache import FeatureCache
 from rung.learners.neural.tracing import traced
 from rung.learners.neural.weight_names import portable_weights
@@ -108,10 +108,10 @@ class FrozenEncoder:
             waiting = waiting[feed.lengths[rows[waiting]].argsort(kind="stable")]
         if len(waiting) and is_training:
             say(f"Computing the features of {len(waiting)} rows once, for {cache.folder}")
-        step, trouble = feed.rows_at_once * _BATCHES_PER_WRITE, None
+        step, trouble = feed.batch_size(is_on_gpu(self.module)) * _BATCHES_PER_WRITE, None
         for start in range(0, len(waiting), step):
             part = waiting[start : start + step]
-            computed = feed.map(on_arrays(self.module), rows[part], advance)
+            computed = over_rows(self.module, feed, rows[part], advance)
             known |= dict(zip(digests[part], computed, strict=True))
             sound = [digests[place] for place in part if rows[place] not in feed.problems]
             try:

@@ -1,4 +1,4 @@
-"""The recipe for images, for the hardware at hand."""
+"""The recipe for images. It is the same on any hardware."""
 
 from typing import Self
 
@@ -28,8 +28,7 @@ class ImageBackbone(Backbone):
     @classmethod
     def encoder_recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
         dataset.require_images()
-        is_modest = settings.accelerator != "cuda"
-        can_freeze = is_modest and settings.pretrained and settings.augment != "paper"
+        can_freeze = settings.pretrained and settings.augment != "paper"
         settings = settings.filled(encoder=DEFAULT_ENCODER, tune="frozen" if can_freeze else "full")
         facts = pretrained.load(str(settings.encoder), "image", settings.pretrained).facts
         # Frozen features are computed once, so they can afford more than the published size.
@@ -43,7 +42,7 @@ class ImageBackbone(Backbone):
             return settings.filled(augment="paper" if dataset.schema.fundus else "flips")
         if settings.augment == "paper":
             raise RungError("--augment paper changes the features each epoch. Add --tune full.")
-        is_cheap = len(dataset.labels) <= _MOST_ROWS_FOR_FLIPS or not is_modest
+        is_cheap = len(dataset.labels) <= _MOST_ROWS_FOR_FLIPS
         # The mirrored view helps the network alone, but adds too little beside other learners.
         return settings.filled(augment="flips" if is_cheap and not settings.learner else "none")
 
@@ -51,13 +50,12 @@ class ImageBackbone(Backbone):
     def training_recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
         if settings.tune == "frozen":
             return frozen_recipe(settings, len(dataset.labels))
-        is_modest = settings.accelerator != "cuda"
         facts = pretrained.load(str(settings.encoder), "image", settings.pretrained).facts
         return settings.filled(
             method="corn",
             folds=1,
-            batch_size=16 if is_modest else 32,
-            epochs=12 if is_modest else 30,
+            batch_size=16,
+            epochs=12,
             patience=10,
             lr=2e-5 if facts["patch"] > 1 and settings.pretrained else 1e-3,
             weight_decay=0.01,

@@ -48,7 +48,7 @@ class NetworkLearner:
         from rung.learners.neural.loop import train_on_this_rank
         from rung.learners.neural.ranks import train_on_ranks
 
-        with seeded(task.seed), torch.enable_grad():
+        with seeded(task.seed, self.schedule.accelerator), torch.enable_grad():
             network = self._started(task)
             training = Training(task, self.schedule, network.folds)
             is_shared = self.schedule.devices > 1

@@ -21,9 +21,11 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from rung._errors import RungError
 from rung._progress import progress
+from rung._threads import one_ahead
 from rung.learners.base import seed_for
-from rung.learners.neural.batches import Batches
-from rung.learners.neural.encoder import on_arrays
+from rung.learners.neural.batches import Batches, on_device
+from rung.learners.neural.devices import set_seed
+from rung.learners.neural.encoder import over_rows
 from rung.learners.neural.history import History
 from rung.learners.neural.task import Training
 
@@ -83,9 +85,10 @@ class _Module(lightning.LightningModule):
 
     def on_train_epoch_start(self) -> None:
         # Every epoch has its own seed, so a resumed run needs no saved random state.
-        torch.manual_seed(seed_for(self.task.seed, self.history.epoch, self.rank.index))
+        set_seed(seed_for(self.task.seed, self.history.epoch, self.rank.index), self.device.type)
         self.all_folds.train()
-        self.upcoming = iter(self.batches)
+        is_gpu_waiting = self.device.type != "cpu" and self.task.feed.is_costly
+        self.upcoming = one_ahead(iter(self.batches)) if is_gpu_waiting else iter(self.batches)
 
     def training_step(self, first: int) -> None:
         """Many optimiser steps, since Lightning's work around each would slow a small network."""
@@ -95,7 +98,7 @@ class _Module(lightning.LightningModule):
         for _ in range(len(self.batches))[first : first + _STEPS_BETWEEN_CHECKS]:
             batch = next(self.upcoming)
             if self.device.type != "cpu":
-                batch = self.transfer_batch_to_device(batch, self.device, 0)
+                batch = [on_device(each, self.device) for each in batch]
             losses = [
                 _loss(network, network(*tensors), target, weight)
                 for network, (tensors, target, weight) in zip(self.networks, batch, strict=True)
@@ -180,9 +183,7 @@ class _Module(lightning.LightningModule):
         with self.trainer.precision_plugin.forward_context():
             mine = [
                 torch.from_numpy(
-                    self.task.feed.map(
-                        on_arrays(network), np.array_split(rows, rank.count)[rank.index]
-                    )
+                    over_rows(network, self.task.feed, np.array_split(rows, rank.count)[rank.index])
                 )
                 for network, (_, rows) in zip(self.networks, self.task.folds, strict=True)
             ]

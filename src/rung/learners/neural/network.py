@@ -11,7 +11,14 @@ from rung import methods
 from rung._arrays import Array, Arrays, Stored
 from rung.inputs.base import Feed
 from rung.learners.base import Predictor
-from rung.learners.neural.encoder import Encoder, device_of, level_slope, on_arrays, tensors
+from rung.learners.neural.encoder import (
+    Encoder,
+    device_of,
+    level_slope,
+    on_arrays,
+    over_rows,
+    tensors,
+)
 from rung.learners.neural.tracing import traced
 from rung.learners.neural.weight_names import portable_weights
 
@@ -61,7 +68,7 @@ class Network(Predictor):
     ) -> tuple[Array, Arrays]:
         if not feed.is_costly:
             return super().over_with_features(feed, rows, advance)
-        both = feed.map(on_arrays(self.module, self.module.with_features), rows, advance)
+        both = over_rows(self.module, feed, rows, advance, self.module.with_features)
         width = self.folds[0].encoder.out_features
         return both[:, :-width], (both[:, -width:],)
 

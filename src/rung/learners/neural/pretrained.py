@@ -16,6 +16,7 @@ from rung.learners.neural.architecture import (
     plain_config,
     quiet_transformers,
 )
+from rung.learners.neural.devices import seeded
 from rung.learners.neural.hub import encoder_file, sentence_recipe
 from rung.learners.neural.weight_names import matched
 
@@ -72,8 +73,7 @@ def load(
         else None
     )
     try:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)  # For any layer that the published weights lack.
+        with seeded(0):  # For any layer that the published weights lack.
             return _load(name if changed is None else str(folder), kind, pretrained, size, changed)
     except RungError:
         raise

@@ -11,6 +11,19 @@ from rung.learners.neural.backbone import Shape, backbone_class
 from rung.learners.neural.devices import accelerator_and_precision, seeded
 from rung.learners.neural.task import Schedule
 
+_FEWEST_TABLE_ROWS_FOR_A_GPU = 100_000
+
+
+def _is_quicker_on_a_cpu(dataset: Dataset, settings: FitSettings) -> bool:
+    """A small table's steps are too short for a GPU, and a study can use every core instead."""
+    is_open = (
+        settings.accelerator == "auto"
+        and settings.devices == 1
+        and settings.precision != "16-mixed"
+    )
+    is_small = dataset.training_rows < _FEWEST_TABLE_ROWS_FOR_A_GPU
+    return is_open and dataset.schema.kind == "table" and is_small
+
 
 def resolve_neural(
     dataset: Dataset,
@@ -20,7 +33,8 @@ def resolve_neural(
     is_remote: bool,
 ) -> FitSettings:
     backbone = backbone_class(dataset.schema.kind)
-    accelerator, precision = accelerator_and_precision(settings.accelerator, is_remote)
+    wanted = "cpu" if _is_quicker_on_a_cpu(dataset, settings) else settings.accelerator
+    accelerator, precision = accelerator_and_precision(wanted, is_remote)
     settings = settings.changed(accelerator=accelerator)
     if not has_network:
         augment = None if settings.augment == "paper" else settings.augment
@@ -42,7 +56,9 @@ def resolve_neural(
         settings = settings.changed(tune="frozen")
     settings = backbone.encoder_recipe(dataset, settings.filled(precision=precision, keep="best"))
     settings = backbone.training_recipe(dataset, settings)
-    return settings.changed(option=methods.default_options(str(settings.method)) | settings.option)
+    return settings.changed(
+        option=methods.recorded_defaults(str(settings.method)) | settings.option
+    )
 
 
 def used_by_neural(dataset: Dataset, settings: FitSettings, has_network: bool) -> set[str]:
