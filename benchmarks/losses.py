@@ -1,4 +1,4 @@
-"""Forward plus backward beside the peers, at batch 256 on one thread."""
+"""Forward plus backward beside the peers, at batch 256 on one thread, and how far they agree."""
 
 import numpy as np
 import torch
@@ -6,13 +6,14 @@ from common import race, show
 from coral_pytorch.dataset import levels_from_labelbatch
 from coral_pytorch.losses import coral_loss, corn_loss
 from dlordinal import losses as dlordinal
-from dlordinal.output_layers import CLM
+from dlordinal import output_layers
 from scipy.optimize import linprog
 from torch import nn
 
 import rung
 
 BATCH = 256
+WHOLE_HEADS = ("clm", "binomial-head", "poisson-head", "gaussian-head")
 torch.set_num_threads(1)
 torch.manual_seed(0)
 
@@ -46,46 +47,81 @@ def wu_wass_by_lp(count):
     return loss
 
 
-def peers(count):
-    link = CLM(count, "logit")
+def from_features(layer, loss):
+    return lambda features, target: loss(layer(features), target)
+
+
+def log_loss(probs, target):
+    return nn.functional.nll_loss(probs.clamp(min=1e-15).log(), target)
+
+
+def whole_heads(count):
+    """dlordinal's layers, each with the weights of ours. Both sides start from one feature."""
+    heads = {name: rung.methods.create(name, 1, count) for name in WHOLE_HEADS}
+    sizes = {"in_features": 1, "num_classes": count}
+    binomial, poisson = output_layers.BinomialLayer(**sizes), output_layers.PoissonLayer(**sizes)
+    binomial.p_layer, poisson.lambda_layer = (heads[each].linear for each in WHOLE_HEADS[1:3])
+    gaussian, own = output_layers.GaussianUncertaintyLayer(**sizes), heads["gaussian-head"]
+    own.start_from(torch.ones(count))
+    for place, layer in enumerate((gaussian.mu_layer, gaussian.sigma_layer)):
+        layer.load_state_dict({key: each[[place]] for key, each in own.linear.state_dict().items()})
+    peers = [
+        from_features(output_layers.CLM(count, "logit"), log_loss),
+        from_features(binomial, log_loss),
+        from_features(poisson, log_loss),
+        from_features(gaussian, dlordinal.GaussianUncertaintyLossWrapper(log_loss)),
+    ]
+    for (name, head), peer in zip(heads.items(), peers, strict=True):
+        yield name, "dlordinal", from_features(head, head.loss), peer, 1
+
+
+def contests(count):
+    entropy, codes = nn.CrossEntropyLoss(), dlordinal.OrdinalECOCDistanceLoss(count)
+    of_dlordinal = {
+        "corn": dlordinal.CORNLoss(count),
+        "emd": dlordinal.EMDLoss(count),
+        "kappa": dlordinal.WKLoss(count, use_logits=True),
+        "binomial": dlordinal.BinomialLoss(entropy, count),
+        "lp": dlordinal.ExponentialLoss(entropy, count, p=1.3),
+        "poisson": dlordinal.PoissonLoss(entropy, count),
+        "triangular": dlordinal.TriangularLoss(entropy, count),
+        "geometric": dlordinal.GeometricLoss(entropy, count),
+        "sord": dlordinal.SORDLoss(1.0, count, torch.arange(count)),
+        "slace": dlordinal.SLACELoss(1.0, count),
+        "cdw-ce": dlordinal.CDWCELoss(count, alpha=2),
+        "ecoc": lambda z, y: codes(z.sigmoid(), y) / len(y),
+    }
+    if count < 15:  # Its table ends there.
+        of_dlordinal["beta"] = dlordinal.BetaLoss(entropy, count)
     found = [
         ("corn", "coral-pytorch", lambda z, y: corn_loss(z, y, count)),
         ("coral", "coral-pytorch", lambda z, y: coral_loss(z, levels_from_labelbatch(y, count))),
-        ("corn", "dlordinal", dlordinal.CORNLoss(count)),
-        ("emd", "dlordinal", dlordinal.EMDLoss(count)),
-        ("kappa", "dlordinal", dlordinal.WKLoss(count, use_logits=True)),
-        ("binomial", "dlordinal", dlordinal.BinomialLoss(nn.CrossEntropyLoss(), count)),
-        ("lp", "dlordinal", dlordinal.ExponentialLoss(nn.CrossEntropyLoss(), count, p=1.3)),
-        (
-            "clm",
-            "dlordinal",
-            lambda z, y: nn.functional.nll_loss(link(z).clamp(min=1e-15).log(), y),
-        ),
+        *[("wu-wass", "one LP per row", wu_wass_by_lp(count))] * (count < 100),
+        *((name, "dlordinal", peer) for name, peer in of_dlordinal.items()),
     ]
-    return found + [("wu-wass", "one LP per row", wu_wass_by_lp(count))] * (count < 100)
+    for name, source, peer in found:
+        head = rung.methods.create(name, 1, count)
+        yield name, source, head.loss, peer, head(torch.zeros(1)).shape[-1]
+    yield from whole_heads(count)
 
 
-def speed_up(method, peer, count):
-    head = rung.methods.create(method, 1, count)
-    # The peer's cumulative link makes its thresholds inside the timed call, so ours does too.
-    ours = (lambda z, y: head.loss(head(z), y)) if method == "clm" else head.loss
-    outputs = torch.randn(
-        BATCH, 1 if method == "clm" else head(torch.zeros(1)).shape[-1], requires_grad=True
-    )
-    target = torch.randint(count, (BATCH,))
+def compared(method, count, ours, peer, width):
+    """The peer's time over ours, and the relative difference between the two losses."""
+    outputs, target = torch.randn(BATCH, width, requires_grad=True), torch.randint(count, (BATCH,))
     steps = [lambda loss=loss: loss(outputs, target).backward() for loss in (ours, peer)]
     if method == "wu-wass":
         mine, theirs = race(steps[:1], calls=20) + race(steps[1:], rounds=3)
     else:
-        mine, theirs = race(steps, rounds=15, calls=20)
-    return f"{theirs / mine:.2f}x"
+        mine, theirs = race(steps, rounds=25, calls=10)
+    return theirs / mine, abs(ours(outputs, target).item() / peer(outputs, target).item() - 1)
 
 
 table = {}
 for count in (5, 16, 100):
-    for method, source, peer in peers(count):
-        table.setdefault((method, source), []).append(speed_up(method, peer, count))
+    for method, source, *contest in contests(count):
+        ratio, difference = compared(method, count, *contest)
+        table.setdefault((method, source), [f"{difference:.0e}"]).append(f"{ratio:.2f}x")
 show(
-    ["Method", "Peer", "K = 5", "K = 16", "K = 100"],
-    [[*key, *cells, ""][:5] for key, cells in table.items()],
+    ["Method", "Peer", "Difference at K = 5", "K = 5", "K = 16", "K = 100"],
+    [[*key, *cells, "", ""][:6] for key, cells in table.items()],
 )

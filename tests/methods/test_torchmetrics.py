@@ -12,7 +12,8 @@ from rung.compat import torchmetrics
 KEYS = {
     "AMAE": "amae", "AUOC": "auoc", "GMSEC": "gmsec", "MAE": "mae", "MMAE": "mmae", "QWK": "qwk",
     "RMSE": "rmse", "RPS": "rps", "Accuracy": "accuracy", "BalancedAccuracy": "balanced_accuracy",
-    "KendallTauB": "kendall_tau_b", "MinimumSensitivity": "minimum_sensitivity", "OffByOne": "off_by_one",
+    "KendallTauB": "kendall_tau_b", "MinimumSensitivity": "minimum_sensitivity",
+    "OffByOne": "off_by_one",
 }  # fmt: skip
 GENERATOR = torch.Generator().manual_seed(0)
 TARGET = torch.randint(4, (90,), generator=GENERATOR)

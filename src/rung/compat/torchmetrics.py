@@ -43,12 +43,15 @@ __all__ = [
 class _OrdinalMetric(Metric):
     is_differentiable = False
     full_state_update = False
+    num_classes: int
+    ignore_index: int | None
 
     def __init__(self, num_classes: int, ignore_index: int | None = -100, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if not isinstance(num_classes, Integral) or num_classes < 2:
             raise RungError(f"num_classes is {num_classes!r}. Give a whole number of 2 or more.")
-        self.num_classes, self.ignore_index = int(num_classes), ignore_index
+        self.num_classes = int(num_classes)
+        self.ignore_index = ignore_index
 
     def _of_probabilities(self, preds: Tensor, target: Tensor) -> Batch:
         if not preds.is_floating_point() or preds.shape[-1:] != (self.num_classes,):
