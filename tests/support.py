@@ -108,7 +108,7 @@ def tiny_vit(folder):
     return str(folder)
 
 
-def tiny_bert(folder):
+def tiny_bert(folder, text=None):
     import torch
     from transformers import BertConfig, BertModel, BertTokenizer
 
@@ -118,7 +118,7 @@ def tiny_bert(folder):
         "[CLS]",
         "[SEP]",
         "[MASK]",
-        *sorted(set(" ".join(reviews()["review"]).split())),
+        *sorted(set((text or " ".join(reviews()["review"])).split())),
     ]
     torch.manual_seed(0)
     config = BertConfig(

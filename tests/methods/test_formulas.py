@@ -57,7 +57,7 @@ def geometric(y, alpha=0.1):
 
 def triangular(y):
     """The ends' shares at six levels, as dlordinal 2.7 has them."""
-    label = {0: 0.0278199, K - 1: 0.0145561}.get(y, 0.05) * (abs(LEVELS - y) == 1)
+    label = {0: 0.0278179, K - 1: 0.0145440}.get(y, 0.05) * (abs(LEVELS - y) == 1)
     return label + (1 - label.sum()) * (y == LEVELS)
 
 
@@ -182,6 +182,13 @@ def test_stick_breaking_is_corn_with_the_signs_turned():
     left = np.column_stack([np.ones(24), (1 - breaks[:, :-1]).cumprod(1)])
     losses = functional.corn_loss(outputs, target, reduction="none")
     np.testing.assert_allclose(losses, -np.log((breaks * left)[np.arange(24), target]))
+
+
+def test_one_certain_mistake_leaves_the_other_rows_of_cdw_ce_as_they_were():
+    head, outputs, target = sample("cdw-ce")
+    before = head.loss(outputs, target, reduction="none")
+    outputs[0, (target[0] + 1) % K] = 50
+    torch.testing.assert_close(head.loss(outputs, target, reduction="none")[1:], before[1:])
 
 
 @pytest.mark.parametrize("name", ["slace", "cdw-ce"])

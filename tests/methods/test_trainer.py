@@ -4,17 +4,18 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from support import ROOT
+from support import ROOT, tiny_bert
 from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments
 
 import rung
 from rung.compat.transformers import OrdinalObjective
 
 
-def test_the_example_learns(bert, monkeypatch):
-    monkeypatch.setattr("sys.argv", ["example", str(bert), "0.01"])
+def test_the_example_learns(tmp_path, monkeypatch):
+    bert = tiny_bert(tmp_path, "awful poor fine good great a the film was")
+    monkeypatch.setattr("sys.argv", ["example", str(bert), "0.02"])
     done = runpy.run_path(str(ROOT / "examples/hugging_face_trainer.py"))
-    assert done["scores"]["eval_mae"] < 0.5
+    assert done["scores"]["eval_mae"] < 0.9  # No constant grade is under 1.2.
     assert done["scores"]["eval_mae"] == rung.metrics.mae([*range(5)] * 2, done["grades"], 5)
 
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rung._errors import RungError
-from rung.methods._batch import Batch, Weighting, full_precision, safe_ratio, sent_to
+from rung.methods._batch import Batch, Weighting, can_read, full_precision, safe_ratio, sent_to
 from rung.methods._wasserstein import nearest_unimodal, unimodal_slope
 
 
@@ -296,6 +296,11 @@ def cdw_ce_loss(
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
     levels = batch.levels()
     weights = (levels[:, None] - levels).abs_().pow_(power).neg_().index_select(0, batch.target)
+    if can_read(weights):
+        # Unless a wrong level is nearly certain, the plain formula is exact, and a third quicker.
+        taken = batch.outputs.softmax(1) * weights.sign()
+        if not taken.numel() or taken.min().item() > -0.99:
+            return batch.reduce(weights * taken.log1p())
     return batch.reduce(weights * _log_of_the_others(batch.outputs))
 
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rung.methods import _threshold_losses as losses
-from rung.methods._batch import Weighting, full_precision, weights_of
+from rung.methods._batch import Batch, Weighting, full_precision, weights_of
 from rung.methods._method import Method, assign, one_of, register
 
 
@@ -41,8 +41,16 @@ class OrdinalEncoding(_Cuts):
 
 @register("ecoc")
 class OrdinalCodes(OrdinalEncoding):
+    codes: Tensor
+
+    def __init__(self, in_features: int, num_classes: int) -> None:
+        super().__init__(in_features, num_classes)
+        codes = losses.code_words(num_classes, self.linear.weight)
+        self.register_buffer("codes", codes, persistent=False)
+
     def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
-        return losses.ecoc_loss(self._cuts(outputs), target, **weighting)
+        batch = Batch(self._cuts(outputs), target, self.num_classes, **weighting)
+        return losses.distance_to_codes(batch, self.codes.to(batch.outputs))
 
 
 class _SharedScore(_Cuts):

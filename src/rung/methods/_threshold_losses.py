@@ -92,9 +92,18 @@ def ecoc_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -
         framework of deep ordinal classification.
     """
     batch = Batch(outputs, target, outputs.shape[-1] + 1, **weighting)
-    codes = batch.outputs.new_ones(batch.num_classes, batch.num_classes - 1).tril_(-1)
-    answers = batch.outputs.sigmoid()
-    return batch.reduce(F.mse_loss(answers, codes.index_select(0, batch.target), reduction="none"))
+    return distance_to_codes(batch, code_words(batch.num_classes, batch.outputs))
+
+
+def code_words(num_classes: int, like: Tensor) -> Tensor:
+    return like.new_ones(num_classes, num_classes - 1).tril_(-1)
+
+
+def distance_to_codes(batch: Batch, codes: Tensor) -> Tensor:
+    answers, wanted = batch.outputs.sigmoid(), codes.index_select(0, batch.target)
+    if batch.weight is None and batch.reduction == "mean":  # One kernel fewer, each way.
+        return F.mse_loss(answers, wanted, reduction="sum") / max(wanted.shape[0], 1)
+    return batch.reduce(F.mse_loss(answers, wanted, reduction="none"))
 
 
 def corn_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
