@@ -83,6 +83,7 @@ class MeanVariance(Softmax):
 
 class _SoftLabels(Softmax):
     labels: Tensor
+    single_labels: Tensor
 
     def _levels(self) -> Tensor:
         return torch.arange(self.num_classes, dtype=torch.float64)
@@ -93,7 +94,7 @@ class _SoftLabels(Softmax):
         self.register_buffer("single_labels", labels.float().view(torch.int32), persistent=False)
 
     def _labels_like(self, outputs: Tensor) -> Tensor:
-        bits = self.labels if outputs.dtype == torch.float64 else self.get_buffer("single_labels")
+        bits = self.labels if outputs.dtype == torch.float64 else self.single_labels
         return bits.view(outputs.dtype).to(outputs.device)
 
     def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
