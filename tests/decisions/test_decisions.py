@@ -76,7 +76,7 @@ def test_intervals_cover_and_hold_the_prediction(rule):
     coverages = []
     for seed in range(30):
         decider = Decider(rule=rule, counts=COUNTS).with_intervals(*world(199, seed), 0.9, False)
-        _, predicted, (lower, upper) = decider.decide(fresh)
+        _, predicted, (lower, upper), _ = decider.decide(fresh)
         assert ((lower <= predicted) & (predicted <= upper)).all()
         coverages.append(((lower <= truth) & (truth <= upper)).mean())
     assert 0.89 < np.mean(coverages) < 0.915

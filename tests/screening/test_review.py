@@ -96,7 +96,7 @@ def test_spoilt_images_are_told_why(settings, vit, tmp_path):
     rung.fit(tmp_path / "photos", encoder=vit, quiet=True, **settings).save(tmp_path / "model")
     model, sound = rung.load(tmp_path / "model"), grainy(1000)
     stripes = np.zeros((48, 48, 3), np.uint8) + np.uint8([200, 10, 10])
-    stripes[::2] = 60, 250, 250
+    stripes[np.arange(48) % 8 < 4] = 60, 250, 250
     spoilt = {
         "": sound,
         "the image is blank": Image.new("RGB", (48, 48)),

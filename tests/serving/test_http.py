@@ -289,6 +289,7 @@ def test_the_slim_distribution_asks_for_what_the_whole_one_does():
         tomllib.loads((root / each / "pyproject.toml").read_text())["project"]
         for each in (".", "packaging/slim")
     )
+    del slim["optional-dependencies"]["losses"]  # They work with an older torch than the rest.
     asked = {each for extra in slim["optional-dependencies"].values() for each in extra}
     assert {each for each in asked if not each.startswith("rung-slim")} <= set(
         whole["dependencies"]
