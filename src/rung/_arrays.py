@@ -50,6 +50,13 @@ def softmax(logits: Any) -> Any:
     return powers / xp.sum(powers, axis=1, keepdims=True)
 
 
+def cumulative(probs: Any) -> Any:
+    """Each row's running sum. NumPy 2.0 lacks the standard's name for it."""
+    if isinstance(probs, np.ndarray):
+        return probs.cumsum(1)
+    return namespace(probs).cumulative_sum(probs, axis=1)
+
+
 def sigmoid(values: Any) -> Any:
     return 0.5 + 0.5 * namespace(values).tanh(0.5 * values)
 

@@ -86,8 +86,8 @@ def test_a_write_error_gets_its_own_remedy(cli, table_run, table_csv, tmp_path, 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_table_and_a_run_whose_names_are_not_utf_8(suffix, cli, tmp_path):
     data, out = tmp_path / f"{NOT_UTF_8}.{suffix}", tmp_path / NOT_UTF_8
-    with data.open("wb") as file:
-        getattr(table(), f"to_{suffix}")(file, index=False)
+    getattr(table(), f"to_{suffix}")(tmp_path / "plain", index=False)
+    (tmp_path / "plain").rename(data)
     assert cli("fit", data, *SMALL, "--out", out).code == 0
     assert (out / "report.html").exists()
     assert cli("predict", out, data).out.count("\n") == 241

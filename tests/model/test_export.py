@@ -7,6 +7,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 from support import ROOT, assert_exports, quick_fit, reviews, table
 
 import rung
@@ -54,6 +55,8 @@ def test_images_export(kind, image_run, photos, tmp_path):
 
 @pytest.mark.parametrize("kind", ["lstm", "transformer"])
 def test_text_exports(kind, bert, tmp_path):
+    if kind == "lstm" and torch.__version__ < "2.10":
+        pytest.skip("this torch cannot export an LSTM for texts of any length")
     model = rung.fit(reviews(), "stars", encoder="lstm" if kind == "lstm" else bert, epochs=2)
     texts = ["", "superb " * 300, *reviews(5)["review"]]
     assert_exports(model, texts, tmp_path)

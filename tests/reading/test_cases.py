@@ -234,4 +234,6 @@ def test_an_export_is_read_as_it_was_downloaded(name, target, levels, rows):
     [("forms-timestamp-zone/data.csv", "Timestamp"), ("far-date/d9.csv", "visit")],
 )
 def test_an_unusual_date_is_read(name, column, tmp_path):
+    if name.startswith("far-date") and pd.__version__.startswith("2."):
+        pytest.skip("pandas 2 has no dates after 2262, so Rung refuses them by name")
     assert fit(name, out=tmp_path / "run").results["data"]["columns"][column] == "date"

@@ -141,3 +141,8 @@ def test_a_failure_after_training_never_costs_the_model(part, tmp_path, monkeypa
 
 def test_costs_beat_a_presets_rule():
     assert quick_fit(preset="corn-talk", costs="0,1,2;1,0,1;9,1,0").results["rule"] == "cost"
+
+
+def test_an_option_newer_than_a_run_is_recorded_only_where_it_is_set():
+    assert quick_fit(method="exp-mse").settings["option"] == {"lam": 0.05, "power": 2.0}
+    assert quick_fit(method="exp-mse", option={"normalize": True}).settings["option"]["normalize"]

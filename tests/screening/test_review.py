@@ -86,7 +86,7 @@ def test_the_model_keeps_no_row(model, tmp_path):
 
 def grainy(seed):
     grain = np.random.default_rng(seed).normal(1, 0.15, (48, 48, 1))
-    return Image.fromarray(np.uint8((picture(seed % 3, seed) * grain).clip(0, 255)))
+    return Image.fromarray(np.uint8((picture(1, seed) * grain).clip(0, 255)))
 
 
 @pytest.mark.parametrize("settings", [{}, {"tune": "full", "epochs": 2}], ids=["frozen", "tuned"])
@@ -95,8 +95,8 @@ def test_spoilt_images_are_told_why(settings, vit, tmp_path):
         save(grainy(seed), tmp_path / f"photos/{seed % 3}/{seed}.png")
     rung.fit(tmp_path / "photos", encoder=vit, quiet=True, **settings).save(tmp_path / "model")
     model, sound = rung.load(tmp_path / "model"), grainy(1000)
-    stripes = np.zeros((48, 48, 3), np.uint8) + np.uint8([200, 10, 10])
-    stripes[np.arange(48) % 8 < 4] = 60, 250, 250
+    stripes = np.zeros((48, 48, 3), np.uint8) + np.uint8([250, 250, 0])
+    stripes[np.arange(48) % 8 < 4] = 0, 0, 250
     spoilt = {
         "": sound,
         "the image is blank": Image.new("RGB", (48, 48)),

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from rung._arrays import Array, namespace, softmax
+from rung._arrays import Array, cumulative, namespace, softmax
 from rung.decisions.link import fit_link, link_probabilities
 
 # Wide, since many losses and short runs get the levels' frequencies wrong by a large factor, and a
@@ -121,5 +121,5 @@ class LinkCalibration(BaseModel):
 
 def _mean_logit(probs: Any) -> Any:
     xp = namespace(probs)
-    below = xp.clip(xp.cumulative_sum(probs, axis=1)[:, :-1], 1e-6, 1 - 1e-6)
+    below = xp.clip(cumulative(probs)[:, :-1], 1e-6, 1 - 1e-6)
     return xp.mean(xp.log((1 - below) / below), axis=1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rung._arrays import Array, namespace
+from rung._arrays import Array, cumulative, namespace
 from rung._errors import listing
 
 _SWEEPS = 4
@@ -64,7 +64,7 @@ def fit_level_bars(probs: Array, true: Array, coverage: float) -> Array:
 
 def _median(probs: Array) -> Array:
     xp = namespace(probs)
-    is_below = xp.cumulative_sum(probs, axis=1) < 0.5
+    is_below = cumulative(probs) < 0.5
     return xp.sum(xp.astype(is_below, xp.int64), axis=1)  # type: ignore[no-any-return]
 
 

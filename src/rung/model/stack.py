@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array, Arrays, Stored, namespace, prefixed
+from rung._arrays import Array, Arrays, Stored, cumulative, namespace, prefixed
 from rung.inputs.base import ArrayFeed, Feed, Heat
 from rung.inputs.image import ImageInput
 from rung.inputs.mixed import MixedFeed, MixedInput
@@ -18,7 +18,7 @@ from rung.model.parts import Parts
 def scores_of(reader: Parts, raw: Any) -> Any:
     """The log odds of being above each level, after their mean, which trees can split on."""
     xp, probs = namespace(raw), reader.description.decisions.probabilities(raw)
-    below = xp.clip(xp.cumulative_sum(probs, axis=1)[:, : len(reader.scale) - 1], 1e-4, 1 - 1e-4)
+    below = xp.clip(cumulative(probs)[:, : len(reader.scale) - 1], 1e-4, 1 - 1e-4)
     odds = xp.log((1 - below) / below)
     return xp.astype(xp.concat([xp.mean(odds, axis=1, keepdims=True), odds], axis=1), xp.float32)
 

@@ -37,7 +37,7 @@ class _Positional(nn.Module):
         super().__init__()
         self.module, self.method = module, method
 
-    def forward(self, *inputs: torch.Tensor) -> Any:
+    def forward(self, inputs: tuple[torch.Tensor, ...]) -> Any:
         return getattr(self.module, self.method)(*inputs)
 
 
@@ -58,7 +58,7 @@ def traced(
         with _exporter_kept_quiet(), torch.no_grad():
             program: Any = torch.onnx.export(
                 _Positional(copy.deepcopy(module), method).cpu().eval(),
-                tensors(examples),
+                (tuple(tensors(examples)),),
                 input_names=names,
                 dynamic_shapes=(free_axes,),
                 opset_version=_OPSET,
