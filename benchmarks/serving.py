@@ -117,13 +117,15 @@ def client(port):
 def latency():
     folder, rows = exported("table"), []
     content = {"rows": pd.read_csv(folder / "new.csv")[:1].to_dict("records")}
-    for name in ("model", "model.onnx"):
+    single = rung.fit(CEMENT, tables.LABEL, learner="ridge", coverage=0.9, refer=3, quiet=True)
+    single.save(folder / "ridge", overwrite=True)
+    for name in ("model", "model.onnx", "ridge"):
         with server("-c", EMPTY) as (empty, _), served(folder / name) as (own, _):
             calls = [
                 lambda ask=each, content=content: ask("/predict", content)
                 for each in map(client, (empty, own))
             ]
-            base, mine = race(calls, rounds=15, calls=50)
+            base, mine = race(calls, rounds=61, calls=25)
         rows.append([name, 1000 * base, 1000 * mine, mine / base])
     show(["", "Empty route, ms", "One row, ms", "Ratio"], rows)
 

@@ -45,9 +45,10 @@ def namespace(array: Any) -> Any:
 
 
 def softmax(logits: Any) -> Any:
-    xp = namespace(logits)
-    powers = xp.exp(logits - xp.max(logits, axis=1, keepdims=True))
-    return powers / xp.sum(powers, axis=1, keepdims=True)
+    if not isinstance(logits, np.ndarray):
+        return _onnx("softmax", logits, axis=1)
+    powers = np.exp(logits - logits.max(1, keepdims=True))
+    return powers / powers.sum(1, keepdims=True)
 
 
 def cumulative(probs: Any) -> Any:
@@ -65,8 +66,19 @@ def gather(table: Any, places: Any) -> Any:
     """`table[places]`, for places of shape (rows, columns)."""
     if isinstance(table, np.ndarray):
         return table.take(places, axis=0)
-    xp = namespace(table)
-    flat = xp.take(table, xp.astype(xp.reshape(places, (-1,)), xp.int64, copy=False), axis=0)
-    if places.shape[1] is None:  # A symbol whose width is left open.
-        return xp.reshape(flat, xp.concat([places.dynamic_shape, table.dynamic_shape[1:]]))
-    return xp.reshape(flat, (-1, places.shape[1], *table.shape[1:]))
+    return _onnx("gather", table, places, axis=0)
+
+
+def picked(matrix: Any, columns: Any) -> Any:
+    """From each row of the matrix, the values that the same row of `columns` names."""
+    if isinstance(matrix, np.ndarray):
+        return matrix[np.arange(len(matrix))[:, None], columns]
+    return _onnx("gather_elements", matrix, columns, axis=1)
+
+
+def _onnx(operator: str, *symbols: Any, axis: int) -> Any:
+    """One node, to which the array API would add checks and casts that take longer than it does."""
+    from spox.opset.ai.onnx import v21
+
+    result = getattr(v21, operator)(*(each.unwrap_spox() for each in symbols), axis=axis)
+    return namespace(symbols[0]).asarray(result)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array, gather, namespace
+from rung._arrays import Array, gather, namespace, picked
 from rung.learners.base import ArrayPredictor
 
 MOST_DEPTH = 20
@@ -33,16 +33,15 @@ class Trees(ArrayPredictor):
     def total(self, matrix: Any) -> Any:
         """The sum of the values of the leaves that each row reaches, as (rows, width)."""
         xp, total = namespace(matrix), 0.0
+        # With few rows, as a server has, each step's fixed cost counts for more than its memory.
         at_once = int(np.clip(_VALUES_AT_ONCE // self.values.shape[1], 1, 128))
-        if xp is np:  # With few rows, each step's fixed cost counts for more than its memory.
-            at_once *= max(1, _ROWS_OF_A_BATCH // max(len(matrix), 1))
+        at_once *= max(1, _ROWS_OF_A_BATCH // max(len(matrix), 1)) if xp is np else 4
         zeros = xp.zeros_like(matrix[:, :1], dtype=xp.int32)
         for start in range(0, self.roots.shape[0], at_once):
             nodes = zeros + self.roots[start : min(start + at_once, self.roots.shape[0])]
             for _ in range(self.depth):
-                columns = xp.astype(gather(self.column, nodes), xp.int64)
-                is_above = xp.take_along_axis(matrix, columns, axis=1) > gather(self.limit, nodes)
-                nodes = gather(self.children, 2 * nodes + xp.astype(is_above, xp.int32))
+                is_above = picked(matrix, gather(self.column, nodes)) > gather(self.limit, nodes)
+                nodes = gather(self.children, nodes + nodes + is_above.astype(xp.int32))
             reached = gather(self.values, gather(self.leaf, nodes))
             total = total + xp.sum(reached, axis=1, dtype=xp.float64)
         return total

@@ -24,7 +24,8 @@ class TableNorm(Cloud, Norm):
     @classmethod
     def fit(cls, sample: Sample) -> Self:
         numbers, codes = sample.feed.take(sample.rows)
-        numbers = numbers[:, _quantities(sample.preprocessing)[0]]
+        places = _quantities(sample.preprocessing)[0]
+        numbers = numbers[:, places]
         low, high = (np.nan_to_num(each.reduce(numbers)) for each in (np.fmin, np.fmax))
         # Rounded outwards, so that the model does not hold anyone's exact value.
         step = 10.0 ** (np.floor(np.log10(np.maximum(high - low, 1e-30, dtype=np.float64))) - 1)
@@ -35,7 +36,7 @@ class TableNorm(Cloud, Norm):
         is_closed[order] = np.cumsum(np.sort(rare)) <= _UNSEEN_SHARE * len(codes)
         some = np.random.default_rng(0).permutation(len(numbers))[:MOST_ROWS]
         return cls(
-            **Cloud.fields_for(_softened(sample.preprocessing, numbers[some]), 0.05),
+            **Cloud.fields_for(_softened(sample.preprocessing, places, numbers[some]), 0.05),
             low=np.floor(low / step + 1e-4) * step,
             high=np.ceil(high / step - 1e-4) * step,
             is_complete=~sample.feed.missing[sample.rows].any(0),
@@ -46,13 +47,17 @@ class TableNorm(Cloud, Norm):
         table: TableInput = sample.preprocessing
         (numbers, codes), missing = sample.feed.take(sample.rows), sample.feed.missing[sample.rows]
         places, owners = _quantities(table)
-        numbers, names = numbers[:, places], np.array(list(map(repr, table.column_places())))
+        numbers = numbers[:, places]
         lacking = missing & self.is_complete
         unseen = (codes < 0) & ~missing[:, : codes.shape[1]] & self.is_closed
         beyond = np.maximum(self.low - numbers, numbers - self.high) / (self.high - self.low)
-        beyond = np.nan_to_num(beyond, posinf=1e30)
+        beyond = np.fmin(np.fmax(beyond, 0), 1e30)  # NaN becomes 0.
         is_about_figures = len(set(owners)) >= max(3, missing.shape[1] / 2)
         has_no_figures = np.isnan(numbers).all(1) & is_about_figures
+
+        def named(marks: Array) -> str:
+            names = list(table.column_places())
+            return listing([repr(names[place]) for place in np.flatnonzero(marks)], 3)
 
         def out_of_range(row: int) -> str:
             name = owners[place := int(beyond[row].argmax())]
@@ -71,20 +76,17 @@ class TableNorm(Cloud, Norm):
             "missing": Check(
                 lacking.sum(1),
                 0,
-                lambda row: (
-                    f"it lacks {listing(names[lacking[row]], 3)}, which training always had"
-                ),
+                lambda row: f"it lacks {named(lacking[row])}, which training always had",
             ),
             "range": Check(beyond.max(1, initial=0), 0.5, out_of_range),
             "unseen": Check(
                 unseen.sum(1),
                 0,
-                lambda row: (
-                    f"training never saw its value of {listing(names[unseen[row].nonzero()], 3)}"
-                ),
+                lambda row: f"training never saw its value of {named(unseen[row])}",
             ),
             **self.distance_check(
-                _softened(table, numbers), "its numbers together are unlike the training data"
+                _softened(table, places, numbers),
+                "its numbers together are unlike the training data",
             ),
         }
 
@@ -101,8 +103,8 @@ def _quantities(table: TableInput) -> tuple[list[int], list[str]]:
     return [place for place, _ in pairs], [name for _, name in pairs]
 
 
-def _softened(table: TableInput, numbers: Array) -> Array:
+def _softened(table: TableInput, places: list[int], numbers: Array) -> Array:
     """With long tails drawn in, or they alone would be flagged."""
-    places = _quantities(table)[0]
     centre, spread = (np.array(each)[places] for each in (table.centre, table.spread))
-    return np.asarray(np.nan_to_num(np.arcsinh((numbers - centre) / spread)), np.float32)
+    scaled = np.where(np.isnan(numbers), 0, (numbers - centre) / spread)
+    return np.asarray(np.arcsinh(scaled), np.float32)
