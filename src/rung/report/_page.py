@@ -288,8 +288,8 @@ def _shapes(entries: list[Entry]) -> Table:
         for entry in entries
     ]
     note = (
-        "An ordinal prediction should have one peak. Only oe can be rank-inconsistent, by "
-        "finding a higher level more likely to be reached than a lower one."
+        "An ordinal prediction should have one peak. Only oe and ecoc can be rank-inconsistent, "
+        "by finding a higher level more likely to be reached than a lower one."
     )
     return Table(
         "Shape of the predictions",
