@@ -4,7 +4,7 @@
     python benchmarks/methods.py ends [SET ...]   # exp-mse with and without `normalize`
 
 Half of each set, up to 800 rows, trains, and the rest tests. Small training sets keep the run
-short, and large test sets keep chance out of the ranking.
+short, as does a single fold. Large test sets keep chance out of the ranking.
 """
 
 import statistics
@@ -49,7 +49,7 @@ def scored(name, method, settings):
         reading = {"image_column": "image", "group": "patient", "fundus": name != "knee"}
         settings = {**reading, "augment": "none", **settings}
     results = rung.fit(
-        train, "grade", test=test, order=order, method=method, quiet=True, **settings
+        train, "grade", test=test, order=order, method=method, folds=1, quiet=True, **settings
     ).results
     return {**results["test"], "confusion": results["evaluation"]["confusion"]}
 
