@@ -92,7 +92,7 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count} {thing}{'s' * (count != 1)}"
+    return f"{count} {thing}{'' if count == 1 else 's'}"
 
 
 def choices(name: str, known: Iterable[str]) -> str:

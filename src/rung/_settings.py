@@ -60,15 +60,17 @@ def _options(value: Any) -> Any:
         return {
             key: item.tolist() if hasattr(item, "tolist") else item for key, item in value.items()
         }
-    options = {}
+    options: dict[str, Any] = {}
     for pair in _repeated(value):
         name, equals, text = pair.partition("=")
         if not equals:
             raise ValueError("write it as name=value, such as lam=0.1")
+        if (name := name.strip()) in ("relax", "reference") and name in options:
+            text = f"{options[name]},{text}"  # These name columns, and so add up.
         try:
-            options[name.strip()] = json.loads(text)
+            options[name] = json.loads(text)
         except ValueError:
-            options[name.strip()] = text.strip()
+            options[name] = text.strip()
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
     if is_too_deep(options):

@@ -218,3 +218,21 @@ def test_scorers_count_distances_in_the_declared_order():
         cross_val_score(own, X, y, cv=3, scoring=rung.scorer("mae", each)) for each in (None, order)
     ]
     np.testing.assert_array_equal(*scores)
+
+
+def test_few_groups_are_warned_of():
+    results = rung.fit(
+        table().assign(clinic=np.arange(240) % 20),
+        "grade",
+        learner="linear",
+        group="clinic",
+        quiet=True,
+    ).results
+    assert any("Clustered errors from 16 groups" in each for each in results["warnings"])
+
+
+def test_relax_may_be_repeated():
+    options = ["relax=age", "relax=size"]
+    model = rung.fit(table(), "grade", learner="linear", option=options, quiet=True)
+    terms = [each["term"] for each in model.results["coefficients"]]
+    assert [sum(each.startswith(name) for each in terms) for name in ("age", "size")] == [2, 2]

@@ -72,3 +72,8 @@ def test_coral_pytorchs_own_examples_run_on_ours(name):
     names = {"torch": torch, **{each: getattr(coral, each) for each in coral.__all__}}
     examples = doctest.DocTestParser().get_doctest(peer.__doc__, names, name, None, 0)
     assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(examples).failed
+
+
+def test_corn_loss_ignores_no_label():
+    with pytest.raises(ValueError, match="-100"):
+        coral.corn_loss(torch.zeros(2, 4), torch.tensor([1, -100]), 5)

@@ -63,3 +63,8 @@ def test_what_cannot_work_is_refused():
             OrdinalObjective(method, 5)
     with pytest.raises(rung.RungError, match="num_labels=4"):
         OrdinalObjective("corn", 5).loss({"logits": torch.zeros(1, 5)}, torch.tensor([0]))
+
+
+def test_a_model_may_return_bare_logits():
+    objective, logits, labels = OrdinalObjective("corn", 5), torch.randn(4, 4), torch.arange(4)
+    assert objective.loss(logits, labels) == objective.loss({"logits": logits}, labels)

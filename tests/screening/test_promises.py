@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from support import ROOT, uneven
+from support import ROOT, table, uneven
 
 import rung
 from rung._arrays import softmax
@@ -164,6 +164,29 @@ def test_calibrating_restores_the_promises_at_a_new_site(run, cli, tmp_path):
     assert rung.load(tmp_path / "site").evaluate(elsewhere(3000, 2))["metrics"]["coverage"] < 0.75
     with pytest.raises(rung.RungError, match="5 labelled rows cannot calibrate"):
         new.calibrated(elsewhere(5, 1))
+
+
+def test_a_few_strays_neither_switch_off_a_review_nor_bend_the_calibration():
+    model = rung.fit(table(400), "grade", learner="linear", increasing="size", quiet=True)
+    clean, new = table(100, 1), table(300, 2)
+    strays = table(3, 3).assign(size=9999.0, grade="low")
+    site = model.calibrated(pd.concat([clean, strays]))
+    assert any("3 rows that would go for review" in each for each in site.results["warnings"])
+    assert "far outside" in site.predict_table(new[:1].assign(size=999))["review"][0]
+    np.testing.assert_allclose(
+        site.predict_proba(new), model.calibrated(clean).predict_proba(new), atol=0.01
+    )
+
+
+def test_rows_of_weight_0_count_for_nothing_at_a_new_site(run):
+    site = elsewhere(150, 1).assign(w=np.arange(150) % 3)
+    model = rung.load(run)
+    whole, weighty = (model.evaluate(each, weights="w") for each in (site, site[site["w"] > 0]))
+    assert whole == weighty | {"skipped": 50}
+    with pytest.raises(rung.RungError, match="4 labelled rows cannot calibrate"):
+        model.calibrated(site.assign(w=1 * (np.arange(150) < 4)), weights="w")
+    with pytest.raises(rung.RungError, match="no labelled rows with a weight above 0"):
+        model.evaluate(site.assign(w=0), weights="w")
 
 
 def test_a_model_of_format_1_gains_review_and_refer_by_calibrating():

@@ -92,9 +92,26 @@ def test_a_bad_row_fails_alone(port):
         )
     assert found[0] == pytest.approx(predictions(port, [ROW])[0])
     assert (found[-1]["row"], found[-1]["prediction"]) == (10, "high")
-    # Only the whole request shows that these two cannot share a convention.
-    both = predictions(port, [ROW | {"size": "1.5"}, ROW | {"size": "1,5"}])
-    assert both[0]["expected"] == pytest.approx(both[1]["expected"])
+
+
+def test_all_rows_of_a_request_are_read_in_one_way(port):
+    def sized(*texts):
+        return predictions(port, [ROW | {"size": each} for each in texts])
+
+    point, comma = sized("1.5", "1,5")
+    assert (point["prediction"], comma["prediction"]) == ("high", None)
+    assert comma["error"].endswith("Write it like 1234.5.")
+    assert sized("1,5")[0]["expected"] == pytest.approx(point["expected"])
+    thousands, _ = sized("-1,750", "2,5")
+    assert thousands["expected"] == pytest.approx(sized("-1.75")[0]["expected"])
+    many = sized(*["2", "1,750"] * 300)
+    assert [bool(each.get("error")) for each in many] == [False, True] * 300
+
+
+def test_doubts_about_a_request_are_said(port):
+    saved = "size,age,colour\n1.5,60,grün\n".encode("cp1252")
+    assert "not UTF-8" in ask(port, "/predict", files={"new.csv": saved}).json["warnings"][0]
+    assert ask(port, "/predict?explain=yes", {"rows": [ROW]}).status == 422
 
 
 def test_the_model_describes_itself(port):

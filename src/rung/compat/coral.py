@@ -114,7 +114,7 @@ def corn_loss(logits: Tensor, y_train: Tensor, num_classes: int) -> Tensor:
             f"logits have {logits.shape[-1]} columns. For {num_classes} classes the last layer "
             f"needs {num_classes - 1} outputs."
         )
-    return functional.corn_loss(logits, y_train)
+    return functional.corn_loss(logits, y_train, ignore_index=None)
 
 
 class CoralLoss(nn.Module):

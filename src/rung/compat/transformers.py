@@ -51,7 +51,9 @@ class OrdinalObjective:
         """
         if labels is None:
             raise RungError("The batch has no labels. Name their column 'labels'.")
-        logits = self._checked(outputs["logits"] if isinstance(outputs, Mapping) else outputs[0])
+        if not isinstance(outputs, Tensor):
+            outputs = outputs["logits"] if isinstance(outputs, Mapping) else outputs[0]
+        logits = self._checked(outputs)
         total = self._head.loss(logits, labels, class_weight=self._class_weight, reduction="sum")
         rows = (labels != _NO_LABEL).sum() if num_items_in_batch is None else num_items_in_batch
         # With DataParallel, the count comes once for each device.

@@ -66,15 +66,20 @@ class Schema(BaseModel):
     def encoded_columns(self) -> tuple[Column, ...]:
         return tuple(each for each in self.inputs if each.kind in ENCODED)
 
-    def read(self, source: Any, settings: ReadSettings) -> Iterator[Rows]:
-        """New data, in chunks. Of a folder, every image counts, labelled or not."""
+    def read(
+        self, source: Any, settings: ReadSettings, whole: ColumnReader | None = None
+    ) -> Iterator[Rows]:
+        """New data, in chunks. Of a folder, every image counts, labelled or not.
+
+        `whole` is the reader of a larger table, of which `source` is a part.
+        """
 
         def found() -> Iterator[Chunk]:
             if self.kind == "image" and is_folder(source):
                 return folder_chunks(Path(source).expanduser(), every_image=True)
             return self._chunks(source, settings, every_row=True)
 
-        reader = self.column_reader(settings, found)
+        reader = whole or self.column_reader(settings, found)
         return (self.rows(chunk, settings, reader) for chunk in found())
 
     def named_cells(self, source: Any) -> Iterator[tuple[Table, dict[str, str]]]:

@@ -40,14 +40,14 @@ def _refuse(table: Table, name: str, is_faulty: Array, remedy: str) -> None:
         )
 
 
-def weights_in(table: Table, name: str, settings: FileSettings) -> Array:
+def weights_in(table: Table, name: str, settings: FileSettings, is_whole: bool = True) -> Array:
     name, remedy = (
         table.column(name, "--weights"),
         "--weights needs a number of 0 or more in each row.",
     )
     weights = _numbers(table, name, settings, remedy)
     _refuse(table, name, ~(weights >= 0), remedy)
-    if not weights.any():
+    if is_whole and not weights.any():
         raise RungError(f"{table.source}: every weight in {name!r} is 0. Check --weights.")
     return weights
 

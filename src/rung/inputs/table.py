@@ -111,7 +111,7 @@ class TableInput(Input):
             if len(unknown) > (len(inputs) / 2 if len(known) == MOST_CATEGORIES else 0):
                 feed.surprises.append(
                     f"The column {name!r} has values that training did not see or keep, such as "
-                    f"{unknown.iloc[0][:40]!r}. They count for nothing."
+                    f"{unknown.iloc[0][:40]!r}. They count as unknown."
                 )
         return feed
 

@@ -23,6 +23,7 @@ from rung.review.reviewer import Reviewer
 
 _FEWEST_ROWS = 20
 _FOLDS = 10
+_MOST_STRAYS = 0.2
 
 
 class CalibrationRecord(Record):
@@ -63,8 +64,14 @@ def calibrated(
         raise RungError(
             "All these rows are of one group, and calibration needs many. Check --group."
         )
-    decider, held_out = _refitted(ruled, raw, true, units, weights)
+    strays = _strays(reviewer, checked, len(true))
+    decider, held_out = _refitted(ruled, raw, true, units, weights, strays)
     curves, warnings = OperatingCurves.fit(held_out, true, units), _warnings(parts, true)
+    if strays.any():
+        warnings.append(
+            f"Left out of the calibration: {counted(int(strays.sum()), 'row')} that would go for "
+            "review even at this site. rung predict on the same file says why."
+        )
     if chosen.coverage:
         decider = decider.with_intervals(held_out, true, chosen.coverage, chosen.coverage_per_level)
         warnings += intervals.warnings(true, levels, chosen.coverage, chosen.coverage_per_level)
@@ -117,6 +124,15 @@ def _through_model(
     return np.concatenate(raws), checked, _first_reviewer(parts, first)
 
 
+def _strays(reviewer: Reviewer | None, checked: list[dict[str, Check]], count: int) -> Array:
+    """The few rows, such as one with an age of 9999, whose wild scores would bend a calibration."""
+    if reviewer and checked:
+        flagged = np.concatenate([reviewer.reviews_of(each).reasons != "" for each in checked])
+        if flagged.mean() <= _MOST_STRAYS:
+            return flagged
+    return np.zeros(count, bool)
+
+
 def _first_reviewer(parts: Parts, sample: Sample) -> Reviewer | None:
     """For a model that was saved without one, from the new site's rows alone."""
     places = np.arange(len(sample.rows))
@@ -127,7 +143,7 @@ def _first_reviewer(parts: Parts, sample: Sample) -> Reviewer | None:
 
 
 def _refitted(
-    parts: Parts, raw: Array, true: Array, units: Array, weights: Array | None
+    parts: Parts, raw: Array, true: Array, units: Array, weights: Array | None, strays: Array
 ) -> tuple[Decider, Array]:
     """The decider, and each row's probabilities under one that was fitted without that row.
 
@@ -141,6 +157,7 @@ def _refitted(
     start = old.changed(counts=tuple(counts.tolist()), interval_bar=None, referral=None)
 
     def fitted_on(rows: Array) -> Decider:
+        rows = rows if strays[rows].all() else rows[~strays[rows]]
         return start.fitted(raw[rows], true[rows], True, parts.predictor.has_one_peak, own[rows])
 
     everything, held_out = np.arange(len(true)), np.empty(raw.shape)

@@ -55,6 +55,9 @@ class Labelled:
             }
             encoded = scale.encode(schema.labels_in(chunk, settings, scale.levels))
             kept = encoded != UNLABELLED
+            if (weighed := self._names.get("weights")) and kept.any():
+                own = table.with_cells(table.cells[kept])
+                kept[kept] = weights_in(own, weighed, settings, is_whole=False) > 0
             self.skipped += int((~kept).sum())
             if kept.any():
                 table = table.with_cells(table.cells[kept])
@@ -64,7 +67,8 @@ class Labelled:
         for note in table.notes:
             say(note)
         if not self._labels:
-            raise RungError(f"{table.source} has no labelled rows. Check --target.")
+            weight, flag = (" with a weight above 0", " and --weights") if weighed else ("", "")
+            raise RungError(f"{table.source} has no labelled rows{weight}. Check --target{flag}.")
         if "weights" in self._names and not settings.weights:
             say(f"Rows are weighted by {self._names['weights']!r}, as in training.")
 

@@ -82,7 +82,7 @@ def read(path: Path, accelerator: str) -> Parts:
     if folder is None:
         raise RungError(
             f"{path} holds no {DESCRIPTION}. Give the folder that `rung fit --out` wrote, "
-            "or a file that ends in .onnx."
+            "or an exported file, renamed to end in .onnx if it does not."
         )
     content = read_json(folder / DESCRIPTION, FORMAT_VERSION)
     if is_format_1 := content.pop("format_version") == 1:

@@ -115,12 +115,38 @@ class ColumnReader:
         )
         return other, True
 
-    def _values(self, table: Table, column: Column, texts: pd.Series, readings: Readings) -> Array:
+    def _judged(
+        self, table: Table, column: Column, texts: pd.Series, readings: Readings
+    ) -> tuple[str, Array, Array]:
+        """The convention, the cells that it cannot read, and those with the doubtful ones too."""
         convention, is_vouched = self._convention(table, column, readings)
+        unreadable = readings.present & np.isnan(readings.by_convention[convention])
+        doubtful = False if is_vouched else _doubtful(column, texts, readings)
+        return convention, unreadable, unreadable | doubtful
+
+    def faults(self, table: Table) -> dict[int, str]:
+        """By position, every row for whose number or date `read` would refuse the table."""
+        found: dict[int, str] = {}
+        for column, texts, readings in self._readings(table):
+            convention, unreadable, faulty = self._judged(table, column, texts, readings)
+            plain = "1234.5" if column.kind == "number" else "2024-01-31"
+            for position in np.flatnonzero(faulty).tolist():
+                reason = f"is not a usable {column.kind}."
+                if not np.isnan(readings.by_convention[_OTHER[convention]][position]):
+                    doubt = (
+                        "is written unlike the others"
+                        if unreadable[position]
+                        else "has two readings"
+                    )
+                    reason = f"{doubt}. Write it like {plain}."
+                text = str(texts.iloc[position])[:60]
+                found.setdefault(position, f"{column.name}: {text!r} {reason}")
+        return found
+
+    def _values(self, table: Table, column: Column, texts: pd.Series, readings: Readings) -> Array:
+        convention, unreadable, faulty = self._judged(table, column, texts, readings)
         values, other = (readings.by_convention[each] for each in (convention, _OTHER[convention]))
         flags = [_FLAGS[each] for each in (convention, _OTHER[convention])]
-        unreadable = readings.present & np.isnan(values)
-        faulty = unreadable if is_vouched else unreadable | _doubtful(column, texts, readings)
         is_assumed = convention == "month-first" and not self.settings.dates
         if is_assumed and is_dotted(texts[readings.ambiguous]).any():
             table.note(f"{column.name!r} is read month first, as in training; --dates overrides.")

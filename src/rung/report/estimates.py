@@ -57,7 +57,7 @@ def coefficients_table(run: Results) -> Table:
         "reference."
         + f" The references are {references}." * bool(references)
         + _ERRORS[fit["errors"]]
-        + f" Not used: {held} held-out rows{remedy}." * bool(held)
+        + f" Not used: {held} rows that the split set aside{remedy}." * bool(held)
         + f" Not used: {incomplete} rows with a missing value." * bool(incomplete)
     )
     total = fit["rows"] + held + incomplete

@@ -54,7 +54,9 @@ class Reviewer:
         return reviewer, reviews
 
     def with_limits_for(self, checked: Sequence[dict[str, Check]]) -> Self:
-        return replace(self, limits=_limits(checked))
+        """A limit rises with the bulk of a new site's rows, and never for a few strays."""
+        risen = _limits(checked, flagged_share=0.1)
+        return replace(self, limits={key: max(old, risen[key]) for key, old in self.limits.items()})
 
     def reviews(self, sample: Sample) -> Reviews:
         return self.reviews_of(self.norm.checks(sample))
@@ -87,7 +89,9 @@ def _implies(first: str, second: str) -> bool:
     return first != second and (first == EMPTY or is_within)
 
 
-def _limits(checked: Sequence[dict[str, Check]]) -> dict[str, float]:
+def _limits(
+    checked: Sequence[dict[str, Check]], flagged_share: float = _FLAGGED_SHARE
+) -> dict[str, float]:
     scores = {name: np.concatenate([each[name].scores for each in checked]) for name in checked[0]}
     # Where most inputs count as empty, as with plain colours, that is what the data is like.
     limits = {
@@ -99,16 +103,18 @@ def _limits(checked: Sequence[dict[str, Check]]) -> dict[str, float]:
     for name, own in scores.items():
         skipped = [each for empty, each in is_empty.items() if _implies(empty, name)]
         limits[name] = _limit(
-            own[~np.any([np.isnan(own), *skipped], axis=0)], checked[0][name].least_limit
+            own[~np.any([np.isnan(own), *skipped], axis=0)],
+            checked[0][name].least_limit,
+            flagged_share,
         )
     return limits
 
 
-def _limit(scores: Array, least: float) -> float:
+def _limit(scores: Array, least: float, flagged_share: float) -> float:
     """Few rows do not show their own tail, so it is also drawn out from the bulk of them."""
     if not len(scores):
         return least
-    shares = [0.5, 0.9, 1 - _FLAGGED_SHARE]
+    shares = [0.5, 0.9, 1 - flagged_share]
     middle, high, top = np.quantile(scores.astype(np.float64), shares, method="lower")
     return float(max(least, top, high + _TAIL * (high - middle)))
 

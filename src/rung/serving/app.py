@@ -33,6 +33,17 @@ def _json(content: Any) -> Response:
     return Response(json.dumps(content, allow_nan=False), media_type="application/json")
 
 
+def _switch(request: Request, name: str) -> bool:
+    if (value := request.query_params.get(name, "false").lower()) not in (
+        "true",
+        "1",
+        "false",
+        "0",
+    ):
+        raise Refusal(422, f"Give {name}=true or {name}=false.")
+    return value in ("true", "1")
+
+
 def _page_file(name: str, kind: str) -> Callable[[], Any]:
     content = (files("rung.serving") / name).read_bytes()
 
@@ -81,10 +92,7 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
 
     @app.post("/predict", summary="Grade rows", openapi_extra=describing.predict_operation(about))
     async def predict(request: Request) -> Response:
-        explain, heatmaps = (
-            request.query_params.get(name, "").lower() in ("true", "1")
-            for name in ("explain", "heatmaps")
-        )
+        explain, heatmaps = (_switch(request, name) for name in ("explain", "heatmaps"))
         async with waiting.body_of(request) as body:
             is_form = request.headers.get("content-type", "").startswith("multipart/")
             uploads = await _uploads(request, body) if is_form else None
@@ -94,12 +102,12 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
                     return _json(quick)
 
             def work() -> Response:
-                rows = (
-                    rows_of_json(schema, body)
+                rows, notes = (
+                    (rows_of_json(schema, body), [])
                     if uploads is None
                     else rows_of_files(schema, uploads)
                 )
-                return _json(grader.answer(rows, explain, heatmaps))
+                return _json(grader.answer(rows, notes, explain, heatmaps))
 
             return await asyncio.get_running_loop().run_in_executor(worker, work)
 

@@ -85,6 +85,8 @@ def predict_operation(about: dict[str, Any]) -> dict[str, Any]:
     }
     files = {"type": "array", "items": {"type": "string", "format": "binary"}}
     level, number = {"enum": [*about["levels"], None]}, {"type": ["number", "null"]}
+    jpeg = {"type": "string", "contentEncoding": "base64", "contentMediaType": "image/jpeg"}
+    picture = {"column": {"type": "string"}, "image": jpeg, "heat_map": jpeg}
     answer = {
         **identifier,
         "row": {"type": "integer", "description": "From 1, where a row has no identifier."},
@@ -95,6 +97,7 @@ def predict_operation(about: dict[str, Any]) -> dict[str, Any]:
         **({"review": {"type": "string"}} if about["has_review"] else {}),
         **({"refer": {"type": ["boolean", "null"]}} if about["referral"] else {}),
         **({"reasons": {"type": "string"}} if about["has_reasons"] else {}),
+        "pictures": {"type": "array", "items": _object(picture, ["column", "image"])},
     }
     result = {
         "predictions": {"type": "array", "items": _object(answer, ["prediction"])},

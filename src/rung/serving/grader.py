@@ -16,8 +16,7 @@ from rung.model.grading import graded
 from rung.model.parts import Parts
 from rung.model.predictions import identifier_name, prediction_columns
 from rung.model.stack import image_readers
-from rung.reading.columns import first_year_of_format_1
-from rung.reading.values import read_dates, read_numbers
+from rung.reading.conventions import ColumnReader
 from rung.review.base import Sample
 from rung.review.reviewer import source_warnings
 from rung.serving import limits
@@ -27,6 +26,10 @@ from rung.serving.requests import Row, without_flags
 Answer = dict[str, Any]
 _PICTURE_SIDE = 448
 _MOST_HALVINGS = 200  # Each costs a pass through the reader.
+
+
+def _frame(rows: list[Row]) -> pd.DataFrame:
+    return pd.DataFrame([row.cells for row in rows], dtype=object)
 
 
 class Grader:
@@ -56,16 +59,16 @@ class Grader:
         )
         return self._answer(rows, self._records(raw, reviews, None), [])
 
-    def answer(self, rows: list[Row], explain: bool, heatmaps: bool) -> Answer:
+    def answer(self, rows: list[Row], notes: list[str], explain: bool, heatmaps: bool) -> Answer:
         if explain:
             limits.require_few(len(rows), limits.EXPLAINED_ROWS)
             if reason := explaining.why_unexplained(self.parts):
                 raise limits.Refusal(422, without_flags(RungError(reason)))
-        elif quick := self.quick_answer(rows):
+        elif not notes and (quick := self.quick_answer(rows)):
             return quick
         with quietly(), storing_nothing(), collecting_warnings() as warnings:
-            self._mark_unreadable([row for row in rows if not row.error])
-            by_row = self._graded([row for row in rows if not row.error], explain)
+            reader = self._reader_of([row for row in rows if not row.error])
+            by_row = self._graded([row for row in rows if not row.error], reader, explain)
             records = [by_row.get(id(row)) or self.blank | {"error": row.error} for row in rows]
             for row, record in zip(rows, records, strict=True) if heatmaps else ():
                 record["pictures"] = [
@@ -73,7 +76,7 @@ class Grader:
                     for name, (images, heat) in self.images.items()
                     if not record.get("error") and row.cells[name]
                 ]
-        return self._answer(rows, records, warnings)
+        return self._answer(rows, records, [*notes, *warnings])
 
     def _answer(self, rows: list[Row], records: list[Answer], warnings: list[str]) -> Answer:
         warnings += source_warnings(sum(bool(each.get("review")) for each in records), len(rows))
@@ -94,33 +97,26 @@ class Grader:
         rows = zip(*(each.tolist() for each in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
-    def _mark_unreadable(self, rows: list[Row]) -> None:
-        """In one pass, the usual fault, for which `_graded` would search row by row."""
-        for column in self.schema.inputs if rows else ():
-            if column.kind in ("number", "date"):
-                cells = pd.Series([row.cells[column.name] for row in rows], dtype=object)
-                year, missing = column.first_year or first_year_of_format_1(), self.schema.missing
-                found = (
-                    next(read_numbers([cells], missing))
-                    if column.kind == "number"
-                    else read_dates(cells, year, missing)
-                )
-                for place in np.flatnonzero(
-                    found.present & np.isnan([*found.by_convention.values()]).all(0)
-                ).tolist():
-                    reason = (
-                        f"{column.name}: {str(cells[place])[:60]!r} is not a usable {column.kind}."
-                    )
-                    rows[place].error = rows[place].error or reason
+    def _reader_of(self, rows: list[Row]) -> ColumnReader:
+        """Numbers and dates are read as the whole request shows, and a row that cannot be fails."""
+        schema, start = self.schema, 0
+        found = schema.named_cells(_frame(rows)) if rows and schema.table_columns else ()
+        tables, settings = [table for table, _ in found], ReadSettings(missing=schema.missing)
+        reader = ColumnReader(schema.table_columns, settings, lambda: tables)
+        for table in tables:
+            for position, reason in reader.faults(table).items():
+                rows[start + position].error = reason
+            start += len(table.cells)
+        return reader
 
-    def _graded(self, rows: list[Row], explain: bool) -> dict[int, Answer]:
+    def _graded(self, rows: list[Row], reader: ColumnReader, explain: bool) -> dict[int, Answer]:
         """By each row's `id`. A row that fails gets its error, and no entry."""
         records: dict[int, Answer] = {}
         waiting, halvings = [rows] if rows else [], 0
         while waiting:
             part = waiting.pop()
             try:
-                records |= zip(map(id, part), self._batch(part, explain), strict=True)
+                records |= zip(map(id, part), self._batch(part, reader, explain), strict=True)
             except RungError as error:
                 if len(part) > 1 and (halvings := halvings + 1) <= _MOST_HALVINGS:
                     waiting += [part[: len(part) // 2], part[len(part) // 2 :]]
@@ -132,9 +128,9 @@ class Grader:
                     )
         return records
 
-    def _batch(self, rows: list[Row], explain: bool) -> list[Answer]:
-        frame, records = pd.DataFrame([row.cells for row in rows], dtype=object), []
-        for chunk in self.schema.read(frame, ReadSettings()):
+    def _batch(self, rows: list[Row], reader: ColumnReader, explain: bool) -> list[Answer]:
+        records = []
+        for chunk in self.schema.read(_frame(rows), ReadSettings(), reader):
             found = graded(self.parts, chunk)
             own = self._records(found.raw, found.reviews, found.problems)
             for record, reasons in (

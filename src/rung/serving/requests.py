@@ -37,8 +37,8 @@ def rows_of_json(schema: Schema, body: bytes) -> list[Row]:
     return [_checked(schema, each, None) for each in content["rows"]]
 
 
-def rows_of_files(schema: Schema, files: list[Upload]) -> list[Row]:
-    """A table, with any images that it names; or images alone."""
+def rows_of_files(schema: Schema, files: list[Upload]) -> tuple[list[Row], list[str]]:
+    """A table, with any images that it names; or images alone. Also the notes on reading it."""
     tables = [
         each
         for each in files
@@ -51,7 +51,7 @@ def rows_of_files(schema: Schema, files: list[Upload]) -> list[Row]:
         return [
             Row(row.cells, (name, each.name), row.error)
             for row, each in zip(rows, files, strict=True)
-        ]
+        ], []
     if len(tables) != 1:
         raise Refusal(422, "Upload one CSV file, with any images that its rows name.")
     images: dict[str, list[bytes]] = {}
@@ -66,10 +66,12 @@ def rows_of_files(schema: Schema, files: list[Upload]) -> list[Row]:
             records += [dict(zip(names, each, strict=True)) for each in zip(*columns, strict=True)]
     except RungError as error:
         raise Refusal(422, without_flags(error)) from None
-    return [_checked(schema, each, images) for each in records]
+    return [_checked(schema, each, images) for each in records], [
+        without_flags(each) for each in table.notes
+    ]
 
 
-def without_flags(error: RungError) -> str:
+def without_flags(error: RungError | str) -> str:
     """A client cannot pass the command line's flags."""
     first, *others = str(error).split(". ")
     return ". ".join([first, *(each for each in others if " --" not in each)]).rstrip(".") + "."
