@@ -68,7 +68,8 @@ def slim():
         for kind in ("table", "text", "image"):
             folder = exported(kind)
             command = [f"{place}/bin/rung", "predict", folder / "model.onnx", folder / "new.csv"]
-            found = pd.read_csv(io.BytesIO(subprocess.check_output(command, env={}))).fillna("")
+            printed = subprocess.check_output(command, env={})
+            found = pd.read_csv(io.BytesIO(printed), keep_default_na=False)
             expected = rung.load(folder / "model").predict_table(folder / "new.csv")
             names = ["prediction", "lower", "upper", "review", "refer"]
             same = (found[names] == expected[names]).all(axis=1).sum()

@@ -6,8 +6,9 @@ import pytest
 from support import quick_fit, table
 
 import rung
-from rung._settings import DataSettings
+from rung._settings import DataSettings, FileSettings
 from rung.data.dataset import read_dataset
+from rung.reading.tables import read_table
 
 FRAME = table(40)
 CLEAN = FRAME.to_csv(index=False)
@@ -165,3 +166,21 @@ def test_summaries_at_the_end_are_no_data(ending, rows, tmp_path):
     body = "".join(f"name{row},{row}.5,{row % 2}\n" for row in range(12))
     (tmp_path / "t.csv").write_text("Report\nname,x,grade\n" + body + ending)
     assert len(read(tmp_path / "t.csv").labels) == rows
+
+
+def single_column(path):
+    return read_table(path, FileSettings(header=True)).cells["review"].tolist()
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("before", [0, 400])
+def test_a_quoted_text_of_several_lines_is_one_row_of_a_single_column(ending, before, tmp_path):
+    texts = [*["fine"] * before, "one,\n\ntwo", '"a" said\nhe, "b"', "ends\n", "plain"]
+    pd.DataFrame({"review": texts}).to_csv(tmp_path / "t.csv", index=False, lineterminator=ending)
+    assert single_column(tmp_path / "t.csv") == texts
+
+
+def test_a_list_of_texts_keeps_its_stray_quotes(tmp_path):
+    texts = ['"never closed', "plain", 'a 5" screen', '"again', '"Well" he said', '"last']
+    (tmp_path / "t.txt").write_text("\n".join(["review", *texts]))
+    assert single_column(tmp_path / "t.txt") == texts

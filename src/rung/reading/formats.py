@@ -26,6 +26,7 @@ MAX_LINE_CHARACTERS = 2**24
 SAMPLE_ROWS = 300
 ONE_COLUMN = "\x1f"  # The separator of a file that has none.
 _BLOCK = 2**20
+_MOST_LINES_OF_A_CELL = 10_000
 _SEPARATORS = ("\t", ";", "|", ",")  # A tie goes to the earlier: "1,5;2,5" has decimal commas.
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -118,8 +119,10 @@ def text_rows(
     if named := re.fullmatch(r'"?sep=(.)"?[\r\n]*', sample[0] if sample else ""):
         separator, sample[0] = separator or named[1], ""
     separator = separator or _guess_separator(sample)
-    quotes = separator != ONE_COLUMN and _quotes(sample, separator)
-    return _delimited_rows(path, chain(sample, lines), separator, quotes), separator
+    lines = chain(sample, lines)
+    if separator == ONE_COLUMN:
+        return _single_cells(lines), separator
+    return _delimited_rows(path, lines, separator, _quotes(sample, separator)), separator
 
 
 def _quotes(sample: list[str], separator: str) -> bool:
@@ -180,6 +183,32 @@ def _delimited_rows(
             f"{path}, line {start}: a quote is stray or never closed ({error}). "
             'Inside a quoted cell, write a quote as "".'
         ) from None
+
+
+def _single_cells(lines: Iterable[str]) -> Iterator[Row]:
+    """A line is a cell, whatever quotes it has, unless it is part of a cell that CSV quoted."""
+
+    def rows(first: int, texts: list[str]) -> Iterator[Row]:
+        for number, text in enumerate(texts, first):
+            yield number, [_unwrapped(cell.lstrip(" "))] if (cell := text.rstrip("\r\n")) else []
+
+    start, opened = 0, list[str]()
+    for number, line in enumerate(lines, 1):
+        if opened:
+            lone = line.replace('""', "").rstrip("\r\n")
+            if '"' not in lone and len(opened) < _MOST_LINES_OF_A_CELL:
+                opened.append(line)
+                continue
+            is_closed = lone.count('"') == 1 and lone.endswith('"')
+            yield from rows(start, ["".join([*opened, line])] if is_closed else opened)
+            opened = []
+            if is_closed:
+                continue
+        if line.startswith('"') and '"' not in line[1:].replace('""', ""):
+            start, opened = number, [line]
+        else:
+            yield from rows(number, [line])
+    yield from rows(start, opened)
 
 
 def _unwrapped(cell: str) -> str:
