@@ -11,6 +11,7 @@ from support import quick_fit
 import rung
 
 FORMAT_1 = Path(__file__).with_name("format-1")
+FORMAT_2 = Path(__file__).with_name("format-2")
 MODELS = sorted(path.stem for path in (FORMAT_1 / "expected").glob("*.csv"))
 
 
@@ -24,6 +25,16 @@ def test_a_saved_model_predicts_what_it_did(name):
     )
     expected = pd.read_csv(FORMAT_1 / f"expected/{name}.csv", dtype={"id": str})
     pd.testing.assert_frame_equal(predicted, expected, atol=1e-4, check_dtype=False)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_2.glob("expected/*.csv")))
+def test_a_model_of_format_2_predicts_what_it_did(name):
+    data = FORMAT_1 / "images" if name == "image" else FORMAT_2 / "rows.csv"
+    expected = pd.read_csv(
+        FORMAT_2 / f"expected/{name}.csv", dtype={"id": str}, keep_default_na=False
+    )
+    predicted = rung.load(FORMAT_2 / name).predict_table(data)
+    pd.testing.assert_frame_equal(predicted[list(expected)], expected, atol=1e-4, check_dtype=False)
 
 
 @pytest.mark.pictures
