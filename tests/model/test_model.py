@@ -40,7 +40,7 @@ def test_stored_predictions_are_the_models(table_run, table_csv):
         "upper",
         "review",
     ]
-    stored = stored.fillna({"review": ""})
+    stored["review"] = stored["review"].astype(object).fillna("")
     pd.testing.assert_frame_equal(stored[list(fresh)], fresh, atol=1e-5, check_dtype=False)
 
 
