@@ -1,22 +1,83 @@
 """The retinopathy paper's protocol on IDRiD: ResNet-50 for 100 epochs.
 
-python benchmarks/dr_paper.py run METHOD [PRECISION]   # seed 0, under release 1.0; hours on a CPU
+python benchmarks/dr_paper.py run METHOD   # seed 0 under release 1.0; hours on one core
+python benchmarks/dr_paper.py same         # whether this code starts those runs the same way
+python benchmarks/dr_paper.py report       # their scores, and docs/dr-paper.png
+python benchmarks/dr_paper.py full         # eight methods and five seeds; needs a GPU
 """
 
+import json
 import sys
 
-from common import DATA, KEPT, RELEASE, command, release_source
+import numpy as np
+import torch
+from common import DATA, HERE, KEPT, OUT, RELEASE, of_release, remembered, show
 
-PROTOCOL = (DATA / "idrid", "--preset", "dr-paper")
+import rung
+
+METHODS = ("exp-mse", "ce")
+METRICS = ("amae", "auoc", "kendall_tau_b", "balanced_accuracy")
+PRECISION = "bf16-mixed"  # Quick only on a CPU that has bfloat16 instructions.
+FIRST_EPOCHS = 3
+CONVOLVE = torch.nn.Conv2d.forward
 
 
-def run(method, precision="32"):
-    folder = KEPT / RELEASE / f"dr-paper {method} {precision}"
-    flags = ["--methods", method, "--seeds", 1, "--workers", 1, "--precision", precision]
-    command(
-        "compare", *PROTOCOL, *flags, "--out", folder, "--resume", PYTHONPATH=str(release_source())
+def convolve_channels_last(layer, maps):
+    """Faster on a CPU, and the same but for rounding."""
+    return CONVOLVE(layer, maps.contiguous(memory_format=torch.channels_last))
+
+
+def train(method, folder, **changes):
+    torch.nn.Conv2d.forward = convolve_channels_last
+    rung.compare(
+        DATA / "idrid",
+        preset="dr-paper",
+        methods=[method],
+        seeds=1,
+        workers=1,
+        threads=1,
+        precision=PRECISION,
+        out=folder,
+        resume=True,
+        **changes,
     )
+    return str(folder)
+
+
+def record_in(study):
+    (path,) = study.glob("runs/*/run.json")
+    return json.loads(path.read_text())
+
+
+def run(method):
+    folder = KEPT / RELEASE / f"dr-paper {method} {PRECISION}"
+    of_release(f"dr-paper/{method} {PRECISION}", train, method, folder)
+    return folder
+
+
+def start(method):
+    folder = OUT / f"dr-paper {method} {PRECISION}"
+    train(method, folder, epochs=FIRST_EPOCHS)
+    return record_in(folder)["history"]
+
+
+def same():
+    keys = ("train_loss", "valid_loss", "valid_auoc", "valid_rps")
+    rows = []
+    for method in METHODS:
+        new, old = (
+            np.array([[line[key] for key in keys] for line in history[:FIRST_EPOCHS]])
+            for history in (start(method), record_in(run(method))["history"])
+        )
+        rows.append([method, *(f"{each:.0e}" for each in np.abs(new - old).max(0))])
+    show([f"Largest difference in {FIRST_EPOCHS} epochs", *keys], rows)
+
+
+def full():
+    folder = OUT / "dr-paper"
+    rung.compare(DATA / "idrid", preset="dr-paper", out=folder, resume=True)
+    print((folder / "tables/results.md").read_text())
 
 
 if __name__ == "__main__":
-    {"run": run}[sys.argv[1]](*sys.argv[2:])
+    {"run": run, "same": same, "full": full}[sys.argv[1]](*sys.argv[2:])
