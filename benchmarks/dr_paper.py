@@ -10,10 +10,12 @@ import json
 import sys
 
 import numpy as np
+import pandas as pd
 import torch
-from common import DATA, HERE, KEPT, OUT, RELEASE, of_release, remembered, show
+from common import DATA, HERE, KEPT, OUT, RELEASE, of_release, show
 
 import rung
+from rung.report import figures
 
 METHODS = ("exp-mse", "ce")
 METRICS = ("amae", "auoc", "kendall_tau_b", "balanced_accuracy")
@@ -73,6 +75,37 @@ def same():
     show([f"Largest difference in {FIRST_EPOCHS} epochs", *keys], rows)
 
 
+def scores_of(study):
+    """Scored by this code, since 1.0's intervals were too narrow."""
+    (path,) = study.glob("runs/*/predictions.csv")
+    rows = pd.read_csv(path).query("split == 'test'")
+    scored = rung.score(rows, "truth", "prediction")
+    return [
+        "{:.3f} ({:.2f} to {:.2f})".format(scored["metrics"][key], *scored["intervals"][key])
+        for key in METRICS
+    ]
+
+
+def report():
+    studies = [run(method) for method in METHODS]
+    records = [record_in(study) for study in studies]
+    show(
+        ["Test, with 95% interval", *METRICS, "Epoch kept", "Its validation AMAE", "A_UOC"],
+        [
+            [
+                method,
+                *scores_of(study),
+                record["best_epoch"],
+                record["valid"]["amae"],
+                record["valid"]["auoc"],
+            ]
+            for method, study, record in zip(METHODS, studies, records, strict=True)
+        ],
+    )
+    print("Baseline:", records[0]["baseline"], "Rows:", records[0]["rows"])
+    figures.learning_curves(*studies).savefig(HERE.parent / "docs/dr-paper.png", dpi=110)
+
+
 def full():
     folder = OUT / "dr-paper"
     rung.compare(DATA / "idrid", preset="dr-paper", out=folder, resume=True)
@@ -80,4 +113,4 @@ def full():
 
 
 if __name__ == "__main__":
-    {"run": run, "same": same, "full": full}[sys.argv[1]](*sys.argv[2:])
+    {"run": run, "same": same, "report": report, "full": full}[sys.argv[1]](*sys.argv[2:])
