@@ -1,9 +1,9 @@
 """The retinopathy paper's protocol on IDRiD: ResNet-50 for 100 epochs.
 
-python benchmarks/dr_paper.py run METHOD   # seed 0 under release 1.0; hours on one core
-python benchmarks/dr_paper.py same         # whether this code starts those runs the same way
-python benchmarks/dr_paper.py report       # their scores, and docs/dr-paper.png
-python benchmarks/dr_paper.py full         # eight methods and five seeds; needs a GPU
+python benchmarks/dr_paper.py run METHOD      # seed 0 under release 1.0; hours on two cores
+python benchmarks/dr_paper.py report METHOD   # its scores, and its curves for the docs
+python benchmarks/dr_paper.py same METHOD     # whether this code starts that run the same way
+python benchmarks/dr_paper.py full            # eight methods and five seeds; needs a GPU
 """
 
 import json
@@ -11,34 +11,26 @@ import sys
 
 import numpy as np
 import pandas as pd
+import quick_convolution
 import torch
 from common import DATA, HERE, KEPT, OUT, RELEASE, of_release, show
 
 import rung
 from rung.report import figures
 
-METHODS = ("exp-mse", "ce")
 METRICS = ("amae", "auoc", "kendall_tau_b", "balanced_accuracy")
-PRECISION = "bf16-mixed"  # Quick only on a CPU that has bfloat16 instructions.
 FIRST_EPOCHS = 3
-CONVOLVE = torch.nn.Conv2d.forward
-
-
-def convolve_channels_last(layer, maps):
-    """Faster on a CPU, and the same but for rounding."""
-    return CONVOLVE(layer, maps.contiguous(memory_format=torch.channels_last))
 
 
 def train(method, folder, **changes):
-    torch.nn.Conv2d.forward = convolve_channels_last
+    torch.nn.Conv2d.forward = quick_convolution.forward
     rung.compare(
         DATA / "idrid",
         preset="dr-paper",
         methods=[method],
         seeds=1,
         workers=1,
-        threads=1,
-        precision=PRECISION,
+        threads=2,
         out=folder,
         resume=True,
         **changes,
@@ -52,27 +44,21 @@ def record_in(study):
 
 
 def run(method):
-    folder = KEPT / RELEASE / f"dr-paper {method} {PRECISION}"
-    of_release(f"dr-paper/{method} {PRECISION}", train, method, folder)
+    folder = KEPT / RELEASE / f"dr-paper {method}"
+    of_release(f"dr-paper/{method}", train, method, folder)
     return folder
 
 
-def start(method):
-    folder = OUT / f"dr-paper {method} {PRECISION}"
+def same(method):
+    folder = OUT / f"dr-paper {method}"
     train(method, folder, epochs=FIRST_EPOCHS)
-    return record_in(folder)["history"]
-
-
-def same():
     keys = ("train_loss", "valid_loss", "valid_auoc", "valid_rps")
-    rows = []
-    for method in METHODS:
-        new, old = (
-            np.array([[line[key] for key in keys] for line in history[:FIRST_EPOCHS]])
-            for history in (start(method), record_in(run(method))["history"])
-        )
-        rows.append([method, *(f"{each:.0e}" for each in np.abs(new - old).max(0))])
-    show([f"Largest difference in {FIRST_EPOCHS} epochs", *keys], rows)
+    new, old = (
+        np.array([[line[key] for key in keys] for line in record["history"][:FIRST_EPOCHS]])
+        for record in (record_in(folder), record_in(run(method)))
+    )
+    differences = [f"{each:.0e}" for each in np.abs(new - old).max(0)]
+    show([f"Largest difference in {FIRST_EPOCHS} epochs", *keys], [[method, *differences]])
 
 
 def scores_of(study):
@@ -86,24 +72,16 @@ def scores_of(study):
     ]
 
 
-def report():
-    studies = [run(method) for method in METHODS]
-    records = [record_in(study) for study in studies]
+def report(method):
+    study = run(method)
+    record = record_in(study)
+    kept = [record["best_epoch"], record["valid"]["amae"], record["valid"]["auoc"]]
     show(
         ["Test, with 95% interval", *METRICS, "Epoch kept", "Its validation AMAE", "A_UOC"],
-        [
-            [
-                method,
-                *scores_of(study),
-                record["best_epoch"],
-                record["valid"]["amae"],
-                record["valid"]["auoc"],
-            ]
-            for method, study, record in zip(METHODS, studies, records, strict=True)
-        ],
+        [[method, *scores_of(study), *kept]],
     )
-    print("Baseline:", records[0]["baseline"], "Rows:", records[0]["rows"])
-    figures.learning_curves(*studies).savefig(HERE.parent / "docs/dr-paper.png", dpi=110)
+    print("Baseline:", record["baseline"], "Rows:", record["rows"])
+    figures.learning_curves(study).savefig(HERE.parent / f"docs/dr-paper-{method}.png", dpi=110)
 
 
 def full():
