@@ -1,6 +1,6 @@
 """The retinopathy paper's protocol on IDRiD: ResNet-50 for 100 epochs.
 
-python benchmarks/dr_paper.py run METHOD      # seed 0 under release 1.0; hours on one core
+python benchmarks/dr_paper.py run METHOD      # seed 0 under release 1.0; hours on two cores
 python benchmarks/dr_paper.py report METHOD   # its scores, and its curves for the docs
 python benchmarks/dr_paper.py same METHOD     # whether this code starts that run the same way
 python benchmarks/dr_paper.py full            # eight methods and five seeds; needs a GPU
@@ -11,6 +11,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import quick_convolution
 import torch
 from common import DATA, HERE, KEPT, OUT, RELEASE, of_release, show
 
@@ -18,26 +19,18 @@ import rung
 from rung.report import figures
 
 METRICS = ("amae", "auoc", "kendall_tau_b", "balanced_accuracy")
-PRECISION = "bf16-mixed"  # Quick only on a CPU that has bfloat16 instructions.
 FIRST_EPOCHS = 3
-CONVOLVE = torch.nn.Conv2d.forward
-
-
-def convolve_channels_last(layer, maps):
-    """Faster on a CPU, and the same but for rounding."""
-    return CONVOLVE(layer, maps.contiguous(memory_format=torch.channels_last))
 
 
 def train(method, folder, **changes):
-    torch.nn.Conv2d.forward = convolve_channels_last
+    torch.nn.Conv2d.forward = quick_convolution.forward
     rung.compare(
         DATA / "idrid",
         preset="dr-paper",
         methods=[method],
         seeds=1,
         workers=1,
-        threads=1,
-        precision=PRECISION,
+        threads=2,
         out=folder,
         resume=True,
         **changes,
