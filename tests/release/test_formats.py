@@ -4,11 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import quick_fit
 
 import rung
+from rung.inputs.text import Tokens
+from rung.learners.ridge import Ridge
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 FORMAT_2 = Path(__file__).with_name("format-2")
@@ -35,6 +38,17 @@ def test_a_model_of_format_2_predicts_what_it_did(name):
     )
     predicted = rung.load(FORMAT_2 / name).predict_table(data)
     pd.testing.assert_frame_equal(predicted[list(expected)], expected, atol=1e-4, check_dtype=False)
+
+
+def test_tf_idf_weights_of_format_2_belong_to_the_same_words_and_pairs():
+    # Such a model always has 163,839 terms, too many for a fixture.
+    rarity, weights = np.zeros(163_839, np.float32), np.zeros((163_839, 2), np.float32)
+    word, pair = 7, 54_184  # The second is the place of token 7 followed by token 9.
+    rarity[[word, pair]], weights[[word, pair], 1] = (3, 4), (1, 2)
+    model = Ridge.restored({"rarity": rarity, "weights": weights, "bias": np.array([0, -1.0])})
+    ids, mask = np.array([[7, 9], [9, 7], [7, 9]]), np.array([[1, 1], [1, 1], [1, 0]])
+    lower, upper = model.probabilities(Tokens(ids, mask)).T
+    assert np.log(upper / lower) == pytest.approx([(3 * 1 + 4 * 2) / 5 - 1, 0, 0], abs=1e-6)
 
 
 @pytest.mark.pictures
