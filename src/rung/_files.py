@@ -180,7 +180,8 @@ def unreadable(path: Path, error: ValidationError, versions: Any) -> RungError:
     saved_by = versions.get("rung") if isinstance(versions, dict) else None
     is_later = _release(saved_by) > _release(__version__)
     if problem["type"] != "extra_forbidden" and not is_later:
-        return damaged(path, f"{place}: {problem['msg']}")
+        reason = problem["msg"].removeprefix("Value error, ")
+        return damaged(path, f"{place}: {reason}" if place else reason)
     cause = f"Rung {saved_by}" if is_later else "a newer Rung, or edited"
     return RungError(
         f"{path} has {place!r}, which Rung {__version__} does not know in that form. It was saved "

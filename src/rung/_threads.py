@@ -26,6 +26,11 @@ def cores() -> int:
     return int(cpu_count())
 
 
+def allowed_threads() -> int:
+    """The cores that this process may use, or fewer where OMP_NUM_THREADS or a study says so."""
+    return int(min([cores(), *(library["num_threads"] for library in _math_libraries().info())]))
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since a fork leaves the threads behind."""
@@ -55,7 +60,7 @@ def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
 
 def on_allowed_cores(work: Callable[[Item], Result], items: list[Item]) -> list[Result]:
     """With the threads that NumPy may use, so that a study's workers keep to their share."""
-    allowed = min([cores(), *(library["num_threads"] for library in _math_libraries().info())])
+    allowed = allowed_threads()
     if allowed == 1 or len(items) <= 1:
         return [work(item) for item in items]
     with _math_libraries().limit(limits=1), ThreadPoolExecutor(allowed) as pool:

@@ -1,1 +1,1 @@
-__version__ = "1.1.0.dev0"
+__version__ = "1.2.0.dev0"

@@ -7,10 +7,11 @@ predicted mean, which is all that an overconfident model has left to say. Priors
 near the input when rows are few.
 """
 
-from typing import Any, Self
+from itertools import pairwise
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from rung._arrays import Array, cumulative, namespace, softmax
 from rung.decisions.link import fit_link, link_probabilities
@@ -22,12 +23,21 @@ _PULL_PRIOR_SD = 2.0
 _MOST_CELLS = 200_000
 
 
+def _in_order(values: tuple[float, ...]) -> tuple[float, ...]:
+    if any(later < earlier for earlier, later in pairwise(values)):
+        raise ValueError("they must not fall")
+    return values
+
+
+Rising = Annotated[tuple[float, ...], AfterValidator(_in_order)]
+
+
 class Calibration(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    sharpness: float
-    pull: float
-    floor: float
+    sharpness: float = Field(gt=0, le=100)
+    pull: float = Field(ge=0)
+    floor: float = Field(gt=0, le=1e-3)
     bias: tuple[float, ...]
 
     @property
@@ -101,7 +111,7 @@ class LinkCalibration(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     stretch: float = Field(ge=0)
-    cuts: tuple[float, ...]
+    cuts: Rising
 
     @classmethod
     def fit(cls, probs: Array, true: Array, weights: Array | None) -> Self:

@@ -1,14 +1,17 @@
 """All that a saved model needs to turn its learners' probabilities into grades."""
 
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from rung._arrays import Array, namespace
+from rung._errors import RungError
 from rung.decisions import intervals, rules
-from rung.decisions.calibration import Calibration, LinkCalibration, fit_calibration
+from rung.decisions.calibration import Calibration, LinkCalibration, Rising, fit_calibration
 from rung.decisions.referral import Referral
+
+Bar = Annotated[float, Field(ge=0, le=intervals.OUT_OF_REACH)]
 
 
 class Decisions(NamedTuple):
@@ -22,16 +25,16 @@ class Decider(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     rule: str
-    counts: tuple[float, ...]
+    counts: tuple[NonNegativeFloat, ...]
     costs: tuple[tuple[float, ...], ...] | None = None
-    class_weights: tuple[float, ...] | None = None
+    class_weights: tuple[PositiveFloat, ...] | None = None
     calibration: Calibration | LinkCalibration | None = None
     is_monotone: bool = False  # Whether some column may only raise or only lower the grade.
-    thresholds: tuple[float, ...] | None = None
-    interval_bar: float | tuple[float, ...] | None = None  # For all levels, or for each.
+    thresholds: Rising | None = None
+    interval_bar: Bar | tuple[Bar, ...] | None = None  # For all levels, or for each.
     referral: Referral | None = None
     # The mean probability of each level, where no calibration has brought it to the level's share.
-    believed_shares: tuple[float, ...] | None = None
+    believed_shares: tuple[NonNegativeFloat, ...] | None = None
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -40,6 +43,9 @@ class Decider(BaseModel):
         sizes = {len(part) for part in parts if isinstance(part, tuple)}
         sizes |= {self.calibration.level_count} if self.calibration else set()
         sizes |= {max(count, self.referral.at_least + 1)} if self.referral else set()
+        sizes |= {len(self.thresholds) + 1} if self.thresholds else set()
+        if not any(self.counts):
+            raise ValueError("no level has any rows")
         if sizes - {count} or self.cost_matrix().shape != (count, count):
             raise ValueError("its parts differ in their number of levels")
         return self
@@ -100,6 +106,11 @@ class Decider(BaseModel):
 
     def decide_on(self, probs: Array) -> Decisions:
         """From calibrated probabilities."""
+        if isinstance(probs, np.ndarray) and not np.isfinite(probs).all():
+            raise RungError(
+                "The model's probabilities are not finite, so it gives no grade. It is damaged: "
+                "restore it from a copy, or train again."
+            )
         grades, bar = rules.decide(probs, self.cost_matrix()), self.interval_bar
         bounds = None if bar is None else intervals.bounds(probs, bar, grades, len(self.counts))
         refer = self.referral.refers(probs) if self.referral else None

@@ -9,7 +9,7 @@ from rung._arrays import Array, cumulative, namespace
 from rung._errors import listing
 
 _SWEEPS = 4
-_OUT_OF_REACH = 2.0
+OUT_OF_REACH = 2.0  # A bar that no probability clears.
 _ROUGH = 20  # With fewer rows than this, a level's own coverage is little more than a guess.
 
 
@@ -51,7 +51,7 @@ def fit_level_bars(probs: Array, true: Array, coverage: float) -> Array:
         inside = (own >= bars) & (np.arange(count) != level)
         inside[np.arange(len(own)), _median(own)] = True
         is_helped = inside[:, : level + 1].any(1) & inside[:, level:].any(1)
-        heights = np.where(is_helped, _OUT_OF_REACH, own[:, level])
+        heights = np.where(is_helped, OUT_OF_REACH, own[:, level])
         # With too few rows, a bar of 0 would put this level into every interval.
         return max(_bar_of(heights, coverage), float(heights.min()))
 

@@ -21,9 +21,9 @@ class Referral(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     at_least: int = Field(ge=1)  # A level's index.
-    sensitivity: float
+    sensitivity: float = Field(gt=0, lt=1)
     confidence: float  # That the sensitivity holds.
-    threshold: float
+    threshold: float = Field(ge=0, le=1 + 1e-6)  # A sum of probabilities may round upwards.
     cases: int  # The held-out rows behind it. A group counts once.
     specificity: float | None  # On the held-out rows.
 

@@ -77,7 +77,7 @@ class ArrayFeed(Feed):
 class Input(BaseModel, ABC):
     """Fitted preprocessing. Its fields are saved in `model.json`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @property
     @abstractmethod

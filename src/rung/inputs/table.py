@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, PositiveFloat, model_validator
 
 from rung._arrays import Array, Arrays, namespace
 from rung.inputs.base import ArrayFeed, Feed, Heat, Input
@@ -28,7 +28,7 @@ class Slot(NamedTuple):
 class TableInput(Input):
     numbers: tuple[Column, ...]
     centre: tuple[float, ...]
-    spread: tuple[float, ...]
+    spread: tuple[PositiveFloat, ...]
     sometimes_missing: tuple[int, ...]
     categories: dict[str, tuple[str, ...]]
     # Subtracted first, where float32 would lose the differences.
@@ -36,6 +36,17 @@ class TableInput(Input):
     # The typical row, against which a grade is explained. Format 1 kept none.
     medians: tuple[float, ...] | None = None
     modes: tuple[str, ...] | None = None
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        width = sum(len(_names_of(column)) for column in self.numbers)
+        if {len(self.centre), len(self.spread), len(self.medians or self.centre)} != {width}:
+            raise ValueError("its parts differ in their number of columns")
+        if any(not 0 <= place < width for place in self.sometimes_missing):
+            raise ValueError("a column that it marks as missing does not exist")
+        if any(len(set(known)) < len(known) for known in self.categories.values()):
+            raise ValueError("a category has the same value twice")
+        return self
 
     @classmethod
     def fit(

@@ -9,19 +9,17 @@ from pydantic import ValidationError
 from safetensors.numpy import save
 
 from rung._arrays import Stored, part_of, prefixed
-from rung._files import (
-    unreadable,
-)
+from rung._files import unreadable
 from rung.decisions.referral import OperatingCurves
 from rung.inputs.base import Input
 from rung.inputs.registry import INPUTS
-from rung.model.description import (
-    Description,
-)
+from rung.model.description import Description
 from rung.model.parts import Parts
 from rung.review.reviewer import Reviewer
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+FIRST_FORMAT_WITH_CHECKSUM = 3
+_BESIDE_THE_DESCRIPTION = ("format_version", "preprocessing", "weights_sha256", "sha256")
 
 
 def content_of(parts: Parts) -> dict[str, Any]:
@@ -40,10 +38,11 @@ def packed(parts: Parts, stored: Stored) -> bytes:
 
 
 def described_by(content: dict[str, Any], file: Path) -> tuple[Description, Input]:
-    saved_input = content.pop("preprocessing", None)
+    fields = {name: each for name, each in content.items() if name not in _BESIDE_THE_DESCRIPTION}
     try:
-        description = Description(**content)
-        return description, INPUTS[description.columns.kind].model_validate(saved_input)
+        description = Description(**fields)
+        input_class = INPUTS[description.columns.kind]
+        return description, input_class.model_validate(content.get("preprocessing"))
     except ValidationError as error:
         raise unreadable(file, error, content.get("versions")) from None
 

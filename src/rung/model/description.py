@@ -3,17 +3,18 @@
 import hashlib
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from rung._arrays import Array, Stored
 from rung._settings import FitSettings
 from rung._version import __version__
-from rung.data.scale import Level
+from rung.data.scale import Level, Scale
 from rung.data.schema import Schema
 from rung.decisions.decider import Decider
 from rung.learners.blend import Share
+from rung.learners.recipe import learners_of
 
 _LIBRARIES = (
     *("torch", "lightning", "timm", "transformers", "tokenizers", "tabm", "numpy", "pandas"),
@@ -37,6 +38,17 @@ class Description(BaseModel):
     spellings: dict[str, dict[str, str]] = {}  # Of the categories whose key is another text.
     readers: tuple["Description", ...] = ()  # Of each text and image among several inputs.
     calibration_labels: str | None = None  # The same, after `calibrate`.
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        shares = self.learners.values()
+        sizes = {len(share.calibration.bias) for share in shares if share.calibration}
+        if sizes | {len(self.decisions.counts)} != {len(Scale(self.levels))}:
+            raise ValueError("its parts differ in their number of levels")
+        weight = sum(share.weight for share in shares)
+        if tuple(self.learners) != learners_of(self.settings) or abs(weight - 1) > 1e-6:
+            raise ValueError("its learners do not make a whole blend")
+        return self
 
 
 def hash_of_labels(labels: Array) -> str:

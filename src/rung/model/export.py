@@ -14,7 +14,7 @@ from rung.inputs.base import Input
 from rung.learners.base import Predictor
 from rung.learners.recipe import name_of
 from rung.model.graph import OWN_PREFIX, Graph
-from rung.model.graph_file import graph_metadata, read_graph
+from rung.model.graph_file import graph_metadata, read_graph, with_checksum
 from rung.model.parts import Parts
 
 _TOLERANCE = 1e-4
@@ -53,7 +53,7 @@ def export(parts: Parts, path: Path) -> dict[str, Any]:
         model, {"rung": to_json(metadata), **graph_metadata(parts, own.SerializeToString())}
     )
     with staged(path) as draft:
-        draft.write_bytes(model.SerializeToString())
+        draft.write_bytes(with_checksum(model.SerializeToString()))
         graph = read_graph(draft).predictor
         assert isinstance(graph, Graph)
         most_rows = 5 if parts.description.columns.kind != "table" else 64
@@ -118,13 +118,7 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
 
 
 def _checked(graph: Graph, parts: Parts, arrays: Arrays) -> float:
-    given, session, decider = (
-        dict(zip(graph.array_names, arrays, strict=True)),
-        graph.session,
-        parts.description.decisions,
-    )
-    results = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})
-    found = {each.name: result for each, result in zip(session.get_outputs(), results, strict=True)}
+    found, decider = graph.all_outputs(*arrays), parts.description.decisions
     probs, grades = decider.probabilities(parts.predictor.probabilities(*arrays)), found["grade"]
     loaded = decider.probabilities(found[f"{OWN_PREFIX}0"])
     difference = float(np.abs([found["probabilities"] - probs, loaded - probs]).max())

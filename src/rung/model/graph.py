@@ -9,6 +9,7 @@ import numpy as np
 
 from rung._arrays import Array, Arrays, Stored
 from rung._errors import RungError, require
+from rung._threads import allowed_threads
 from rung.inputs.base import Feed
 from rung.learners.base import Predictor
 
@@ -21,7 +22,9 @@ def session_of(content: bytes, is_for_reading: bool = False) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level = 4  # Its errors are raised too.
+    # Unasked, it starts a thread for each core of the host, even in a container.
+    options.intra_op_num_threads = allowed_threads()
     # Idle threads would spin, and take a small server's cores from its requests.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if is_for_reading:
@@ -37,14 +40,28 @@ class Graph(Predictor):
 
     def outputs(self, *arrays: Array) -> list[Array]:
         """The uncalibrated probabilities, and then the features of each column of images."""
-        given = dict(zip(self.array_names, arrays, strict=True))
         names = [
             each.name for each in self.session.get_outputs() if each.name.startswith(OWN_PREFIX)
         ]
+        return self._run(names, arrays)
+
+    def all_outputs(self, *arrays: Array) -> dict[str, Array]:
+        """Every output of the graph, by name."""
+        names = [each.name for each in self.session.get_outputs()]
+        return dict(zip(names, self._run(names, arrays), strict=True))
+
+    def _run(self, names: list[str], arrays: Arrays) -> list[Array]:
+        given = dict(zip(self.array_names, arrays, strict=True))
         inputs = {
             each.name: np.ascontiguousarray(given[each.name]) for each in self.session.get_inputs()
         }
-        return list(self.session.run(names, inputs))
+        try:
+            return list(self.session.run(names, inputs))
+        except Exception as error:  # onnxruntime's errors share no base.
+            reason = str(error).strip().splitlines()[0][:200]
+            raise RungError(
+                f"The ONNX file cannot be run ({reason}). It may be damaged: export it again."
+            ) from None
 
     def probabilities(self, *arrays: Any) -> Any:
         return self.outputs(*arrays)[0]

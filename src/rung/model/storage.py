@@ -1,8 +1,11 @@
 """The saved model: `model.json` and `weights.safetensors`. Loading runs nothing from either."""
 
+import json
 import tempfile
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 from safetensors import SafetensorError
@@ -14,7 +17,7 @@ from rung._errors import RungError
 from rung._files import (
     cannot_write,
     damaged,
-    digest_of,
+    jsonable,
     read_json,
     refuse_existing,
     remove,
@@ -23,14 +26,19 @@ from rung._files import (
     unreadable,
 )
 from rung._products import DESCRIPTION, WEIGHTS, WORK, is_model
-from rung.data.scale import Scale
 from rung.inputs.base import Input
 from rung.inputs.mixed import MixedInput
 from rung.learners import assembly
 from rung.learners.readers import top_settings
-from rung.learners.recipe import learners_of
 from rung.learners.registry import LEARNERS, NETWORK
-from rung.model.contents import FORMAT_VERSION, content_of, described_by, packed, with_safeguards
+from rung.model.contents import (
+    FIRST_FORMAT_WITH_CHECKSUM,
+    FORMAT_VERSION,
+    content_of,
+    described_by,
+    packed,
+    with_safeguards,
+)
 from rung.model.description import (
     Description,
     arrays_of_format_1,
@@ -63,15 +71,27 @@ def write(folder: Path, parts: Parts, overwrite: bool) -> None:
 
 
 def _write_new(folder: Path, parts: Parts) -> None:
-    try:
-        stored = parts.predictor.stored()
-    except (OSError, SafetensorError) as error:  # transformers saves its part through a folder.
-        raise cannot_write(tempfile.gettempdir(), OSError(error)) from error
+    content, weights = serialised(parts)
     with staged(folder) as draft:
         draft.mkdir()
-        (draft / WEIGHTS).write_bytes(packed(parts, stored))
-        content = content_of(parts) | {"weights_sha256": digest_of(draft / WEIGHTS)}
+        (draft / WEIGHTS).write_bytes(weights)
         (draft / DESCRIPTION).write_text(to_json(content) + "\n", encoding="utf-8")
+
+
+def serialised(parts: Parts) -> tuple[dict[str, Any], bytes]:
+    """The content of `model.json`, and the bytes of `weights.safetensors`."""
+    try:
+        weights = packed(parts, parts.predictor.stored())
+    except (OSError, SafetensorError) as error:  # transformers saves its part through a folder.
+        raise cannot_write(tempfile.gettempdir(), OSError(error)) from error
+    content = jsonable(content_of(parts)) | {"weights_sha256": sha256(weights).hexdigest()}
+    return content | {"sha256": _checksum(content)}, weights
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    """Of all that decides a grade, whatever the spaces and line ends of the file."""
+    deciding = {name: each for name, each in content.items() if name not in ("sha256", "versions")}
+    return sha256(json.dumps(deciding).encode()).hexdigest()
 
 
 def read(path: Path, accelerator: str) -> Parts:
@@ -85,26 +105,41 @@ def read(path: Path, accelerator: str) -> Parts:
             "or an exported file, renamed to end in .onnx if it does not."
         )
     content = read_json(folder / DESCRIPTION, FORMAT_VERSION)
-    if is_format_1 := content.pop("format_version") == 1:
-        content = content_of_format_1(content)
-    checksum = content.pop("weights_sha256", None)
-    description, preprocessing = described_by(content, folder / DESCRIPTION)
-    _require_consistent(folder, description, checksum)
-    try:
-        stored = load((folder / WEIGHTS).read_bytes())
-        parts = _restored(
-            description,
-            preprocessing,
-            arrays_of_format_1(stored) if is_format_1 else stored,
-            accelerator,
+    weights = (folder / WEIGHTS).read_bytes() if (folder / WEIGHTS).is_file() else b""
+    return deserialised(content, weights, folder, accelerator)
+
+
+def deserialised(content: dict[str, Any], weights: bytes, folder: Path, accelerator: str) -> Parts:
+    """The inverse of `serialised`, for any format. Errors name `folder` as the model's place."""
+    version = content["format_version"]
+    current = content_of_format_1(content) if version == 1 else content
+    _require_known_learners(current.get("learners"), folder)
+    description, preprocessing = described_by(current, folder / DESCRIPTION)
+    if sha256(weights).hexdigest() != content.get("weights_sha256"):
+        raise damaged(
+            folder / WEIGHTS, f"it is missing, cut off or not the file that {DESCRIPTION} names"
         )
-        return with_safeguards(parts, stored)
+    try:
+        stored = arrays_of_format_1(load(weights)) if version == 1 else load(weights)
+        parts = with_safeguards(_restored(description, preprocessing, stored, accelerator), stored)
     except RungError:
         raise
     except ValidationError as error:
         raise unreadable(folder / DESCRIPTION, error, description.versions) from None
     except Exception as error:  # Whatever a wrong description makes the libraries raise.
         raise _cannot_rebuild(folder, description, error) from None
+    # Last, since every error above says more about what is wrong.
+    has_checksum = version >= FIRST_FORMAT_WITH_CHECKSUM or "sha256" in content
+    if has_checksum and content.get("sha256") != _checksum(content):
+        raise damaged(folder / DESCRIPTION, "it was changed after it was saved")
+    return parts
+
+
+def _require_known_learners(learners: object, folder: Path) -> None:
+    if isinstance(learners, dict) and (unknown := sorted(learners.keys() - {NETWORK, *LEARNERS})):
+        raise RungError(
+            f"{folder} has the learner {unknown[0]!r}, which this Rung lacks. Upgrade Rung."
+        )
 
 
 def _restored(
@@ -135,22 +170,6 @@ def _restored(
         )
     ]
     return stacked_parts(parts, readers, mixed)
-
-
-def _require_consistent(folder: Path, description: Description, checksum: object) -> None:
-    if not (folder / WEIGHTS).is_file() or digest_of(folder / WEIGHTS) != checksum:
-        raise damaged(
-            folder / WEIGHTS, f"it is missing, cut off or not the file that {DESCRIPTION} names"
-        )
-    count, shares = len(Scale(description.levels)), description.learners.values()
-    sizes = {len(share.calibration.bias) for share in shares if share.calibration}
-    if sizes | {len(description.decisions.counts)} != {count}:
-        raise damaged(folder / DESCRIPTION, "its parts differ in their number of levels")
-    for name in description.learners.keys() - {NETWORK, *LEARNERS}:
-        raise RungError(f"{folder} has the learner {name!r}, which this Rung lacks. Upgrade Rung.")
-    weight = sum(share.weight for share in shares)
-    if tuple(description.learners) != learners_of(description.settings) or abs(weight - 1) > 1e-6:
-        raise damaged(folder / DESCRIPTION, "its learners do not make a whole blend")
 
 
 def _cannot_rebuild(folder: Path, description: Description, error: Exception) -> RungError:

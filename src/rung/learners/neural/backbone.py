@@ -34,7 +34,7 @@ class Shape(NamedTuple):
 class Backbone(BaseModel, ABC):
     """How to build the encoder again, offline. Its fields are saved in `model.json`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     architecture: Architecture | None = None  # Of a published encoder.
 

@@ -2,6 +2,8 @@
 
 from typing import Self
 
+from pydantic import PositiveFloat
+
 from rung._arrays import Array
 from rung._errors import RungError
 from rung._settings import FitSettings
@@ -22,7 +24,7 @@ _MOST_ROWS_FOR_FLIPS = 1500  # A second view doubles the time, and matters less 
 class ImageBackbone(Backbone):
     architecture: Architecture
     mean: tuple[float, float, float]
-    std: tuple[float, float, float]
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     leading_tokens: tuple[int, int] | None = None  # Class tokens and registers, if any.
 
     @classmethod
