@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rung._errors import MissingLibrary as _MissingLibrary
 from rung._errors import RungError, RungWarning
+from rung._old_pickles import find_gone_modules as _find_gone_modules
 from rung._version import __version__
 
 if TYPE_CHECKING:
@@ -58,6 +59,8 @@ __all__ = [
     "scorer",
     "serve",
 ]
+
+_find_gone_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,3 @@ class Later:
         if self.compute:
             self.result, self.compute = self.compute(), None  # Which lets go of all that it held.
         return self.result
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"result": self.value(), "compute": None}

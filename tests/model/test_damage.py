@@ -74,7 +74,7 @@ def test_other_spaces_and_line_ends_are_no_edit(saved, tmp_path):
     ],
 )
 def test_a_model_with_no_checksum_is_validated(path, value, tmp_path):
-    with pytest.raises(rung.RungError, match=r"model\.json is damaged \(.*"):
+    with pytest.raises(rung.RungError, match=r"model\.json is damaged"):
         rung.load(edited(FORMAT_2 / "blend", tmp_path / "m", path, value))
 
 

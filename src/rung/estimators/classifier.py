@@ -5,9 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
-from rung._arrays import Array
 from rung._errors import warn
 from rung._progress import quietly
 from rung._settings import FitSettings
@@ -85,7 +83,5 @@ class OrdinalClassifier(TableEstimator):
         self._costs = trained.description.decisions.cost_matrix()
         return self
 
-    def _ordered_probabilities(self, X: Any) -> Array:
-        check_is_fitted(self, "_model")
-        with quietly():
-            return self._model.predict_proba(self._frame(X, reset=False))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"learner": None, **state})  # Release 1.0 had no such parameter.

@@ -1,6 +1,7 @@
 """The cumulative link model as a scikit-learn estimator."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,18 +9,26 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from rung._arrays import Array
+from rung import _old_pickles
 from rung._errors import RungError, warn
+from rung._later import Later
 from rung._progress import quietly
-from rung._settings import ReadSettings, RuleSettings
+from rung._settings import FitSettings, RuleSettings
 from rung.data.scale import Scale
+from rung.decisions.decider import Decider
 from rung.decisions.rules import rule_costs
 from rung.estimators.tabular import TableEstimator
 from rung.inputs.table import TableInput
 from rung.learners import registry
+from rung.learners.base import Predictor
+from rung.learners.blend import Blend, OnMatrix, Share
 from rung.learners.likelihood import summary
 from rung.learners.likelihood.design import Design
+from rung.learners.likelihood.testing import Tester
 from rung.learners.linear import Linear, obstacle_of
+from rung.model.description import Description, hash_of_labels, library_versions
+from rung.model.model import Model
+from rung.model.parts import Parts
 
 
 class LinearClassifier(TableEstimator):
@@ -27,8 +36,7 @@ class LinearClassifier(TableEstimator):
 
     `relax` names columns whose effect may differ between thresholds, and `reference` maps a
     category to the value that its others are compared with. After `fit`, `coefficients_` and
-    `thresholds_` are DataFrames by term, and `summary()` adds the tests. For that it keeps the
-    training rows, so mind who gets a pickle of it.
+    `thresholds_` are DataFrames by term, and `summary()` adds the tests.
     """
 
     def __init__(
@@ -56,10 +64,7 @@ class LinearClassifier(TableEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Weights make the errors robust, and groups make them clustered."""
         options = {"link": self.link, "relax": self.relax, "reference": self.reference or {}}
-        learner, chosen = (
-            registry.create("linear", options),
-            RuleSettings.of({"rule": self.rule, "costs": self.costs}),
-        )
+        learner = registry.create("linear", options)
         assert isinstance(learner, Linear)
         with quietly():
             dataset = self._dataset(X, y, sample_weight, groups)
@@ -74,28 +79,55 @@ class LinearClassifier(TableEstimator):
         if obstacle := obstacle_of(design, [design.rows]):
             raise RungError(f"{obstacle} With 1 class or very many columns, use OrdinalClassifier.")
         weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights
-        fit, self._predictor = learner.estimated(design, design.rows, weights, {})
-        self._tester = summary.tester_of(fit, dataset.weights is not None)
-        for message in summary.warnings_of(self._tester):
+        fit, predictor = learner.estimated(design, design.rows, weights, {})
+        tester = summary.tester_of(fit, dataset.weights is not None)
+        for message in summary.warnings_of(tester):
             warn(message)
-        estimates = [each.model_dump() for each in summary.coefficients_of(self._tester)]
+        estimates = [each.model_dump() for each in summary.coefficients_of(tester)]
         self.coefficients_ = pd.DataFrame(
             estimates, columns=list(summary.Coefficient.model_fields)
         ).set_index("term")
-        self.thresholds_ = pd.DataFrame(summary.thresholds_of(self._tester)).set_index("term")
-        counts = np.bincount(dataset.labels, weights, len(self.levels_))
-        self._costs = rule_costs(chosen.rule_or("median"), counts, None, chosen.costs)
+        self.thresholds_ = pd.DataFrame(summary.thresholds_of(tester)).set_index("term")
+        self._keep(tester, predictor)
         return self
+
+    def _keep(self, tester: Tester, predictor: Predictor) -> None:
+        dataset, table = tester.fit.design.dataset, tester.fit.design.table
+        chosen = RuleSettings.of({"rule": self.rule, "costs": self.costs})
+        counts = np.bincount(dataset.labels, dataset.weights, len(self.levels_))
+        rule = chosen.rule_or("median")
+        self._costs = rule_costs(rule, counts, None, chosen.costs)
+        decider = Decider(rule=rule, counts=tuple(counts.tolist()), costs=chosen.costs)
+        description = Description(
+            levels=tuple(range(len(self.levels_))),
+            settings=FitSettings.of({"learner": "linear", "calibrate": False}),
+            columns=dataset.schema,
+            encoder=None,
+            learners={"linear": Share()},
+            decisions=decider,
+            versions=library_versions(),
+            training_labels=hash_of_labels(dataset.labels),
+        )
+        blend = Blend({"linear": OnMatrix(table.matrix, predictor)}, description.learners)
+        self._model = Model(Parts(description, table, blend))
+        # The tests take several further fits, so they wait until they are asked for.
+        self._summary = Later(lambda: summary.summary_of(tester).as_json())
 
     def summary(self) -> dict[str, Any]:
         """What `fit --json` has under `linear`, with the `coefficients`."""
-        check_is_fitted(self, "_tester")
-        return summary.summary_of(self._tester).as_json()
+        check_is_fitted(self, "_model")
+        return deepcopy(dict(self._summary.value()))
 
-    def _ordered_probabilities(self, X: Any) -> Array:
-        check_is_fitted(self, "_tester")
-        design = self._tester.fit.design
-        chunks = design.dataset.schema.read(self._frame(X, reset=False), ReadSettings())
-        matrices = (design.table.matrix(*design.table.arrays(rows.inputs)) for rows in chunks)
-        probs = np.concatenate([self._predictor.probabilities(each) for each in matrices])
-        return np.asarray(probs / probs.sum(1, keepdims=True))
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_summary" in state:
+            state["_summary"] = self.summary()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        old_fit = _old_pickles.linear_fit_in(state) if "_tester" in state else None
+        super().__setstate__(state)
+        if old_fit:
+            self._keep(*old_fit)
+        elif "_summary" in state:
+            self._summary = Later(None, state["_summary"])

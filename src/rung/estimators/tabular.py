@@ -5,18 +5,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_consistent_length, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from rung._arrays import Array
 from rung._errors import warn
+from rung._progress import quietly
 from rung._settings import DataSettings
 from rung.data import duplicates
 from rung.data.dataset import Dataset, read_dataset
 from rung.estimators.base import OrdinalEstimator
+from rung.model.model import Model
 
 _LABEL = "rung level"
 
 
 class TableEstimator(OrdinalEstimator):
+    _model: Model  # Its labels are positions in `levels_`.
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -31,6 +36,11 @@ class TableEstimator(OrdinalEstimator):
             self, "feature_names_in_", [f"x{place}" for place in range(self.n_features_in_)]
         )
         return pd.DataFrame(checked).set_axis(names, axis=1).reset_index(drop=True)
+
+    def _ordered_probabilities(self, X: Any) -> Array:
+        check_is_fitted(self, "_model")
+        with quietly():
+            return self._model.predict_proba(self._frame(X, reset=False))
 
     def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Dataset:
         """Its labels are positions in `levels_`."""

@@ -34,6 +34,10 @@ def packed(parts: Parts, stored: Stored) -> bytes:
     """With the arrays of the review and of the operating curves."""
     for name, part in (("review", parts.reviewer), ("refer", parts.curves)):
         stored = stored | (prefixed(name, part.stored()) if part else {})
+    return as_safetensors(stored)
+
+
+def as_safetensors(stored: Stored) -> bytes:
     return save({name: np.asarray(each, order="C") for name, each in stored.items()})
 
 

@@ -26,7 +26,7 @@ from rung._settings import (
 )
 from rung.data.scale import Level
 from rung.learners.recipe import name_of
-from rung.model import calibrating, explaining, labelled, storage, tabulating
+from rung.model import calibrating, explaining, labelled, pickling, storage, tabulating
 from rung.model.grading import require_all
 from rung.model.parts import Parts
 from rung.model.predictions import write_csv
@@ -47,6 +47,23 @@ class Model:
         self._folder: Path | None = None  # That it was loaded from.
         self.results: dict[str, Any] | None = None
         """What `rung fit --json` or `rung calibrate --json` prints; None for a loaded model."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.state_of(self._parts) | {
+            "results": self.results,
+            "diagnostics": self._diagnostics and self._diagnostics.value(),
+            "folder": self._folder and str(self._folder),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "content" not in state:
+            state = pickling.state_of_old_pickle(state)
+        Model.__init__(self, pickling.parts_of(state))
+        self.results = state["results"]
+        if state["diagnostics"]:
+            self._diagnostics = Later(None, state["diagnostics"])
+        if state["folder"]:
+            self._folder = Path(state["folder"])
 
     def __repr__(self) -> str:
         settings = self._parts.description.settings
