@@ -5,6 +5,8 @@ from types import SimpleNamespace
 # Tests run side by side, and their networks are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# A crash in the report or the diagnostics would otherwise be a warning, and those are ignored.
+os.environ["RUNG_DEBUG"] = "1"
 
 import pytest
 from support import class_folders, table, tiny_bert, tiny_vit

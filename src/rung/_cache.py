@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
+from rung._drafts import staged_unlocked
 from rung._errors import RungError
-from rung._files import staged
 
 _DEFAULT_GIGABYTES = 5
 # RUNG_CACHE may name a folder that holds the user's files too, so only these names are Rung's.
@@ -126,7 +126,7 @@ class CacheUser:
                 return False
             self._allowance -= len(content)
             # Under the lock, or another thread would count this entry's room as free.
-            with staged(path) as draft:
+            with staged_unlocked(path) as draft:
                 draft.write_bytes(content)
         return True
 

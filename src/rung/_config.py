@@ -28,6 +28,11 @@ class Layers:
     def named_methods(self) -> list[str]:
         return [name for layer in self.layers for name in layer.get("per_method", {})]
 
+    def paths(self) -> list[object]:
+        """The values, in any layer and of any data set, that may name a file to read."""
+        tables = [*self.layers, *self.values().get("datasets", {}).values()]
+        return [table.get(name) for table in tables for name in (*_PATHS, "costs")]
+
     def values(self, method: str | None = None, known_set: str | None = None) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         for layer in self.layers:

@@ -1,6 +1,7 @@
 """The one error and the one warning that Rung raises, and help with wording them."""
 
 import difflib
+import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -71,6 +72,13 @@ def warn(message: str) -> None:
         warnings.warn(printable(message), RungWarning, stacklevel=3)
     else:
         collected.append(printable(message))
+
+
+def warn_of_crash(message: str, error: Exception) -> None:
+    """Go on after a fault in Rung itself. With RUNG_DEBUG set, as in the tests, it is raised."""
+    if os.environ.get("RUNG_DEBUG"):
+        raise error
+    warn(message)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Writing files safely: whole or not at all, never over a result, never as a formula."""
+"""Rung's own files: what may be written over, reading JSON back, and text that is no formula."""
 
 import errno
 import hashlib
@@ -7,9 +7,7 @@ import math
 import os
 import re
 import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, cast
 
@@ -36,35 +34,9 @@ _REMEDIES = {
 }
 
 
-@contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Yield a temporary name for a file or a new folder, which becomes `path` if all goes well."""
-    place = Path(os.path.realpath(path))
-    short_name = os.fsencode(place.name)[:200].decode(errors="ignore")
-    draft = place.parent / f".{short_name}.{uuid.uuid4().hex[:8]}.part"
-    try:
-        place.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        if draft.is_dir() and place.is_dir():
-            # An empty folder is filled and not replaced, since a shell may be standing in it.
-            for each in sorted(draft.iterdir(), reverse=True):
-                each.rename(place / each.name)
-        else:
-            draft.replace(place)
-    except OSError as error:
-        raise cannot_write(path, error) from error
-    finally:
-        with suppress(OSError):
-            remove(draft)
-
-
 def digest_of(path: str | Path) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def is_draft(path: Path) -> bool:
-    return bool(re.fullmatch(r"\..+\.[0-9a-f]{8}\.part", path.name))
 
 
 def cannot_write(place: object, error: OSError) -> RungError:
@@ -95,6 +67,22 @@ def refuse_existing_file(path: Path, overwrite: bool) -> None:
         raise _exists(path, can_overwrite=True)
 
 
+def refuse_inputs(
+    outputs: Iterable[Path], inputs: Iterable[object], role: str = "an input of this command"
+) -> None:
+    """Refuse to write over a file that the command reads, under whichever name or link."""
+    files = [Path(each).expanduser() for each in inputs if isinstance(each, str | Path)]
+    read = {_inode(each) for each in files if os.path.isfile(each)}
+    for path in outputs:
+        if os.path.isfile(path) and _inode(path) in read:
+            raise RungError(f"{path} is {role}. Choose another --out.")
+
+
+def _inode(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
 def _exists(path: Path, can_overwrite: bool) -> RungError:
     other_way = ", or pass --overwrite" if can_overwrite else ""
     return RungError(f"{path} already exists. Choose another name{other_way}.")
@@ -115,16 +103,6 @@ def jsonable(value: Any) -> Any:
 
 def to_json(value: Any) -> str:
     return json.dumps(jsonable(value), indent=1, allow_nan=False)
-
-
-def write_text(path: Path, text: str) -> None:
-    with staged(path) as draft:
-        # A file name that is not UTF-8 reaches Python as text that cannot be encoded.
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-
-
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, to_json(value) + "\n")
 
 
 def read_json(path: Path, newest_format: int, **parsing: Any) -> dict[str, Any]:

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rung._files import RUN, STUDY, is_draft
+from rung._drafts import is_draft
+from rung._files import RUN, STUDY
 
 WORK = ".work"
 STARTED = f"{WORK}/identity.json"
 CHECKPOINT = f"{WORK}/checkpoint.pt"
 REPORT = "report.html"
-SUSPECTS = "suspects.csv"
+PREDICTIONS, SUSPECTS = "predictions.csv", "suspects.csv"
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 AVERAGE = "Mean of all sets"
 
@@ -22,7 +23,7 @@ _RUN_FILES = (
     RUN,
     f"model/{DESCRIPTION}",
     f"model/{WEIGHTS}",
-    "predictions.csv",
+    PREDICTIONS,
     SUSPECTS,
     "history.csv",
     "grades.npz",
@@ -91,6 +92,17 @@ def result_files(folder: Path, record: Record) -> list[Path]:
         *(folder / "tables" / f"{prefix}{table}" for prefix in prefixes for table in _TABLES),
         folder / REPORT,
     ]
+
+
+def files_of(path: Path) -> list[Path]:
+    """The files of the ONNX file, model, run or study at this path, but for its report."""
+    files = [
+        path,
+        *(each / name for each in (path, path / "model") for name in (DESCRIPTION, WEIGHTS)),
+    ]
+    if record := finished_record(path):
+        files += [*result_files(path, record), *job_files(path)]
+    return [each for each in files if each.name != REPORT]
 
 
 def run_folders(folder: Path) -> list[Path]:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from rung._drafts import is_draft, write_json
 from rung._errors import Interruption, RungError
-from rung._files import RESULTS_FORMAT, RUN, STUDY, cannot_write, remove, write_json
+from rung._files import RESULTS_FORMAT, RUN, STUDY, cannot_write, remove
 from rung._products import WORK, Record, is_study, job_files, record_in, result_files, work_files
 
 LOCK = ".lock"
@@ -64,7 +65,9 @@ def require_room(folder: Path, paths: Iterable[Path], replaceable: Iterable[Path
 def drafted_files(folder: Path, draft: str = DRAFT) -> list[Path]:
     """The files of the new result, relative to their folder. The mark of a result comes last."""
     root = folder / draft
-    names = (each.relative_to(root) for each in root.rglob("*") if each.is_file())
+    names = (
+        each.relative_to(root) for each in root.rglob("*") if each.is_file() and not is_draft(each)
+    )
     return sorted(
         (name for name in names if name.parts[0] != WORK),
         key=lambda name: (str(name) in (RUN, STUDY), name),

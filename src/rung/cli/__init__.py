@@ -5,6 +5,7 @@ import errno
 import gc
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -29,12 +30,14 @@ def _worded(error: Exception) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 2 for a mistake in the input, 1 if some images failed, 130 after Ctrl-C."""
+    """Exit codes: 2 for a mistake in the input, 1 if some images failed, 130 if it is stopped."""
     if arguments is None:
         # The process is Rung's own. Its libraries make a million lasting objects, and searching
         # those for garbage again and again, and at the exit, would take a fifth of a small fit.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # `kill` and a job scheduler then stop it as Ctrl-C does, with its drafts deleted.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     from cyclopts import CycloptsError
 
     from rung.cli.commands import app
@@ -57,7 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(printable(f"Error: {_worded(error)}"), file=sys.stderr)
             return 2
         except KeyboardInterrupt:
-            print("Stopped. A fit or a study goes on with --resume.", file=sys.stderr)
+            command = next(iter(sys.argv[1:] if arguments is None else arguments), None)
+            advice = " It goes on with --resume." if command in ("fit", "compare") else ""
+            print(f"Stopped.{advice}", file=sys.stderr)
             return 130
         except BrokenPipeError:  # As after `| head`.
             _discard_output()

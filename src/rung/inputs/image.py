@@ -14,8 +14,8 @@ from pydantic import Field
 
 from rung._arrays import Array, Arrays
 from rung._cache import CacheUser
+from rung._drafts import staged
 from rung._errors import RungError
-from rung._files import staged
 from rung._threads import on_all_cores
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Heat, Input
@@ -68,7 +68,7 @@ class ImageInput(Input):
         return {name: _embedded(each, side) for name, each in shown.items()}
 
     def write_heat_map(self, row: pd.Series, heat: Heat, path: Path) -> None:
-        with staged(path) as draft:
+        with staged(path, tidies=False) as draft:
             _heat_map(self.picture(row.iloc[0]), heat).save(draft, "PNG")
 
 

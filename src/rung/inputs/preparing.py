@@ -4,8 +4,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from rung._drafts import staged
 from rung._errors import RungError, listing
-from rung._files import refuse_existing, staged
+from rung._files import refuse_existing
 from rung._progress import progress, say
 from rung._threads import on_all_cores
 from rung.data.duplicates import summarise_image

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from rung._arrays import Arrays
+from rung._drafts import staged
 from rung._errors import RungError
-from rung._files import staged, to_json
+from rung._files import to_json
 from rung.decisions import intervals
 from rung.decisions.decider import Decider
 from rung.inputs.base import Input

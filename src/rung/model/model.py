@@ -11,11 +11,12 @@ from PIL.Image import Image
 
 from rung._arrays import Array
 from rung._config import settings_of
+from rung._drafts import staged, tidy
 from rung._errors import RungError, listing, printable
-from rung._files import jsonable, refuse_existing, refuse_existing_file, staged
+from rung._files import jsonable, refuse_existing, refuse_existing_file, refuse_inputs
 from rung._later import Later
 from rung._notebook import in_notebook
-from rung._products import finished_record
+from rung._products import PREDICTIONS, files_of, finished_record
 from rung._progress import say
 from rung._settings import (
     CalibrateSettings,
@@ -30,6 +31,8 @@ from rung.model import calibrating, explaining, labelled, pickling, storage, tab
 from rung.model.grading import require_all
 from rung.model.parts import Parts
 from rung.model.predictions import write_csv
+from rung.model.stack import image_readers
+from rung.reading.pictures import is_picture
 
 Data: TypeAlias = str | Path | pd.DataFrame | Mapping[str, Any] | Sequence[Any] | Array | Image
 
@@ -45,6 +48,7 @@ class Model:
         self._parts = parts
         self._diagnostics: Later | None = None  # Of the fit that made it.
         self._folder: Path | None = None  # That it was loaded from.
+        self._sources: list[Path] = []  # The files that it was made from. No output replaces one.
         self.results: dict[str, Any] | None = None
         """What `rung fit --json` or `rung calibrate --json` prints; None for a loaded model."""
 
@@ -164,8 +168,12 @@ class Model:
         if isinstance(out, str | Path):
             out = Path(out).expanduser()
             refuse_existing_file(out, overwrite)
-            if isinstance(data, str | Path) and out.resolve() == Path(data).expanduser().resolve():
-                raise RungError(f"{out} is the data to grade. Choose another --out.")
+            # Grades may replace the grades of a run, which nothing reads.
+            sources = [each for each in self._sources if each.name != PREDICTIONS]
+            refuse_inputs([out], sources)
+            refuse_inputs([out], [data], "the data to grade")
+            if image_readers(self._parts) and out.is_file() and is_picture(out):
+                raise RungError(f"{out} is an image, and may be an input. Choose another --out.")
             with staged(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
                 return self.write_predictions(
                     data, file, heatmaps=heatmaps, overwrite=overwrite, **settings
@@ -173,6 +181,7 @@ class Model:
         folder = Path(heatmaps).expanduser() if heatmaps else None
         if folder:
             refuse_existing(folder, overwrite)
+            tidy(folder)
         counts, chosen = {"rows": 0, "failed": 0}, settings_of(PredictSettings, settings)
         for table in tabulating.tables(self._parts, data, chosen, folder):
             write_csv(table, out, header=not counts["rows"])
@@ -195,7 +204,11 @@ class Model:
     ) -> Self:
         """The same model under another rule, cost matrix or operating point, with no training."""
         given = {"rule": rule, "costs": costs, "refer": refer, "sensitivity": sensitivity}
-        return type(self)(self._parts.with_rule(RuleSettings.of(given)))
+        model = type(self)(self._parts.with_rule(RuleSettings.of(given)))
+        model._sources = self._sources
+        if isinstance(costs, str | Path):
+            model._sources = [*self._sources, Path(costs).absolute()]
+        return model
 
     def calibrated(self, data: Data, **settings: Any) -> Self:
         """The model for a new site, from some of its labelled rows, with no training.
@@ -205,7 +218,7 @@ class Model:
         chosen = settings_of(CalibrateSettings, settings)
         parts, record = calibrating.calibrated(self._parts, data, chosen)
         model = type(self)(parts)
-        model.results = record.as_json()
+        model.results, model._sources = record.as_json(), self._sources
         return model
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
@@ -218,6 +231,7 @@ class Model:
 
         file = Path(path).expanduser()
         refuse_existing_file(file, overwrite)
+        refuse_inputs([file], self._sources)
         return export(self._parts, file)
 
 
@@ -231,5 +245,5 @@ def load(path: str | Path, *, accelerator: str = "auto") -> Model:
     """Open a saved model, from its folder, that of its run or study, or an exported ONNX file."""
     folder = Path(path).expanduser()
     model = Model(storage.read(folder, accelerator))
-    model._folder = folder.absolute()
+    model._folder, model._sources = folder.absolute(), files_of(folder.absolute())
     return model

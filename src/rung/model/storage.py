@@ -13,6 +13,7 @@ from safetensors.numpy import load
 
 from rung import _replacing as replacing
 from rung._arrays import Stored, part_of
+from rung._drafts import staged
 from rung._errors import RungError
 from rung._files import (
     cannot_write,
@@ -21,7 +22,6 @@ from rung._files import (
     read_json,
     refuse_existing,
     remove,
-    staged,
     to_json,
     unreadable,
 )

@@ -9,8 +9,10 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from rung._drafts import staged, write_text
 from rung._errors import RungError, listing
-from rung._files import damaged, refuse_existing_file, staged, write_text
+from rung._files import damaged, refuse_existing_file, refuse_inputs
+from rung._products import files_of
 from rung._version import __version__
 from rung.metrics.confusion import GRADE_METRICS, RATER_METRICS
 from rung.report import estimates, screening, tables
@@ -56,6 +58,9 @@ def write_page(
     name = "comparison.html" if len(folders) > 1 else "report.html"
     path = own / name if own else Path(out or name).expanduser()
     refuse_existing_file(path, overwrite or bool(own))
+    refuse_inputs(
+        [path], (file for each in folders if isinstance(each, Path) for file in files_of(each))
+    )
     figure_folder = path.with_name(f"{path.stem}-figures")
     if figures:
         for name in PANELS:

@@ -41,7 +41,7 @@ def fit(
     if "datasets" in layers.values():
         raise RungError(f"{config} lists data sets, which only rung compare takes. Remove them.")
     if folder:
-        check_free(folder, resume, overwrite)
+        check_free(folder, resume, overwrite, [data, config, *layers.paths()])
     with quietly(quiet):
         earlier = latest_record(folder) if folder and resume else None
         begun = earlier["identity"] if earlier else {}

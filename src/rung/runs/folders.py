@@ -1,6 +1,6 @@
 """The life of an output folder: claimed by one command, resumable until its result is written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +8,9 @@ from typing import Any
 
 from rung import _products as products
 from rung import _replacing as replacing
+from rung._drafts import is_draft, write_json
 from rung._errors import Interruption, RungError
-from rung._files import RESULTS_FORMAT, is_draft, remove, require_readable_format, write_json
+from rung._files import RESULTS_FORMAT, refuse_inputs, remove, require_readable_format
 from rung._products import CHECKPOINT, STARTED, WORK, Record
 from rung._replacing import DRAFT, LOCK
 from rung.runs.identity import require_same
@@ -43,12 +44,16 @@ def latest_record(folder: Path) -> Record | None:
     )
 
 
-def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
-    """Refuse a folder that is taken. This is quick, so it comes before the data is read."""
+def check_free(folder: Path, resume: bool, overwrite: bool, inputs: Iterable[object]) -> None:
+    """Refuse a folder that is taken, or in which one of `inputs` would be replaced.
+
+    This is quick, so it comes before the data is read.
+    """
     if resume and overwrite:
         raise RungError("--resume goes on and --overwrite starts again. Pass one of them.")
     replacing.settle(folder)
     _require_free(folder, resume or overwrite)
+    refuse_inputs([*products.files_of(folder), folder / products.REPORT], inputs)
 
 
 def _require_free(folder: Path, may_reuse: bool) -> None:

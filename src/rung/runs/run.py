@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._errors import warn
-from rung._files import RESULTS_FORMAT, RUN, jsonable, read_json, remove, staged, write_json
+from rung._drafts import staged, write_json
+from rung._errors import Interruption, warn, warn_of_crash
+from rung._files import RESULTS_FORMAT, RUN, cannot_write, jsonable, read_json, remove
 from rung._later import Later
-from rung._products import SUSPECTS
+from rung._products import PREDICTIONS, SUSPECTS
 from rung._settings import FitSettings
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
@@ -64,8 +65,19 @@ def draw_report(results: Path, folder: Path) -> None:
         from rung import report
 
         report.write(results)
-    except Exception as error:  # No failure here may cost the trained model.
+    except (Interruption, OSError) as error:
+        if results != folder:
+            # The new result is not whole, so the old one and its report must stay.
+            reason = error if isinstance(error, Interruption) else cannot_write(folder, error)
+            raise Interruption(
+                f"{reason} The earlier result is kept. Go on with --resume."
+            ) from error
         warn(f"The results are saved, but the report failed: {error} Try: rung report {folder}")
+    except Exception as error:  # No failure here may cost the trained model.
+        warn_of_crash(
+            f"The results are saved, but the report failed: {error} Try: rung report {folder}",
+            error,
+        )
 
 
 def train_and_score(
@@ -107,7 +119,7 @@ def _write_results(
 ) -> dict[str, Any]:
     shown = (name for name in ("test", "valid") if name in scored.parts)
     _write_tables(
-        folder / "predictions.csv",
+        folder / PREDICTIONS,
         (_predictions(dataset, name, scored.parts[name]) for name in shown),
     )
     suspects = find_suspects(dataset, scored)
@@ -130,7 +142,7 @@ def _diagnostics(
     try:
         found = diagnose(dataset, scored, suspects, explain)
     except Exception as error:  # No failure here may cost the trained model.
-        warn(f"The model is saved, but its diagnostics failed: {error!r}")
+        warn_of_crash(f"The model is saved, but its diagnostics failed: {error!r}", error)
         found = {}
     return dict(jsonable({"format_version": RESULTS_FORMAT, **found}))
 

@@ -9,13 +9,9 @@ import numpy as np
 import pandas as pd
 
 from rung._config import gather
+from rung._drafts import staged, write_json, write_text
 from rung._errors import RungError, warn
-from rung._files import (
-    STUDY,
-    staged,
-    write_json,
-    write_text,
-)
+from rung._files import STUDY
 from rung._identity import identifying
 from rung._notebook import before_importing_tqdm
 from rung._products import DESCRIPTION, WEIGHTS, file_name
@@ -68,7 +64,7 @@ def compare(
 
     with quietly(quiet), tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch).expanduser()
-        check_free(folder, resume, overwrite)
+        check_free(folder, resume, overwrite, [data, config, *layers.paths()])
         earlier = latest_record(folder) if resume else None
         begun = earlier["identity"].get("sets", {}) if earlier else {}
         study_sets = make_plan(data, layers, study, is_remote=scheduler is not None, begun=begun)

@@ -13,8 +13,9 @@ import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from rung._cache import cache_folder, using_cache
+from rung._drafts import staged, write_json
 from rung._errors import Interruption, RungError, RungWarning
-from rung._files import RESULTS_FORMAT, RUN, read_json, staged, write_json
+from rung._files import RESULTS_FORMAT, RUN, read_json
 from rung._products import WORK, file_name
 from rung._progress import quietly
 from rung._settings import FitSettings

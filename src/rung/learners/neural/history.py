@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 from rung._arrays import Array
+from rung._drafts import staged
 from rung._errors import counted
-from rung._files import damaged, staged
+from rung._files import damaged
 from rung.learners.neural.task import Training
 from rung.metrics.confusion import as_loss
 

@@ -17,8 +17,8 @@ import cloudpickle
 import torch
 from lightning.pytorch.strategies import DDPStrategy
 
+from rung._drafts import staged
 from rung._errors import Interruption, RungError
-from rung._files import staged
 from rung._processes import end_with_parent
 from rung._progress import is_quiet, quietly
 from rung.learners.neural.history import History
