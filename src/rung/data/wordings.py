@@ -218,7 +218,7 @@ def _ranges(labels: list[str]) -> Found | None:
         numbers = _amounts(label)
         if len(numbers) not in (1, 2) or re.search(r"(^|[\s_(\[])-\d", label):
             return None
-        rest = re.sub(rf"{_BELOW}|{_ABOVE}|\b(?:to|than|or|and)\b|{_NUMBER}{_TIMES}", " ", label)
+        rest = re.sub(rf"{_BELOW}|{_ABOVE}|\b(?:to|than|or|and)\b|(?<=\d){_TIMES}", " ", label)
         units |= {unit.removesuffix("s") for unit in re.findall(r"[^\W\d_]+", rest)}
         is_open = len(numbers) == 1
         low = -float("inf") if is_open and re.search(_BELOW, label) else numbers[0]

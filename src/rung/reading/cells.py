@@ -14,9 +14,9 @@ from rung.reading.arrow import TEXT, integers_as_text
 # "None" is absent on purpose: it is a grade and a category.
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", "?", "\\n"})
 NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # Full-width letters and digits.
-PLAIN_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
+PLAIN_NUMBER = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?"
 # Keys whose spelling may carry meaning: with a digit, very short, or a genotype such as AaBb.
-_CODE = r"\S*\d\S*|(?!(?:[ynmft]|no|ok|ja|si)$)\S{1,2}|(?:([a-z])[/|]?\1)+"
+_CODE = r"[^\s\d]*\d\S*|(?!(?:[ynmft]|no|ok|ja|si)$)\S{1,2}|(?:([a-z])[/|]?\1)+"
 
 
 def cell_text(value: object) -> str:
