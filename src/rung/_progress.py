@@ -1,5 +1,6 @@
 """Messages and progress bars on standard error. Standard output is for results alone."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,27 @@ from rung import _notebook as notebook
 from rung._errors import printable
 
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 _SECONDS_BETWEEN_LOG_LINES, _SECONDS_BETWEEN_DRAWINGS = 30, 0.3
+
+
+class Stopped(BaseException):
+    """Nobody waits for the result any longer."""
+
+
+@contextmanager
+def until(stop: threading.Event) -> Iterator[None]:
+    """Quiet work in this block raises `Stopped` at its next step once `stop` is set."""
+    token = _stop.set(stop)
+    try:
+        yield
+    finally:
+        _stop.reset(token)
+
+
+def _check(stop: threading.Event | None) -> None:
+    if stop and stop.is_set():
+        raise Stopped
 
 
 @contextmanager
@@ -41,7 +62,8 @@ def say(message: str) -> None:
 def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file gets an occasional line in its place."""
     if _quiet.get():
-        yield lambda steps: None
+        _check(stop := _stop.get())
+        yield lambda steps: _check(stop)
     elif notebook.in_notebook():
         place = None
 

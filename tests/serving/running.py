@@ -16,8 +16,8 @@ from rung.serving.app import application
 
 
 @contextmanager
-def served(model, token=None):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+def served(model, token=None, port=0):
+    with socket.create_server(("127.0.0.1", port)) as listener:
         server = uvicorn.Server(
             uvicorn.Config(application(model._parts, "127.0.0.1", token), log_level="error")
         )
@@ -31,7 +31,7 @@ def served(model, token=None):
             thread.join()
 
 
-def ask(port, path, content=None, files=None, **headers):
+def ask(port, path, content=None, files=None, method=None, **headers):
     body = content if isinstance(content, bytes) else content and json.dumps(content).encode()
     if files:
         start = '--edge\r\nContent-Disposition: form-data; name="files"; filename="{}"\r\n\r\n'
@@ -42,12 +42,12 @@ def ask(port, path, content=None, files=None, **headers):
         headers["Content-Type"] = "multipart/form-data; boundary=edge"
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
     try:
-        connection.request("GET" if body is None else "POST", path, body, headers)
+        connection.request(method or ("GET" if body is None else "POST"), path, body, headers)
         response = connection.getresponse()
         text = response.read().decode()
     finally:
         connection.close()
-    is_json = response.headers["content-type"] == "application/json"
+    is_json = text and response.headers["content-type"] == "application/json"
     return SimpleNamespace(
         status=response.status, headers=response.headers, json=json.loads(text) if is_json else text
     )

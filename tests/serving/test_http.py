@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import tomllib
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def test_rows_get_the_predictions_file_whichever_way_they_are_read(model, port):
     frame.loc[:9, "colour"], frame.loc[10, "size"] = [" RED", "n/a"] * 5, 1e12
     rows, expected = frame.to_dict("records"), model.predict_table(frame)
     assert Grader(model._parts).quick_answer(
-        rows_of_json(model._parts.description.columns, json.dumps({"rows": rows}))
+        rows_of_json(model._parts.description.columns, json.dumps({"rows": rows}).encode())
     )
     assert_same(predictions(port, rows), expected)
     assert_same([predictions(port, [row])[0] for row in rows[:12]], expected[:12])
@@ -312,3 +313,11 @@ def test_the_slim_distribution_asks_for_what_the_whole_one_does():
         whole["dependencies"]
     )
     assert "dependencies" not in slim
+
+
+def test_the_slim_wheel_is_built_from_its_sdist(tmp_path):
+    slim = Path(__file__).parents[2] / "packaging/slim"
+    command = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, slim]
+    subprocess.run(command, check=True, capture_output=True)
+    (wheel,) = tmp_path.glob(f"rung_slim-{rung.__version__}-*.whl")
+    assert {"rung/__init__.py", "rung/serving/page.js"} <= set(zipfile.ZipFile(wheel).namelist())

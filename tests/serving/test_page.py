@@ -60,7 +60,7 @@ def test_a_table_by_keyboard_and_by_file(browser):
         page.fill("#token", "secret-token")
         page.keyboard.press("Enter")
         page.get_by_label("size").focus()
-        for text in ("1.5", "60", "<"):
+        for text in ("1.5", "60", "<b>Red"):
             page.keyboard.type(text)
             page.keyboard.press("Tab")
         page.keyboard.press("Enter")
@@ -126,3 +126,81 @@ def test_photographs(browser, image_run):
             list(files["=1+1.png"]),
         )
         expect(page.locator(".card h3").first).to_have_text("dropped.png")
+
+
+def typed(page, **texts):
+    for name, text in texts.items():
+        page.get_by_label(name).focus()
+        page.keyboard.press("Control+A")
+        page.keyboard.type(text)
+
+
+@pytest.fixture(scope="module")
+def dated_model():
+    frame = table()
+    days = pd.Timestamp("2014-01-01") + pd.to_timedelta(frame["size"].rank() * 2 // 1, "D")
+    return rung.fit(frame.assign(seen=days.dt.strftime("%m/%d/%y")), "grade", learner="linear")
+
+
+@pytest.mark.parametrize(
+    "change", [{"size": "2,10"}, {"size": "\u22120.2"}, {"seen": "9/9/14"}, {"colour": "rose"}]
+)
+def test_a_field_is_graded_as_a_files_cell_is(browser, dated_model, change):
+    row = {"size": "0.5", "age": "60", "colour": "red", "seen": "2014-05-05"} | change
+    with opened(browser, dated_model) as page:
+        typed(page, **row)
+        page.get_by_label("age").click()
+        page.mouse.wheel(0, 120)
+        page.keyboard.press("Enter")
+        expect(page.locator(".card h3")).to_have_text(", ".join(row.values()))
+        found = downloaded(page)["expected"]
+    assert found[0] == pytest.approx(dated_model.predict_table([row])["expected"][0])
+
+
+def test_the_form_is_taken_at_the_click(browser, dated_model):
+    with opened(browser, dated_model) as page:
+        held = []
+        page.route("**/predict*", lambda route: held.append(route), times=1)
+        for size in ("-3", "3"):
+            typed(page, size=size)
+            page.keyboard.press("Enter")
+        typed(page, size="0")
+        held[0].continue_()
+        expect(page.locator(".card h3")).to_have_text(["3", "-3"])
+        expect(page.locator(".grade")).to_have_text(["high", "low"])
+
+
+def test_a_photograph_keeps_its_name_when_the_next_is_chosen(browser, photos, vit):
+    frame = pd.DataFrame([(str(each), each.parent.name) for each in photos.glob("*/*.png")])
+    frame = frame.set_axis(["photo", "grade"], axis=1).assign(age=frame.index % 7)
+    mixed_model = rung.fit(frame, "grade", use="photo,age", encoder=str(vit), learner="ridge")
+
+    def choose_photograph(name, level):
+        file = {"name": name, "mimeType": "", "buffer": png(picture(level))}
+        page.set_input_files("#fields [type=file]", file)
+
+    with opened(browser, mixed_model) as page:
+        held = []
+        page.route("**/predict*", lambda route: held.append(route), times=1)
+        choose_photograph("ann.png", 0)
+        with page.expect_request("**/predict*"):
+            page.get_by_role("button", name="Grade").press("Enter")
+        choose_photograph("bob.png", 4)
+        held[0].continue_()
+        expect(page.locator(".card h3")).to_have_text("ann.png")
+
+
+def test_an_open_page_is_not_graded_by_another_model(browser, dated_model):
+    other = rung.fit(table(), "grade", order=["high", "medium", "low"], learner="linear")
+    page = browser.new_page()
+    with served(dated_model) as port:
+        page.goto(f"http://127.0.0.1:{port}/")
+        typed(page, size="3")
+    with served(dated_model, port=port):
+        page.keyboard.press("Enter")
+        expect(page.locator(".card")).to_have_count(1)
+    with served(other, port=port):
+        page.get_by_role("button", name="Grade").press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("another model")
+    expect(page.locator(".card")).to_have_count(1)
+    page.close()

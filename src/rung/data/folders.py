@@ -11,7 +11,7 @@ import pandas as pd
 from rung._errors import RungError, counted, listing
 from rung.reading.arrow import TEXT
 from rung.reading.cells import keys
-from rung.reading.folders import find_pictures, is_hidden
+from rung.reading.folders import find_pictures, is_hidden, shared_folders
 from rung.reading.pictures import SUFFIXES, on_disk, spelled
 from rung.reading.tables import Table
 
@@ -38,6 +38,7 @@ class ImageFolder:
         if not root.is_dir():
             raise RungError(f"{root} is not a folder. Give the folder of images with --images.")
         self.root = root.absolute()
+        self._named_as: dict[Path, str] = {}
         self._chosen: dict[tuple[tuple[str, ...], str], list[Path]] = {}
 
     @cached_property
@@ -84,10 +85,21 @@ class ImageFolder:
         """The file's path, or else the reason why there is none."""
         found = self.candidates(name)
         if len(found) == 1:
+            if rival := self._rival(name, found[0]):
+                return (
+                    "",
+                    f"{rival!r} and {name!r} both lead to {spelled(found[0])}; check --images",
+                )
             return spelled(found[0]), ""
         if found:
             return "", f"{name!r} could be {' or '.join(map(spelled, found))}; narrow --images"
         return "", f"no image {name!r} under {spelled(self.root)}"
+
+    def _rival(self, name: str, file: Path) -> str | None:
+        """An earlier name in other folders that led to this file: a/left.jpg for b/left.jpg."""
+        earlier = self._named_as.setdefault(file, name)
+        is_other = earlier != name and shared_folders(earlier, name) is None
+        return earlier if is_other else None
 
 
 def _stem(name: str) -> str:

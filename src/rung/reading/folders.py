@@ -1,7 +1,7 @@
 """Finding the image files under a folder."""
 
 import os
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from rung._errors import counted, listing
 from rung.reading.pictures import is_picture, spelled
@@ -11,6 +11,18 @@ _CLUTTER = ("thumbs.db", "desktop.ini", "dicomdir")
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
+
+
+def loose_path(name: str) -> PurePosixPath:
+    """A path from a table's cell, whatever its case and slashes."""
+    return PurePosixPath(name.strip().replace("\\", "/").casefold())
+
+
+def shared_folders(first: str, second: str) -> int | None:
+    """How many innermost folders two paths both name, or None if they differ in one."""
+    folders = [loose_path(each).parent.parts[::-1] for each in (first, second)]
+    pairs = list(zip(*folders, strict=False))
+    return len(pairs) if all(one == other for one, other in pairs) else None
 
 
 def find_pictures(folder: Path, notes: list[str] | None = None) -> list[Path]:

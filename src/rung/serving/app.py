@@ -1,9 +1,7 @@
 """The routes."""
 
-import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from typing import Any
 
@@ -16,9 +14,10 @@ from rung.model.parts import Parts
 from rung.reading.tables import Upload
 from rung.serving import describing, limits
 from rung.serving.grader import Grader
-from rung.serving.guard import Guard, Waiting
+from rung.serving.guard import OPEN_PATHS, Guard
 from rung.serving.limits import Refusal
 from rung.serving.requests import rows_of_files, rows_of_json
+from rung.serving.waiting import Waiting
 
 _PAGE = {
     "/": ("page.html", "html"),
@@ -79,7 +78,7 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
     )
     app.add_middleware(Guard, host=host, token=token)
     about, grader, waiting = describing.description(parts), Grader(parts), Waiting()
-    worker = ThreadPoolExecutor(1)  # One request at a time already keeps all cores busy.
+    app.state.waiting = waiting
     schema = parts.description.columns
 
     @app.get("/health", summary="Whether the server is up")
@@ -94,6 +93,8 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
     async def predict(request: Request) -> Response:
         explain, heatmaps = (_switch(request, name) for name in ("explain", "heatmaps"))
         async with waiting.body_of(request) as body:
+            if request.query_params.get("model", about["fingerprint"]) != about["fingerprint"]:
+                raise Refusal(409, "The server now has another model. Ask for /model again.")
             is_form = request.headers.get("content-type", "").startswith("multipart/")
             uploads = await _uploads(request, body) if is_form else None
             if not (is_form or explain) and grader.plain.table and len(body) <= _QUICK_BYTES:
@@ -109,8 +110,18 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
                 )
                 return _json(grader.answer(rows, notes, explain, heatmaps))
 
-            return await asyncio.get_running_loop().run_in_executor(worker, work)
+            return await waiting.in_turn(request, work)
 
     for path, file in _PAGE.items():
         app.get(path, include_in_schema=False)(_page_file(*file))
+    if token:
+        _describe_token(app.openapi())
     return app
+
+
+def _describe_token(openapi: dict[str, Any]) -> None:
+    schemes = {"token": {"type": "http", "scheme": "bearer"}}
+    openapi.setdefault("components", {})["securitySchemes"] = schemes
+    for path, operations in openapi["paths"].items():
+        for operation in operations.values():
+            operation["security"] = [] if path in OPEN_PATHS else [{"token": []}]

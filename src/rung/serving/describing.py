@@ -1,5 +1,6 @@
 """What a client can know of the model: `GET /model`, and the OpenAPI form of `POST /predict`."""
 
+import hashlib
 from typing import Any
 
 from rung._files import jsonable
@@ -55,6 +56,9 @@ def description(parts: Parts) -> dict[str, Any]:
         "has_review": parts.reviewer is not None,
         "has_reasons": not explaining.why_unexplained(parts),
         "has_heatmaps": any(heat for _, heat in image_readers(parts).values()),
+        "fingerprint": hashlib.sha256(parts.description.model_dump_json().encode()).hexdigest()[
+            :16
+        ],
         "limits": {
             "body_bytes": limits.BODY_BYTES,
             "rows": limits.most_rows(schema),
@@ -103,11 +107,15 @@ def predict_operation(about: dict[str, Any]) -> dict[str, Any]:
         "predictions": {"type": "array", "items": _object(answer, ["prediction"])},
         "warnings": {"type": "array", "items": {"type": "string"}},
     }
-    switches = {"explain": "Add `reasons`.", "heatmaps": "Add `pictures`, with any heat maps."}
+    query = [
+        ("explain", "boolean", "Add `reasons`."),
+        ("heatmaps", "boolean", "Add `pictures`, with any heat maps."),
+        ("model", "string", "The `fingerprint` from /model. Any other model answers with 409."),
+    ]
     return {
         "parameters": [
-            {"name": name, "in": "query", "description": text, "schema": {"type": "boolean"}}
-            for name, text in switches.items()
+            {"name": name, "in": "query", "description": text, "schema": {"type": kind}}
+            for name, kind, text in query
         ],
         "requestBody": {
             "required": True,

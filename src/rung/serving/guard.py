@@ -1,22 +1,18 @@
-"""What every request passes first: who may ask, and how much may wait."""
+"""What every request passes first: who may ask."""
 
-import asyncio
 import hmac
+import re
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
-from fastapi import Request
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rung.serving import limits
 from rung.serving.limits import Refusal
 
-_OPEN_PATHS = ("/", "/health", "/page.css", "/page.js")  # These say nothing of the model.
+OPEN_PATHS = ("/", "/health", "/page.css", "/page.js")  # These say nothing of the model.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -44,6 +40,8 @@ class Guard:
 
         try:
             self._admit(Headers(scope=scope), scope["path"])
+            if scope["method"] == "HEAD":  # The server leaves out the body.
+                scope = {**scope, "method": "GET"}
             return await self.app(scope, receive, with_headers)
         except Refusal as error:
             refusal = error
@@ -63,8 +61,8 @@ class Guard:
 
     def _admit(self, headers: Headers, path: str) -> None:
         if self.token:
-            given = headers.get("authorization", "").removeprefix("Bearer ")
-            if path not in _OPEN_PATHS and not hmac.compare_digest(
+            given = re.sub("(?i)^bearer +", "", headers.get("authorization", ""))
+            if path not in OPEN_PATHS and not hmac.compare_digest(
                 given.encode("latin-1"), self.token.encode()
             ):
                 raise Refusal(401, "Send the server's token, as in Authorization: Bearer TOKEN.")
@@ -79,36 +77,3 @@ class Guard:
             raise Refusal(400, "Unknown Host. Use 127.0.0.1, or start the server with --token.")
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             raise Refusal(403, "Another site's page may not use this server.")
-
-
-class Waiting:
-    """The requests that are being received or graded. Only the event loop's thread counts them."""
-
-    def __init__(self) -> None:
-        self.requests = self.bytes = 0
-
-    @asynccontextmanager
-    async def body_of(self, request: Request) -> AsyncIterator[bytes]:
-        too_large = Refusal(
-            413, f"The body may have {limits.BODY_BYTES // 10**6} MB at most. Send it in parts."
-        )
-        busy = Refusal(503, "Too many requests are waiting. Try again in a moment.")
-        if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
-            raise too_large
-        if self.requests >= limits.WAITING_REQUESTS:
-            raise busy
-        self.requests, size, pieces = self.requests + 1, 0, []
-        try:
-            try:
-                async with asyncio.timeout(limits.SECONDS_FOR_A_BODY):
-                    async for piece in request.stream():
-                        size, self.bytes = size + len(piece), self.bytes + len(piece)
-                        if size > limits.BODY_BYTES or self.bytes > limits.WAITING_BYTES:
-                            raise too_large if size > limits.BODY_BYTES else busy
-                        pieces.append(piece)
-            except TimeoutError:
-                raise Refusal(408, "The body took too long to arrive. Send it again.") from None
-            body, pieces = b"".join(pieces), []
-            yield body
-        finally:
-            self.requests, self.bytes = self.requests - 1, self.bytes - size

@@ -8,6 +8,7 @@ PIXELS = 50_000_000
 WAITING_REQUESTS = 64
 WAITING_BYTES = 8 * BODY_BYTES
 EXPLAINED_ROWS = 100
+_PIECES = 1_000_000  # Each takes some 100 bytes once it is parsed, however short it is.
 _ROWS = {"image": 64, "text": 1000}
 _TABLE_ROWS = 10_000
 
@@ -27,3 +28,12 @@ def most_rows(schema: Schema) -> int:
 def require_few(count: int, most: int) -> None:
     if count > most:
         raise Refusal(413, f"This request may have {most:,} rows at most. Send them in parts.")
+
+
+def require_few_pieces(content: bytes) -> None:
+    """Refuse a body or a table with far too many rows, before they are parsed."""
+    is_json = content[:1000].lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
+    marks = (b"{", b"[") if is_json else (b"\n", b"\r")
+    if max(map(content.count, marks)) > _PIECES:
+        what = "objects or lists" if is_json else "lines"
+        raise Refusal(413, f"This request has over {_PIECES:,} {what}. Send the rows in parts.")

@@ -36,8 +36,15 @@ async function ask(path, options = {}) {
   }
   const content = await response.json().catch(() => ({}));
   if (response.ok) return content;
+  if (response.status === 409) {
+    content.detail = "The server now has another model, so nothing was graded. Download the results that you need, and reload this page.";
+  }
   throw Object.assign(new Error(content.detail ?? `The server answered ${response.status}.`), { status: response.status });
 }
+
+// The fingerprint makes a server that was restarted with another model refuse the request.
+const predict = (switches, options) =>
+  ask(`predict?${new URLSearchParams({ ...switches, model: model.fingerprint })}`, { method: "POST", ...options });
 
 function complain(text, className = "problem") {
   const isNew = [...byId("problems").children].every((each) => each.textContent !== text);
@@ -46,18 +53,24 @@ function complain(text, className = "problem") {
 
 // The form
 
-function fieldFor(column) {
-  let field = make("input");
+// Every field but a file's is plain text, which the server reads as it reads a file's cell.
+// A browser's own fields for numbers, dates and choices change what was typed.
+function fieldFor(column, place) {
+  let field = Object.assign(make("input"), { autocomplete: "off" });
+  let choices = null;
   if (column.kind === "category") {
-    field = make("select", "", new Option("", ""), ...column.values.map((value) => new Option(value, value)));
+    choices = Object.assign(make("datalist", "", ...column.values.map((value) => new Option(value))), { id: `choices-${place}` });
+    field.setAttribute("list", choices.id);
   } else if (column.kind === "text" || column.kind === "vector") {
     field = Object.assign(make("textarea"), { rows: model.kind === "text" ? 5 : 3, dir: "auto" });
   } else if (column.kind === "number") {
-    Object.assign(field, { type: "number", step: "any", placeholder: `typically ${column.typical}` });
+    field.placeholder = `typically ${column.typical}`;
+  } else if (column.kind === "date") {
+    field.placeholder = "such as 2024-03-31";
   } else {
-    field.type = column.kind === "date" ? "date" : "file";
+    field.type = "file";
   }
-  return make("label", field.matches("textarea, [type=file]") ? "wide" : "", make("span", "", column.name), field);
+  return make("label", field.matches("textarea, [type=file]") ? "wide" : "", make("span", "", column.name), field, choices);
 }
 
 function asBase64(file) {
@@ -69,38 +82,29 @@ function asBase64(file) {
   });
 }
 
-async function valueOf(field) {
-  if (field.type === "file") return field.files.length ? asBase64(field.files[0]) : null;
-  if (field.value === "") return null;
-  return field.type === "number" ? field.valueAsNumber : field.value;
-}
+// A file, a text, or null.
+const entryOf = (field) => (field.type === "file" ? field.files[0] : field.value) || null;
 
-async function gradeForm() {
-  const fields = [...byId("fields").querySelectorAll("input, select, textarea")];
-  const values = await Promise.all(fields.map(valueOf));
+async function gradeForm(entries) {
+  const values = await Promise.all(entries.map((each) => (each instanceof File ? asBase64(each) : each)));
   const row = Object.fromEntries(model.columns.map((column, place) => [column.name, values[place]]));
-  const answer = await ask(`predict?explain=${model.has_reasons}&heatmaps=true`, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ rows: [row] }),
-  });
-  const entered = model.columns.flatMap((column, place) => {
-    if (values[place] === null) return [];
-    return column.kind === "image" ? fields[place].files[0].name : values[place];
-  });
-  const text = entered.join(", ");
+  const answer = await predict(
+    { explain: model.has_reasons, heatmaps: true },
+    { headers: { "Content-Type": "application/json" }, body: JSON.stringify({ rows: [row] }) },
+  );
+  const text = entries.filter(Boolean).map((each) => each.name ?? each).join(", ");
   add(answer, () => (text.length > 140 ? `${text.slice(0, 140)}…` : text || "An empty form"));
 }
 
 // Files
 
-function upload(files, query = "") {
+function upload(files, switches = {}) {
   if (files.reduce((size, file) => size + file.size, 0) > model.limits.body_bytes) {
     throw new Error(`That is over ${model.limits.body_bytes / 1e6} MB. Send less at a time.`);
   }
   const body = new FormData();
   for (const file of files) body.append("files", file);
-  return ask(`predict${query}`, { method: "POST", body });
+  return predict(switches, { body });
 }
 
 async function gradeFiles(files) {
@@ -115,8 +119,9 @@ async function gradeFiles(files) {
   for (const [done, file] of files.entries()) {
     showProgress(`Grading ${done + 1} of ${files.length}: ${file.name}`, done / files.length);
     try {
-      add(await upload([file], "?heatmaps=true"), () => file.name);
+      add(await upload([file], { heatmaps: true }), () => file.name);
     } catch (error) {
+      if (error.status === 409) throw error;
       add({ predictions: [{ prediction: null, error: error.message }] }, () => file.name);
     }
   }
@@ -281,7 +286,11 @@ on(byId("unlock"), "submit", () => {
   token = byId("token").value.trim();
   open();
 });
-on(byId("one"), "submit", () => run(gradeForm));
+on(byId("one"), "submit", () => {
+  // Taken now, since the form may change while earlier requests are graded.
+  const entries = [...byId("fields").querySelectorAll("input, textarea")].map(entryOf);
+  run(() => gradeForm(entries));
+});
 on(byId("files"), "change", ({ target }) => {
   const files = [...target.files];
   target.value = "";

@@ -3,7 +3,6 @@
 import base64
 import json
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Any
 
 from rung._errors import RungError, listing
@@ -14,6 +13,7 @@ from rung.reading.pictures import is_picture, pixel_count
 from rung.reading.tables import Upload
 from rung.serving import limits
 from rung.serving.limits import Refusal
+from rung.serving.uploads import UploadedImages
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".xls")
 _FORM = 'Send JSON of the form {"rows": [{"COLUMN": VALUE}]}, or files as multipart/form-data.'
@@ -27,6 +27,7 @@ class Row:
 
 
 def rows_of_json(schema: Schema, body: bytes) -> list[Row]:
+    limits.require_few_pieces(body)
     try:
         content = json.loads(body)
     except (ValueError, RecursionError):
@@ -54,10 +55,7 @@ def rows_of_files(schema: Schema, files: list[Upload]) -> tuple[list[Row], list[
         ], []
     if len(tables) != 1:
         raise Refusal(422, "Upload one CSV file, with any images that its rows name.")
-    images: dict[str, list[bytes]] = {}
-    for each in files:
-        for name in {_base_name(each.name), PurePosixPath(_base_name(each.name)).stem}:
-            images.setdefault(name, []).append(each.content)
+    limits.require_few_pieces(tables[0].content)
     records: list[dict[str, Any]] = []
     try:
         for table, names in schema.named_cells(tables[0]):
@@ -66,9 +64,15 @@ def rows_of_files(schema: Schema, files: list[Upload]) -> tuple[list[Row], list[
             records += [dict(zip(names, each, strict=True)) for each in zip(*columns, strict=True)]
     except RungError as error:
         raise Refusal(422, without_flags(error)) from None
-    return [_checked(schema, each, images) for each in records], [
-        without_flags(each) for each in table.notes
-    ]
+    named = (
+        cell_text(record[column.name])
+        for column in schema.inputs
+        if column.kind == "image"
+        for record in records
+    )
+    images = UploadedImages([each for each in files if each is not tables[0]], named)
+    notes = [*map(without_flags, table.notes), *images.warnings()]
+    return [_checked(schema, each, images) for each in records], notes
 
 
 def without_flags(error: RungError | str) -> str:
@@ -77,11 +81,7 @@ def without_flags(error: RungError | str) -> str:
     return ". ".join([first, *(each for each in others if " --" not in each)]).rstrip(".") + "."
 
 
-def _base_name(name: str) -> str:
-    return PurePosixPath(name.replace("\\", "/")).name.strip().casefold()
-
-
-def _checked(schema: Schema, given: Any, images: dict[str, list[bytes]] | None) -> Row:
+def _checked(schema: Schema, given: Any, images: UploadedImages | None) -> Row:
     if not isinstance(given, dict):
         return Row({}, error="A row must be an object of columns and their values.")
     names = [column.name for column in schema.inputs]
@@ -107,9 +107,7 @@ def _checked(schema: Schema, given: Any, images: dict[str, list[bytes]] | None) 
     return row
 
 
-def _cell(
-    column: Column, value: Any, images: dict[str, list[bytes]] | None, is_optional: bool
-) -> Any:
+def _cell(column: Column, value: Any, images: UploadedImages | None, is_optional: bool) -> Any:
     if column.kind == "image":
         is_absent = value is None or (
             isinstance(value, str) and len(value) < 9 and key(value) in MISSING
@@ -127,14 +125,9 @@ def _cell(
     raise RungError("give a single number, text or null.")
 
 
-def _image(value: Any, images: dict[str, list[bytes]] | None) -> bytes:
+def _image(value: Any, images: UploadedImages | None) -> bytes:
     if images is not None:
-        found = images.get(_base_name(cell_text(value)), [])
-        if len(found) != 1:
-            raise RungError(
-                f"{'several uploaded files have' if found else 'no uploaded file has'} this name."
-            )
-        value = found[0]
+        value = images.content(cell_text(value))
     elif isinstance(value, str):
         text = value.partition(",")[2] if value.startswith("data:") else value
         try:

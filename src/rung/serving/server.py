@@ -21,9 +21,8 @@ def serve(
 ) -> None:
     """Answer requests until Ctrl-C. Port 0 takes any free one. `token` defaults to RUNG_TOKEN."""
     require("fastapi", "python_multipart", "uvicorn")
-    import uvicorn
-
     from rung.serving.app import application
+    from rung.serving.running import Server
 
     host, token = (
         "127.0.0.1" if host == "localhost" else host,
@@ -51,5 +50,4 @@ def serve(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         name = f"[{host}]" if address.version == 6 else host
         say(f"Open http://{name}:{listener.getsockname()[1]}/ in a browser. Ctrl-C stops.")
-        settings = uvicorn.Config(app, log_level="error", access_log=False, server_header=False)
-        uvicorn.Server(settings).run([listener])
+        Server(app).run_until_stopped(listener)
