@@ -222,3 +222,8 @@ def disk_full(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", full)
         yield
+
+
+def case(relative):
+    """One of the small made-up inputs in `tests/cases`."""
+    return Path(__file__).parent / "cases" / relative

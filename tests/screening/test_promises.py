@@ -30,7 +30,8 @@ EVERYONE = drawn(40_000, 999)
 )
 def test_the_sensitivity_is_reached_as_often_as_stated(rows, copies, least):
     referrals = [
-        OperatingCurves.fit(*drawn(rows, seed, copies)).referral(2, 0.9) for seed in range(300)
+        OperatingCurves.fit(*drawn(rows, seed, copies), True).referral(2, 0.9)
+        for seed in range(300)
     ]
     cases = EVERYONE[0][EVERYONE[1] >= 2]
     reached = np.mean([each.refers(cases).mean() >= 0.9 for each in referrals])

@@ -19,7 +19,7 @@ class Split:
     """Row numbers. A fold is (training, validation) rows."""
 
     folds: list[tuple[Array, Array]]
-    interval: Array
+    interval: Array  # These set the intervals and, under `--time`, the threshold of `--refer`.
     test: Array
 
     @property
@@ -41,7 +41,9 @@ def make_split(dataset: Dataset, settings: FitSettings, test_fold: Array | None 
     elif not len(test) and not settings.test_folds:
         pool, test = _hold_out(dataset, pool, settings.test_share, _test_seed(settings))
     interval = pool[:0]
-    if settings.coverage:
+    validates_by_folds = count > 1 and not len(valid)
+    refers_later_rows = settings.refer is not None and dataset.times is not None
+    if settings.coverage or (refers_later_rows and validates_by_folds):
         pool, interval = _hold_out(
             dataset, pool, min(_INTERVAL_SHARE, _MOST_HELD_OUT / len(pool)), seed
         )
@@ -64,6 +66,20 @@ def make_split(dataset: Dataset, settings: FitSettings, test_fold: Array | None 
             "groups or distinct inputs. Add data, or give --valid."
         )
     return Split(folds, interval, test)
+
+
+def latest_held_out(dataset: Dataset, split: Split) -> Array | None:
+    """Under `--time`, held-out rows that are later than all training rows, if there are any.
+
+    A given validation set counts as such. The test rows come last, and never a given test set.
+    """
+    if len(split.interval):
+        return split.interval
+    if len(split.folds) == 1 or "valid" in dataset.official:
+        return split.folds[0][1]
+    if len(split.test) and "test" not in dataset.official:
+        return split.test
+    return None
 
 
 def _test_seed(settings: FitSettings) -> int:
@@ -123,7 +139,7 @@ def _hold_out_latest(
     if len(counts) < 2:
         raise RungError(
             f"Too few different times in {dataset.schema.time!r} to hold out the latest. Give a "
-            "finer column for --time, or leave out --coverage."
+            "finer column for --time, or leave out --coverage and --refer."
         )
     cut = np.unique(times)[np.abs(counts.cumsum()[:-1] - (1 - share) * len(rows)).argmin()]
     is_late, units = times > cut, np.unique(dataset.units[rows], return_inverse=True)[1]

@@ -9,6 +9,7 @@ from rung._arrays import Array, cumulative, namespace
 from rung._errors import listing
 
 _SWEEPS = 4
+_MOST_SPREAD = 0.04  # Of the coverage, as two standard errors.
 OUT_OF_REACH = 2.0  # A bar that no probability clears.
 _ROUGH = 20  # With fewer rows than this, a level's own coverage is little more than a guess.
 
@@ -84,26 +85,48 @@ def bounds(
     return lower, xp.max(xp.where(inside, levels, 0), axis=1)
 
 
-def warnings(true: Array, levels: Sequence[object], coverage: float, per_level: bool) -> list[str]:
-    """About the rows that the intervals rest on."""
-    needed = rows_needed(coverage)
+def effective_count(units: Array) -> int:
+    """Kish's effective number of rows, as if all rows of a group were caught or missed together."""
+    sizes = np.unique(units, return_counts=True)[1]
+    return len(units) ** 2 // max(int(sizes @ sizes), 1)
+
+
+def warnings(
+    true: Array, units: Array, levels: Sequence[object], coverage: float, per_level: bool
+) -> list[str]:
+    """Whether the intervals rest on too few rows, or on rows of too few groups."""
     if per_level:
-        rows = np.bincount(true, minlength=len(levels))
-        few = [
-            f"{levels[at]} ({rows[at]})"
-            for at in np.flatnonzero(rows < max(needed, _ROUGH)).tolist()
-        ]
-        return [
-            f"Too few held-out rows to promise {coverage:.0%} coverage at the level "
-            f"{listing(few)}. Add rows, or merge a rare level with --relabel."
-        ] * bool(few)
+        return _level_warnings(true, units, levels, coverage)
+    needed, count = rows_needed(coverage), effective_count(units)
     if len(true) < needed:
         return [
             f"Too few rows for {coverage:.0%} intervals: {len(true)} were set aside and "
             f"{needed} are needed, so every interval is the whole scale."
         ]
-    spread = 2 * (coverage * (1 - coverage) / len(true)) ** 0.5
+    spread = 2 * (coverage * (1 - coverage) / count) ** 0.5
+    if spread <= _MOST_SPREAD:
+        return []
+    basis = f"rows ({len(true)})"
+    if count < len(true):
+        basis = f"groups ({len(np.unique(units))}, with {len(true)} rows)"
     return [
-        f"Intervals rest on too few rows ({len(true)}) to be exact: their true coverage may be "
+        f"Intervals rest on too few {basis} to be exact: their true coverage may be "
         f"{100 * spread:.0f} points off {coverage:.0%}."
-    ] * (spread > 0.04)
+    ]
+
+
+def _level_warnings(
+    true: Array, units: Array, levels: Sequence[object], coverage: float
+) -> list[str]:
+    counts = [effective_count(units[true == index]) for index in range(len(levels))]
+    enough = max(rows_needed(coverage), _ROUGH)
+    few = [
+        f"{level} ({count})" for level, count in zip(levels, counts, strict=True) if count < enough
+    ]
+    if not few:
+        return []
+    things = "rows" if sum(counts) == len(true) else "groups"
+    return [
+        f"Too few held-out {things} to promise {coverage:.0%} coverage at the level "
+        f"{listing(few)}. Add {things}, or merge a rare level with --relabel."
+    ]

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from rung._arrays import Array, ArrayRecord, namespace
+from rung.decisions.intervals import effective_count
 
 CONFIDENCE = 0.95
 _STEPS = 200
@@ -53,21 +54,25 @@ class OperatingCurves(ArrayRecord):
     cases: Array
     thresholds: Array  # (K - 1, steps). Step j misses at most j / steps of the cases.
     specificities: Array
+    is_from_folds: bool = True  # From rows of any time, and not from later or new ones.
 
     @classmethod
-    def fit(cls, probs: Array, true: Array, units: Array) -> Self:
+    def fit(cls, probs: Array, true: Array, units: Array, is_from_folds: bool) -> Self:
         chances = probs[:, ::-1].cumsum(1)[:, ::-1]
         cases, thresholds, specificities = [], [], []
         for level in range(1, probs.shape[1]):
             is_case = true >= level
             own, others = (np.sort(chances[each, level]) for each in (is_case, ~is_case))
             steps = own[np.arange(_STEPS) * len(own) // _STEPS] if len(own) else np.zeros(_STEPS)
-            sizes = np.unique(units[is_case], return_counts=True)[1]
-            # Kish's effective number, as if all rows of a group were caught or missed together.
-            cases.append(len(own) ** 2 // max(int(sizes @ sizes), 1))
+            cases.append(effective_count(units[is_case]))
             thresholds.append(steps)
             specificities.append(np.searchsorted(others, steps) / (len(others) or np.nan))
-        return cls(np.array(cases), np.array(thresholds), np.array(specificities, np.float32))
+        return cls(
+            np.array(cases),
+            np.array(thresholds),
+            np.array(specificities, np.float32),
+            is_from_folds,
+        )
 
     def referral(self, at_least: int, sensitivity: float) -> Referral:
         """There must be a case at that level or higher."""

@@ -66,7 +66,7 @@ def calibrated(
         )
     strays = _strays(reviewer, checked, len(true))
     decider, held_out = _refitted(ruled, raw, true, units, weights, strays)
-    curves, warnings = OperatingCurves.fit(held_out, true, units), _warnings(parts, true)
+    curves, warnings = OperatingCurves.fit(held_out, true, units, False), _warnings(parts, true)
     if strays.any():
         warnings.append(
             f"Left out of the calibration: {counted(int(strays.sum()), 'row')} that would go for "
@@ -74,7 +74,9 @@ def calibrated(
         )
     if chosen.coverage:
         decider = decider.with_intervals(held_out, true, chosen.coverage, chosen.coverage_per_level)
-        warnings += intervals.warnings(true, levels, chosen.coverage, chosen.coverage_per_level)
+        warnings += intervals.warnings(
+            true, units, levels, chosen.coverage, chosen.coverage_per_level
+        )
     if chosen.refer is not None:
         referral = referral_for(chosen, parts.scale, curves)
         decider = decider.changed(referral=referral)

@@ -58,6 +58,12 @@ class Parts:
             )
         for message in referral.warnings(point.refer):
             warn(message)
+        if self.description.columns.time and self.curves.is_from_folds:
+            warn(
+                "This model kept rows of all times to set --refer with, so after a drift it may "
+                "miss more cases than promised. Pass --refer to rung calibrate with recent rows, "
+                "or to rung fit."
+            )
         return self.with_decisions(
             decisions.changed(referral=referral),
             **rule,

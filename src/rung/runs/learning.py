@@ -6,12 +6,12 @@ from rung._arrays import Array
 from rung._products import CHECKPOINT
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
-from rung.data.splits import Split
+from rung.data.splits import Split, latest_held_out
 from rung.decisions import intervals
 from rung.decisions.decider import Decider
 from rung.decisions.referral import OperatingCurves
 from rung.inputs.table import TableInput
-from rung.learners.assembly import fit_front, fit_learners
+from rung.learners.assembly import Front, fit_front, fit_learners
 from rung.learners.base import Task
 from rung.learners.blend import blended
 from rung.learners.recipe import directions_of, learners_of
@@ -59,25 +59,27 @@ def learn(
     warnings = [*task.feed.warnings, *(text for each in fits.values() for text in each.warnings)]
     warnings += _collapse_warnings(dataset, task, decider.decide(held_out).grades)
     valid, probs = task.validation_rows, decider.probabilities(held_out)
-    curves = OperatingCurves.fit(probs, dataset.labels[valid], dataset.units[valid])
+
+    def probabilities_of(rows: Array) -> Array:
+        return decider.probabilities(blend.over(task.feed, rows).reshape(-1, task.level_count))
+
+    # After a drift, a threshold from random folds would miss later cases.
+    latest = None if dataset.times is None else latest_held_out(dataset, split)
+    rows, chances = (valid, probs) if latest is None else (latest, probabilities_of(latest))
+    curves = OperatingCurves.fit(chances, dataset.labels[rows], dataset.units[rows], latest is None)
     if settings.refer is not None:
         referral = referral_for(settings, dataset.scale, curves)
         decider = decider.changed(referral=referral)
         warnings += referral.warnings(settings.refer)
     if settings.coverage:
-        raw = blend.over(task.feed, split.interval).reshape(-1, task.level_count)
-        true, promise = (
-            dataset.labels[split.interval],
-            (settings.coverage, settings.coverage_per_level),
-        )
+        promise = settings.coverage, settings.coverage_per_level
         # A level with few rows of its own also gets the validation rows, which are less apart.
-        is_short = np.bincount(true, minlength=task.level_count) < _ROWS_FOR_A_LEVEL
-        added = is_short[dataset.labels[valid]] & settings.coverage_per_level
-        true = np.r_[true, dataset.labels[valid[added]]]
-        decider = decider.with_intervals(
-            np.r_[decider.probabilities(raw), probs[added]], true, *promise
-        )
-        warnings += intervals.warnings(true, dataset.scale.levels, *promise)
+        counts = np.bincount(dataset.labels[split.interval], minlength=task.level_count)
+        added = (counts < _ROWS_FOR_A_LEVEL)[dataset.labels[valid]] & settings.coverage_per_level
+        rows = np.r_[split.interval, valid[added]]
+        true, chances = dataset.labels[rows], np.r_[probabilities_of(split.interval), probs[added]]
+        decider = decider.with_intervals(chances, true, *promise)
+        warnings += intervals.warnings(true, dataset.units[rows], dataset.scale.levels, *promise)
     description = Description(
         levels=dataset.scale.levels,
         settings=settings,
@@ -86,7 +88,7 @@ def learn(
         learners=blend.shares,
         decisions=decider,
         spellings=_spellings(dataset, front.preprocessing),
-        versions=library_versions(),
+        versions=library_versions() | _encoder_version(front),
         training_labels=hash_of_labels(dataset.labels[dataset.official == "train"]),
     )
     return Trained(
@@ -102,6 +104,11 @@ def learn(
         curves,
         warnings,
     )
+
+
+def _encoder_version(front: Front) -> dict[str, str]:
+    revision = front.backbone.revision if front.backbone else None
+    return {"encoder": revision} if revision else {}
 
 
 def _spellings(dataset: Dataset, table: object) -> dict[str, dict[str, str]]:

@@ -13,6 +13,10 @@ from rung.runs.learning import learn
 from rung.runs.stacking import learn_stack
 from rung.runs.trained import Trained
 
+_SHARE_OFF = 0.35  # Of the asked share.
+_MIX_OFF = 0.08  # Of the test rows, at one level.
+_ROWS_OFF = 10
+
 
 def train(
     dataset: Dataset,
@@ -24,7 +28,42 @@ def train(
     trained = (learn_stack if dataset.schema.kind == "mixed" else learn)(
         dataset, split, settings, workspace
     )
-    return replace(trained, warnings=[*trained.warnings, *_time_warnings(dataset, split)])
+    warnings = [*trained.warnings, *_time_warnings(dataset, split)]
+    if test_fold is None and not settings.test_folds:
+        warnings += _test_set_warnings(dataset, split.test, settings.test_share)
+    return replace(trained, warnings=warnings)
+
+
+def _test_set_warnings(dataset: Dataset, test: Array, asked: float) -> list[str]:
+    """Whether the test set that Rung cut is far from the asked share, or from the levels' mix."""
+    if "test" in dataset.official or not asked:
+        return []
+    rows, faults = np.flatnonzero(dataset.official == "train"), []
+    if abs(len(test) - asked * len(rows)) > max(_SHARE_OFF * asked * len(rows), _ROWS_OFF):
+        faults.append(f"has {len(test) / len(rows):.0%} of the rows, not {asked:.0%}")
+    if len(test) and dataset.times is None:  # Later rows may well have other levels.
+        own, usual = (
+            np.bincount(dataset.labels[each], minlength=len(dataset.scale)) / len(each)
+            for each in (test, rows)
+        )
+        gaps = np.abs(own - usual)
+        if gaps.max() > max(_MIX_OFF, _ROWS_OFF / len(test)):
+            level = int(gaps.argmax())
+            faults.append(
+                f"has {own[level]:.0%} at the level {dataset.scale.levels[level]}, against "
+                f"{usual[level]:.0%} of all rows"
+            )
+    if not faults:
+        return []
+    if dataset.times is not None:
+        cause = "It is cut between two values of --time. A finer column comes closer."
+    else:
+        largest = np.bincount(dataset.units[rows]).max()
+        cause = (
+            f"Groups and copies stay on one side, and the largest such block has {largest} rows. "
+            "--test-folds 5 scores every row."
+        )
+    return [f"The test set {', and '.join(faults)}. {cause}"]
 
 
 def _time_warnings(dataset: Dataset, split: Split) -> list[str]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import Any, NamedTuple, Self, cast
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from rung._arrays import Array
 from rung._settings import FitSettings
@@ -37,6 +37,9 @@ class Backbone(BaseModel, ABC):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     architecture: Architecture | None = None  # Of a published encoder.
+    revision: str | None = Field(
+        None, exclude=True
+    )  # Its commit, which is saved among the versions.
 
     @classmethod
     @abstractmethod

@@ -2,6 +2,7 @@
 
 import io
 import time
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -30,16 +31,21 @@ class History:
         self._resumed: dict[str, Any] = {}
         self._next_checkpoint = 0.0
         if self.path and self.path.exists():
-            try:
-                self._resumed = torch.load(self.path, map_location="cpu", weights_only=True)
-                self.networks.load_state_dict(self._resumed.pop("weights"))
-            except Exception as error:  # torch raises zip, pickle and key errors alike.
-                raise damaged(self.path, error) from None
-            self.lines, self.best = self._resumed["history"], self._resumed["best"]
-            self.skipped_steps = self._resumed.get("skipped_steps", 0)
-            self.diverged = self._resumed.get("diverged", False)
-            # Again, since the release that began the run may have judged epochs differently.
-            self.best["score"] = self._judged(self.best["raw"].numpy())[1]
+            self._resume(self.path)
+
+    def _resume(self, path: Path) -> None:
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+            if len(state["best"]["raw"]) != len(self.task.validation_rows):
+                return  # An earlier release held out other rows, so training starts again.
+            self.networks.load_state_dict(state.pop("weights"))
+        except Exception as error:  # torch raises zip, pickle and key errors alike.
+            raise damaged(path, error) from None
+        self._resumed, self.lines, self.best = state, state["history"], state["best"]
+        self.skipped_steps = state.get("skipped_steps", 0)
+        self.diverged = state.get("diverged", False)
+        # Again, since the release that began the run may have judged epochs differently.
+        self.best["score"] = self._judged(self.best["raw"].numpy())[1]
 
     @property
     def epoch(self) -> int:
