@@ -13,7 +13,7 @@ from rung._config import settings_of
 from rung._errors import counted, listing
 from rung._files import jsonable
 from rung._records import Metrics, Record
-from rung._settings import DataSettings
+from rung._settings import DataSettings, FitSettings
 from rung.data.dataset import Dataset, read_dataset
 from rung.data.folders import SPLITS
 from rung.data.scale import Level
@@ -83,7 +83,8 @@ def inspect(data: str | Path | pd.DataFrame, **settings: Any) -> dict[str, Any]:
     return audit_of(read_dataset(data, settings_of(DataSettings, settings))).as_json()
 
 
-def audit_of(dataset: Dataset) -> Audit:
+def audit_of(dataset: Dataset, training: FitSettings | None = None) -> Audit:
+    """With the settings of a fit, it leaves out the advice that they already follow."""
     schema, counts = dataset.schema, dataset.counts
     frame = pd.DataFrame(
         {"label": dataset.labels, "split": dataset.official, "copy": dataset.copies}
@@ -137,7 +138,7 @@ def audit_of(dataset: Dataset) -> Audit:
         "notes": [*dataset.notes, *_notes(dataset)],
     }
     audit = Audit(**jsonable(fields), warnings=[])
-    return audit.model_copy(update={"warnings": _warnings(dataset, audit)})
+    return audit.model_copy(update={"warnings": _warnings(dataset, audit, training)})
 
 
 def _notes(dataset: Dataset) -> list[str]:
@@ -155,6 +156,10 @@ def _notes(dataset: Dataset) -> list[str]:
     for kind, reason in _WHY_LEFT_OUT.items() if dataset.schema.kind not in ENCODED else ():
         if names := [column.name for column in dataset.left_out if column.kind == kind]:
             notes.append(f"Left out {listing(map(repr, names))}: {reason}.")
+    if dataset.schema.kind in ENCODED and dataset.leaking:
+        notes.append(
+            f"Do not learn from {listing(map(repr, dataset.leaking))}: that gives the label away."
+        )
     if dataset.schema.kind == "table" and any(each.kind in ENCODED for each in dataset.left_out):
         notes.append(f"To learn from those and the table together, pass {_use_line(dataset)}")
     return notes
@@ -164,21 +169,21 @@ def _use_line(dataset: Dataset) -> str:
     names = [
         each.name
         for each in (*dataset.schema.inputs, *dataset.left_out)
-        if each.kind not in ("identifier", "empty")
+        if each.kind not in ("identifier", "empty") and each.name not in dataset.leaking
     ]
     if len(names) > _MOST_NAMED:
-        return "--use all"
+        return " ".join(["--use all", *(f"--drop {shlex.quote(name)}" for name in dataset.leaking)])
     csv.writer(line := io.StringIO(), lineterminator="").writerow(names)
     return f"--use {shlex.quote(line.getvalue())}"
 
 
-def _warnings(dataset: Dataset, audit: Audit) -> list[str]:
+def _warnings(dataset: Dataset, audit: Audit, training: FitSettings | None) -> list[str]:
     warnings = list(dataset.warnings)
     schema, counts, levels = dataset.schema, dataset.counts, np.array(dataset.scale.levels, object)
     unused = [
         repr(column.name)
         for column in dataset.left_out
-        if column.kind not in ("identifier", "empty")
+        if column.kind not in ("identifier", "empty") and column.name not in dataset.leaking
     ]
     if schema.kind in ENCODED and unused and not dataset.known_set:
         warnings.append(
@@ -201,20 +206,21 @@ def _warnings(dataset: Dataset, audit: Audit) -> list[str]:
             "bin it."
         )
     if (audit.imbalance["ir"] or 0) > 1.5:
-        warnings.append(
-            f"The levels are highly imbalanced (ratio {audit.imbalance['ir']:.2f}). "
-            "--optimize amae gives each level the same weight."
-        )
+        message = f"The levels are highly imbalanced (ratio {audit.imbalance['ir']:.2f})."
+        if not (training and training.model_fields_set & {"optimize", "rule", "costs"}):
+            message += " --optimize amae gives each level the same weight."
+        warnings.append(message)
     repeats, things = (
         audit.duplicates,
         {"table": "rows", "mixed": "texts or images"}.get(schema.kind, f"{schema.kind}s"),
     )
     if repeats.sets:
-        fate = (
-            "Equal rows may fall on both sides of a split and flatter the test."
-            if schema.kind == "table"
-            else "Splits that Rung makes keep each set together."
-        )
+        if schema.kind == "table":
+            fate = "Equal rows may fall on both sides of a split, which flatters held-out results."
+        elif dataset.binding_copies is None:
+            fate = "Splits that Rung makes keep each set together."
+        else:
+            fate = "Splits that Rung makes keep a set together unless its text is short."
         warnings.append(
             f"Found {counted(repeats.sets, 'set')} of duplicate {things}, "
             f"{repeats.conflicting} with conflicting labels. {fate}"

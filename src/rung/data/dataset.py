@@ -16,10 +16,11 @@ from rung._errors import RungError, counted
 from rung._identity import identifying
 from rung._settings import DataSettings
 from rung.data import duplicates, known
+from rung.data.entities import repeating_entity
 from rung.data.folders import SPLITS
 from rung.data.image_check import CheckedImages, check_images
 from rung.data.labels import Labels, label_columns
-from rung.data.leaks import leaks
+from rung.data.leaks import find_leaks
 from rung.data.ordering import FoundScale, find_scale
 from rung.data.roles import find_schema
 from rung.data.scale import UNLABELLED, Scale
@@ -33,7 +34,7 @@ from rung.reading.pictures import Tone
 from rung.reading.tables import joined
 
 _MOST_SPELLINGS = 1000
-_CHARACTERS_OF_A_COPY = 40  # Beside other inputs. Many people write "Love it!" on their own.
+_CHARACTERS_OF_A_COPY = 40  # Beside other inputs or groups. Many people write "Love it!".
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Dataset:
     official: Array  # "train", "valid" or "test", as the source says.
     copies: Array  # Rows with the same input share a number.
     groups: Array | None = None
+    binding_copies: Array | None = None  # Where not every copy ties its groups together.
     images: dict[str, CheckedImages] = field(default_factory=dict)  # By column.
     weights: Array | None = None
     times: Array | None = None
@@ -57,6 +59,7 @@ class Dataset:
     known_set: str | None = None
     skipped: int = 0
     left_out: tuple[Column, ...] = ()
+    leaking: tuple[str, ...] = ()  # The columns, used or not, that give the label away.
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     image_problems: tuple[str, ...] = ()
@@ -91,6 +94,7 @@ class Dataset:
         """Rows that a split keeps together. Equal rows of a table may well be different cases."""
         alone = np.arange(len(self.labels))
         copies = alone if self.schema.kind == "table" else self.copies
+        copies = copies if self.binding_copies is None else self.binding_copies
         return copies if self.groups is None else duplicates.merged(copies, self.groups)
 
     @cached_property
@@ -203,8 +207,12 @@ def read_dataset(source: Any, settings: DataSettings, as_format_1: bool = False)
     inputs = pd.concat([part.inputs for part in parts], ignore_index=True)
     of_files = [note for chunk in splits.values() for note in chunk.table.notes]
     notes += [f"Skipped {counted(weightless, 'row')} of weight 0."] * bool(weightless)
+    leaks = []
     if not first.known_set:
-        warnings += leaks(schema, left_out, parts[0], labels[0])
+        leaks = find_leaks(schema, left_out, parts[0], labels[0], scale, settings)
+        used = {column.name for column in schema.inputs}
+        warnings += [leak.warning() for leak in leaks if used.issuperset(leak.columns)]
+        warnings += repeating_entity(schema, left_out, parts[0], labels[0])
     known_set = first.known_set.title(first.table) if first.known_set else None
     dataset = Dataset(
         name=known_set
@@ -224,9 +232,14 @@ def read_dataset(source: Any, settings: DataSettings, as_format_1: bool = False)
         known_set=known_set,
         skipped=sum(len(column.rows) for column in targets) - len(inputs) - weightless,
         left_out=tuple(left_out),
+        leaking=tuple(name for leak in leaks for name in leak.columns),
         notes=tuple(dict.fromkeys([*of_files, *notes])),
         warnings=tuple(warnings),
     )
+    if schema.kind == "text" and groups and not as_format_1:
+        return replace(
+            dataset, binding_copies=_text_copies(inputs.iloc[:, 0], _CHARACTERS_OF_A_COPY)
+        )
     if schema.kind in ("table", "text"):
         return dataset
     dataset = _with_encoded_columns(dataset, parts)

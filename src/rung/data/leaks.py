@@ -1,55 +1,147 @@
-"""Columns that would make a model look better than it is."""
+"""Columns that give the label away, alone or as a sum, a mean, a highest or a lowest value."""
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rung._arrays import Array
-from rung.data.schema import Rows, Schema
-from rung.reading.cells import keys
-from rung.reading.columns import Column, is_named_as_id
+from rung._errors import RungError, listing
+from rung._settings import ReadSettings
+from rung.data.scale import Scale
+from rung.data.schema import ENCODED, Rows, Schema
+from rung.reading.columns import Column
 
-_MOST_ROWS = 20_000
-_FEWEST_ENTITIES = 20
-_ENTITY_NAME = (
-    r"(?i)(mrn|\bpid|patient|subject|person|participant|customer|client|user|company)\W?(no|nr)?$"
-)
-_CODE_NAME = r"(?i)(^|[\W_])(code|number|no|nr|key)$"
+_MOST_ROWS = 5000
+_FEWEST_UNUSUAL_ROWS = 10  # Those that lack the commonest label.
+_MISSED_SHARE = 0.02  # Of those.
+_MOST_CANDIDATES = 60  # The columns that follow the label most closely.
+_MOST_TERMS = 40
+_MOST_EXTREMES = 6
+_ROWS_PER_TERM = 10
 
 
-def leaks(schema: Schema, left_out: Sequence[Column], rows: Rows, labels: Array) -> list[str]:
-    """Warnings about the training rows."""
-    found = list(_copies_of_target(schema, rows, labels)) if schema.table_columns else []
-    if not schema.group:
-        found += _repeating_entity(
-            [*left_out, *(schema.table_columns if schema.kind == "mixed" else schema.inputs)],
-            rows,
-            labels,
+class Leak(NamedTuple):
+    columns: tuple[str, ...]
+    share: float  # Of the rows, whose label it gives.
+
+    def warning(self) -> str:
+        drops = " ".join(f"--drop {shlex.quote(name)}" for name in self.columns)
+        names, rows = listing(map(repr, self.columns), 20), f"{self.share:.0%} of the rows"
+        if len(self.columns) == 1:
+            return (
+                f"The column {names} alone gives the label in {rows}. If it is not known until "
+                f"the label is, pass {drops}."
+            )
+        return (
+            f"The columns {names} together give the label in {rows}. If they are not known until "
+            f"the label is, pass {drops}."
         )
+
+
+def find_leaks(
+    schema: Schema,
+    left_out: Sequence[Column],
+    rows: Rows,
+    labels: Array,
+    scale: Scale,
+    settings: ReadSettings,
+) -> list[Leak]:
+    """Among a table's inputs, or else among the columns beside a text or an image."""
+    # Shuffled, or else a file that is sorted by its label would decide the ties below.
+    sample = np.random.default_rng(0).permutation(len(labels))[:_MOST_ROWS]
+    columns = left_out if schema.kind in ENCODED else schema.inputs
+    columns = [each for each in columns if each.kind in ("number", "category")]
+    if schema.kind in ENCODED:
+        table = rows.chunk.table
+        reader = replace(schema.column_reader(settings, [rows.chunk].copy), columns=tuple(columns))
+        try:
+            values = reader.read(table.with_cells(table.cells.iloc[sample]))
+        except RungError:  # A fault in a column that is no input must not stop the fit.
+            return []
+    else:
+        values = rows.inputs.iloc[sample]
+    labels = labels[sample]
+    found = [leak for each in columns if (leak := _alone(each, values[each.name], labels))]
+    known = {leak.columns[0] for leak in found}
+    numbers = [each.name for each in columns if each.kind == "number" and each.name not in known]
+    if together := _together(values[numbers], labels, scale):
+        found.append(together)
     return found
 
 
-def _copies_of_target(schema: Schema, rows: Rows, labels: Array) -> Iterator[str]:
-    # Shuffled, or else a file that is sorted by its label would decide the ties below.
-    sample = np.random.default_rng(0).permutation(len(labels))[: _MOST_ROWS // 4]
-    for column in (each for each in schema.inputs if each.kind in ("number", "category")):
-        values = rows.inputs[column.name].iloc[sample]
-        filled = (values.notna() & (values != "")).to_numpy()
-        values, known = values.to_numpy()[filled], labels[sample][filled]
-        minority = len(known) - np.bincount(known).max(initial=0)
-        if minority >= 10:
-            misses = _misses_by_value(values, known)
-            if column.kind == "number":
-                misses = min(misses, _misses_by_rank(values, known))
-            if misses <= 0.02 * minority:
-                yield (
-                    f"The column {column.name!r} alone gives the label in "
-                    f"{(len(known) - misses) / len(sample):.0%} of the rows. If it is not known "
-                    f"until the label is, pass --drop {shlex.quote(column.name)}."
-                )
+def _allowed_misses(labels: Array) -> float:
+    """Negative where too few rows differ for a match to mean anything."""
+    unusual = len(labels) - np.bincount(labels).max(initial=0)
+    return _MISSED_SHARE * unusual if unusual >= _FEWEST_UNUSUAL_ROWS else -1
+
+
+def _alone(column: Column, values: pd.Series, labels: Array) -> Leak | None:
+    filled = (values.notna() & (values != "")).to_numpy()
+    present, known = values.to_numpy()[filled], labels[filled]
+    if _allowed_misses(known) < 0:
+        return None
+    misses = _misses_by_value(present, known)
+    if column.kind == "number":
+        misses = min(misses, _misses_by_rank(present, known))
+    if misses > _allowed_misses(known):
+        return None
+    return Leak((column.name,), (len(known) - misses) / len(labels))
+
+
+def _together(numbers: pd.DataFrame, labels: Array, scale: Scale) -> Leak | None:
+    numbers = numbers.loc[:, numbers.notna().mean() >= 0.9]
+    if numbers.shape[1] < 2 or _allowed_misses(labels) < 0:
+        return None
+    matrix = numbers.fillna(numbers.mean()).to_numpy()
+    centred = matrix - matrix.mean(0)
+    closeness = np.abs(labels @ centred) / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+    ranked = np.argsort(-closeness, kind="stable")[:_MOST_CANDIDATES]
+    # A score may skip levels, so the sum is of the labels themselves where they are numbers.
+    target = labels if isinstance(scale.levels[0], str) else scale.labels(labels).astype(float)
+    for places, score in _combinations(matrix[:, ranked], target):
+        columns = numbers.iloc[:, np.sort(ranked[places])]
+        filled = columns.notna().all(axis=1).to_numpy()
+        known = labels[filled]
+        if len(known) < _ROWS_PER_TERM * len(places):
+            continue
+        if (misses := _misses_by_rank(score[filled], known)) <= _allowed_misses(known):
+            return Leak(tuple(columns), (len(known) - misses) / len(labels))
+    return None
+
+
+def _combinations(matrix: Array, target: Array) -> Iterator[tuple[list[int], Array]]:
+    """Sets of columns, each with a score that would sort the rows by their label if it leaked."""
+    for pair in map(list, combinations(range(min(matrix.shape[1], _MOST_EXTREMES)), 2)):
+        for pool in (np.sum, np.max, np.min):
+            yield pair, pool(matrix[:, pair], axis=1)
+    for count in range(3, min(matrix.shape[1], _MOST_EXTREMES) + 1):
+        for pool in (np.max, np.min):
+            yield list(range(count)), pool(matrix[:, :count], axis=1)
+    yield from _sums(matrix, target)
+
+
+def _sums(matrix: Array, target: Array) -> Iterator[tuple[list[int], Array]]:
+    """Ever more columns, each the one that least squares gains the most from."""
+    rest, left = matrix - matrix.mean(0), target - target.mean()
+    floor, chosen, signs = 1e-9 * np.square(rest).sum(0) + 1e-300, [], []
+    for _ in range(min(matrix.shape[1], _MOST_TERMS)):
+        energy = np.square(rest).sum(0)
+        gains = np.where(energy > floor, np.square(left @ rest) / np.maximum(energy, floor), 0)
+        if gains.max() <= 0.01 * (left @ left):
+            return
+        chosen.append(best := int(gains.argmax()))
+        axis = rest[:, best] / np.sqrt(energy[best])
+        signs.append(np.sign(left @ axis))
+        rest, left = rest - np.outer(axis, axis @ rest), left - axis * (axis @ left)
+        if len(chosen) > 1:
+            # A questionnaire's bands are cut from the plain sum, which least squares only nears.
+            yield chosen.copy(), matrix[:, chosen] @ signs
+            yield chosen.copy(), target - left
 
 
 def _misses_by_value(values: Array, labels: Array) -> int:
@@ -66,34 +158,3 @@ def _misses_by_rank(values: Array, labels: Array) -> int:
     """The rows whose label is out of place when they are sorted by the value."""
     by_value, in_order = labels[values.argsort(kind="stable")], np.sort(labels)
     return int(min((by_value != in_order).sum(), (by_value != in_order[::-1]).sum()))
-
-
-def _repeating_entity(columns: list[Column], rows: Rows, labels: Array) -> list[str]:
-    """The column with many values, each in a few rows, whose rows agree the most."""
-    cells, labels = rows.chunk.table.cells.iloc[:_MOST_ROWS], labels[:_MOST_ROWS]
-    found = []
-    for column in columns:
-        is_named = is_named_as_id(column.name) or bool(re.search(_ENTITY_NAME, column.name))
-        may_be_code = column.kind != "number" or re.search(_CODE_NAME, column.name)
-        if (is_named or may_be_code) and column.kind not in ("image", "vector", "date"):
-            values = keys(cells[column.name])
-            filled = (values != "").to_numpy()
-            count, total = values[filled].nunique(), int(filled.sum())
-            is_many = count >= 10 if is_named else count >= max(_FEWEST_ENTITIES, total / 30)
-            if is_many and total >= 1.2 * count:
-                agreement = _agreement(pd.factorize(values[filled])[0], labels[filled])
-                if agreement > (0.1 if is_named else 0.3) or column.kind == "identifier":
-                    found.append((is_named, round(agreement, 2), count, total, column.name))
-    return [
-        f"The column {name!r} has {count} different values in {total} rows. If each is one case, "
-        f"such as a patient or a company, pass --group {shlex.quote(name)}, or else its rows fall "
-        "on both sides of a split and flatter the test."
-        for *_, count, total, name in sorted(found)[-1:]
-    ]
-
-
-def _agreement(entities: Array, labels: Array) -> float:
-    """The share of the labels' variance that lies between entities, beyond chance."""
-    means = np.bincount(entities, labels) / np.bincount(entities)
-    within = np.square(labels - means[entities]).sum() / (len(labels) - len(means))
-    return float(1 - within / labels.var()) if labels.var() else 0.0

@@ -1,6 +1,7 @@
 """`rung.fit`."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +66,14 @@ def read_and_announce(
     """`begun` has the identities of the data sets of any work that is being resumed."""
     dataset = read_dataset(data, settings := pick(DataSettings, values))
     known = [each.get("data") for each in begun]
+    if known and (as_in_1_1 := replace(dataset, binding_copies=None)).fingerprint in known:
+        dataset = as_in_1_1
     if known and dataset.fingerprint not in known:
         with suppress(RungError):
             if (as_before := read_dataset(data, settings, as_format_1=True)).fingerprint in known:
                 dataset = as_before
     dataset.require_images()
-    audit = audit_of(dataset)
+    audit = audit_of(dataset, pick(FitSettings, values))
     say(f"Read {audit.rows_text()}. Scale, from {audit.order_from}: {listing(audit.levels, 24)}")
     for note in audit.notes:
         say(note)

@@ -233,10 +233,13 @@ def warnings_of(tester: Tester) -> list[str]:
     inflation = np.linalg.inv(
         (matrix.T @ matrix)[np.ix_(used + 1, used + 1)] / len(matrix)
     ).diagonal()
-    if close := [repr(design.terms[place].name) for place in used[inflation > _INFLATED]]:
+    close = [design.terms[place] for place in used[inflation > _INFLATED]]
+    # The numbers of a vector, or a text's scores, are expected to be alike, and go only together.
+    whole = {column.name for column in design.dataset.schema.inputs if column.kind != "vector"}
+    if columns := list(dict.fromkeys(term.column for term in close if term.column in whole)):
         found.append(
-            f"Nearly collinear: {listing(close, 6)}. The others explain over 99.9% of each, so "
-            "their separate estimates mean little. --drop one."
+            f"Nearly collinear: {listing(map(repr, columns), 6)}. The others explain over 99.9% of "
+            "each, so their separate estimates mean little. --drop one."
         )
     if crossed := crossings(fit, fit.point.coefficients):
         found.append(
