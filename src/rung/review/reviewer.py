@@ -56,13 +56,18 @@ class Reviewer:
     def with_limits_for(self, checked: Sequence[dict[str, Check]]) -> Self:
         """A limit rises with the bulk of a new site's rows, and never for a few strays."""
         risen = _limits(checked, flagged_share=0.1)
-        return replace(self, limits={key: max(old, risen[key]) for key, old in self.limits.items()})
+        limits = {name: max(self.limits.get(name, new), new) for name, new in risen.items()}
+        return replace(self, limits=limits)
 
     def reviews(self, sample: Sample) -> Reviews:
         return self.reviews_of(self.norm.checks(sample))
 
     def reviews_of(self, checks: dict[str, Check]) -> Reviews:
-        flags = {name: check.scores > self.limits[name] for name, check in checks.items()}
+        # A model that was saved before a check existed has no limit of its own for it.
+        flags = {
+            name: check.scores > self.limits.get(name, check.least_limit)
+            for name, check in checks.items()
+        }
         reasons = np.full(len(flags[EMPTY]), "", object)
         for row in np.flatnonzero(np.any(list(flags.values()), axis=0)).tolist():
             found = [name for name in flags if flags[name][row]]
