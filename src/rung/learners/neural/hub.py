@@ -4,8 +4,12 @@ import json
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
-from rung._errors import RungError
+import huggingface_hub
+from huggingface_hub import errors
 
+from rung._errors import RungError, warn
+
+CONFIG = "config.json"
 Pooling = Literal["mean", "cls", "max", "lasttoken", "weightedmean"]
 _POOLING_FLAGS = {
     "cls_token": "cls",
@@ -26,12 +30,90 @@ class SentenceRecipe(NamedTuple):
     lower_case: bool = False
 
 
+def repository_and_revision(name: str) -> tuple[str, str | None]:
+    """Of `name@revision`. A local folder is left as it is, even with an @ in its path."""
+    if Path(name).is_dir():
+        return name, None
+    repository, _, revision = name.partition("@")
+    return repository, revision or None
+
+
+def fetched(name: str, file: str) -> Path | None:
+    """One of an encoder's files. None means that it has no such file, and never a failure."""
+    if Path(name).is_dir():
+        return Path(name, file) if Path(name, file).is_file() else None
+    repository, revision = repository_and_revision(name)
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
+    except errors.LocalEntryNotFoundError as error:
+        # None if the cache knows nothing, and a marker if the Hub once said that there is none.
+        if huggingface_hub.try_to_load_from_cache(repository, file, revision=revision):
+            return None
+        if _status(error) == 404 and file != CONFIG:
+            return None  # A mirror may not say what it is that it lacks.
+        if not huggingface_hub.constants.HF_HUB_OFFLINE or file == CONFIG:
+            reason = _first_line(error.__cause__ or error)
+            raise RungError(
+                f"Cannot load the encoder {name!r}: its {file} failed to download ({reason}). "
+                "Check the name and the connection to the Hugging Face Hub and try again, or give "
+                "a local folder with --encoder."
+            ) from None
+        warn(f"Offline, and the cache lacks {file} of {name!r}, so it is taken to have none.")
+        return None
+    except errors.EntryNotFoundError:
+        return None
+
+
 def encoder_file(name: str, file: str) -> Any:
     """The content of one of an encoder's JSON files; empty if it has no such file."""
-    from transformers.utils import cached_file
+    path = fetched(name, file)
+    return json.loads(path.read_bytes()) if path else {}
 
-    path = cached_file(name, file, _raise_exceptions_for_missing_entries=False)
-    return json.loads(Path(path).read_bytes()) if path else {}
+
+def commit_of(name: str, file: str) -> str | None:
+    """The Hub's commit from which a file of the encoder was downloaded."""
+    if Path(name).is_dir():
+        return None
+    repository, revision = repository_and_revision(name)
+    path = huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
+    return Path(path).parent.name if isinstance(path, str) else None
+
+
+def refusal(name: str, error: BaseException) -> RungError:
+    """Why an encoder cannot be loaded, from whatever a library raised."""
+    cause = _http_error(error)
+    login = "run `hf auth login` or set HF_TOKEN"
+    if isinstance(cause, errors.GatedRepoError):
+        return RungError(
+            f"The encoder {name!r} needs a login. Accept its terms on its Hugging Face page, and "
+            f"then {login}."
+        )
+    if isinstance(cause, errors.RepositoryNotFoundError):
+        return RungError(
+            f"Cannot load the encoder {name!r}: the Hugging Face Hub shows no such model. Check "
+            f"the name. If it is private, {login}."
+        )
+    if isinstance(cause, errors.RevisionNotFoundError):
+        return RungError(f"The encoder {name!r} has no such revision. Check what follows the @.")
+    return RungError(
+        f"Cannot load the encoder {name!r} ({_first_line(error)}). Check the name and the "
+        "connection to the Hugging Face Hub, or give a local folder with --encoder."
+    )
+
+
+def _http_error(error: BaseException | None) -> errors.HfHubHTTPError | None:
+    while error and not isinstance(error, errors.HfHubHTTPError):
+        error = error.__cause__
+    return error
+
+
+def _status(error: BaseException) -> int | None:
+    cause = _http_error(error)
+    return cause.response.status_code if cause else None
+
+
+def _first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
 
 
 def sentence_recipe(name: str) -> SentenceRecipe:
@@ -65,5 +147,5 @@ def _prefix(name: str) -> str:
         if prompts.get(key):
             return str(prompts[key])
     # The E5 models ask for this in their descriptions alone.
-    words = Path(name).name.lower().split("-")
+    words = Path(repository_and_revision(name)[0]).name.lower().split("-")
     return "query: " if "e5" in words and "instruct" not in words else ""

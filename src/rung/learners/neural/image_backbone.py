@@ -79,7 +79,9 @@ class ImageBackbone(Backbone):
             str(settings.encoder), "image", settings.pretrained, images.size
         )
         facts = {name: published.facts[name] for name in ("mean", "std", "leading_tokens")}
-        return images, cls(architecture=published.architecture, **facts)
+        return images, cls(
+            architecture=published.architecture, revision=published.revision, **facts
+        )
 
     def build(self, preprocessing: ImageInput, shape: Shape, fresh: bool) -> Encoder:
         size = preprocessing.size

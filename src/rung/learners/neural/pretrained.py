@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from rung._errors import RungError, choices
+from rung.learners.neural import hub
 from rung.learners.neural.architecture import (
     Architecture,
     encoder_of,
@@ -17,7 +18,6 @@ from rung.learners.neural.architecture import (
     quiet_transformers,
 )
 from rung.learners.neural.devices import seeded
-from rung.learners.neural.hub import encoder_file, sentence_recipe
 from rung.learners.neural.weight_names import matched
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -32,6 +32,7 @@ class Pretrained(NamedTuple):
     architecture: Architecture
     network: Any
     facts: dict[str, Any]  # mean, std, size and patch for images; tokenizer and more for text.
+    revision: str | None  # The Hub's commit.
 
 
 def network_for(architecture: Architecture, published: Pretrained | None, tune: str | None) -> Any:
@@ -78,11 +79,7 @@ def load(
     except RungError:
         raise
     except Exception as error:  # The libraries raise network, file and key errors alike.
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
-        raise RungError(
-            f"Cannot load the encoder {name!r} ({reason}). Check the name and the connection to "
-            "the Hugging Face Hub, or give a local folder with --encoder."
-        ) from None
+        raise hub.refusal(name, error) from None
 
 
 @lru_cache(maxsize=2)
@@ -94,7 +91,7 @@ def _load(
     if changed is None and ":" not in name and ("/" not in name or name.startswith("timm/")):
         return _from_timm(name.removeprefix("timm/"), pretrained, size, {})
     source = name if changed is not None else name.partition(":")[2] or name
-    config = encoder_file(source.partition("@")[0] if changed is None else source, "config.json")
+    config = hub.encoder_file(source, hub.CONFIG)
     if "architecture" not in config:
         return _from_transformers(source, kind, pretrained)
     scheme = "local-dir" if Path(source).is_dir() else "hf-hub"
@@ -106,16 +103,23 @@ def _from_timm(
 ) -> Pretrained:
     import timm
 
+    revision = None
+    if ":" not in name:
+        name, revision = name.partition("@")[::2]
     if ":" not in name and not timm.is_model(name):
         raise RungError(
             f"Unknown encoder {name!r}. {choices(name, timm.list_models())} Or give a Hugging "
             "Face name or a folder."
         )
-    network = timm.create_model(name, pretrained=pretrained, num_classes=0)
+    options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
+    if revision:
+        repository = timm.get_pretrained_cfg_value(name, "hf_hub_id")
+        options["pretrained_cfg_overlay"] = {"hf_hub_id": f"{repository}@{revision}"}
+    network = timm.create_model(name, **options)
     facts = network.pretrained_cfg
     config = {"img_size": size} if size and facts.get("fixed_input_size") else {}
     if config:
-        network = timm.create_model(name, pretrained=pretrained, num_classes=0, **config)
+        network = timm.create_model(name, **options, **config)
     patch = getattr(getattr(network, "patch_embed", None), "patch_size", (1,))
     return Pretrained(
         Architecture(library="timm", name=facts["architecture"], config=arguments | config),
@@ -130,6 +134,7 @@ def _from_timm(
                 getattr(network, "num_reg_tokens", 0),
             ),
         },
+        hub.commit_of(source, "model.safetensors") if (source := facts.get("hf_hub_id")) else None,
     )
 
 
@@ -140,7 +145,8 @@ def _leading_tokens(has_class_token: bool, registers: int) -> tuple[int, int] | 
 
 def _from_transformers(name: str, kind: str, pretrained: bool) -> Pretrained:
     transformers = quiet_transformers()
-    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    hub.fetched(name, hub.CONFIG)  # For a plain message if the Hub cannot be reached.
+    config = _published(transformers.AutoConfig, name)
     side = "vision" if kind == "image" else "text"
     is_two_sided = hasattr(config, "vision_config") and hasattr(config, "text_config")
     config = getattr(config, f"{side}_config") if is_two_sided else config
@@ -157,14 +163,19 @@ def _from_transformers(name: str, kind: str, pretrained: bool) -> Pretrained:
     if pretrained:
         published = _with_weights(name, f"{side}_model" if is_two_sided else "")
         network.load_state_dict(matched(published.state_dict(), network.state_dict()))
-    return Pretrained(architecture, network, facts)
+    return Pretrained(architecture, network, facts, hub.commit_of(name, hub.CONFIG))
+
+
+def _published(kind: Any, name: str, **options: Any) -> Any:
+    repository, revision = hub.repository_and_revision(name)
+    return kind.from_pretrained(repository, revision=revision, trust_remote_code=False, **options)
 
 
 def _with_weights(name: str, part: str) -> Any:
     for renaming in (None, _WRAPPERS):
-        whole, report = quiet_transformers().AutoModel.from_pretrained(
+        whole, report = _published(
+            quiet_transformers().AutoModel,
             name,
-            trust_remote_code=False,
             dtype=torch.float32,
             key_mapping=renaming,
             output_loading_info=True,
@@ -189,7 +200,9 @@ def _with_weights(name: str, part: str) -> Any:
 
 
 def _text_facts(name: str, network: Any) -> dict[str, Any]:
-    tokenizer = quiet_transformers().AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    for file in ("tokenizer_config.json", "tokenizer.json"):
+        hub.fetched(name, file)  # transformers would take one that fails to download as absent.
+    tokenizer = _published(quiet_transformers().AutoTokenizer, name)
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise RungError(
             f"The tokenizer of {name!r}, {type(tokenizer).__name__}, is written in Python. Rung "
@@ -207,15 +220,13 @@ def _text_facts(name: str, network: Any) -> dict[str, Any]:
         "pad": tokenizer.pad_token_id or 0,
         "unknown": tokenizer.unk_token_id,
         "most_tokens": min(tokenizer.model_max_length, positions),
-        "sentence": sentence_recipe(name),
+        "sentence": hub.sentence_recipe(name),
     }
 
 
 def _image_facts(name: str, config: Any) -> dict[str, Any]:
-    try:
-        processor = quiet_transformers().ImageProcessingMixin.get_image_processor_dict(name)[0]
-    except OSError:
-        processor = {}
+    nested = hub.encoder_file(name, "processor_config.json").get("image_processor")
+    processor = nested or hub.encoder_file(name, "preprocessor_config.json")
     return {
         **{key: tuple(processor.get(f"image_{key}", value)) for key, value in _IMAGENET.items()},
         "size": getattr(config, "image_size", 224),

@@ -68,12 +68,13 @@ class TextBackbone(Backbone):
         limit = settings.max_tokens or 0
         if settings.encoder == "lstm":
             return TextInput.fit(dataset.inputs.iloc[rows, 0], limit), cls()
-        architecture, _, facts = _published(settings)
+        architecture, _, facts, revision = _published(settings)
         sentence, tokenizer = facts["sentence"], Tokenizer.from_str(facts["tokenizer"])
         tokenizer.no_padding()
         pools_all = sentence.pools_prefix or not sentence.prefix
         backbone = cls(
             architecture=architecture,
+            revision=revision,
             pooling=sentence.pooling,
             unpooled_tokens=0 if pools_all else len(tokenizer.encode(sentence.prefix).ids) - 1,
         )
