@@ -3,10 +3,10 @@
 import numpy as np
 
 from rung._arrays import Array
-from rung._errors import RungError
+from rung._errors import RungError, listing, warn
 from rung._settings import FileSettings
 from rung.data import duplicates
-from rung.reading.cells import cell_text, group_keys, keys
+from rung.reading.cells import as_text, cell_text, group_keys, keys, shared_keys, tidy
 from rung.reading.columns import Column, decimal_mark, describe
 from rung.reading.conventions import ColumnReader
 from rung.reading.tables import Table
@@ -75,9 +75,17 @@ def groups_in(table: Table, name: str) -> Array:
 
 
 def cases_in(table: Table, name: str) -> Array:
-    """Numbered from 0, in the order in which they first appear."""
-    found = group_keys(table.cells[name])
-    _refuse(
-        table, name, (found == "").to_numpy(), "--per needs to know whose row it is. Fill it in."
-    )
-    return duplicates.codes(found)
+    """Numbered from 0, in the order in which they first appear.
+
+    Only the same spelling is the same case, since merging 007 and 7 would make one vanish.
+    """
+    cells = table.cells[name]
+    is_empty = (group_keys(cells) == "").to_numpy()
+    _refuse(table, name, is_empty, "--per needs to know whose row it is. Fill it in.")
+    if merged := next(iter(shared_keys(cells).values()), None):
+        warn(
+            f"In {name!r}, {listing(map(repr, merged), 4)} are different cases, since they are "
+            "written differently. If they are one, write them alike."
+        )
+    # A program that writes whole numbers as 7.0 does so in some rows only.
+    return duplicates.codes(as_text(cells).map(tidy).str.replace(r"^(\d+)\.0$", r"\1", regex=True))

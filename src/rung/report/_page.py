@@ -205,10 +205,6 @@ def _run(entry: Entry) -> Section:
 
 def _several(entries: list[Entry]) -> Section:
     runs = {entry.name: entry.runs[0] for entry in entries}
-    tests = {(run["identity"]["data"], _test_split(run)) for run in runs.values()}
-    unlike = [
-        "These runs were not scored on the same rows, so their figures are not directly comparable."
-    ]
     return Section(
         lead=[
             (
@@ -216,7 +212,7 @@ def _several(entries: list[Entry]) -> Section:
                 "rung compare."
             )
         ],
-        warnings=unlike * (len(tests) > 1)
+        warnings=_comparison_warnings(list(runs.values()))
         + list(dict.fromkeys(text for run in runs.values() for text in run["warnings"])),
         answers=[tables.runs_table(runs, entries[0].metric)],
         entries=entries,
@@ -225,6 +221,19 @@ def _several(entries: list[Entry]) -> Section:
             tables.imbalance_table({run["data"]["name"]: run["data"] for run in runs.values()}),
         ],
     )
+
+
+def _comparison_warnings(runs: list[Results]) -> list[str]:
+    unlike = "scored on the same rows, so their figures are not directly comparable."
+    hashes = {run.get("scored_rows") for run in runs}
+    if None not in hashes:
+        return [f"These runs were not {unlike}"] if len(hashes) > 1 else []
+    # Runs of releases 1.0 and 1.1 have no such hash.
+    if len({(run["identity"]["data"], _test_split(run)) for run in runs}) == 1:
+        return []
+    if len({(run["rows"]["test"], _test_split(run)) for run in runs}) > 1:
+        return [f"These runs were not {unlike}"]
+    return ["These runs read different data or inputs. Check that their test rows are the same."]
 
 
 def _test_split(run: Results) -> tuple[float, int] | None:

@@ -41,6 +41,7 @@ class RunRecord(Record):
     valid: Metrics
     learners: dict[str, LearnerResult] = {}  # noqa: RUF012 (pydantic copies it)
     scored_on: Literal["test", "validation"]
+    scored_rows: str | None = None  # A hash of their places in their file, and of their labels.
     baseline: Baseline
     by_rule: dict[str, Metrics]
     matched_rule: str

@@ -17,6 +17,7 @@ from rung.decisions.rules import RULE_FOR_METRIC
 from rung.learners.base import Task
 from rung.learners.recipe import name_of, options_of
 from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
+from rung.model.description import hash_of_labels
 from rung.model.labelled import scores
 from rung.review.reviewer import Reviews
 from rung.runs.identity import key_of
@@ -102,6 +103,12 @@ def validation_scores(trained: Trained, learner: str | None = None) -> Metrics:
     return _metrics(task, task.validation_rows, grades)
 
 
+def _hash_of_rows(dataset: Dataset, rows: Array) -> str:
+    """The same whatever the inputs and, for a given set, whatever the training data."""
+    first_of_set = int((dataset.official == dataset.official[rows[0]]).argmax())
+    return hash_of_labels(np.r_[rows - first_of_set, dataset.labels[rows]])
+
+
 def record_of(
     dataset: Dataset,
     audit: Audit,
@@ -147,6 +154,7 @@ def record_of(
             for name, share in trained.blend.shares.items()
         },
         scored_on="test" if has_test else "validation",
+        scored_rows=_hash_of_rows(dataset, main.rows),
         baseline=Baseline(
             level=levels[median], metrics=_metrics(task, main.rows, np.full(len(true), median))
         ),

@@ -5,6 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from typing import Any
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
@@ -87,7 +88,8 @@ class Waiting:
         answer = asyncio.get_running_loop().run_in_executor(self._worker, stoppable)
         departure = asyncio.ensure_future(request.receive())  # After the body, nothing else comes.
         try:
-            await asyncio.wait([answer, departure], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [answer, departure]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not answer.done():
                 raise ClientDisconnect
             return answer.result()
