@@ -15,6 +15,7 @@ from rung.learners.ridge import Ridge
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 FORMAT_2 = Path(__file__).with_name("format-2")
+FORMAT_3 = Path(__file__).with_name("format-3")
 MODELS = sorted(path.stem for path in (FORMAT_1 / "expected").glob("*.csv"))
 
 
@@ -106,3 +107,26 @@ def test_a_run_and_a_study_of_1_0_can_be_overwritten(tmp_path, no_report):
     for each in (next(folder.glob("runs/*")), folder):
         quick_fit(out=each, overwrite=True)
     assert not any((folder / name).exists() for name in ("study.json", "runs", "trials", "tables"))
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_3.glob("expected/*.csv")))
+def test_a_model_of_format_3_predicts_what_it_did(name):
+    expected = pd.read_csv(
+        FORMAT_3 / f"expected/{name}.csv", dtype={"id": str}, keep_default_na=False
+    )
+    predicted = rung.load(FORMAT_3 / name).predict_table(FORMAT_3 / "rows.csv")
+    pd.testing.assert_frame_equal(predicted[list(expected)], expected, atol=1e-4, check_dtype=False)
+
+
+def test_a_text_model_of_1_1_sends_a_foreign_text_for_review():
+    texts = ["Dieser Kurs war eine einzige Katastrophe, reine Zeitverschwendung.", "it was okay"]
+    found = rung.load(FORMAT_2 / "own-words").predict_table(texts)["review"]
+    assert ["another language" in each for each in found] == [True, False]
+
+
+def test_a_run_of_1_1_on_texts_in_groups_is_the_same_work(tmp_path):
+    folder = shutil.copytree(FORMAT_2 / "own-words", tmp_path / "run")
+    before = (folder / "run.json").read_bytes()
+    settings = {"text": "review", "group": "chat", "encoder": "lstm", "hidden": 4, "epochs": 1}
+    rung.fit(FORMAT_2 / "chats.csv", "stars", out=folder, resume=True, **settings)
+    assert (folder / "run.json").read_bytes() == before
