@@ -225,5 +225,5 @@ def disk_full(monkeypatch):
 
 
 def case(relative):
-    """One of the small made-up inputs in `tests/cases`."""
-    return Path(__file__).parent / "cases" / relative
+    """One of the small made-up inputs in `tests/reading/cases`."""
+    return Path(__file__).parent / "reading/cases" / relative

@@ -90,7 +90,7 @@ def test_a_timm_encoder_keeps_its_arguments(name, photos, tmp_path, monkeypatch)
     network = timm.create_model("test_vit", **arguments)
     timm.models._hub.save_for_hf(network, folder, model_args=arguments, safe_serialization=True)
     if name != "folder":
-        monkeypatch.setattr("transformers.utils.cached_file", lambda _, file, **__: folder / file)
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, file, **__: folder / file)
         monkeypatch.setattr(
             timm.models._hub,
             "hf_hub_download",

@@ -121,7 +121,7 @@ def test_a_model_of_format_3_predicts_what_it_did(name):
 def test_a_text_model_of_1_1_sends_a_foreign_text_for_review():
     texts = ["Dieser Kurs war eine einzige Katastrophe, reine Zeitverschwendung.", "it was okay"]
     found = rung.load(FORMAT_2 / "own-words").predict_table(texts)["review"]
-    assert ["another language" in each for each in found] == [True, False]
+    assert ["are unlike" in each for each in found] == [True, False]
 
 
 def test_a_run_of_1_1_on_texts_in_groups_is_the_same_work(tmp_path):

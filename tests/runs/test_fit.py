@@ -134,6 +134,7 @@ def test_a_result_is_replaced_only_when_asked(tmp_path, no_report):
 @pytest.mark.parametrize("part", ["rung.report.write", "rung.runs.run.diagnose"])
 def test_a_failure_after_training_never_costs_the_model(part, tmp_path, monkeypatch):
     monkeypatch.setattr(part, lambda *arguments, **keywords: 1 / 0)
+    monkeypatch.delenv("RUNG_DEBUG")
     with pytest.warns(rung.RungWarning, match="saved, but"):
         quick_fit(out=tmp_path / "run")
     assert rung.load(tmp_path / "run").levels == WORDS

@@ -33,4 +33,4 @@ def test_a_foreign_text_goes_for_review(settings):
     model = rung.fit(varied_reviews(), "stars", **settings)
     texts = [*FOREIGN, "the plot was superb says somebody"]
     found = model.predict_table({"review": texts, "age": [3] * 4})["review"]
-    assert ["another language" in each for each in found] == [True, True, True, False]
+    assert ["are unlike" in each for each in found] == [True, True, True, False]

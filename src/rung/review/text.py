@@ -9,6 +9,7 @@ from rung._arrays import Array
 from rung.review.base import EMPTY, UNLIKE, Check, Norm, Sample
 
 _IMAGINED_TOKENS = 8  # Usual ones, so that one odd word does not condemn a short text.
+_REASON = "its words are unlike those of the training texts"
 _IMAGINED_KNOWN = 3
 _LEAST_UNKNOWN_LIMIT = 0.35
 
@@ -50,11 +51,11 @@ class TextNorm(Norm):
             "unknown": Check(
                 self._excess_of_unknown(sample),
                 _LEAST_UNKNOWN_LIMIT,
-                lambda row: "most of its words are unknown to the model, as in another language",
+                lambda row: _REASON,
             ),
             UNLIKE: Check(
                 totals / (feed.lengths[rows] + _IMAGINED_TOKENS),
                 0.25,
-                lambda row: "its words are unlike those of the training texts",
+                lambda row: _REASON,
             ),
         }

@@ -106,7 +106,8 @@ def validation_scores(trained: Trained, learner: str | None = None) -> Metrics:
 def _hash_of_rows(dataset: Dataset, rows: Array) -> str:
     """The same whatever the inputs and, for a given set, whatever the training data."""
     first_of_set = int((dataset.official == dataset.official[rows[0]]).argmax())
-    return hash_of_labels(np.r_[rows - first_of_set, dataset.labels[rows]])
+    places = hash_of_labels(np.r_[rows - first_of_set, dataset.labels[rows]])
+    return key_of({"rows": places, "levels": dataset.scale.levels})
 
 
 def record_of(
