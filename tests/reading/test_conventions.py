@@ -48,7 +48,7 @@ def test_a_prediction_depends_on_no_other_row_nor_the_order_nor_the_chunks(
     frame = frame[(frame != "").any(axis=1) & (frame["dose"] != "1,250.5") | (frame.index == 0)]
     alone = np.concatenate([model.predict_proba(row.to_dict()) for _, row in frame.iterrows()])
     for size in (1, 11, 500):
-        monkeypatch.setattr("rung.reading.tables._chunk_rows", lambda width, size=size: size)
+        monkeypatch.setattr("rung.reading.grids.chunk_rows", lambda width, size=size: size)
         rows = generator.integers(len(frame), size=generator.integers(2, 60))
         together = model.predict_proba(saved(frame.iloc[rows], tmp_path / "new.csv"))
         np.testing.assert_allclose(together, alone[rows], atol=1e-6)
@@ -68,7 +68,7 @@ def test_a_flag_wins_over_the_other_rows(model):
 
 
 def test_a_file_in_the_other_convention_is_read_so_throughout(model, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("rung.reading.tables._chunk_rows", lambda width: 10)
+    monkeypatch.setattr("rung.reading.grids.chunk_rows", lambda width: 10)
     frame = training(1)
     frame = frame.iloc[frame["seen"].dt.day.argsort()]  # The first chunks prove nothing.
     path = saved(frame, tmp_path / "new.csv", sep=";", decimal=",", date_format="%d/%m/%Y")

@@ -9,7 +9,6 @@ from rung._arrays import Array
 from rung._errors import RungError, counted, listing, require, warn
 from rung._records import Record
 from rung._settings import CalibrateSettings
-from rung.data import duplicates
 from rung.data.splits import folds_of_all
 from rung.decisions import intervals
 from rung.decisions.decider import Decider
@@ -18,6 +17,7 @@ from rung.model.description import hash_of_labels
 from rung.model.grading import problems_of, require_all, samples
 from rung.model.labelled import Labelled, scores
 from rung.model.parts import Parts, referral_for
+from rung.reading.cells import codes_of
 from rung.review.base import Check, Sample
 from rung.review.reviewer import Reviewer
 
@@ -59,7 +59,7 @@ def calibrated(
             f"{counted(len(true), 'labelled row')} cannot calibrate a model. Give {_FEWEST_ROWS} "
             "at the least, and about 100 for intervals that hold."
         )
-    units = duplicates.codes(np.arange(len(true)) if groups is None else groups)
+    units = codes_of(np.arange(len(true)) if groups is None else groups)
     if not units.any():
         raise RungError(
             "All these rows are of one group, and calibration needs many. Check --group."

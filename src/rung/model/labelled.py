@@ -13,14 +13,14 @@ from rung._progress import say
 from rung._settings import EvaluateSettings, LabelSettings
 from rung.data.scale import UNLABELLED, Level
 from rung.data.schema import Rows
-from rung.data.side_columns import cases_in, groups_in, weights_in
 from rung.decisions.decider import Decider, Decisions
 from rung.metrics.evaluation import evaluation, referral_evaluation
 from rung.model.cases import Cases
 from rung.model.description import hash_of_labels
 from rung.model.grading import graded, require_all
 from rung.model.parts import Parts
-from rung.reading.tables import Table, joined
+from rung.reading.side_columns import cases_in, groups_in, weights_in
+from rung.reading.table import Table, joined
 from rung.review.reviewer import source_warnings
 
 
@@ -56,11 +56,11 @@ class Labelled:
             encoded = scale.encode(schema.labels_in(chunk, settings, scale.levels))
             kept = encoded != UNLABELLED
             if (weighed := self._names.get("weights")) and kept.any():
-                own = table.with_cells(table.cells[kept])
+                own = table.take(kept)
                 kept[kept] = weights_in(own, weighed, settings, is_whole=False) > 0
             self.skipped += int((~kept).sum())
             if kept.any():
-                table = table.with_cells(table.cells[kept])
+                table = table.take(kept)
                 self._labels.append(encoded[kept])
                 self._sides.append(table.with_cells(table.cells[list({*self._names.values()})]))
                 yield schema.rows(replace(chunk, table=table), settings, reader)

@@ -12,7 +12,6 @@ from rung._arrays import Array
 from rung._errors import RungError
 from rung._progress import say
 from rung._settings import PredictSettings
-from rung.data.side_columns import cases_in
 from rung.decisions.decider import Decisions
 from rung.model import explaining
 from rung.model.cases import Cases
@@ -21,7 +20,8 @@ from rung.model.parts import Parts
 from rung.model.predictions import prediction_table
 from rung.model.stack import image_readers
 from rung.reading.cells import as_text
-from rung.reading.tables import joined
+from rung.reading.side_columns import cases_in
+from rung.reading.table import joined
 
 
 class Answer(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pandas as pd
 
+from rung._arrays import Array
 from rung._files import undo_spreadsheet_text
 from rung.reading.arrow import TEXT, integers_as_text
 
@@ -108,3 +109,10 @@ def group_keys(column: pd.Series) -> pd.Series:
     """`P07` and `p07`, or `07` and `7`, stay one group, since parting a patient is a leak."""
     apart = [code for code in distinct_codes(column) if re.fullmatch(r"\d*\.\d+|\D+", code)]
     return keys(column, distinct=apart)
+
+
+def codes_of(values: pd.Series | Array) -> Array:
+    """A number per distinct value. An empty text is like no other."""
+    series = pd.Series(values)
+    found = pd.factorize(series.mask(series == ""))[0]
+    return np.asarray(np.where(found < 0, len(found) + np.arange(len(found)), found))

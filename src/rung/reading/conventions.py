@@ -18,9 +18,9 @@ from rung._arrays import Array
 from rung._errors import RungError
 from rung._settings import FileSettings
 from rung.reading import cells
-from rung.reading.columns import Column, first_year_of_format_1, is_dotted
-from rung.reading.tables import Table
-from rung.reading.values import Readings, read_dates, read_numbers
+from rung.reading.columns import Column
+from rung.reading.table import Table
+from rung.reading.values import Readings, is_dotted, usual_first_year
 from rung.reading.vectors import read_vectors
 
 _OTHER = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-first"}
@@ -78,13 +78,14 @@ class ColumnReader:
 
     def _readings(self, table: Table) -> Iterator[tuple[Column, pd.Series, Readings]]:
         numbers = [column for column in self.columns if column.kind == "number"]
-        values = [table.cells[_name_in(table, column)] for column in numbers]
-        yield from zip(numbers, values, read_numbers(values, self.settings.missing), strict=True)
+        names = [_name_in(table, column) for column in numbers]
+        values = (table.cells[name] for name in names)
+        yield from zip(numbers, values, table.numbers(names, self.settings.missing), strict=True)
         for column in self.columns:
             if column.kind == "date":
-                dates = table.cells[_name_in(table, column)]
-                year = self.settings.first_year or column.first_year or first_year_of_format_1()
-                yield column, dates, read_dates(dates, year, self.settings.missing)
+                name = _name_in(table, column)
+                year = self.settings.first_year or column.first_year or usual_first_year()
+                yield column, table.cells[name], table.dates(name, year, self.settings.missing)
 
     @cached_property
     def _evidence(self) -> dict[str, tuple[Counter[str], Counter[str]]]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ _WITH_POINT = rf"{PLAIN_NUMBER}|[+-]?[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}(?:\.\
 _WITH_COMMA = r"[+-]?(?:(?:\d+(?:,\d*)?|,\d+)(?:e[+-]?\d+)?|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?)"
 _ORNAMENTS = "[$€£¥₹%]|^(?:usd|eur|gbp|chf) ?| ?(?:usd|eur|gbp|chf)$"
 _SPACED_THOUSANDS = r"[+-]?\d{1,3}(?:[ '" "\u2019" r"]\d{3})+(?:[.,]\d*)?"
+_FAILED_NUMBER = r"[+-]?(?:inf|infinity|∞|1\.#inf)|#[\w/¡]+[!?]"
 _ISO_DATE = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?:[ t].*)?"
 _SHORT_DATE = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})([ ,].*)?$"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -32,6 +34,12 @@ _WORDED_DAY = (
 _WORDED_DATE = rf"{_WORDED_DAY}\d{{2,4}}(?:[ ,].*)?"
 _SHORT_YEAR = rf"^((?:\d{{1,2}}[-/.]){{2}}|{_WORDED_DAY})(\d\d)((?:[ ,].*)?)$"
 _ZONE = r"(:\d\d(?:\.\d{1,6})?)\d*( ?[ap]m)? ?(?:z|[a-z]{3,5})?(?:[+-]\d\d?(?::?\d\d)?)?$"
+_CLOCK = r"\d\d?:\d\d(?::\d\d)?"
+# As Google Forms and Excel write them in other languages.
+_HALVES_OF_A_DAY = {
+    "am": r"a\. ?m\.|vorm\.|öö|午前|上午|오전|da manhã|π\.μ\.|ص",
+    "pm": r"p\. ?m\.|nachm\.|ös|午後|下午|오후|da tarde|μ\.μ\.|م",
+}
 
 
 class Share(float):
@@ -46,6 +54,13 @@ class Readings(NamedTuple):
     in_points: Array | bool = False  # Written as 12%.
     as_share: Array | bool = False
 
+    def take(self, rows: Array | slice) -> "Readings":
+        present, in_points, as_share = (
+            each[rows] if isinstance(each, np.ndarray) else each for each in self[1:]
+        )
+        by_convention = {name: each[rows] for name, each in self.by_convention.items()}
+        return Readings(by_convention, present, in_points, as_share)
+
     @property
     def ambiguous(self) -> Array:
         first, second = self.by_convention.values()
@@ -57,6 +72,16 @@ class Readings(NamedTuple):
         first, second = map(np.isnan, self.by_convention.values())
         counts = int((second & ~first).sum()), int((first & ~second).sum())
         return +Counter(dict(zip(self.by_convention, counts, strict=True)))
+
+    @property
+    def proven(self) -> str | None:
+        """The convention with the most proofs, if there are any."""
+        return next((name for name, _ in self.proofs.most_common()), None)
+
+
+def is_failed_number(column: pd.Series) -> Array:
+    """The cells that a calculation left in place of a number."""
+    return _matches(as_text(column).str.strip().str.lower(), _FAILED_NUMBER)
 
 
 def is_number(text: str) -> bool:
@@ -151,6 +176,10 @@ def read_dates(column: pd.Series, first_year: int, missing: Collection[str] = ()
     codes, distinct = pd.factorize(as_text(column))
     text, present = _plain(pd.Series(distinct), missing)
     text = text.str.replace("[\u00a0\u202f]", " ", regex=True)
+    for half, words in _HALVES_OF_A_DAY.items():
+        text = text.str.replace(
+            rf"(?:{words}) ?({_CLOCK})|({_CLOCK}) ?(?:{words})", rf"\1\2 {half}", regex=True
+        )
     text = text.str.replace(_ZONE, r"\1\2", regex=True)
 
     def with_century(found: re.Match[str]) -> str:
@@ -171,3 +200,13 @@ def read_dates(column: pd.Series, first_year: int, missing: Collection[str] = ()
         has_month = _matches(iso, r"\d+-(?:0?\d|1[0-2])-.*")  # Or else pandas would swap the two.
         by_order[order] = np.where(is_short, days(iso.where(has_month, "")), clear)[codes]
     return Readings(by_order, present[codes])
+
+
+def usual_first_year() -> int:
+    """Where nothing says more, a year of two digits lies within fifty years of today."""
+    return date.today().year - 50
+
+
+def is_dotted(dates: pd.Series) -> Array:
+    """Nobody writes the month first with dots."""
+    return np.asarray(as_text(dates).str.match(r"\s*\d+\."))

@@ -9,7 +9,7 @@ import pandas as pd
 from rung._arrays import Array
 from rung._errors import RungError
 from rung.reading.cells import MISSING, cell_text, tidy
-from rung.reading.tables import Table
+from rung.reading.table import Table
 
 MOST_NUMBERS = 20_000
 _FEWEST_NUMBERS = 8  # Shorter lists are more often codes or choices than measurements.

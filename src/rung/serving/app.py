@@ -11,7 +11,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from rung._version import __version__
 from rung.model.parts import Parts
-from rung.reading.tables import Upload
+from rung.reading.table import Upload
 from rung.serving import describing, limits
 from rung.serving.grader import Grader
 from rung.serving.guard import OPEN_PATHS, Guard

@@ -10,7 +10,7 @@ from rung.data.schema import Schema
 from rung.reading.cells import MISSING, cell_text, key
 from rung.reading.columns import Column
 from rung.reading.pictures import is_picture, pixel_count
-from rung.reading.tables import Upload
+from rung.reading.table import Upload
 from rung.serving import limits
 from rung.serving.limits import Refusal
 from rung.serving.uploads import UploadedImages

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from rung._errors import RungError, counted, listing
 from rung.reading.folders import loose_path, shared_folders
-from rung.reading.tables import Upload
+from rung.reading.table import Upload
 
 
 class UploadedImages:

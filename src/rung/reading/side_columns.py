@@ -1,16 +1,17 @@
 """Columns that say something about a row without being inputs: its weight, time or case."""
 
 import numpy as np
+import pandas as pd
 
 from rung._arrays import Array
 from rung._errors import RungError, listing, warn
 from rung._settings import FileSettings
-from rung.data import duplicates
-from rung.reading.cells import as_text, cell_text, group_keys, keys, shared_keys, tidy
-from rung.reading.columns import Column, decimal_mark, describe
+from rung.reading.cells import as_text, cell_text, codes_of, group_keys, keys, shared_keys, tidy
+from rung.reading.columns import Column
 from rung.reading.conventions import ColumnReader
-from rung.reading.tables import Table
-from rung.reading.values import read_numbers
+from rung.reading.kinds import find_kinds
+from rung.reading.samples import decimal_mark
+from rung.reading.table import Table
 
 _PERIOD = r"^(\d{4})[-/ ]?(?:[qhmw]|(?<=[-/]))(\d{1,2})$"  # 2024-03, 2024Q1, 2024-W07
 
@@ -21,7 +22,7 @@ def _read(table: Table, column: Column, settings: FileSettings) -> Array:
 
 
 def _numbers(table: Table, name: str, settings: FileSettings, remedy: str) -> Array:
-    readings = next(read_numbers([table.cells[name]], settings.missing))
+    readings = table.numbers([name], settings.missing)[0]
     _refuse(
         table,
         name,
@@ -61,7 +62,9 @@ def times_in(table: Table, name: str, settings: FileSettings) -> Array:
         if not np.isnan(periods).all():
             _refuse(table, name, np.isnan(periods[:, 0]), remedy)
             return np.asarray(periods @ [100, 1])
-    column = describe(table, name, settings, None, [])
+    found = find_kinds(table, [name], settings)[name]
+    if (column := found.column).kind == "unreadable":
+        raise RungError(found.fault)
     if column.kind != "date":
         return _numbers(table, name, settings, remedy)
     times = _read(table, column, settings)
@@ -69,9 +72,13 @@ def times_in(table: Table, name: str, settings: FileSettings) -> Array:
     return times
 
 
+def group_keys_in(table: Table, name: str) -> pd.Series:
+    return group_keys(table.cells[table.column(name, "--group")])
+
+
 def groups_in(table: Table, name: str) -> Array:
     """A row with no group is one of its own."""
-    return duplicates.codes(group_keys(table.cells[table.column(name, "--group")]))
+    return codes_of(group_keys_in(table, name))
 
 
 def cases_in(table: Table, name: str) -> Array:
@@ -88,4 +95,4 @@ def cases_in(table: Table, name: str) -> Array:
             "written differently. If they are one, write them alike."
         )
     # A program that writes whole numbers as 7.0 does so in some rows only.
-    return duplicates.codes(as_text(cells).map(tidy).str.replace(r"^(\d+)\.0$", r"\1", regex=True))
+    return codes_of(as_text(cells).map(tidy).str.replace(r"^(\d+)\.0$", r"\1", regex=True))

@@ -1,0 +1,173 @@
+"""The Table: cells, with the place of every row and what their file declares about them."""
+
+import io
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import pandas as pd
+
+from rung._arrays import Array
+from rung._errors import RungError, choices
+from rung.reading.cells import as_text, key, keys, tidy
+from rung.reading.values import CELLS_AT_ONCE, Readings, read_dates, read_numbers
+
+MAX_COLUMNS = 20_000
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A table's text that must not touch the disk, with as much of a Path as its readers use."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+    def open(self, mode: str) -> io.BytesIO:
+        return io.BytesIO(self.content)
+
+    def stat(self) -> SimpleNamespace:
+        return SimpleNamespace(st_size=len(self.content))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text, or as typed by their source. The index holds each row's number."""
+
+    cells: pd.DataFrame
+    source: str
+    unit: str = "row"
+    has_header: bool = True
+    decimal: str | None = None
+    notes: list[str] = field(default_factory=list)
+    aliases: dict[str, str] = field(default_factory=dict)  # Further names of columns, as keys.
+    declared: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # Categories, as the file lists them.
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # By each code's key.
+    nominal: frozenset[str] = frozenset()  # The columns that SPSS marks so.
+    # Finding a column's kind parses it, and reading its values must not do that again.
+    _parsed: dict[tuple[Any, ...], Readings] = field(default_factory=dict, init=False)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.cells.columns)
+
+    def numbers(self, names: Sequence[str], missing: Collection[str]) -> list[Readings]:
+        """These columns, each read with a decimal point and with a decimal comma."""
+        absent = frozenset(missing)
+        new = [name for name in names if (name, absent) not in self._parsed]
+        found = read_numbers([self.cells[name] for name in new], missing)
+        self._parsed.update(zip(((name, absent) for name in new), found, strict=True))
+        return [self._parsed[name, absent] for name in names]
+
+    def dates(self, name: str, first_year: int, missing: Collection[str]) -> Readings:
+        """A column, read with the day first and with the month first."""
+        if (request := (name, frozenset(missing), first_year)) not in self._parsed:
+            self._parsed[request] = read_dates(self.cells[name], first_year, missing)
+        return self._parsed[request]
+
+    def keep_dates(
+        self, name: str, first_year: int, missing: Collection[str], dates: Readings
+    ) -> None:
+        """For a column that reads the same under this `first_year`, since no year is short."""
+        self._parsed[name, frozenset(missing), first_year] = dates
+
+    def keys(self, name: str, missing: Collection[str] = ()) -> pd.Series:
+        return keys(self.cells[name], missing)
+
+    def is_unique(self, name: str) -> bool:
+        return bool(as_text(self.cells[name]).is_unique)
+
+    def take(self, rows: Array | slice) -> "Table":
+        """Some of its rows, by a mask, positions or a slice."""
+        part = self.with_cells(self.cells.iloc[rows])
+        part._parsed.update({request: each.take(rows) for request, each in self._parsed.items()})
+        return part
+
+    def is_labelled(self, name: str) -> bool:
+        """Whether a statistics file has words for all of the column's codes."""
+        labels = self.value_labels.get(name)
+        return labels is not None and set(self.keys(name).unique()) <= {*labels, ""}
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+
+    def place(self, position: int, column: str | None = None) -> str:
+        where = f"{self.source}, {self.unit} {self.cells.index[position]}"
+        return where if column is None else f"{where}, column {column!r}"
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.cells.columns:
+            found.setdefault(key(name), []).append(name)
+        return found
+
+    def find(self, name: str) -> str | None:
+        """The column's own spelling, whatever the case and spaces of `name`."""
+        if (exact := tidy(name)) in self.cells.columns:
+            return exact
+        found = self._by_key.get(key(name), [])
+        if len(found) > 1:
+            raise RungError(f"{self.source}: {name!r} could be any of {found}. Rename one.")
+        return found[0] if found else self.aliases.get(key(name))
+
+    def column(self, name: str, purpose: str) -> str:
+        found = self.find(name)
+        if found is None:
+            guess = "" if self.has_header else " It was read as having no header; see --header."
+            raise RungError(
+                f"{self.source} has no column {name!r} ({purpose}). "
+                f"{choices(name, self.cells.columns)}{guess}"
+            )
+        return found
+
+    def with_cells(self, cells: pd.DataFrame) -> "Table":
+        return replace(self, cells=cells)
+
+
+def joined(chunks: Iterable[Table]) -> Table:
+    tables = list(chunks)
+    return tables[0].with_cells(pd.concat([table.cells for table in tables]))
+
+
+def chunk_rows(width: int) -> int:
+    return max(500, CELLS_AT_ONCE // max(width, 1))
+
+
+def no_rows(source: str) -> RungError:
+    return RungError(f"{source} has no rows of data. Check that it is the right file.")
+
+
+def column_names(header: list[Any], table: Table, expected: Collection[str]) -> list[str]:
+    """A name that repeats is numbered, as pandas does it: `Count`, `Count.1`."""
+    if len(header) > MAX_COLUMNS:
+        raise RungError(
+            f"{table.source} has {len(header):,} columns. Keep at most {MAX_COLUMNS:,}."
+        )
+    given = [tidy(name) or f"c{place}" for place, name in enumerate(header, start=1)]
+    taken, repeats, names = set(given), dict[str, int](), []
+    for name in given:
+        numbered = name
+        while name in repeats and numbered in taken:
+            repeats[name] += 1
+            numbered = f"{name}.{repeats[name]}"
+        repeats.setdefault(name, 0)
+        taken.add(numbered)
+        names.append(numbered)
+    if repeated := [name for name, count in repeats.items() if count]:
+        wanted = set(map(key, expected))
+        for name in repeated:
+            if key(name) in wanted and key(f"{name}.1") not in wanted:
+                raise RungError(
+                    f"{table.source} has {given.count(name)} columns named {name!r}. "
+                    "Rename them, or pass --no-header if that row is data."
+                )
+        table.note(f"{table.source}: names that repeat are numbered, as in {repeated[0] + '.1'!r}.")
+    return names
