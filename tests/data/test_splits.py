@@ -5,7 +5,7 @@ from support import reviews, table
 
 import rung
 from rung._settings import DataSettings, FitSettings
-from rung.data.dataset import read_dataset
+from rung.data.loading import read_dataset
 from rung.data.splits import make_split
 
 

@@ -11,7 +11,7 @@ from support import QUICK, assert_exports, python, quick_fit, reviews, table
 import rung
 from rung._files import digest_of
 from rung._settings import DataSettings, FitSettings
-from rung.data.dataset import read_dataset
+from rung.data.loading import read_dataset
 from rung.decisions.link import fit_link, link_probabilities
 from rung.learners.blend import best_weights
 from rung.learners.forest import ForestModel

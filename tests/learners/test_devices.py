@@ -15,7 +15,7 @@ import rung
 from rung import _processes
 from rung._settings import DataSettings, FitSettings
 from rung._threads import on_all_cores, one_ahead
-from rung.data.dataset import read_dataset
+from rung.data.loading import read_dataset
 from rung.inputs.image import ImageInput
 from rung.learners.neural import devices
 from rung.learners.neural.batches import on_device

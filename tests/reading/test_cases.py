@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 import rung
 from rung._settings import DataSettings
-from rung.data.dataset import read_dataset
+from rung.data.loading import read_dataset
 from rung.reading.pictures import open_picture
 
 CASES = Path(__file__).parent / "cases"

@@ -12,8 +12,8 @@ from support import table
 
 import rung
 from rung._settings import DataSettings
-from rung.data.dataset import read_dataset
 from rung.data.folders import ImageFolder
+from rung.data.loading import read_dataset
 from rung.reading.pictures import open_picture
 
 FRAME = table(40)

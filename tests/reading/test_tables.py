@@ -7,7 +7,7 @@ from support import quick_fit, table
 
 import rung
 from rung._settings import DataSettings, FileSettings
-from rung.data.dataset import read_dataset
+from rung.data.loading import read_dataset
 from rung.reading.tables import read_table
 
 FRAME = table(40)

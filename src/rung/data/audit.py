@@ -14,19 +14,22 @@ from rung._errors import counted, listing
 from rung._files import jsonable
 from rung._records import Metrics, Record
 from rung._settings import DataSettings, FitSettings
-from rung.data.dataset import Dataset, read_dataset
+from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
+from rung.data.loading import read_dataset
 from rung.data.scale import Level
 from rung.data.schema import ENCODED
 from rung.metrics import imbalance
 
 _MOST_LISTED = 1000
 _MOST_NAMED = 12
+_NO_INPUTS = ("identifier", "empty", "unreadable")
 _WHY_LEFT_OUT = {
     "identifier": "they identify rows (--group keeps repeated ones together; --category uses one)",
     "text": "they are free text (--text learns from one), or lists of unequal length",
     "image": "they name images (--image-column learns from one)",
     "empty": "they are empty",
+    "unreadable": "most of their cells cannot be read",
 }
 
 
@@ -169,7 +172,7 @@ def _use_line(dataset: Dataset) -> str:
     names = [
         each.name
         for each in (*dataset.schema.inputs, *dataset.left_out)
-        if each.kind not in ("identifier", "empty") and each.name not in dataset.leaking
+        if each.kind not in _NO_INPUTS and each.name not in dataset.leaking
     ]
     if len(names) > _MOST_NAMED:
         return " ".join(["--use all", *(f"--drop {shlex.quote(name)}" for name in dataset.leaking)])
@@ -183,7 +186,7 @@ def _warnings(dataset: Dataset, audit: Audit, training: FitSettings | None) -> l
     unused = [
         repr(column.name)
         for column in dataset.left_out
-        if column.kind not in ("identifier", "empty") and column.name not in dataset.leaking
+        if column.kind not in _NO_INPUTS and column.name not in dataset.leaking
     ]
     if schema.kind in ENCODED and unused and not dataset.known_set:
         warnings.append(

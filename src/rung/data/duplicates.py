@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 
 from rung._arrays import Array
 from rung._errors import RungError
+from rung.reading.cells import codes_of
 from rung.reading.pictures import Source, Traits, content_digest, open_picture
 
 _SIDE = 32
@@ -39,13 +39,6 @@ def summarise_image(source: Source) -> ImageSummary:
     traits = picture.info["traits"]
     side = round(max(picture.size) * traits.reduction)
     return ImageSummary(content_digest(source), side, thumbnail, traits=traits)
-
-
-def codes(values: pd.Series | Array) -> Array:
-    """A number per distinct value. An empty text is like no other."""
-    series = pd.Series(values)
-    found = pd.factorize(series.mask(series == ""))[0]
-    return np.asarray(np.where(found < 0, len(found) + np.arange(len(found)), found))
 
 
 def _components(count: int, first: Array, second: Array) -> Array:
@@ -80,7 +73,7 @@ def image_copies(summaries: list[ImageSummary]) -> Array:
     """A number per image, shared by its copies."""
     from scipy import ndimage
 
-    exact = codes(np.array([image.digest for image in summaries], dtype=object))
+    exact = codes_of(np.array([image.digest for image in summaries], dtype=object))
     seen = [
         row
         for row in np.unique(exact, return_index=True)[1]

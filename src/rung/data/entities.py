@@ -9,8 +9,8 @@ import pandas as pd
 
 from rung._arrays import Array
 from rung.data.schema import Rows, Schema
-from rung.reading.cells import keys
-from rung.reading.columns import Column, is_named_as_id
+from rung.reading.columns import Column
+from rung.reading.identifiers import is_named_as_id
 
 _MOST_ROWS = 20_000
 _FEWEST_ENTITIES = 20
@@ -27,13 +27,13 @@ def repeating_entity(
     if schema.group:
         return []
     columns = [*left_out, *(schema.table_columns if schema.kind == "mixed" else schema.inputs)]
-    cells, labels = rows.chunk.table.cells.iloc[:_MOST_ROWS], labels[:_MOST_ROWS]
+    table, labels = rows.chunk.table.take(slice(_MOST_ROWS)), labels[:_MOST_ROWS]
     found = []
     for column in columns:
         is_named = is_named_as_id(column.name) or bool(re.search(_ENTITY_NAME, column.name))
         may_be_code = column.kind != "number" or re.search(_CODE_NAME, column.name)
         if (is_named or may_be_code) and column.kind not in ("image", "vector", "date"):
-            values = keys(cells[column.name])
+            values = table.keys(column.name)
             filled = (values != "").to_numpy()
             count, total = values[filled].nunique(), int(filled.sum())
             is_many = count >= 10 if is_named else count >= max(_FEWEST_ENTITIES, total / 30)

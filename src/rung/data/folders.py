@@ -13,7 +13,7 @@ from rung.reading.arrow import TEXT
 from rung.reading.cells import keys
 from rung.reading.folders import find_pictures, is_hidden, shared_folders
 from rung.reading.pictures import SUFFIXES, on_disk, spelled
-from rung.reading.tables import Table
+from rung.reading.table import Table
 
 IMAGE, LABEL = "image", "label"
 SPLITS = ("train", "valid", "test")

@@ -15,7 +15,8 @@ from rung._errors import RungError
 from rung._settings import FileSettings
 from rung.reading.cells import as_text, keys
 from rung.reading.folders import is_hidden
-from rung.reading.tables import Table, table_chunks
+from rung.reading.table import Table
+from rung.reading.tables import table_chunks
 
 GRADES = ("0", "1", "2", "3", "4")
 PATIENT = "patient"

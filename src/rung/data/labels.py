@@ -7,8 +7,8 @@ import pandas as pd
 
 from rung._settings import DataSettings, ScoreSettings
 from rung.reading.cells import MISSING, as_text, key
-from rung.reading.columns import decimal_mark
-from rung.reading.tables import Table
+from rung.reading.samples import decimal_mark
+from rung.reading.table import Table
 
 _DASHES = {"-", "--", "\u2013", "\u2014", "."}
 

@@ -60,7 +60,7 @@ def find_leaks(
         table = rows.chunk.table
         reader = replace(schema.column_reader(settings, [rows.chunk].copy), columns=tuple(columns))
         try:
-            values = reader.read(table.with_cells(table.cells.iloc[sample]))
+            values = reader.read(table.take(sample))
         except RungError:  # A fault in a column that is no input must not stop the fit.
             return []
     else:

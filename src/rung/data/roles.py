@@ -1,50 +1,145 @@
 """Deciding which column has which role."""
 
-from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from rung._errors import RungError, listing
 from rung._settings import DataSettings
-from rung._threads import on_all_cores
 from rung.data.schema import ENCODED, Schema, image_column_in
 from rung.data.sources import Chunk
 from rung.data.wordings import is_non_answer
-from rung.reading.cells import as_text, key, keys
-from rung.reading.columns import (
-    Column,
-    as_category,
-    decimal_mark,
-    describe,
-    first_year_of_format_1,
-    looks_like_prose,
-    sample_of,
-)
-from rung.reading.vectors import vector_width
+from rung.reading.cells import key
+from rung.reading.columns import Column
+from rung.reading.kinds import Finding, find_kinds
+from rung.reading.samples import looks_like_phrases, looks_like_prose
 
 _OF_A_TABLE = ("number", "category", "date", "vector")
 
 
-def _target(chunk: Chunk, settings: DataSettings, others: list[str], notes: list[str]) -> str:
+class Roles(NamedTuple):
+    schema: Schema
+    left_out: tuple[Column, ...]
+    notes: list[str]
+
+
+def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
+    table, notes = chunk.table, list[str]()
+
+    def named(name: str | None, flag: str) -> str | None:
+        return table.column(name, flag) if name else None
+
+    dropped = {table.column(name, "--drop") for name in settings.drop}
+    categories = {table.column(name, "--category") for name in settings.category}
+    group = named(settings.group, "--group") or chunk.group
+    id_column = named(settings.id_column, "--id-column")
+    weights, time = named(settings.weights, "--weights"), named(settings.time, "--time")
+    text, target = (
+        named(settings.text, "--text"),
+        named(settings.target, "--target") or chunk.target,
+    )
+    image = None if text and not settings.use else image_column_in(chunk, settings)
+    image = None if image in dropped else image
+    free = [name for name in table.names if name not in {*dropped, group, id_column, weights, time}]
+
+    unknown = [name for name in free if name not in (target, text, image)]
+    found = find_kinds(table, unknown, settings, categories)
+    if not (text or image or settings.use) and len(free) == 2:
+        text = _only_prose(list(found.values()))
+    target = target or _last_column(
+        chunk, [name for name in unknown if name != text] or free, notes
+    )
+    if target in (text, image, group, weights, time):
+        raise RungError(
+            f"{table.source}: the column {target!r} cannot be the labels and an input, group, "
+            "weight or time too."
+        )
+
+    columns = {name: each.column for name, each in found.items()}
+    if image and settings.images:
+        further = (name for name in found.keys() - categories if _names_images(chunk, found[name]))
+        columns |= {name: Column(name=name, kind="image") for name in further}
+    columns |= {image: Column(name=image, kind="image")} if image else {}
+    columns |= {text: Column(name=text, kind="text")} if text else {}
+    candidates = [columns[name] for name in free if name != target]
+    if settings.use:
+        inputs = _named_inputs(chunk, settings, candidates, found, target)
+    elif sole := text or image:
+        inputs = [columns[sole]]
+    else:
+        inputs = _default_inputs(chunk, candidates)
+    used = {column.name for column in inputs}
+    others = [column for column in candidates if column.name not in used]
+    for column in inputs:
+        if column.kind in _OF_A_TABLE:
+            notes += _notes_on(found[column.name])
+
+    kinds = [column.kind for column in inputs if column.kind in ENCODED]
+    kind: Any = "table"
+    if kinds:
+        kind = "mixed" if len(inputs) > 1 else kinds[0]
+    if kind != "image" and not id_column:
+        identifiers = [column.name for column in others if column.kind == "identifier"]
+        identifiers += [name for name in table.names if name in dropped and table.is_unique(name)]
+        id_column = next(iter(identifiers), None)
+    is_fundus = bool(chunk.known_set) if settings.fundus is None else settings.fundus
+    is_unicode = (settings.encoding or "utf").lower().startswith("utf")
+    schema = Schema(
+        kind=kind,
+        inputs=tuple(inputs),
+        target=target,
+        id_column=id_column,
+        group=group,
+        weights=weights,
+        time=time,
+        ignore_label=(*settings.ignore_label, *(chunk.known_set.ignore if chunk.known_set else ())),
+        missing=settings.missing,
+        fundus=is_fundus and "image" in kinds,
+        encoding=None if is_unicode else settings.encoding,
+        headerless_width=None if table.has_header else len(table.names),
+    )
+    if settings.use:  # What it leaves out needs no word, but for what `all` passes over.
+        others = [column for column in others if column.kind in ("identifier", "unreadable")]
+    if kind not in ENCODED:
+        notes += [found[each.name].fault for each in others if each.kind == "unreadable"]
+    return Roles(schema, tuple(others), notes)
+
+
+def _only_prose(findings: list[Finding]) -> str | None:
+    if any(each.column.kind == "vector" for each in findings):
+        return None
+    prose = [each.column.name for each in findings if looks_like_prose(each.sample)]
+    return prose[0] if len(prose) == 1 else None
+
+
+def _last_column(chunk: Chunk, names: list[str], notes: list[str]) -> str:
+    """The target, where the user has named none."""
     table = chunk.table
-    if settings.target:
-        return table.column(settings.target, "--target")
-    if chunk.target:
-        return chunk.target
-    if len(others) == 1 or not table.has_header:
-        notes.append(f"The labels are taken from the column {others[-1]!r}; --target overrides.")
-        return others[-1]
+    if len(names) == 1 or not table.has_header:
+        notes.append(f"The labels are taken from the column {names[-1]!r}; --target overrides.")
+        return names[-1]
     raise RungError(
         f"{table.source}: name the column of labels with --target. It has: "
-        f"{listing(table.cells.columns, 30)}."
+        f"{listing(table.names, 30)}."
     )
 
 
-def _names_images(chunk: Chunk, name: str) -> bool:
+def _names_images(chunk: Chunk, finding: Finding) -> bool:
     """Whether a further column names image files, with or without their extension."""
-    names = sample_of(chunk.table.cells[name])[:10]
+    names = finding.sample[:10]
     if names.empty or names.str.isdigit().all() or not chunk.folder:
         return False
     return all(map(chunk.folder.candidates, names))
+
+
+def _notes_on(finding: Finding) -> list[str]:
+    """Of a column that is an input, and whose fault therefore stops the reading."""
+    if finding.fault:
+        raise RungError(finding.fault)
+    return finding.notes + [
+        f"In {finding.column.name!r}, {code} means {words!r}, and is read as a number. To read it "
+        f"as missing, pass --missing={code}."
+        for code, words in finding.worded_numbers.items()
+        if is_non_answer(key(words))
+    ]
 
 
 def _default_inputs(chunk: Chunk, columns: list[Column]) -> list[Column]:
@@ -60,145 +155,32 @@ def _default_inputs(chunk: Chunk, columns: list[Column]) -> list[Column]:
 
 
 def _named_inputs(
-    chunk: Chunk, settings: DataSettings, columns: list[Column], target: str, notes: list[str]
+    chunk: Chunk,
+    settings: DataSettings,
+    columns: list[Column],
+    found: dict[str, Finding],
+    target: str,
 ) -> list[Column]:
-    """Those of `--use`, in the file's order."""
+    """Those of `--use`, in the file's order. `found` is told of any that become categories."""
     table, given = chunk.table, settings.use or ()
+    categories = set(map(table.find, settings.category))
 
-    def is_phrases(column: Column) -> bool:
-        """Titles are too short for prose and too varied for categories."""
-        if column.kind not in ("identifier", "category") or column.name in map(
-            table.find, settings.category
-        ):
-            return False
-        sample = sample_of(table.cells[column.name])
-        return bool(
-            sample.nunique() > max(50, len(sample) / 2) and sample.str.contains(" ").mean() > 0.3
-        )
+    def is_text(column: Column) -> bool:
+        is_open = column.kind in ("identifier", "category") and column.name not in categories
+        return is_open and looks_like_phrases(found[column.name].sample)
 
-    columns = [
-        Column(name=each.name, kind="text") if is_phrases(each) else each for each in columns
-    ]
+    columns = [Column(name=each.name, kind="text") if is_text(each) else each for each in columns]
     if list(map(key, given)) == ["all"]:
-        return [
-            each for each in columns if each.kind in (*_OF_A_TABLE, *ENCODED)
-        ] or _default_inputs(chunk, columns)
+        usable = [each for each in columns if each.kind in (*_OF_A_TABLE, *ENCODED)]
+        return usable or _default_inputs(chunk, columns)
     names = {table.column(name, "--use") for name in given}
-    for name in names - {each.name for each in columns if each.kind != "empty"}:
+    if unusable := sorted(names - {each.name for each in columns if each.kind != "empty"}):
+        name = unusable[0]
         role = "holds the labels" if name == target else "is empty, dropped or has another role"
         raise RungError(f"{table.source}: --use names {name!r}, which {role}. Leave it out.")
-    return [
-        as_category(table, each.name, settings.missing, notes)
-        if each.kind == "identifier"
-        else each
-        for each in columns
-        if each.name in names
-    ]
-
-
-def find_schema(
-    chunk: Chunk, settings: DataSettings, notes: list[str], as_format_1: bool
-) -> tuple[Schema, list[Column]]:
-    """The schema, and the columns that it leaves out."""
-    table = chunk.table
-    dropped = {table.column(name, "--drop") for name in settings.drop}
-    categories = {table.column(name, "--category") for name in settings.category}
-    group = table.column(settings.group, "--group") if settings.group else None
-    group = group or chunk.group
-    id_column = table.column(settings.id_column, "--id-column") if settings.id_column else None
-    weights = table.column(settings.weights, "--weights") if settings.weights else None
-    time = table.column(settings.time, "--time") if settings.time else None
-    taken = {*dropped, group, id_column, weights, time}
-    free = [name for name in table.cells.columns if name not in taken]
-
-    text = table.column(settings.text, "--text") if settings.text else None
-    image = None if text and not settings.use else image_column_in(chunk, settings)
-    image = None if image in dropped else image
-    widths = {
-        name: vector_width(table.cells[name], settings.missing) for name in free if not as_format_1
-    }
-    if not (text or image or settings.use or any(widths.values())) and len(free) == 2:
-        prose = [
-            name
-            for name in free
-            if name != table.find(settings.target or "") and looks_like_prose(table.cells[name])
-        ]
-        text = prose[0] if len(prose) == 1 else None
-    sole = None if settings.use else text or image
-    target = _target(
-        chunk, settings, [name for name in free if name not in (text, image)] or free, notes
-    )
-    if target in (text, image, group, weights, time):
-        raise RungError(
-            f"{table.source}: the column {target!r} cannot be the labels and an input, group, "
-            "weight or time too."
-        )
-
-    mark = decimal_mark(table)
-    notes_of: dict[str, list[str]] = {name: [] for name in free if name not in (target, sole)}
-
-    def described(name: str) -> Column:
-        own_notes = notes_of[name]
-        if name in (text, image):
-            return Column(name=name, kind="text" if name == text else "image")
-        if name in categories:
-            return as_category(table, name, settings.missing, own_notes)
-        if widths.get(name):
-            return Column(name=name, kind="vector", width=widths[name])
-        if image and settings.images and _names_images(chunk, name):
-            return Column(name=name, kind="image")
-        return describe(table, name, settings, mark, own_notes)
-
-    if as_format_1:
-        settings = settings.filled(first_year=first_year_of_format_1())
-    others = on_all_cores(described, notes_of)
-    notes += [] if sole else chain.from_iterable(notes_of.values())
-    if as_format_1:
-        others = [column.model_copy(update={"distinct": ()}) for column in others]
-    for column in others:
-        labels = table.value_labels.get(column.name, {}) if column.kind == "number" else {}
-        used = set(keys(table.cells[column.name], settings.missing)) if labels else set()
-        notes += [
-            f"In {column.name!r}, {code} means {words!r}, and is read as a number. To read it as "
-            f"missing, pass --missing={code}."
-            for code, words in labels.items()
-            if code in used and is_non_answer(key(words))
-        ]
-    if settings.use:
-        inputs = _named_inputs(chunk, settings, others, target, notes)
-    elif sole:
-        inputs = [Column(name=sole, kind="text" if text else "image")]
-    else:
-        inputs = _default_inputs(chunk, others)
-    kinds = [column.kind for column in inputs if column.kind in ENCODED]
-    kind: Any = "table" if not kinds else "mixed" if len(inputs) > 1 else kinds[0]
-    used = {column.name for column in inputs}
-    identifiers = [
-        column.name for column in others if column.kind == "identifier" and column.name not in used
-    ]
-    identifiers += [
-        name
-        for name in table.cells.columns
-        if name in dropped and as_text(table.cells[name]).is_unique
-    ]
-    schema = Schema(
-        kind=kind,
-        inputs=tuple(inputs),
-        target=target,
-        id_column=id_column or (None if kind == "image" else next(iter(identifiers), None)),
-        group=group,
-        weights=weights,
-        time=time,
-        ignore_label=(*settings.ignore_label, *(chunk.known_set.ignore if chunk.known_set else ())),
-        missing=settings.missing,
-        fundus=bool(
-            "image" in kinds and (chunk.known_set if settings.fundus is None else settings.fundus)
-        ),
-        encoding=None
-        if (settings.encoding or "utf").lower().startswith("utf")
-        else settings.encoding,
-        headerless_width=None if table.has_header else table.cells.shape[1],
-    )
-    # What --use leaves out needs no word, but for the identifiers that `all` passes over.
-    left_out = [column for column in others if column.name not in used]
-    return schema, [each for each in left_out if not settings.use or each.kind == "identifier"]
+    chosen = [each for each in columns if each.name in names]
+    if unreadable := [each.name for each in chosen if each.kind == "unreadable"]:
+        raise RungError(found[unreadable[0]].fault)
+    codes = [each.name for each in chosen if each.kind == "identifier"]
+    found |= find_kinds(table, codes, settings, categories=codes)
+    return [found[each.name].column if each.name in codes else each for each in chosen]

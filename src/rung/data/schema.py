@@ -17,15 +17,15 @@ from rung._settings import LabelSettings, ReadSettings
 from rung.data.labels import Labels
 from rung.data.sources import Chunk, chunks, folder_chunks, is_folder, may_have_splits
 from rung.reading.cells import MISSING, as_text, cell_text, key
-from rung.reading.columns import (
-    Column,
+from rung.reading.columns import Column
+from rung.reading.conventions import ColumnReader
+from rung.reading.held_images import file_content, images_in, is_in_memory
+from rung.reading.samples import (
     holds_images,
     looks_like_images,
     sample_of,
 )
-from rung.reading.conventions import ColumnReader
-from rung.reading.held_images import file_content, images_in, is_in_memory
-from rung.reading.tables import Table
+from rung.reading.table import Table
 
 ENCODED = ("text", "image")  # The kinds of column that need an encoder.
 

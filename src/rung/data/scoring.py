@@ -12,9 +12,9 @@ from rung._settings import ScoreSettings
 from rung.data.labels import label_columns
 from rung.data.ordering import find_scale
 from rung.data.scale import UNLABELLED
-from rung.data.side_columns import groups_in, weights_in
 from rung.metrics.confusion import RATER_METRICS
 from rung.metrics.evaluation import evaluation
+from rung.reading.side_columns import groups_in, weights_in
 from rung.reading.tables import read_table
 
 
@@ -40,7 +40,7 @@ def score(
         )
     if not kept.any():
         raise RungError(f"{table.source} has no labels in {names[0]!r}. Check --truth.")
-    labelled = table.with_cells(table.cells[kept])
+    labelled = table.take(kept)
     groups = groups_in(table, chosen.group)[kept] if chosen.group else None
     weights = weights_in(labelled, chosen.weights, chosen) if chosen.weights else None
     result = evaluation(

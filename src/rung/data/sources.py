@@ -17,7 +17,8 @@ from rung.reading.cells import as_text
 from rung.reading.folders import find_pictures
 from rung.reading.held_images import images_in, npz_splits
 from rung.reading.pictures import is_picture, spelled
-from rung.reading.tables import Table, read_table, table_chunks
+from rung.reading.table import Table
+from rung.reading.tables import read_table, table_chunks
 
 
 @dataclass(frozen=True)

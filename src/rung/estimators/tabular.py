@@ -11,10 +11,11 @@ from rung._arrays import Array
 from rung._errors import warn
 from rung._progress import quietly
 from rung._settings import DataSettings
-from rung.data import duplicates
-from rung.data.dataset import Dataset, read_dataset
+from rung.data.dataset import Dataset
+from rung.data.loading import read_dataset
 from rung.estimators.base import OrdinalEstimator
 from rung.model.model import Model
+from rung.reading.cells import codes_of
 
 _LABEL = "rung level"
 
@@ -55,5 +56,5 @@ class TableEstimator(OrdinalEstimator):
         return replace(
             dataset,
             weights=None if weights is None else weights[kept],
-            groups=None if groups is None else duplicates.codes(np.asarray(groups)[kept]),
+            groups=None if groups is None else codes_of(np.asarray(groups)[kept]),
         )

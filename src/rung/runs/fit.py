@@ -1,7 +1,5 @@
 """`rung.fit`."""
 
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,9 @@ from rung._errors import RungError, listing, require, warn
 from rung._progress import quietly, say
 from rung._settings import DataSettings, FitSettings, pick
 from rung.data.audit import Audit, audit_of
-from rung.data.dataset import Dataset, read_dataset
+from rung.data.dataset import Dataset
+from rung.data.earlier import earlier_forms
+from rung.data.loading import read_dataset
 from rung.learners import recipe
 from rung.learners.registry import NETWORK
 from rung.model.model import Model
@@ -66,12 +66,9 @@ def read_and_announce(
     """`begun` has the identities of the data sets of any work that is being resumed."""
     dataset = read_dataset(data, settings := pick(DataSettings, values))
     known = [each.get("data") for each in begun]
-    if known and (as_in_1_1 := replace(dataset, binding_copies=None)).fingerprint in known:
-        dataset = as_in_1_1
     if known and dataset.fingerprint not in known:
-        with suppress(RungError):
-            if (as_before := read_dataset(data, settings, as_format_1=True)).fingerprint in known:
-                dataset = as_before
+        forms = earlier_forms(dataset, data, settings)
+        dataset = next((each for each in forms if each.fingerprint in known), dataset)
     dataset.require_images()
     audit = audit_of(dataset, pick(FitSettings, values))
     say(f"Read {audit.rows_text()}. Scale, from {audit.order_from}: {listing(audit.levels, 24)}")

@@ -1,0 +1,45 @@
+"""A data set as earlier releases read it, so that work begun under them can be resumed."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from rung._errors import RungError
+from rung._settings import DataSettings
+from rung.data.dataset import Dataset
+from rung.data.loading import read_dataset
+from rung.data.scale import Scale
+from rung.reading.cells import keys
+from rung.reading.pictures import Tone
+from rung.reading.values import usual_first_year
+
+
+def earlier_forms(dataset: Dataset, source: Any, settings: DataSettings) -> Iterator[Dataset]:
+    """The newest first. `dataset` is today's reading of `source`."""
+    yield replace(dataset, binding_copies=None)  # In 1.1, any shared text tied groups together.
+    with suppress(RungError):
+        yield _as_in_1_0(dataset, source, settings)
+
+
+def _as_in_1_0(dataset: Dataset, source: Any, settings: DataSettings) -> Dataset:
+    inputs = dataset.schema.inputs
+    # It took a vector for a text, and a short year for one within fifty years of the day.
+    if len(inputs) == 1 and inputs[0].kind == "vector":
+        dataset = read_dataset(source, settings.changed(text=inputs[0].name))
+    elif any(column.kind == "date" for column in inputs):
+        dataset = read_dataset(source, settings.filled(first_year=usual_first_year()))
+    columns = [column for column in dataset.schema.inputs if column.kind != "vector"]
+    values = dataset.inputs[[column.name for column in columns]]
+    # It merged codes such as AA and Aa, and kept True and False as words.
+    merged = {column.name: keys(values[column.name]) for column in columns if column.distinct}
+    columns = [column.model_copy(update={"distinct": ()}) for column in columns]
+    levels = dataset.scale.levels
+    return replace(
+        dataset,
+        schema=dataset.schema.model_copy(update={"inputs": tuple(columns)}),
+        inputs=values.assign(**merged),
+        scale=Scale(tuple(map(str, levels))) if isinstance(levels[0], bool) else dataset.scale,
+        images={name: each._replace(tone=Tone()) for name, each in dataset.images.items()},
+        binding_copies=None,
+    )
