@@ -21,7 +21,7 @@ _DEFAULT_GIGABYTES = 5
 # Images come first, since they are the quickest to make again.
 _SECTIONS = {
     "images": (
-        r"(fundus|whole)-\d+(-(black|white)-\d+)?",
+        r"(fundus|whole)-\d+(-(black|white)-\d+)?(-v\d+)?",
         r"\.?[0-9a-f]{64}(\.quality)?\.npy(\.[0-9a-f]{8}\.part)?",
     ),
     "features": (

@@ -21,7 +21,14 @@ from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Heat, Input
 from rung.inputs.fundus import find_disc, prepare_fundus
 from rung.inputs.quality import quality_of
-from rung.reading.pictures import Source, Tone, content_digest, name_of, open_picture
+from rung.reading.pictures import (
+    DECODING_VERSION,
+    Source,
+    Tone,
+    content_digest,
+    name_of,
+    open_picture,
+)
 
 _THUMBNAIL = 224
 
@@ -123,7 +130,7 @@ class ImageFeed(Feed):
         name = f"{'fundus' if images.fundus else 'whole'}-{images.size}"
         if images.tone != Tone():
             name += f"-{images.tone.backdrop}-{round(images.tone.white or 0)}"
-        self.folder = self.cache.root / "images" / name
+        self.folder = self.cache.root / "images" / f"{name}-v{DECODING_VERSION}"
         self._qualities: dict[int, Array] = {}
 
     def digests(self, rows: Array) -> Array:

@@ -62,5 +62,5 @@ def _output_name(name: Path) -> Path:
     suffix = name.suffix.lower()
     if suffix in _JPEG:
         return name
-    new = ".png" if suffix in SUFFIXES and suffix != ".webp" else ".jpg"
+    new = ".png" if suffix in SUFFIXES and suffix not in (".webp", ".heic", ".heif") else ".jpg"
     return name.with_suffix(new) if suffix in SUFFIXES else name.with_name(name.name + new)

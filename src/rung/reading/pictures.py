@@ -5,24 +5,46 @@ import io
 import math
 import os
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import IO, Literal, NamedTuple, Self
+from typing import IO, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from PIL import Image, ImageOps
 from pydantic import BaseModel, ConfigDict, Field
 
+from rung._arrays import Array
 from rung._errors import RungError, require
 from rung._files import digest_of
 
 Source = str | Path | bytes  # An image's file, or that file's content.
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".dcm", ".dicom")
+_CERTAIN_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".webp",
+    ".gif",
+    ".dcm",
+    ".dicom",
+)
+SUFFIXES = (*_CERTAIN_SUFFIXES, ".heic", ".heif")
+# What a cache holds of an image is made again when this rises, as it must if decoding changes.
+DECODING_VERSION = 2
 MAX_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF")
+_HEIF = rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)"
+_BARE_DICOM = rb"[\x02\x08]\0[\0-\x20]\0([A-Z]{2}|..\0\0)"  # Its first element, with no preamble.
+# How Pillow unpacks 16-bit colours to their high bytes, and the way that gives their low ones.
+_LOW_BYTES = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
+_PHOTOMETRIC = 262  # A tag of TIFF.
 _OPENING = threading.Lock()
 
 
@@ -52,14 +74,25 @@ class Tone(BaseModel):
         )
 
 
-def _opened(file: str | Path | IO[bytes]) -> Image.Image:
+@cache
+def _register_heif() -> None:
+    require("pi_heif")
+    import pi_heif
+
+    pi_heif.register_heif_opener()
+
+
+def _opened(file: IO[bytes]) -> Image.Image:
+    is_heif = bool(re.match(_HEIF, _start_of(file), re.S))
+    if is_heif:
+        _register_heif()
     # Pillow warns from 89 megapixels; `open_picture` enforces Rung's own limit. The warning
     # filters belong to the process, so threads take turns to read a header.
     with (
         _OPENING,
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
     ):
-        return Image.open(file, formats=_FORMATS)
+        return Image.open(file, formats=("HEIF",) if is_heif else _FORMATS)
 
 
 def spelled(path: str | Path) -> str:
@@ -89,15 +122,21 @@ def content_digest(source: Source) -> str:
     return digest_of(on_disk(source))
 
 
-def _is_dicom(file: IO[bytes]) -> bool:
+def _start_of(file: IO[bytes]) -> bytes:
+    file.seek(0)
     start = file.read(132)
     file.seek(0)
-    return start[128:] == b"DICM"
+    return start
+
+
+def _is_dicom(file: IO[bytes]) -> bool:
+    start = _start_of(file)
+    return start[128:] == b"DICM" or bool(re.match(_BARE_DICOM, start, re.S))
 
 
 def is_picture(source: Path | bytes) -> bool:
     """By its extension, or else by its content."""
-    if isinstance(source, Path) and source.suffix.lower() in SUFFIXES:
+    if isinstance(source, Path) and source.suffix.lower() in _CERTAIN_SUFFIXES:
         return True
     try:
         with _file_of(source) as file:
@@ -147,7 +186,7 @@ def open_picture(
         ) from None
     except Exception as error:  # The decoders raise many types on damaged files.
         raise RungError(
-            f"{name}: not a readable JPEG, PNG, TIFF, BMP, WebP, GIF or DICOM image "
+            f"{name}: not a readable JPEG, PNG, TIFF, BMP, WebP, GIF, HEIC or DICOM image "
             f"({type(error).__name__}). Replace or remove it."
         ) from None
     picture.info = {"traits": traits}
@@ -169,22 +208,58 @@ def _decoded(file: IO[bytes], at_least: int | None) -> tuple[Image.Image, Traits
         stored.draft("RGB", (at_least, at_least))
     # The further pictures in a camera's JPEG are only previews.
     has_more = stored.format != "MPO" and getattr(stored, "is_animated", False)
-    return ImageOps.exif_transpose(stored), Traits(width / stored.width, has_more_pages=has_more)
+    low_bytes = _low_bytes(file, stored)
+    # Pillow inverts a TIFF whose 0 is white only where it has 8 bits.
+    is_negative = stored.format == "TIFF" and stored.tag_v2.get(_PHOTOMETRIC) == 0  # type: ignore[attr-defined]
+    picture = ImageOps.exif_transpose(stored)
+    picture.info |= {"low_bytes": low_bytes, "is_negative": is_negative}
+    return picture, Traits(width / stored.width, has_more_pages=has_more)
+
+
+def _low_bytes(file: IO[bytes], stored: Any) -> Array | None:
+    """Of colours with 16 bits, Pillow keeps the high bytes, which 12-bit values hardly reach."""
+
+    def swapped(tile: Any) -> Any:
+        layout, *rest = [tile.args] if isinstance(tile.args, str) else tile.args
+        bands, _, order = str(layout).partition(";")
+        return tile._replace(args=(f"{bands};{_LOW_BYTES[order]}", *rest))
+
+    is_deep = stored.format in ("PNG", "TIFF") and re.search(
+        r"RGB[AX]?;16[BLN]", str(stored.tile[:1])
+    )
+    if not is_deep:
+        return None
+    again: Any = _opened(file)
+    again.tile = list(map(swapped, again.tile))
+    return np.asarray(ImageOps.exif_transpose(again))[..., :3]
+
+
+def _white_of(values: Array, tone: Tone | None) -> tuple[float, float]:
+    """The value that is white in this image taken alone, and that of its set."""
+    top = float(np.quantile(values, 0.999, method="lower"))  # Not a hot pixel's value.
+    # Files do not say how many of their bits are used, and scanners often use 12.
+    own = next((each for each in (1.0, 255.0, 4095.0) if top <= each), max(top, 65535.0))
+    white = (tone and tone.white) or own
+    if top > 4 * white:
+        raise RungError(
+            f"its values reach {top:g}, where white was {white:g} in training. Save it with "
+            "the bit depth of the training images."
+        )
+    return own, white
 
 
 def _toned(picture: Image.Image, traits: Traits, tone: Tone | None) -> tuple[Image.Image, Traits]:
-    if picture.mode.startswith(("I", "F")):
+    if (low_bytes := picture.info.get("low_bytes")) is not None:
+        bands = np.array(picture)
+        values = 256 * bands[..., :3].astype(np.float32) + low_bytes
+        own, white = _white_of(values, tone)
+        bands[..., :3] = (values * 256 / (max(white, 255) + 1)).clip(0, 255)
+        picture, traits = Image.fromarray(bands), traits._replace(white=own)
+    elif picture.mode.startswith(("I", "F")):
         # Pillow's own conversion clips at 255, which turns a 16-bit image white.
         values = np.nan_to_num(np.asarray(picture, dtype=np.float32))
-        top = float(np.quantile(values, 0.999, method="lower"))  # Not a hot pixel's value.
-        # Files do not say how many of their bits are used, and scanners often use 12.
-        own = next((each for each in (1.0, 255.0, 4095.0) if top <= each), max(top, 65535.0))
-        white, traits = (tone and tone.white) or own, traits._replace(white=own)
-        if top > 4 * white:
-            raise RungError(
-                f"its values reach {top:g}, where white was {white:g} in training. Save it with "
-                "the bit depth of the training images."
-            )
+        own, white = _white_of(values, tone)
+        traits = traits._replace(white=own)
         grey = (values / white * 255).round().clip(0, 255).astype(np.uint8)
         picture = Image.fromarray(255 - grey if picture.info.get("is_negative") else grey)
     if picture.has_transparency_data:

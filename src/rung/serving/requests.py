@@ -137,7 +137,7 @@ def _image(value: Any, images: UploadedImages | None) -> bytes:
     if not isinstance(value, bytes):
         raise RungError("give the image's file in base64. Paths and URLs are not read.")
     if (pixels := pixel_count(value)) is None:
-        raise RungError("this is no JPEG, PNG, TIFF, BMP, WebP, GIF or DICOM image.")
+        raise RungError("this is no JPEG, PNG, TIFF, BMP, WebP, GIF, HEIC or DICOM image.")
     if pixels > limits.PIXELS:
         raise RungError(f"this image has over {limits.PIXELS // 10**6} megapixels. Reduce it.")
     return value

@@ -6,6 +6,7 @@ from rung._arrays import Array, Stored
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.base import Input
+from rung.inputs.image import ImageInput
 from rung.learners.neural.backbone import Backbone, Shape, backbone_class
 from rung.learners.neural.devices import find_accelerator, seeded
 from rung.learners.neural.encoder import Encoder
@@ -14,6 +15,7 @@ from rung.learners.neural.learner import NetworkLearner
 from rung.learners.neural.limits import TooLarge
 from rung.learners.neural.task import Schedule
 from rung.learners.neural.weight_names import rebuilt
+from rung.reading.pictures import DECODING_VERSION
 
 if TYPE_CHECKING:
     from rung.learners.assembly import Front
@@ -47,7 +49,8 @@ def restored_encoder(
 
 def _recipe(preprocessing: Input, backbone: Backbone, shape: Shape) -> str:
     """All that decides frozen features, but for the weights."""
-    return f"{preprocessing.model_dump_json()} {backbone.model_dump_json()} {shape.augment}"
+    recipe = f"{preprocessing.model_dump_json()} {backbone.model_dump_json()} {shape.augment}"
+    return f"{recipe} {DECODING_VERSION}" if isinstance(preprocessing, ImageInput) else recipe
 
 
 def network_learner(
