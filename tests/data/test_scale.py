@@ -159,7 +159,7 @@ def test_a_relabelling_that_matches_nothing_gets_a_warning():
         ["0", "1+", "2+", "3+"],
         ["-2 Hate it", "-1 Dislike", "0 Meh", "+1 Like", "+2 Love it"],
         ["score_-2", "score_-1", "score_0"],
-        ["A1", "A2", "B1", "B2", "C1"],
+        ["A1", "A2", "A3", "B1", "B3"],
         ["Strongly disagree", "Disagree", "Not sure", "Agree", "Strongly agree"],
     ],
     ids=lambda levels: levels[0],

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from rung._errors import listing
+from rung.data.languages import foreign_readings, is_foreign_non_answer, words_for
 from rung.reading.cells import key
 
 Ladder = list[set[str]]
@@ -45,15 +46,36 @@ def readings(labels: list[str]) -> list[Found]:
     for plain in (_without_dotted_thousands(labels), list(map(_without_remark, labels))):
         originals = dict(zip(plain, labels, strict=True))
         if len(originals) == len(labels):
-            found = [*_worded(plain), *_any_adjective(plain)]
-            if found := found or list(filter(None, [_numbered(plain) or _ranges(plain)])):
+            found = [*_worded(plain), *_any_adjective(plain)] or _by_numbers(plain)
+            if found:
                 return [(name, [originals.get(x, x) for x in order]) for name, order in found]
+    return list(foreign_readings(labels)) or _foreign_without_remarks(labels)
+
+
+def _foreign_without_remarks(labels: list[str]) -> list[Found]:
+    originals = {_without_remark(label): label for label in labels}
+    if len(originals) < len(labels) or list(originals) == labels:
+        return []
+    found = foreign_readings(list(originals))
+    return [(name, [originals[each] for each in order]) for name, order in found]
+
+
+def _by_numbers(labels: list[str]) -> list[Found]:
+    for read in (_numbered, _ranges, _coded, _stages):
+        if found := read(labels):
+            return [found]
     return []
+
+
+def without_number(label: str) -> str:
+    """The words of `3 - Good` or `Good (3)`."""
+    return re.sub(r"^-?\d+\b\W*|\(\d+\)$", "", label).strip()
 
 
 def is_non_answer(label: str) -> bool:
     """Also `99 - Don't know`, and `Don't know / Refused`."""
-    return bool(re.match(rf"[\W\d]*(?:{_known()['non_answers']})(?: ?[/,;(]| or |[\W\d]*$)", label))
+    english = rf"[\W\d]*(?:{_known()['non_answers']})(?: ?[/,;(]| or |[\W\d]*$)"
+    return bool(re.match(english, label)) or is_foreign_non_answer(label)
 
 
 def contradiction(order: Sequence[object]) -> list[str]:
@@ -211,18 +233,53 @@ def _amounts(label: str) -> list[float]:
     return [number * factor for number, factor in zip(numbers, factors, strict=True)]
 
 
+def _word(pattern: str) -> str:
+    """It has no letter beside it, but for those of scripts that are written without spaces."""
+    letter = r"[^\W\d_\u3040-\u9fff]"
+    return rf"(?<!{letter})(?:{pattern})(?!{letter})"
+
+
+def _coded(labels: list[str]) -> Found | None:
+    """`1_0-9`, `2_10-19` and `a) 0-9`, `b) 10-19`, whose codes run on without a gap."""
+    codes = [re.match(r"(\d\d?|[a-z])(?:_|[.:] |\) ?| [-=] )(?=.*\d)", label) for label in labels]
+    ranks = [int(each[1]) if each[1].isdigit() else ord(each[1]) for each in codes if each]
+    if len(ranks) < max(3, len(labels)) or sorted(ranks) != list(range(min(ranks), max(ranks) + 1)):
+        return None
+    return "numbered labels", [label for _, label in sorted(zip(ranks, labels, strict=True))]
+
+
+def _stages(labels: list[str]) -> Found | None:
+    """`IA`, `IB`, `II`, and `T1a`, `T2`. Beside `IIA`, a plain `II` has no certain place."""
+    pattern = rf"(|\D*?[ _-]|[cp]?[tnmg])({'|'.join(_ROMAN[::-1])}|\d) ?([a-d]\d?)?"
+    parts = [found for label in labels if (found := re.fullmatch(pattern, label))]
+    if len(parts) < len(labels) or len({each[1] for each in parts}) > 1:
+        return None
+    stages = [(int(x[2]) if x[2].isdigit() else _ROMAN.index(x[2]), x[3] or "") for x in parts]
+    order = sorted(zip(stages, labels, strict=True))
+    is_within = any(a[0] == b[0] and b[1].startswith(a[1]) for (a, _), (b, _) in pairwise(order))
+    # `1d` and `2d` are days, and no stages.
+    has_letters = any(letter.startswith("a") for _, letter in stages) or any(
+        x[3] and not x[2].isdigit() for x in parts
+    )
+    return ("stages", [label for _, label in order]) if has_letters and not is_within else None
+
+
 def _ranges(labels: list[str]) -> Found | None:
     """`18-29`, `30-44`, `> 60`, when they share one unit and do not overlap."""
     spans, units = {}, set()
+    below, above = (
+        f"{own}|{_word(words_for(name))}" for own, name in ((_BELOW, "below"), (_ABOVE, "above"))
+    )
+    between = _word(f"to|than|or|and|from|between|{words_for('between')}")
     for label in labels:
         numbers = _amounts(label)
         if len(numbers) not in (1, 2) or re.search(r"(^|[\s_(\[])-\d", label):
             return None
-        rest = re.sub(rf"{_BELOW}|{_ABOVE}|\b(?:to|than|or|and)\b|(?<=\d){_TIMES}", " ", label)
+        rest = re.sub(rf"{below}|{above}|{between}|(?<=\d){_TIMES}", " ", label)
         units |= {unit.removesuffix("s") for unit in re.findall(r"[^\W\d_]+", rest)}
         is_open = len(numbers) == 1
-        low = -float("inf") if is_open and re.search(_BELOW, label) else numbers[0]
-        high = float("inf") if is_open and re.search(_ABOVE, label) else numbers[-1]
+        low = -float("inf") if is_open and re.search(below, label) else numbers[0]
+        high = float("inf") if is_open and re.search(above, label) else numbers[-1]
         spans[low, high] = label
     order = sorted(spans)
     apart = all(a[0] <= a[1] <= b[0] <= b[1] for a, b in pairwise(order))
