@@ -3,12 +3,14 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
 from rung._errors import RungError, counted, listing
+from rung.reading.archives import as_given, on_this_disk
 from rung.reading.arrow import TEXT
 from rung.reading.cells import keys
 from rung.reading.folders import find_pictures, is_hidden, shared_folders
@@ -25,6 +27,10 @@ _SPLIT_NAMES = {
     "val": "valid",
     "valid": "valid",
     "validation": "valid",
+    "dev": "valid",
+    "development": "valid",
+    "eval": "eval",
+    "evaluation": "eval",
     "test": "test",
     "testing": "test",
 }
@@ -34,7 +40,7 @@ class ImageFolder:
     """Finds the file that a name means, whatever its case, slashes or extension."""
 
     def __init__(self, root: Path) -> None:
-        root = root.expanduser()
+        root = on_this_disk(root)
         if not root.is_dir():
             raise RungError(f"{root} is not a folder. Give the folder of images with --images.")
         self.root = root.absolute()
@@ -107,8 +113,14 @@ def _stem(name: str) -> str:
     return stem if dot + suffix in SUFFIXES else name.casefold()
 
 
-def _split_of(folder: str) -> str | None:
-    return _SPLIT_NAMES.get(re.sub("[ _-]?(set|data|images)$", "", folder.lower()))
+def splits_of(names: Sequence[str]) -> list[str | None]:
+    """The split that each name stands for. `eval` is the test set, unless another one is."""
+    stems = {name: re.sub("[ _-]?(set|data|images)$", "", name.lower()) for name in set(names)}
+    found = [_SPLIT_NAMES.get(stems[name]) for name in names]
+    meaning: str | None = "test"
+    if "test" in found:
+        meaning = None if "valid" in found else "valid"
+    return [meaning if split == "eval" else split for split in found]
 
 
 def folder_tables(root: Path, every_image: bool) -> dict[str, Table]:
@@ -117,9 +129,13 @@ def folder_tables(root: Path, every_image: bool) -> dict[str, Table]:
     names = [path.relative_to(root) for path in find_pictures(root, notes)]
     if not names:
         files = [p for p in sorted(root.rglob("*")) if p.is_file() and not is_hidden(p.name)]
-        hint = f" Name one of its files: {listing(files, 4)}." if files else " Check the path."
-        raise RungError(f"{root} holds no images and is no known data set.{hint}")
-    splits = [_split_of(name.parts[0]) for name in names]
+        hint = (
+            f" Name one of its files: {listing(map(as_given, files), 4)}."
+            if files
+            else " Check the path."
+        )
+        raise RungError(f"{as_given(root)} holds no images and is no known data set.{hint}")
+    splits = splits_of([name.parts[0] for name in names])
     # A class may be called "train", but it has no classes within it, and no "test" beside it.
     has_splits = (
         all(splits)
@@ -153,7 +169,7 @@ def folder_tables(root: Path, every_image: bool) -> dict[str, Table]:
         )
     frames = {split: pd.DataFrame(rows[split], None, [IMAGE, LABEL], TEXT) for split in SPLITS}
     return {
-        split: Table(cells.set_axis(cells[IMAGE].tolist()), str(root), "file", notes=notes)
+        split: Table(cells.set_axis(cells[IMAGE].tolist()), as_given(root), "file", notes=notes)
         for split, cells in frames.items()
         if len(cells)
     }
@@ -161,7 +177,8 @@ def folder_tables(root: Path, every_image: bool) -> dict[str, Table]:
 
 def label_files_within(root: Path) -> dict[str, Path]:
     """The label file of each split, where Hugging Face's or Roboflow's layout has one."""
-    folders = [(_split_of(each.name), each) for each in sorted(root.iterdir())]
+    entries = sorted(root.iterdir())
+    folders = list(zip(splits_of([each.name for each in entries]), entries, strict=True))
     for places in ([("train", root)], folders):
         found = {
             split: folder / name

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from rung._errors import RungError, counted, listing
 from rung._settings import ReadSettings
 from rung.data import folders, known
 from rung.data.folders import IMAGE, LABEL, SPLITS, ImageFolder
+from rung.data.split_files import split_files
+from rung.reading.archives import as_given, on_this_disk
 from rung.reading.cells import as_text
 from rung.reading.folders import find_pictures
 from rung.reading.held_images import images_in, npz_splits
@@ -38,11 +40,21 @@ class Chunk:
 
 
 def is_folder(source: Any) -> bool:
-    return isinstance(source, str | Path) and os.path.isdir(Path(source).expanduser())
+    return isinstance(source, str | Path) and os.path.isdir(on_this_disk(source))
 
 
 def may_have_splits(source: Any) -> bool:
-    return is_folder(source) or _is_npz(source)
+    return is_folder(source) or _is_npz(source) or _is_dataset_dict(source)
+
+
+def _is_dataset_dict(source: Any) -> bool:
+    """Hugging Face's dictionary of a Dataset for each split."""
+    return isinstance(source, dict) and hasattr(source, "push_to_hub")
+
+
+def holds_loose_images(source: Any) -> bool:
+    """Whether it is a folder whose images are files, and no cells of a table."""
+    return is_folder(source) and not split_files(on_this_disk(source))
 
 
 def _is_npz(source: Any) -> bool:
@@ -58,10 +70,12 @@ def chunks(
         and all(isinstance(x, str | Path) for x in source)
     ):
         source = pd.DataFrame({"c1": [spelled(each) for each in source]})
-    path = Path(source).expanduser() if isinstance(source, str | Path) else None
+    path = on_this_disk(source) if isinstance(source, str | Path) else None
     if path and not os.path.exists(path):
         remedy = "Check the path." if path.suffix else "Check the path, or give texts as a list."
-        raise RungError(f"Cannot read {str(path)[:200]}: there is no such file or folder. {remedy}")
+        raise RungError(
+            f"Cannot read {as_given(path)[:200]}: there is no such file or folder. {remedy}"
+        )
     if path and path.is_dir():
         yield from _labelled_folder_chunks(path, settings, expected)
     elif path and _is_npz(path):
@@ -71,6 +85,10 @@ def chunks(
     elif path and path.is_file() and is_picture(path):
         table = _table_of_images([spelled(path.name)], str(path), {})
         yield Chunk(table, folder=ImageFolder(path.parent), image_column=IMAGE)
+    elif _is_dataset_dict(source):
+        named = dict(zip(folders.splits_of(list(source)), source.values(), strict=True))
+        for split in (each for each in SPLITS if each in named):
+            yield from _table_chunks(named[split], settings, expected, split, every_row)
     elif images := images_in(source):
         table = _table_of_images(images, "the given images", {})
         yield Chunk(table, folder=ImageFolder(settings.images or Path()), image_column=IMAGE)
@@ -90,6 +108,12 @@ def _labelled_folder_chunks(
         for split in (each for each in SPLITS if each in files):
             yield from _table_chunks(
                 files[split], settings, expected, split if "train" in files else "train"
+            )
+        return
+    if tables := split_files(root):
+        for split, shards in tables.items():
+            yield from _shard_chunks(
+                shards, settings, expected, split if "train" in tables else "train"
             )
         return
     by_folder = list(folder_chunks(root))
@@ -114,6 +138,21 @@ def _labelled_folder_chunks(
                 f"{listing(unlisted, 5)}."
             )
         yield from listed
+
+
+def _shard_chunks(
+    files: list[Path], settings: ReadSettings, expected: Collection[str], split: str
+) -> Iterator[Chunk]:
+    """Several files as one table, whose rows are numbered on."""
+    if len(files) == 1:
+        yield from _table_chunks(files[0], settings, expected, split)
+        return
+    source, start = f"{as_given(files[0])} and its further shards", 1
+    for chunk in (
+        each for file in files for each in _table_chunks(file, settings, expected, split)
+    ):
+        cells = chunk.table.cells.set_axis(range(start, start := start + len(chunk.table.cells)))
+        yield replace(chunk, table=replace(chunk.table, cells=cells, source=source))
 
 
 def _listed_images(file: Path, settings: ReadSettings, split: str) -> Chunk:
@@ -142,7 +181,7 @@ def _table_chunks(
     split: str,
     every_row: bool = False,
 ) -> Iterator[Chunk]:
-    file = Path(source).expanduser() if isinstance(source, str | Path) else None
+    file = on_this_disk(source) if isinstance(source, str | Path) else None
     folder, known_set = None, None
     for table in table_chunks(source, settings, expected, every_row):
         if folder is None:

@@ -17,6 +17,7 @@ import chardet
 from rung._errors import RungError
 from rung._files import is_too_deep
 from rung._settings import FileSettings
+from rung.reading import label_studio
 from rung.reading.cells import tidy
 from rung.reading.values import is_number
 
@@ -29,7 +30,18 @@ _BLOCK = 2**20
 _MOST_LINES_OF_A_CELL = 10_000
 _SEPARATORS = ("\t", ";", "|", ",")  # A tie goes to the earlier: "1,5;2,5" has decimal commas.
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_UNICODE = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+)
+_ANY, _UNKNOWN_TYPE = "iso-8859-1", "application/octet-stream"
 
 
 def unpacked_limit(path: Path) -> int:
@@ -44,10 +56,20 @@ def check_unpacked_size(path: Path, size: int) -> None:
         )
 
 
-def _open_bytes(path: Path) -> IO[bytes]:
+def is_gzipped(path: Path) -> bool:
     with path.open("rb") as file:
-        packed = file.read(2) == b"\x1f\x8b"
-    return cast(IO[bytes], gzip.open(path)) if packed else path.open("rb")
+        return file.read(2) == b"\x1f\x8b"
+
+
+def _open_bytes(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if is_gzipped(path) else path.open("rb")
+
+
+def _binary(path: Path) -> RungError:
+    return RungError(
+        f"{path} is a binary file, and not a table that Rung reads. Save the table as CSV, xlsx or "
+        "Parquet."
+    )
 
 
 def encoding_of(path: Path, legacy: str) -> str:
@@ -60,8 +82,15 @@ def encoding_of(path: Path, legacy: str) -> str:
 
     with _open_bytes(path) as file:
         telling = min(blocks(file), key=bytes.isascii, default=b"")
-    found = chardet.detect(telling, include_encodings=[*_UNICODE, legacy], max_bytes=_BLOCK)
-    return found["encoding"] or "utf-8"
+    # Latin-1 stands for any code page, since it reads all bytes and chardet lacks some names.
+    found = chardet.detect(
+        telling, include_encodings=[*_UNICODE, _ANY], no_match_encoding=_ANY, max_bytes=_BLOCK
+    )
+    if encoding := found["encoding"]:
+        return encoding if encoding.lower() in _UNICODE else legacy
+    if b"\0" in telling or not (telling.isascii() or found["mime_type"] == _UNKNOWN_TYPE):
+        raise _binary(path)
+    return legacy if telling.isascii() else "utf-8"  # A text with control characters.
 
 
 def _text_blocks(path: Path, settings: FileSettings, notes: list[str]) -> Iterator[str]:
@@ -83,6 +112,8 @@ def _text_blocks(path: Path, settings: FileSettings, notes: list[str]) -> Iterat
             f"Unknown encoding {settings.encoding!r}. Try utf-8, cp1252 or utf-16."
         ) from None
     except UnicodeError as error:
+        if not settings.encoding and encoding.lower().endswith(("-le", "-be")):
+            raise _binary(path) from None  # Its zero bytes only looked like those of UTF-16.
         raise RungError(
             f"{path} is not a table, or not in {encoding} ({error}). Name its --encoding."
         ) from None
@@ -103,10 +134,7 @@ def text_rows(
     lines = _lines(path, settings, notes)
     sample = list(islice(lines, SAMPLE_ROWS))
     if any("\0" in line for line in sample):
-        raise RungError(
-            f"{path} holds NUL bytes, so it is not a table that Rung reads. "
-            "Save it as CSV, xlsx, Parquet, JSON Lines or ARFF."
-        )
+        raise _binary(path)
     first = next((line.strip() for line in sample if line.strip() and line[0] != "%"), "")
     if first.lower().startswith("@relation"):
         return _arff_rows(path, chain(sample, lines), declared), None
@@ -250,7 +278,7 @@ def _json_rows(path: Path, settings: FileSettings, is_array: bool) -> Iterator[R
                         raise json.JSONDecodeError("not an object", "", 0)
                     if is_too_deep(record):
                         raise RecursionError
-                    yield number, record
+                    yield from ((number, each) for each in label_studio.flattened(record))
         except json.JSONDecodeError as error:
             raise RungError(
                 f"{path}, line {number or error.lineno}: {error.msg}. Write one JSON object per "

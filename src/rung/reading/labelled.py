@@ -1,5 +1,7 @@
-"""SPSS and Stata files, which store codes and a label for each."""
+"""SPSS, Stata and SAS files, which store codes and may have a label for each."""
 
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,29 +10,59 @@ import pandas as pd
 from rung._errors import RungError
 from rung.reading.cells import cell_text, key, tidy
 from rung.reading.formats import check_unpacked_size
+from rung.reading.table import Table
+
+PROGRAMS = {"sav": "SPSS", "por": "SPSS", "dta": "Stata", "sas7bdat": "SAS", "xport": "SAS"}
 
 
 def read_labelled(
-    path: Path, is_spss: bool, encoding: str | None
-) -> tuple[pd.DataFrame, dict[str, dict[str, str]]]:
-    """The rows, with declared missing codes as missing, and the labels of each column's codes."""
+    path: Path, kind: str, encoding: str | None, blank: Table
+) -> tuple[pd.DataFrame, Table]:
+    """The rows, with declared missing codes as missing, and `blank` with what the file declares."""
     import pyreadstat
 
-    read: Any = pyreadstat.read_sav if is_spss else pyreadstat.read_dta
+    read: Any = getattr(pyreadstat, f"read_{kind}")
+    options = {} if kind == "por" else {"encoding": encoding}
     try:
-        _, facts = read(path, metadataonly=True, encoding=encoding)
+        # Only if it is asked to keep the missing codes does it say which they are.
+        keeping = {"user_missing": True} if kind == "sav" else {}
+        _, facts = read(path, metadataonly=True, **options, **keeping)
         check_unpacked_size(path, 8 * (facts.number_rows or 0) * facts.number_columns)
-        frame, facts = read(path, encoding=encoding)
+        frame, whole = read(path, **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise RungError(
-            f"{path} is not a readable {'SPSS' if is_spss else 'Stata'} file ({error}). Save it "
-            "again, or name its --encoding."
+            f"{blank.source} is not a readable {PROGRAMS[kind]} file ({error}). Save it again, or "
+            "name its --encoding."
         ) from None
+    value_labels = {
+        name: words
+        for name, labels in whole.variable_value_labels.items()
+        if (words := words_by_code(labels, facts.missing_ranges.get(name, [])))
+    }
+    return frame, replace(blank, value_labels=value_labels, nominal=_nominal(frame, facts))
 
-    value_labels = {}
-    for name, labels in facts.variable_value_labels.items():
-        in_order = sorted(labels, key=lambda code: (isinstance(code, str), code))
-        words = {key(code): tidy(labels[code]) or cell_text(code) for code in in_order}
-        if len(set(map(key, words.values()))) == len(words):
-            value_labels[name] = words
-    return frame, value_labels
+
+def words_by_code(labels: dict[Any, str], missing: list[dict[str, Any]]) -> dict[str, str]:
+    """In the order of the codes, and without those in a `missing` range."""
+
+    def is_missing(code: Any) -> bool:
+        return any(each["lo"] <= code <= each["hi"] for each in missing)
+
+    codes = sorted(labels, key=lambda code: (isinstance(code, str), code))
+    words = {
+        key(code): tidy(labels[code]) or cell_text(code) for code in codes if not is_missing(code)
+    }
+    # The points between a scale's worded ends are often all labelled with a dot or a dash.
+    repeats = Counter(words.values())
+    return {
+        code: text
+        for code, text in words.items()
+        if repeats[text] == 1 or any(map(str.isalnum, text))
+    }
+
+
+def _nominal(frame: pd.DataFrame, facts: Any) -> frozenset[str]:
+    names = [name for name, measure in facts.variable_measure.items() if measure == "nominal"]
+    # Some programs mark every column so. A marked column of fractions gives that away.
+    has_fractions = (frame[names].select_dtypes("number") % 1 > 0).any(axis=None)
+    return frozenset() if has_fractions else frozenset(names)

@@ -1,28 +1,74 @@
-"""Parquet files, whose few bytes can stand for any number of repeated values."""
+"""Parquet and Arrow files, whose few bytes can stand for any number of repeated values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.parquet import ParquetFile
 
 from rung._errors import RungError
+from rung.reading import class_labels
+from rung.reading.cells import tidy
 from rung.reading.formats import check_unpacked_size, unpacked_limit
+from rung.reading.frames import frame_chunks
+from rung.reading.table import Table, chunk_rows
 
 
-def parquet_frames(path: Path, chunk_rows: Callable[[int], int]) -> Iterator[pd.DataFrame]:
-    """`chunk_rows` gives the rows of one frame for a number of columns."""
+def columnar_chunks(
+    path: Path, kind: str, blank: Table, expected: Collection[str]
+) -> Iterator[Table]:
+    """`kind` is "parquet" or "arrow"."""
     try:
         with path.open("rb") as opened:
-            _check_size(path, opened)
-            file = ParquetFile(opened)
-            for batch in file.iter_batches(chunk_rows(file.metadata.num_columns)):
-                yield batch.to_pandas(integer_object_nulls=True)
+            schema, batches = (_parquet if kind == "parquet" else _arrow)(path, opened)
+            names = class_labels.names_in_metadata(schema.metadata or {})
+            blank = _with_categories(class_labels.with_names(blank, names), schema)
+            frames = (batch.to_pandas(integer_object_nulls=True) for batch in batches)
+            decoded = (class_labels.decoded(frame, names) for frame in frames)
+            yield from frame_chunks(decoded, blank, expected)
     except pa.ArrowException as error:
-        raise RungError(f"{path} is a damaged Parquet file ({error}). Copy it again.") from None
+        raise RungError(
+            f"{blank.source} is a damaged {kind.capitalize()} file ({error}). Copy it again."
+        ) from None
+
+
+def _parquet(path: Path, opened: IO[bytes]) -> tuple[Any, Iterator[Any]]:
+    _check_size(path, opened)
+    file = ParquetFile(opened)
+    return file.schema_arrow, file.iter_batches(chunk_rows(file.metadata.num_columns))
+
+
+def _arrow(path: Path, opened: IO[bytes]) -> tuple[Any, Iterator[Any]]:
+    """A Feather file, or the stream that Hugging Face's `save_to_disk` writes."""
+    if opened.read(6) == b"ARROW1":
+        reader = pa.ipc.open_file(opened)
+        stored = map(reader.get_batch, range(reader.num_record_batches))
+    else:
+        opened.seek(0)
+        stored = reader = pa.ipc.open_stream(opened)
+
+    def batches() -> Iterator[Any]:
+        size = 0
+        for batch in stored:
+            check_unpacked_size(path, size := size + batch.nbytes)
+            yield batch
+
+    return reader.schema, batches()
+
+
+def _with_categories(blank: Table, schema: Any) -> Table:
+    """Of categories that are numbers, Parquet keeps whether they had an order, but not which."""
+    numeric = {field.name for field in schema if pa.types.is_primitive(field.type)}
+    is_ordered = {
+        tidy(each["field_name"]): each["metadata"]["ordered"]
+        for each in (schema.pandas_metadata or {}).get("columns", [])
+        if each["pandas_type"] == "categorical" and each["field_name"] in numeric
+    }
+    lost = frozenset(filter(is_ordered.get, is_ordered))
+    return replace(blank, nominal=frozenset(is_ordered) - lost, lost_orders=lost)
 
 
 def _check_size(path: Path, opened: IO[bytes]) -> None:

@@ -1,4 +1,4 @@
-"""Excel workbooks. Cells keep their types, and a merged cell fills its range."""
+"""Workbooks of Excel and LibreOffice. Cells keep their types, and a merged cell fills its range."""
 
 import io
 import re
@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from rung._errors import RungError, choices
+from rung._errors import RungError, choices, require
 from rung.reading.cells import key
 from rung.reading.formats import Row, check_unpacked_size
 from rung.reading.values import Share
@@ -34,20 +34,25 @@ class _Sheet(NamedTuple):
 
 
 def sheet_rows(
-    path: Path, is_xls: bool, wanted: str | None, expected: Collection[str], notes: list[str]
+    path: Path, kind: str, wanted: str | None, expected: Collection[str], notes: list[str]
 ) -> Iterator[Row]:
+    """`kind` is "xlsx", "xls" or "ods"."""
+    library, read = _READERS[kind]
+    require(library)
     with path.open("rb") as file:
         try:
-            sheets = _xls_sheets(file) if is_xls else _xlsx_sheets(path, file)
+            if kind != "xls":
+                sizes = (each.file_size for each in zipfile.ZipFile(file).infolist())
+                check_unpacked_size(path, sum(sizes))
+            sheets = read(file)
             sheet = _chosen(path, list(sheets), wanted, expected, notes)
             yield from enumerate(_unmerged(sheet.rows(), sheet.merged()), start=1)
         except RungError:
             raise
-        except Exception as error:  # Both libraries raise whatever their parsers raise.
+        except Exception as error:  # The libraries raise whatever their parsers raise.
             raise RungError(
-                f"{path} is not a readable {'xls' if is_xls else 'xlsx'} file "
-                f"({type(error).__name__}). Save it again without a password, or unpack it if it "
-                "is a zip archive."
+                f"{path} is not a readable {kind} file ({type(error).__name__}). If it is a "
+                "workbook, save it again as xlsx, without a password."
             ) from None
 
 
@@ -99,11 +104,10 @@ def _shown(value: Any, number_format: str | None) -> Any:
     return Share(value) if is_percent and type(value) in (int, float) else value
 
 
-def _xlsx_sheets(path: Path, file: IO[bytes]) -> Iterator[_Sheet]:
+def _xlsx_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
     import openpyxl
 
     archive = zipfile.ZipFile(file)
-    check_unpacked_size(path, sum(each.file_size for each in archive.infolist()))
 
     def rows(sheet: Any) -> Iterator[list[Any]]:
         return ([_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows)
@@ -147,3 +151,26 @@ def _xls_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
     for sheet in book.sheets():
         merged = [_Range(*each) for each in sheet.merged_cells]
         yield _Sheet(sheet.name, bool(sheet.visibility), partial(rows, sheet), merged.copy)
+
+
+def _ods_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
+    """Its library tells neither which cells are merged nor which are shown as percentages."""
+    import python_calamine
+
+    file.seek(0)
+    book = python_calamine.CalamineWorkbook.from_filelike(file)
+
+    def rows(name: str) -> Iterator[list[Any]]:
+        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        return ([None if cell == "" else cell for cell in row] for row in cells)
+
+    for sheet in book.sheets_metadata:
+        is_hidden = sheet.visible != python_calamine.SheetVisibleEnum.Visible
+        yield _Sheet(sheet.name, is_hidden, partial(rows, sheet.name), list)
+
+
+_READERS = {
+    "xlsx": ("openpyxl", _xlsx_sheets),
+    "xls": ("xlrd", _xls_sheets),
+    "ods": ("python_calamine", _ods_sheets),
+}

@@ -1,6 +1,7 @@
 """The Table: cells, with the place of every row and what their file declares about them."""
 
 import io
+import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -49,7 +50,8 @@ class Table:
         default_factory=dict
     )  # Categories, as the file lists them.
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # By each code's key.
-    nominal: frozenset[str] = frozenset()  # The columns that SPSS marks so.
+    nominal: frozenset[str] = frozenset()  # Columns of numbers that the file calls categories.
+    lost_orders: frozenset[str] = frozenset()  # Categories whose order the file did not keep.
     # Finding a column's kind parses it, and reading its values must not do that again.
     _parsed: dict[tuple[Any, ...], Readings] = field(default_factory=dict, init=False)
 
@@ -163,11 +165,14 @@ def column_names(header: list[Any], table: Table, expected: Collection[str]) -> 
         names.append(numbered)
     if repeated := [name for name, count in repeats.items() if count]:
         wanted = set(map(key, expected))
+        table.aliases.update({key(f"{name}.0"): name for name in repeated})
         for name in repeated:
-            if key(name) in wanted and key(f"{name}.1") not in wanted:
+            if key(name) in wanted and not wanted & {key(f"{name}.0"), key(f"{name}.1")}:
                 raise RungError(
-                    f"{table.source} has {given.count(name)} columns named {name!r}. "
-                    "Rename them, or pass --no-header if that row is data."
+                    f"{table.source} has {given.count(name)} columns named {name!r}, which are "
+                    f"read as {name!r} and {name + '.1'!r}. To mean the second, name "
+                    f"{name + '.1'!r}. To mean the first, name {name + '.0'!r} or pass --drop "
+                    f"{shlex.quote(name + '.1')}. If that row is data, pass --no-header."
                 )
         table.note(f"{table.source}: names that repeat are numbered, as in {repeated[0] + '.1'!r}.")
     return names

@@ -1,6 +1,6 @@
 """Opening any file or object that holds a table."""
 
-import re
+import zipfile
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +10,14 @@ import pandas as pd
 
 from rung._errors import RungError, require
 from rung._settings import FileSettings
-from rung.reading import formats
+from rung.reading import class_labels, formats
+from rung.reading.archives import as_given, on_this_disk
 from rung.reading.frames import as_frame, frame_chunks
 from rung.reading.grids import filled_rows, row_chunks
+from rung.reading.labelled import PROGRAMS, read_labelled
 from rung.reading.sheets import sheet_rows
-from rung.reading.table import Table, Upload, chunk_rows, joined
-
-_ON_DISK_ONLY = rb"PAR1|\$FL|<sta|[f-s][\x01\x02]\x01\x00|\x1f\x8b|PK\x03\x04|\xd0\xcf"
+from rung.reading.signatures import Format, format_of
+from rung.reading.table import Table, Upload, joined
 
 
 def read_table(source: Any, settings: FileSettings, expected: Collection[str] = ()) -> Table:
@@ -30,43 +31,63 @@ def table_chunks(
 
     With `every_row`, a row of empty cells is kept, so that predictions line up with the file.
     """
-    is_file = isinstance(source, str | Path | Upload)
-    path: Any = Path(source).expanduser() if isinstance(source, str | Path) else source
-    blank = Table(
-        pd.DataFrame(), str(path) if is_file else "the DataFrame", decimal=settings.decimal
-    )
-    if not is_file:
-        yield from frame_chunks([as_frame(source)], blank, expected)
+    if not isinstance(source, str | Path | Upload):
+        names = class_labels.names_in_object(source)
+        blank = Table(pd.DataFrame(), "the DataFrame", decimal=settings.decimal)
+        frame = class_labels.decoded(as_frame(source), names)
+        yield from frame_chunks([frame], class_labels.with_names(blank, names), expected)
         return
+    path: Any = source if isinstance(source, Upload) else on_this_disk(source)
+    name = source.name if isinstance(source, Upload) else as_given(path)
+    blank = Table(pd.DataFrame(), name, decimal=settings.decimal)
     try:
-        with path.open("rb") as file:
-            magic = file.read(4)
-        if isinstance(source, Upload) and re.match(_ON_DISK_ONLY, magic):
+        kind = format_of(path)
+        if isinstance(source, Upload) and (kind != "text" or formats.is_gzipped(path)):
             raise RungError(f"{source} is no plain text. Save it as CSV.")
-        if magic == b"PAR1":
-            require("pyarrow")
-            from rung.reading.parquet import parquet_frames
-
-            yield from frame_chunks(parquet_frames(path, chunk_rows), blank, expected)
-        elif magic in (b"$FL2", b"$FL3", b"<sta") or re.match(b"[f-s][\1\2]\1\0", magic):
-            require("pyreadstat")
-            from rung.reading.labelled import read_labelled
-
-            frame, labels = read_labelled(path, magic.startswith(b"$"), settings.encoding)
-            yield from frame_chunks([frame], replace(blank, value_labels=labels), expected)
-        elif magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
-            require("xlrd" if magic[0] == 0xD0 else "openpyxl")
-            rows = sheet_rows(path, magic[0] == 0xD0, settings.sheet, expected, blank.notes)
-            yield from row_chunks(
-                filled_rows(rows, blank, None), blank, settings.header, expected, None
-            )
+        if kind == "text":
+            yield from _text_chunks(path, settings, expected, blank, every_row)
         else:
-            rows, separator = formats.text_rows(path, settings, blank.notes, blank.declared)
-            blank = replace(blank, unit="line")
-            narrowest = 1 if separator == formats.ONE_COLUMN else 2 if every_row else None
-            header = settings.header if separator else True
-            yield from row_chunks(
-                filled_rows(rows, blank, narrowest), blank, header, expected, separator
-            )
+            yield from _binary_chunks(path, kind, settings, expected, blank)
+    except zipfile.BadZipFile as error:
+        raise RungError(f"{name} is damaged ({error}). Copy it again.") from None
     except OSError as error:
-        raise RungError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
+        raise RungError(f"Cannot read {name}: {error.strerror or error}. Check the path.") from None
+
+
+def _text_chunks(
+    path: Path, settings: FileSettings, expected: Collection[str], blank: Table, every_row: bool
+) -> Iterator[Table]:
+    rows, separator = formats.text_rows(path, settings, blank.notes, blank.declared)
+    blank = replace(blank, unit="line")
+    narrowest = None
+    if separator == formats.ONE_COLUMN:
+        narrowest = 1
+    elif every_row:
+        narrowest = 2
+    header = settings.header if separator else True
+    return row_chunks(filled_rows(rows, blank, narrowest), blank, header, expected, separator)
+
+
+def _binary_chunks(
+    path: Path, kind: Format, settings: FileSettings, expected: Collection[str], blank: Table
+) -> Iterator[Table]:
+    """Each library is imported only for its own format, since the slim install lacks them."""
+    if kind in ("parquet", "arrow"):
+        require("pyarrow")
+        from rung.reading.parquet import columnar_chunks
+
+        return columnar_chunks(path, kind, blank, expected)
+    if kind in PROGRAMS:
+        require("pyreadstat")
+        frame, blank = read_labelled(path, kind, settings.encoding, blank)
+        return frame_chunks([frame], blank, expected)
+    if kind == "r":
+        require("rdata")
+        from rung.reading.r_files import read_r
+
+        frame, blank = read_r(path, settings, expected, blank)
+        return frame_chunks([frame], blank, expected)
+    if kind == "zip":
+        raise RungError(f"{blank.source} is an archive. Unpack it, and give one of its tables.")
+    rows = sheet_rows(path, kind, settings.sheet, expected, blank.notes)
+    return row_chunks(filled_rows(rows, blank, None), blank, settings.header, expected, None)

@@ -1,0 +1,64 @@
+"""Zip archives, which are read as the folder or the single file that they hold."""
+
+import os
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+from rung._errors import RungError
+from rung._files import cannot_write
+from rung.reading.folders import is_hidden
+from rung.reading.formats import check_unpacked_size
+from rung.reading.signatures import format_of
+
+_BYTES_OF_AN_ENTRY = 4096  # What even an empty file takes on a disk.
+# Images are read again in every epoch, so an archive stays unpacked until the process ends.
+_unpacked: dict[tuple[Path, int, int], "tempfile.TemporaryDirectory[str]"] = {}
+
+
+def on_this_disk(source: str | Path) -> Path:
+    """Where to read a path that may be an archive, or lead into one as data.zip/train.csv does."""
+    path = Path(source).expanduser()
+    archive = next((each for each in (path, *path.parents) if os.path.isfile(each)), None)
+    try:
+        if not archive or archive.suffix.lower() == ".npz" or format_of(archive) != "zip":
+            return path
+    except (OSError, zipfile.BadZipFile):
+        return path  # Its reader will say why it cannot be read.
+    root = _unpack(archive)
+    return _only_entry(root) if path == archive else root / path.relative_to(archive)
+
+
+def as_given(path: Path) -> str:
+    """For messages: the path with the archive in place of the folder that it was unpacked to."""
+    for (archive, *_), folder in _unpacked.items():
+        if path.is_relative_to(root := Path(folder.name, archive.name)):
+            return str(archive / path.relative_to(root))
+    return str(path)
+
+
+def _unpack(archive: Path) -> Path:
+    status = archive.stat()
+    version = archive, status.st_size, status.st_mtime_ns
+    if version not in _unpacked:
+        folder = tempfile.TemporaryDirectory(prefix="rung-")
+        try:
+            with zipfile.ZipFile(archive) as opened:
+                sizes = (max(each.file_size, _BYTES_OF_AN_ENTRY) for each in opened.infolist())
+                check_unpacked_size(archive, sum(sizes))
+                opened.extractall(Path(folder.name, archive.name))
+        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+            raise RungError(
+                f"{archive} cannot be unpacked ({error}). Copy it again, or unpack it yourself."
+            ) from None
+        except OSError as error:
+            raise cannot_write(tempfile.gettempdir(), error) from None
+        _unpacked[version] = folder
+    return Path(_unpacked[version].name, archive.name)
+
+
+def _only_entry(root: Path) -> Path:
+    """People zip one file, or the folder that holds everything."""
+    entries = [each for each in root.iterdir() if not is_hidden(each.name)]
+    return entries[0] if len(entries) == 1 else root
