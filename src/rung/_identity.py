@@ -17,7 +17,7 @@ _ALWAYS_COUNTED = {
 }
 # These only say how cells become values, and the values themselves are hashed.
 _NEVER_COUNTED = {
-    "Schema": "encoding relabel value_labels",
+    "Schema": "encoding relabel value_labels repeated",
     "Column": "is_coarse has_thousands percent first_year distinct codes",
 }
 

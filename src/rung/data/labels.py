@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pandas as pd
 
 from rung._settings import DataSettings, ScoreSettings
+from rung.data.wordings import is_non_answer
 from rung.reading.cells import MISSING, as_text, key
 from rung.reading.samples import decimal_mark
 from rung.reading.table import Table
@@ -36,6 +37,9 @@ class Labels:
         self.rows, texts = pd.factorize(as_text(table.cells[column]))
         self.originals = [aliases.get(key(x), x) for x in _with_decimal_points(list(texts), table)]
         self._ignored = {key(aliases.get(key(each), each)) for each in ignored}
+        if not self.is_worded:  # Several codes may have the same words.
+            words = set(map(key, ignored)) & codes.keys()
+            self._ignored |= {code for code, x in self.value_labels.items() if key(x) in words}
         self.relabel = {
             key(aliases.get(key(old), old)): aliases.get(key(new), new)
             for old, new in relabel.items()
@@ -63,7 +67,10 @@ def label_columns(
 ) -> list[Labels]:
     """Columns that share a scale. The first decides between a statistics file's codes and words."""
     table, name = columns[0]
-    words = table.value_labels[name].values() if table.is_labelled(name) else ()
+    words = list(table.value_labels[name].values()) if table.is_labelled(name) else []
+    answers = [each for each in map(key, words) if not is_non_answer(each)]
+    if len(set(answers)) < len(answers):  # Words would merge levels that the codes keep apart.
+        words = []
     return [Labels(*each, ignored, settings.relabel, settings.order or words) for each in columns]
 
 

@@ -18,6 +18,7 @@ from rung.data.folders import SPLITS
 from rung.data.image_check import check_images
 from rung.data.labels import Labels, label_columns
 from rung.data.leaks import find_leaks
+from rung.data.off_scale import column_scores, top_level_warnings
 from rung.data.ordering import FoundScale, find_scale
 from rung.data.roles import find_roles
 from rung.data.scale import UNLABELLED
@@ -26,6 +27,7 @@ from rung.data.sources import Chunk, chunks
 from rung.reading.arrow import TEXT
 from rung.reading.cells import as_text, codes_of
 from rung.reading.kinds import spellings_of
+from rung.reading.options import with_question
 from rung.reading.side_columns import group_keys_in, times_in, weights_in
 from rung.reading.table import joined
 
@@ -47,8 +49,14 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
     splits = _splits(source, settings)
     first = splits["train"]
     schema, left_out, notes = find_roles(first, settings)
+    withheld = [splits.pop(split) for split in _unlabelled(splits, schema, settings)]
     targets = _targets(splits, schema, settings)
     scale, origin, warnings = _scale(list(targets.values()), first, settings)
+    warnings += [
+        f"The {chunk.split} set, {chunk.table.source}, is unlabelled, so it is left out, and Rung "
+        "holds out training rows in its place. rung predict can grade it."
+        for chunk in withheld
+    ]
     saved = {"relabel": targets["train"].relabel, "value_labels": targets["train"].value_labels}
     schema = schema.model_copy(update=saved)
     parts = [
@@ -66,6 +74,10 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
         used = {column.name for column in schema.inputs}
         warnings += [leak.warning() for leak in leaks if used.issuperset(leak.columns)]
         warnings += repeating_entity(schema, left_out, rows, labels)
+    if settings.order is None and schema.table_columns:
+        warnings += top_level_warnings(
+            scale, *column_scores(schema, rows.inputs, labels, len(scale))
+        )
     known_set = first.known_set.title(first.table) if first.known_set else None
     name = Path(source).resolve().name if isinstance(source, str | Path) else "DataFrame"
     inputs = pd.concat([part.rows.inputs for part in parts], ignore_index=True)
@@ -100,7 +112,8 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
 
 
 def _splits(source: Any, settings: DataSettings) -> dict[str, Chunk]:
-    expected = [name for name in (settings.target, settings.text, settings.image_column) if name]
+    named = (settings.target, settings.text, settings.image_column, *settings.drop)
+    expected = [name for name in named if name]
     found = _whole(source, settings, expected)
     for split, given in (("valid", settings.valid), ("test", settings.test)):
         if given is not None:
@@ -116,10 +129,31 @@ def _whole(source: Any, settings: DataSettings, expected: list[str]) -> dict[str
     by_split: dict[str, list[Chunk]] = {}
     for chunk in chunks(source, settings, expected):
         by_split.setdefault(chunk.split, []).append(chunk)
-    return {
-        split: replace(parts[0], table=joined(each.table for each in parts))
-        for split, parts in by_split.items()
-    }
+    whole = {}
+    for split, parts in by_split.items():
+        table = joined(each.table for each in parts)
+        if settings.target:
+            table = with_question(table, settings.target)
+        whole[split] = replace(parts[0], table=table)
+    return whole
+
+
+def _unlabelled(splits: dict[str, Chunk], schema: Schema, settings: DataSettings) -> list[str]:
+    """The validation or test sets whose labels are withheld, by -1 or in a data set's folder."""
+    training = splits["train"]
+    uses_minus_one = (
+        (training.table.keys(schema.target) == "-1").any() if len(splits) > 1 else False
+    )
+    found = []
+    for split, chunk in list(splits.items())[1:]:
+        name = chunk.table.find(schema.target) or chunk.target
+        is_minus_one = bool(name and (chunk.table.keys(name) == "-1").any())
+        is_named = getattr(settings, split) is not None
+        if schema.has_labels(chunk) or (is_minus_one and uses_minus_one):
+            continue
+        if is_minus_one or not is_named or name in chunk.table.value_labels:
+            found.append(split)
+    return found
 
 
 def _scale(columns: list[Labels], first: Chunk, settings: DataSettings) -> FoundScale:

@@ -18,10 +18,11 @@ import pandas as pd
 from rung._errors import RungError, listing
 from rung.data.labels import Labels
 from rung.data.scale import MAX_LEVELS, Scale, is_numeric, scale_of
-from rung.data.wordings import contradiction, is_non_answer, readings, recognise
+from rung.data.wordings import contradiction, is_non_answer, readings, recognise, without_number
 from rung.reading.arrow import TEXT
 from rung.reading.cells import key, shared_keys, tidy
 
+GIVEN_ORDER = "the given order"
 _LOWLY = r"(no|not|none|never|nil|zero)\b|un"
 
 
@@ -61,14 +62,21 @@ def find_scale(columns: Sequence[Labels], order: Sequence[object] | None) -> Fou
     seen, first = _Seen(columns), columns[0]
     kind = first.table.cells[first.column].dtype
     if order is not None:
-        scale, origin = scale_of(order), "the given order"
+        scale, origin = scale_of(order), GIVEN_ORDER
     elif isinstance(kind, pd.CategoricalDtype) and kind.ordered:
         scale, origin = _declared_scale(seen, kind.categories), "the ordered categories"
-    elif first.is_worded and any(map(is_numeric, first.value_labels)):
+    elif _has_ordered_codes(first):
         scale, origin = _labelled_scale(seen), "the value labels"
     else:
         scale, origin = _guessed_scale(seen)
     seen.warnings += contradiction(scale.levels)
+    if order is None:
+        seen.warnings += _misfit_warnings(seen, scale)
+    if order is None and first.column in first.table.lost_orders:
+        seen.warnings.append(
+            f"{seen.where} was saved as ordered categories, but Parquet keeps no order for "
+            f"numbers. They are taken to rise: {listing(scale.levels)}. If not, give --order."
+        )
     if pd.api.types.infer_dtype(first.table.cells[first.column]) == "boolean" and (
         set(map(key, scale.levels)) == {"true", "false"}
     ):
@@ -80,6 +88,28 @@ def find_scale(columns: Sequence[Labels], order: Sequence[object] | None) -> Fou
     if unused := [old for old in first.relabel if old not in found]:
         seen.warnings.append(f"No row has the label {listing(unused)}, which --relabel names.")
     return FoundScale(scale, origin, seen.warnings)
+
+
+def _has_ordered_codes(labels: Labels) -> bool:
+    """A statistics file's codes are in order. Hugging Face's often just follow the alphabet."""
+    is_listed = labels.column in labels.table.declared
+    return labels.is_worded and any(map(is_numeric, labels.value_labels)) and not is_listed
+
+
+def _misfit_warnings(seen: _Seen, scale: Scale) -> list[str]:
+    """About an end of the scale whose words do not belong to the known scale of the others."""
+    codes = {} if seen.columns[0].is_worded else seen.columns[0].value_labels
+    labels = list(map(key, scale.levels))
+    words = [without_number(key(codes.get(label, label))) for label in labels]
+    if not 4 <= len(words) <= 20 or not all(words) or readings(words):
+        return []
+    if labels[-1] in seen.counts and (known := recognise(words[:-1])):
+        return [
+            f"{seen.where}: the last level, {seen.spelling(labels[-1])!r}, does not fit the "
+            f"others, which are {known[0]}. If it is no answer, pass {seen.skipping(labels[-1:])}; "
+            "if it is the highest, list all levels with --order."
+        ]
+    return []
 
 
 def _in_declared_order(seen: _Seen, categories: Iterable[object]) -> list[str]:
@@ -96,13 +126,34 @@ def _declared_scale(seen: _Seen, categories: Iterable[object]) -> Scale:
 
 
 def _labelled_scale(seen: _Seen) -> Scale:
-    words = seen.columns[0].value_labels
-    order = _in_declared_order(seen, words.values())
-    _refuse_codes(seen, _non_answers_at_ends(list(map(key, order))))
-    _question_codes(seen, {code: key(x) for code, x in words.items() if key(x) in seen.counts})
-    # Declared missing codes have words too, beyond the ends of the scale.
-    places = [place for place, each in enumerate(order) if key(each) in seen.counts] or [0]
-    return scale_of(order[places[0] : places[-1] + 1])
+    labels = seen.columns[0]
+    words = {
+        code: text
+        for code, text in labels.value_labels.items()
+        if key(labels.renamed(text)) in seen.counts or not is_non_answer(key(text))
+    }
+    used = {
+        code: key(text) for code, text in words.items() if key(labels.renamed(text)) in seen.counts
+    }
+    _refuse_codes(seen, _non_answers_at_ends(list(dict.fromkeys(used.values()))))
+    _question_codes(seen, {code: label for code, label in used.items() if label in seen.counts})
+    span = _with_unused_ends(list(words), list(used))
+    return scale_of(_in_declared_order(seen, (words[code] for code in span)))
+
+
+def _with_unused_ends(codes: list[str], used: list[str]) -> list[str]:
+    """The codes from the first used one to the last, and those beyond that go on in step."""
+    if not used:
+        return codes
+    start, stop = codes.index(used[0]), codes.index(used[-1]) + 1
+    numbers = [float(code) if is_numeric(code) else np.nan for code in codes]
+    step = np.nanmin(np.diff(numbers), initial=np.inf)
+    # A negative code below a scale that has none stands for a missing answer.
+    while start and numbers[start] - numbers[start - 1] == step and numbers[start] != 0:
+        start -= 1
+    while stop < len(codes) and numbers[stop] - numbers[stop - 1] == step:
+        stop += 1
+    return codes[start:stop]
 
 
 def _merged(order: list[str], seen: _Seen) -> list[str]:
@@ -133,8 +184,9 @@ def _guessed_scale(seen: _Seen) -> tuple[Scale, str]:
             f"{seen.where} has {found}. Check --target, or declare the scale with --order."
         )
     if all(map(is_numeric, labels)):
-        words = {key(first.value_labels.get(x, x)): x for x in sorted(labels, key=float)}
-        _refuse_codes(seen, [words[each] for each in _non_answers_at_ends(list(words))])
+        words = {x: key(first.value_labels.get(x, x)) for x in sorted(labels, key=float)}
+        strays = _non_answers_at_ends(list(words.values()))
+        _refuse_codes(seen, [code for code, text in words.items() if text in strays])
         origin, order = "the numbers", _numeric_order(seen)
     elif len(labels) <= MAX_LEVELS and (known := recognise(labels)):
         origin, order = known
@@ -162,10 +214,18 @@ def _order_by_other_means(seen: _Seen) -> tuple[str, list[str]]:
         renamed = [key(first.renamed(each)) for each in known[1]] if known else []
         if known and set(seen.counts) <= set(renamed):
             return known[0], _merged([each for each in renamed if each in seen.counts], seen)
-    declared = [key(each) for each in first.table.declared.get(first.column, [])]
-    # Programs that write ARFF often just sort the values.
-    if set(seen.counts) <= set(declared) and declared != sorted(declared):
-        return "the file's declaration", [each for each in declared if not first.is_absent(each)]
+    listed = first.table.declared.get(first.column, [])
+    declared = list(map(key, listed))
+    # Programs often just sort the values. With two, the order is still a scale.
+    is_sorted = declared == sorted(declared) or listed == sorted(listed)
+    if set(seen.counts) <= set(declared) and (
+        not is_sorted or (first.is_worded and len(listed) == 2)
+    ):
+        order = [each for each in declared if not first.is_absent(each)]
+        _refuse_codes(seen, _non_answers_at_ends(order))
+        return "the file's declaration", [
+            each for each in order if each in seen.counts or not is_non_answer(each)
+        ]
     raise _refusal(seen)
 
 

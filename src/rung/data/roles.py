@@ -92,6 +92,7 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
         time=time,
         ignore_label=(*settings.ignore_label, *(chunk.known_set.ignore if chunk.known_set else ())),
         missing=settings.missing,
+        repeated=tuple(name for name in table.names if table.aliases.get(key(f"{name}.0")) == name),
         fundus=is_fundus and "image" in kinds,
         encoding=None if is_unicode else settings.encoding,
         headerless_width=None if table.has_header else len(table.names),

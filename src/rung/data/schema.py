@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -15,11 +14,13 @@ from rung._errors import RungError, choices, listing
 from rung._progress import say
 from rung._settings import LabelSettings, ReadSettings
 from rung.data.labels import Labels
-from rung.data.sources import Chunk, chunks, folder_chunks, is_folder, may_have_splits
+from rung.data.sources import Chunk, chunks, folder_chunks, holds_loose_images, may_have_splits
+from rung.reading.archives import on_this_disk
 from rung.reading.cells import MISSING, as_text, cell_text, key
 from rung.reading.columns import Column
 from rung.reading.conventions import ColumnReader
 from rung.reading.held_images import file_content, images_in, is_in_memory
+from rung.reading.options import with_question
 from rung.reading.samples import (
     holds_images,
     looks_like_images,
@@ -57,6 +58,7 @@ class Schema(BaseModel):
     encoding: str | None = None  # Assumed again for a file that is not Unicode.
     relabel: dict[str, str] = {}
     value_labels: dict[str, str] = {}  # Of the target, in a statistics file.
+    repeated: tuple[str, ...] = ()  # The names that several columns had, and that mean the first.
 
     @property
     def table_columns(self) -> tuple[Column, ...]:
@@ -75,8 +77,8 @@ class Schema(BaseModel):
         """
 
         def found() -> Iterator[Chunk]:
-            if self.kind == "image" and is_folder(source):
-                return folder_chunks(Path(source).expanduser(), every_image=True)
+            if self.kind == "image" and holds_loose_images(source):
+                return folder_chunks(on_this_disk(source), every_image=True)
             return self._chunks(source, settings, every_row=True)
 
         reader = whole or self.column_reader(settings, found)
@@ -100,9 +102,15 @@ class Schema(BaseModel):
         self, source: Any, settings: LabelSettings, split: Literal["first", "last"]
     ) -> Iterator[Chunk]:
         """Labelled data in chunks; only one of the official splits where there are several."""
+        gathered = (
+            replace(chunk, table=with_question(chunk.table, settings.target or self.target))
+            for chunk in self._chunks(source, settings, settings.target)
+        )
         if not may_have_splits(source):
-            return self._chunks(source, settings, settings.target)
-        found = list(self._chunks(source, settings, settings.target))
+            return gathered
+        found = list(gathered)
+        if any(self.has_labels(chunk, settings.target) for chunk in found):
+            found = [chunk for chunk in found if self.has_labels(chunk, settings.target)]
         chosen = found[0 if split == "first" else -1].split
         if found[-1].split != "train":
             say(f"{source} has official splits, so only its {chosen} split is used.")
@@ -135,6 +143,11 @@ class Schema(BaseModel):
         table = chunk.table
         return table.find(self.target) or chunk.target or table.column(self.target, "the labels")
 
+    def has_labels(self, chunk: Chunk, given: str | None = None) -> bool:
+        """A competition's test set lacks the column, or has it empty or all -1."""
+        name = chunk.table.find(given or self.target) or chunk.target
+        return bool(name and not chunk.table.keys(name).isin(["", "-1"]).all())
+
     def labels_in(self, chunk: Chunk, settings: LabelSettings, levels: Sequence[object]) -> Labels:
         """New data's labels. Those that `--relabel` makes may be ones that training merged."""
         kept = set(map(key, levels))
@@ -163,7 +176,8 @@ class Schema(BaseModel):
             settings = settings.filled(header=None if self.kind == "image" else False)
         source = [source] if self._is_one_row(source) else source
         names = [*given, self.target, *(column.name for column in self.inputs)]
-        for index, chunk in enumerate(chunks(source, settings, names, every_row)):
+        firsts = [f"{name}.0" for name in self.repeated]
+        for index, chunk in enumerate(chunks(source, settings, [*names, *firsts], every_row)):
             if is_guess and index == 0 and self.kind in ENCODED and not chunk.image_column:
                 self._require_clear_header(chunk.table, names)
             yield replace(chunk, table=self._aligned(chunk.table))

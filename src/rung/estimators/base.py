@@ -28,9 +28,8 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _encode(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array | None]:
         """Learn the scale. Returns each row's index, and its checked weight."""
         declared: Any = self.order
-        kind = getattr(y, "dtype", None)
-        if declared is None and isinstance(kind, pd.CategoricalDtype) and kind.ordered:
-            declared = kind.categories.tolist()
+        if declared is None:
+            declared = declared_order(y)
         for message in contradiction([] if declared is None else list(declared)):
             warn(message)
         if y is None:
@@ -75,6 +74,17 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The label that the decision rule picks."""
         grades = rules.decide(self._ordered_probabilities(X), self._costs)
         return np.asarray(self.levels_[grades])
+
+
+def declared_order(y: Any) -> list[Any] | None:
+    """That of an ordered categorical of pandas or Arrow, or of a polars Enum."""
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    kind = getattr(y, "dtype", None)
+    is_ordered = isinstance(kind, pd.CategoricalDtype) and kind.ordered
+    return list(kind.categories.tolist()) if kind is not None and is_ordered else None
 
 
 def _as_numbers(order: Any, originals: Array) -> list[int]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rung._arrays import Array
 from rung._errors import RungError, choices, listing
-from rung.estimators.base import order_of
+from rung.estimators.base import declared_order, order_of
 from rung.metrics.confusion import HIGHER_IS_BETTER, MATRIX_METRICS
 from rung.metrics.evaluation import one_score
 
@@ -36,12 +36,12 @@ class _Scorer:
         return value if self.metric in HIGHER_IS_BETTER else -value
 
     def _levels(self, estimator: Any, y: Any) -> pd.Index:
-        kind, inner = getattr(y, "dtype", None), getattr(estimator, "best_estimator_", estimator)
+        inner = getattr(estimator, "best_estimator_", estimator)
         inner = inner.steps[-1][1] if hasattr(inner, "steps") else inner
         if self.order is not None:
             return pd.Index(self.order)
-        if isinstance(kind, pd.CategoricalDtype) and kind.ordered:
-            return kind.categories
+        if declared := declared_order(y):
+            return pd.Index(declared)
         # A fold may lack a level, and must not change the distances between the others.
         labels = np.union1d(getattr(inner, "classes_", y), y)
         if set(labels) <= set(getattr(inner, "levels_", ())):

@@ -29,6 +29,8 @@ class TableEstimator(OrdinalEstimator):
         return tags
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        if hasattr(X, "to_pandas"):  # Of polars or Arrow, whose categories and dates it keeps.
+            X = X.to_pandas()
         is_frame = isinstance(X, pd.DataFrame)
         checked = validate_data(
             self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite="allow-nan"

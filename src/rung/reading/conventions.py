@@ -132,7 +132,7 @@ class ColumnReader:
             convention, unreadable, faulty = self._judged(table, column, texts, readings)
             plain = "1234.5" if column.kind == "number" else "2024-01-31"
             for position in np.flatnonzero(faulty).tolist():
-                reason = f"is not a usable {column.kind}."
+                reason = f"is not a usable {column.kind}. Write it like {plain}."
                 if not np.isnan(readings.by_convention[_OTHER[convention]][position]):
                     doubt = (
                         "is written unlike the others"
@@ -152,22 +152,53 @@ class ColumnReader:
         if is_assumed and is_dotted(texts[readings.ambiguous]).any():
             table.note(f"{column.name!r} is read month first, as in training; --dates overrides.")
         if not faulty.any():
+            if (
+                column.kind == "number"
+                and convention == _saved(column)
+                and not self.settings.decimal
+            ):
+                _note_doubtful_number(table, column, texts, readings)
             return _in_saved_percent(table, column, readings, values)
         position = int(faulty.argmax())
         text = cells.tidy(texts.iloc[position])[:60]
         if not unreadable[position]:
             reason = f"can be read in two ways. Say which with {flags[0]} or {flags[1]}"
         elif not np.isnan(other[position]):
-            reason = (
-                f"is not a usable {column.kind} under {flags[0]}. Correct it, or pass {flags[1]} "
-                "if the whole file is written that way"
-            )
+            reason = self._unlike_the_others(column, convention)
         else:
             reason = (
                 f"is not a usable {column.kind}. Correct it, pass --missing {shlex.quote(text)} if "
                 f"it means a missing value, or train with --category {shlex.quote(column.name)}"
             )
         raise RungError(f"{table.place(position, str(texts.name))}: {text!r} {reason}.")
+
+    def _unlike_the_others(self, column: Column, convention: str) -> str:
+        """A flag holds for every column, so it is advised only if it would read them all."""
+        other, counts = _OTHER[convention], Counter[str]()
+        for own, _ in self._evidence.values():
+            counts.update(own)
+        is_flagged = convention in (self.settings.decimal, self.settings.dates)
+        if not counts[convention]:
+            remedy = f"Correct it, or pass {_FLAGS[other]} if the whole file is written that way"
+        elif is_flagged and counts[other] > counts[convention]:
+            remedy = "Most of the file is written the other way, so leave out that flag"
+        else:
+            plain = f"1234{convention}5" if column.kind == "number" else "2024-01-31"
+            remedy = f"Other cells are written that way, so correct this one to the form {plain}"
+        return f"is not a usable {column.kind} under {_FLAGS[convention]}. {remedy}"
+
+
+def _note_doubtful_number(
+    table: Table, column: Column, texts: pd.Series, readings: Readings
+) -> None:
+    """Say how a cell is read that only the rest of its file decides."""
+    if (doubtful := _doubtful(column, texts, readings)).any() and not readings.proofs:
+        first, mark = int(doubtful.argmax()), _saved(column)
+        value = readings.by_convention[mark][first]
+        table.note(
+            f"In {column.name!r}, {cells.tidy(texts.iloc[first])!r} is read as {value:g}, since "
+            f"other columns have the decimal mark {mark!r}."
+        )
 
 
 def _name_in(table: Table, column: Column) -> str:

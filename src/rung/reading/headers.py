@@ -12,6 +12,16 @@ Cells = list[str]
 
 _TOTAL = r"(grand |sub)?totals?|sum|summe|gesamt|totale|totaal"
 _STATISTIC = r"average|avg|mean|median|count|min|max|sd|se|std|stdev|mittelwert|moyenne|promedio"
+_RESPONSE = {
+    "Response",
+    "Open-Ended Response",
+    "Respuesta",
+    "Resposta",
+    "Réponse",
+    "Antwort",
+    "Risposta",
+    "Reactie",
+}
 
 
 class Top(NamedTuple):
@@ -115,7 +125,9 @@ def _is_second_header(first: Cells, rows: list[Cells]) -> bool:
         return False
     second, body = rows[0], rows[1:]
     is_qualtrics = ("ResponseId", "Response ID") in zip(first, second, strict=False)
-    is_surveymonkey = not second[0] and bool({"Response", "Open-Ended Response"} & set(second))
+    # SurveyMonkey leaves it empty under the first names, or repeats those.
+    is_surveymonkey = bool(_RESPONSE & set(second)) if not second[0] else second[0] == first[0]
+    is_surveymonkey = is_surveymonkey and second != first
     if is_qualtrics or (is_surveymonkey and not any(map(_is_value, second))):
         return True
     if any(map(_is_value, second[:200])) and len(rows) < 20:

@@ -7,7 +7,11 @@ import numpy as np
 from rung._arrays import Array
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
+from rung.data.off_scale import top_level_warnings
+from rung.data.ordering import GIVEN_ORDER
+from rung.data.schema import ENCODED
 from rung.data.splits import Split, make_split
+from rung.decisions.rules import expected_index
 from rung.runs.folders import Workspace
 from rung.runs.learning import learn
 from rung.runs.stacking import learn_stack
@@ -29,6 +33,10 @@ def train(
         dataset, split, settings, workspace
     )
     warnings = [*trained.warnings, *_time_warnings(dataset, split)]
+    if dataset.schema.kind in ENCODED and dataset.scale_origin != GIVEN_ORDER:
+        # For a table, the audit has looked already.
+        labels = dataset.labels[trained.task.validation_rows]
+        warnings += top_level_warnings(dataset.scale, expected_index(trained.held_out), labels)
     if test_fold is None and not settings.test_folds:
         warnings += _test_set_warnings(dataset, split.test, settings.test_share)
     return replace(trained, warnings=warnings)
