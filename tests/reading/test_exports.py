@@ -397,3 +397,16 @@ def test_either_of_two_columns_with_one_name_can_be_the_target():
         assert read(path, **settings).labels.tolist() == frame[name].tolist()
     model = rung.fit(path, "Rate us", drop="Rate us.1", learner="linear")
     assert len(model.predict(path)) == model.evaluate(path)["rows"] == 60
+
+
+@pytest.mark.parametrize("rows", [12, 300])
+def test_a_total_under_a_column_of_the_model_is_not_graded(rows, tmp_path):
+    frame = table(300)[["colour", "size", "age", "grade"]]
+    model, new = rung.fit(frame, "grade", learner="linear"), frame[:rows].drop(columns="grade")
+
+    def graded(*last):
+        (tmp_path / "t.csv").write_text(new.to_csv(index=False) + ",".join(map(str, last)))
+        return len(model.predict(tmp_path / "t.csv"))
+
+    assert graded("Total", new["size"].sum(), new["age"].sum()) == rows
+    assert graded("Total", 0.5, 52) == rows + 1

@@ -143,10 +143,8 @@ def _without_summaries(
         yield last[: -5 * _MOST_SUMMARIES]
         del last[: -5 * _MOST_SUMMARIES]
     tail = [list(map(cell_text, cells)) for _, cells in last]
-    above = tail[: max(2, len(tail) - _MOST_SUMMARIES)]
-    while (
-        len(names) > 1 and len(tail) > len(above) and is_summary(tail[-1], above, names, expected)
-    ):
+    certain = max(2, len(tail) - _MOST_SUMMARIES)
+    while len(names) > 1 and len(tail) > certain and is_summary(tail, certain, names, expected):
         word = next(filter(None, map(tidy, tail.pop())))
         table.note(
             f"{table.source}: {table.unit} {last.pop()[0]}, {word!r}, is a summary, not data."

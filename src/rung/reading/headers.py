@@ -5,8 +5,11 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from rung.reading.cells import PLAIN_NUMBER, key, tidy
-from rung.reading.values import MISSING_AMONG_NUMBERS, is_date, is_number
+from rung.reading.values import MISSING_AMONG_NUMBERS, is_date, is_number, read_numbers
 
 Cells = list[str]
 
@@ -147,8 +150,12 @@ def merged_header(first: Cells, second: Cells) -> Cells:
     return names
 
 
-def is_summary(row: Cells, above: list[Cells], header: Cells, expected: Collection[str]) -> bool:
-    """Whether a last row is a total or the like. `Average` may as well be a category."""
+def is_summary(rows: list[Cells], certain: int, header: Cells, expected: Collection[str]) -> bool:
+    """Whether the last row is a total or the like. `Average` may as well be a category.
+
+    The first `certain` rows are data.
+    """
+    row, above = rows[-1], rows[:certain]
     words = [place for place, cell in enumerate(row) if key(cell) and not is_number(cell)]
     if len(words) != 1 or len(above) < 2 or words[0] >= len(header):
         return False
@@ -163,7 +170,30 @@ def is_summary(row: Cells, above: list[Cells], header: Cells, expected: Collecti
     is_wanted = key(header[place]) in set(map(key, expected))
     is_identifier = len(set(column)) == len(column)
     is_total = bool(re.fullmatch(_TOTAL, word)) and word not in column
-    return not is_wanted and (is_identifier or is_total)
+    if not is_wanted and (is_identifier or is_total):
+        return True
+    data = [each for each in rows[:-1] if not _names_a_summary(each[place : place + 1])]
+    return word not in column and _sums_up(row, data, is_total)
+
+
+def _names_a_summary(cells: Cells) -> bool:
+    return any(re.fullmatch(f"({_TOTAL}|{_STATISTIC}):?", key(cell)) for cell in cells)
+
+
+def _sums_up(row: Cells, data: list[Cells], is_total: bool) -> bool:
+    """Whether one of its numbers is the sum or the mean of a column. `data` may be only its end."""
+    for place, cell in enumerate(row[:200]):
+        column = [each[place] for each in data if place < len(each)]
+        readings = next(read_numbers([pd.Series([cell, *column])]))
+        own, *others = readings.by_convention[readings.proven or "."]
+        values = np.array(others)[~np.isnan(others)]
+        if len(set(values)) < 3:
+            continue
+        if np.isclose(own, values.sum() if is_total else values.mean(), rtol=1e-3):
+            return True
+        if is_total and values.min() >= 0 and own > values.sum():
+            return True
+    return False
 
 
 def _is_largest(row: Cells, above: list[Cells]) -> bool:

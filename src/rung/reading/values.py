@@ -55,11 +55,10 @@ class Readings(NamedTuple):
     as_share: Array | bool = False
 
     def take(self, rows: Array | slice) -> "Readings":
-        present, in_points, as_share = (
-            each[rows] if isinstance(each, np.ndarray) else each for each in self[1:]
-        )
+        marks = (self.in_points, self.as_share)
+        in_points, as_share = (x[rows] if isinstance(x, np.ndarray) else x for x in marks)
         by_convention = {name: each[rows] for name, each in self.by_convention.items()}
-        return Readings(by_convention, present, in_points, as_share)
+        return Readings(by_convention, self.present[rows], in_points, as_share)
 
     @property
     def ambiguous(self) -> Array:
