@@ -85,7 +85,9 @@ def test_no_warning_speaks_of_a_test_that_there_is_not():
 
 
 def test_no_advice_to_drop_a_term_that_is_no_column():
-    frame = reviews().assign(a=np.arange(150) % 7, b=lambda f: f["a"] + f.index % 2 / 1000)
-    model = rung.fit(frame, "stars", use="all", encoder="tfidf", learner="linear")
+    frame = table().assign(a=np.arange(240) % 7, b=lambda f: f["a"] + f.index % 2 / 1000)
+    vectors = np.random.default_rng(0).normal(size=(240, 8))
+    vectors[:, 1] = vectors[:, 0] + vectors[:, 1] / 300
+    model = rung.fit(frame.assign(user=vectors.tolist()), "grade", learner="linear")
     (warning,) = (each for each in model.results["warnings"] if "Nearly" in each)
     assert warning.startswith("Nearly collinear: 'a', 'b'. ")

@@ -115,3 +115,9 @@ def test_a_column_far_from_zero_keeps_its_signal(learner, tmp_path):
     frame = pd.DataFrame({"at": 1.7e12 + 0.5 + np.arange(300), "grade": np.arange(300) // 100})
     rung.fit(frame, "grade", learner=learner, quiet=True).save(tmp_path / "model")
     assert (rung.load(tmp_path / "model").predict(frame) == frame["grade"]).mean() > 0.95
+
+
+def test_a_number_that_only_other_columns_decide_is_quoted(capsys):
+    frame = pd.DataFrame({"a": np.linspace(0.99, 1.01, 60), "b": 0.5, "grade": np.arange(60) % 2})
+    rung.fit(frame.astype(str), "grade", learner="linear").predict({"a": "1,001", "b": "0.5"})
+    assert "'1,001' is read as 1001" in capsys.readouterr().err

@@ -100,3 +100,18 @@ def test_runs_are_called_unlike_only_if_their_test_rows_are(tmp_path):
     assert unlike not in page((frame, test), (frame[:100], test))
     assert unlike in page((frame, test), (frame, {"test": table(50, 2)}))
     assert unlike in page((frame, {}), (frame, {"seed": 1}))
+
+
+def test_a_threshold_that_refers_nearly_everyone_is_named():
+    frame = table(600)
+    assert not warnings_of(rung.fit(frame, "grade", refer="high", learner="linear"), "nearly every")
+    blind = rung.fit(
+        frame[["age", "grade"]], "grade", refer="medium", sensitivity=0.99, learner="linear"
+    )
+    assert "Lower --sensitivity" in warnings_of(blind, "nearly every")[0]
+
+
+def test_per_names_the_image_that_a_case_was_graded_without(image_run, photos):
+    frame = pd.DataFrame({"image": [str(next(photos.glob("*/*"))), "gone.png"], "who": "ann"})
+    with pytest.warns(rung.RungWarning, match="without 1 image.*gone.png"):
+        rung.load(image_run).predict_table(frame, per="who")

@@ -68,7 +68,7 @@ def test_a_table_by_keyboard_and_by_file(browser):
         expect(page.locator(".card")).to_contain_text("80% interval")
         expect(page.locator(".refer")).to_have_text(f"Refer: it may be {HOSTILE} or higher.")
         expect(page.locator(".reasons li").first).to_contain_text("size = 1.5▲ raises by")
-        expect(page.locator(".card h3")).to_have_text("1.5, 60, <b>Red")
+        expect(page.locator(".card h3")).to_have_text("1.5 · 60 · <b>Red")
 
         page.click("#clear")
         choose(page, {"wrong.csv": b"a,b\n1,2\n"})
@@ -152,7 +152,7 @@ def test_a_field_is_graded_as_a_files_cell_is(browser, dated_model, change):
         page.get_by_label("age").click()
         page.mouse.wheel(0, 120)
         page.keyboard.press("Enter")
-        expect(page.locator(".card h3")).to_have_text(", ".join(row.values()))
+        expect(page.locator(".card h3")).to_have_text(" · ".join(row.values()))
         found = downloaded(page)["expected"]
     assert found[0] == pytest.approx(dated_model.predict_table([row])["expected"][0])
 

@@ -164,8 +164,9 @@ def predict(
             lambda _: terminal.line(f"Wrote {counts['rows']} rows to {out}"),
         )
     if counts["failed"]:
+        things = "cases" if settings.get("per") else "images"
         terminal.note(
-            f"{counts['failed']} of {counts['rows']} images have no grade. The column `error` "
+            f"{counts['failed']} of {counts['rows']} {things} have no grade. The column `error` "
             "says why."
         )
     return int(counts["failed"] > 0)

@@ -111,7 +111,7 @@ def warnings(
         basis = f"groups ({len(np.unique(units))}, with {len(true)} rows)"
     return [
         f"Intervals rest on too few {basis} to be exact: their true coverage may be "
-        f"{100 * spread:.0f} points off {coverage:.0%}."
+        f"{100 * spread:.0f} points off {coverage:.0%}. Only more of those would help."
     ]
 
 

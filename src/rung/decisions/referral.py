@@ -16,6 +16,7 @@ from rung.decisions.intervals import effective_count
 
 CONFIDENCE = 0.95
 _STEPS = 200
+_LEAST_USEFUL_SPECIFICITY = 0.1
 
 
 class Referral(BaseModel):
@@ -37,6 +38,18 @@ class Referral(BaseModel):
         return self.model_dump() | {"at_least": levels[self.at_least]}
 
     def warnings(self, level: object) -> list[str]:
+        return [*self._few_cases(level), *self._clears_too_few(level)]
+
+    def _clears_too_few(self, level: object) -> list[str]:
+        if self.specificity is None or self.specificity >= _LEAST_USEFUL_SPECIFICITY:
+            return []
+        return [
+            f"--refer {level} refers nearly every row: it clears {self.specificity:.0%} of the "
+            "held-out rows below that level. Lower --sensitivity, or hold out more cases, as "
+            "--folds 5 does."
+        ]
+
+    def _few_cases(self, level: object) -> list[str]:
         if self.confidence >= CONFIDENCE:
             return []
         needed = int(np.ceil(np.log(1 - CONFIDENCE) / np.log(self.sensitivity)))

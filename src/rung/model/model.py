@@ -167,11 +167,11 @@ class Model:
         """Stream predictions into a CSV file. Returns the counts of `rows` and `failed` rows."""
         if isinstance(out, str | Path):
             out = Path(out).expanduser()
-            refuse_existing_file(out, overwrite)
             # Grades may replace the grades of a run, which nothing reads.
             sources = [each for each in self._sources if each.name != PREDICTIONS]
             refuse_inputs([out], sources)
             refuse_inputs([out], [data], "the data to grade")
+            refuse_existing_file(out, overwrite)
             if image_readers(self._parts) and out.is_file() and is_picture(out):
                 raise RungError(f"{out} is an image, and may be an input. Choose another --out.")
             with staged(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
@@ -230,8 +230,8 @@ class Model:
         from rung.model.export import export
 
         file = Path(path).expanduser()
-        refuse_existing_file(file, overwrite)
         refuse_inputs([file], self._sources)
+        refuse_existing_file(file, overwrite)
         return export(self._parts, file)
 
 

@@ -25,7 +25,7 @@ from rung._files import (
     to_json,
     unreadable,
 )
-from rung._products import DESCRIPTION, WEIGHTS, WORK, is_model
+from rung._products import DESCRIPTION, STARTED, WEIGHTS, WORK, is_model
 from rung.inputs.base import Input
 from rung.inputs.mixed import MixedInput
 from rung.learners import assembly
@@ -99,6 +99,13 @@ def read(path: Path, accelerator: str) -> Parts:
         return read_graph(path)
     replacing.settle(path)
     folder = next((each for each in (path, path / "model") if (each / DESCRIPTION).is_file()), None)
+    if folder is None and (path / STARTED).is_file():
+        raise RungError(f"{path} holds unfinished work. Run its command again, with --resume.")
+    if folder is None and path.suffix.lower() in (".joblib", ".pkl", ".pickle"):
+        raise RungError(
+            f"{path} is a pickle, which could run code. If you trust it, open it in Python with "
+            "joblib.load; a Model's `save` then writes a folder."
+        )
     if folder is None:
         raise RungError(
             f"{path} holds no {DESCRIPTION}. Give the folder that `rung fit --out` wrote, "

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rung._arrays import Array
-from rung._errors import RungError
+from rung._errors import RungError, counted, warn
 from rung._progress import say
 from rung._settings import PredictSettings
 from rung.decisions.decider import Decisions
@@ -118,6 +118,11 @@ def _per_case(parts: Parts, chunks: Iterator[Graded], settings: PredictSettings)
     cases, is_graded = Cases(cases_in(table, name), settings.pool or "highest"), problems == ""
     has_grade = cases.mean(is_graded) > 0
     # The image that could not be read may have been the worse one.
+    if unread := list(problems[~is_graded & has_grade[cases.of_rows]]):
+        warn(
+            f"Cases were graded without {counted(len(unread), 'image')}, and go for review. The "
+            f"first: {unread[0]}"
+        )
     reviews = np.where(is_graded, np.concatenate(doubts), "one of its images could not be read")
     decided, deciding_rows = cases.decide(
         parts.description.decisions, np.concatenate(raws), is_graded

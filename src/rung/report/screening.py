@@ -28,8 +28,8 @@ def _missed_cases(refer: Results | None) -> list[str]:
         return []
     return [
         f"The referral catches {refer['sensitivity']:.1%} of these {refer['cases']} cases, under "
-        f"the {refer['asked']:.0%} that was asked. Beyond chance, that means that they differ from "
-        "the training rows; see rung calibrate."
+        f"the {refer['asked']:.0%} that was asked. That may be chance. If its interval stays under "
+        "that too, they differ from the training rows; see rung calibrate."
     ]
 
 
@@ -54,7 +54,8 @@ def referral_tables(scored: Results, referral: Results | None = None) -> list[Ta
     if referral:
         note += (
             f" A row is referred from a chance of {referral['threshold']:.2g}. That was set on "
-            f"{referral['cases']} held-out cases, for a sensitivity of "
+            f"{referral['cases']} held-out cases, with a group's rows as about one, for a "
+            "sensitivity of "
             f"{referral['sensitivity']:g} or more with {referral['confidence']:.0%} confidence."
         )
     header = ["Sensitivity", "Specificity", "Referred"]

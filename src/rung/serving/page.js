@@ -92,7 +92,7 @@ async function gradeForm(entries) {
     { explain: model.has_reasons, heatmaps: true },
     { headers: { "Content-Type": "application/json" }, body: JSON.stringify({ rows: [row] }) },
   );
-  const text = entries.filter(Boolean).map((each) => each.name ?? each).join(", ");
+  const text = entries.filter(Boolean).map((each) => each.name ?? each).join(" · ");
   add(answer, () => (text.length > 140 ? `${text.slice(0, 140)}…` : text || "An empty form"));
 }
 

@@ -102,9 +102,9 @@ def refusal(name: str, error: BaseException) -> RungError:
 
 
 def _http_error(error: BaseException | None) -> errors.HfHubHTTPError | None:
-    while error and not isinstance(error, errors.HfHubHTTPError):
-        error = error.__cause__
-    return error
+    if error is None or isinstance(error, errors.HfHubHTTPError):
+        return error
+    return _http_error(error.__cause__)
 
 
 def _status(error: BaseException) -> int | None:
