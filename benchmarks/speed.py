@@ -13,7 +13,7 @@ import rung
 
 
 def prepare(scratch):
-    from rung._threads import cores, on_all_cores
+    from rung._core.threads import cores, on_all_cores
     from rung.inputs.fundus import prepare_fundus
 
     paths = sorted((DATA / "idrid-full-size").glob("*.jpg")) * 4

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rung._errors import MissingLibrary as _MissingLibrary
-from rung._errors import RungError, RungWarning
+from rung._core.errors import MissingLibrary as _MissingLibrary
+from rung._core.errors import RungError, RungWarning
 from rung._old_pickles import find_gone_modules as _find_gone_modules
 from rung._version import __version__
 

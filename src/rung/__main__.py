@@ -1,6 +1,6 @@
 import sys
 
-from rung._errors import MissingLibrary
+from rung._core.errors import MissingLibrary
 
 
 def main() -> int:

@@ -23,6 +23,12 @@ _GONE_MODULES = {
     "rung.inputs.table_encoders": ("Front", "Mlp", "TabM"),
     "rung.model.network": ("Member", "Network"),
 }
+_RENAMED_MODULES = {
+    "rung._later": "rung._core.later",
+    # A learner of one's own, as 1.1's guide to contributing showed it, imported these.
+    "rung._arrays": "rung._core.arrays",
+    "rung._range": "rung._core.range",
+}
 _GONE_FROM_LIVING_MODULES = {"rung.inputs.text": ("_Lstm", "_Transformer")}
 _MOVED = {"rung.estimators.network": ("OrdinalClassifier",)}  # Public, so `rung` has them.
 _CACHED_PROPERTIES = ("slots", "tokenizers", "_category_slots")
@@ -38,12 +44,17 @@ class _GoneModules:
     """Lets `import` find the modules that are gone, as pickle asks it to."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in _GONE_MODULES else None  # type: ignore[arg-type]
+        is_gone = name in _GONE_MODULES or name in _RENAMED_MODULES
+        return ModuleSpec(name, self) if is_gone else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        if new_name := _RENAMED_MODULES.get(module.__name__):
+            names = vars(import_module(new_name)).items()
+            vars(module).update({name: each for name, each in names if not name.startswith("_")})
+            return
         _add_stand_ins(module, _GONE_MODULES[module.__name__])
         for name in _MOVED.get(module.__name__, ()):
             setattr(module, name, getattr(import_module("rung"), name))

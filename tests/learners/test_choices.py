@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 from support import QUICK, assert_exports, python, quick_fit, reviews, table
 
 import rung
-from rung._files import digest_of
+from rung._disk.files import digest_of
 from rung._settings import DataSettings, FitSettings
 from rung.data.loading import read_dataset
 from rung.decisions.link import fit_link, link_probabilities
@@ -257,6 +257,6 @@ def test_lists_that_are_no_vectors_are_read_as_before(tmp_path, no_report, monke
     audit = rung.inspect(frame, target="grade")
     assert (audit["left_out"]["uneven"], audit["columns"]["code"]) == ("text", "category")
     with monkeypatch.context() as as_in_1_0:
-        as_in_1_0.setattr("rung.data.roles.vector_width", lambda *_: None)
+        as_in_1_0.setattr("rung.reading.kinds.vector_width", lambda *_: None)
         begun = quick_fit(frame.assign(even=lists), out=tmp_path).results
     assert quick_fit(frame.assign(even=lists), out=tmp_path, resume=True).results == begun

@@ -12,9 +12,9 @@ import torch
 from support import quick_fit, table
 
 import rung
-from rung import _processes
+from rung._core import processes
+from rung._core.threads import on_all_cores, one_ahead
 from rung._settings import DataSettings, FitSettings
-from rung._threads import on_all_cores, one_ahead
 from rung.data.loading import read_dataset
 from rung.inputs.image import ImageInput
 from rung.learners.neural import devices
@@ -122,7 +122,7 @@ def test_batches_share_their_threads_and_may_nest():
         for _ in range(200)
         for each in on_all_cores(lambda _: threading.current_thread(), "ab")
     }
-    assert len(threads) <= rung._threads.cores()
+    assert len(threads) <= rung._core.threads.cores()
     assert (
         on_all_cores(lambda word: on_all_cores(str.upper, word), ["ab"] * 99) == [["A", "B"]] * 99
     )
@@ -160,8 +160,8 @@ def test_a_gpus_random_state_is_put_back(monkeypatch):
 def test_on_windows_a_worker_waits_on_its_parents_handle(opening, monkeypatch):
     windows = Mock(OpenProcess=opening)
     monkeypatch.setitem(sys.modules, "_winapi", windows)
-    monkeypatch.setattr(_processes, "sys", SimpleNamespace(platform="win32"))
-    _processes._wait_for_the_end_of(123)
+    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform="win32"))
+    processes._wait_for_the_end_of(123)
     opening.assert_called_with(windows.SYNCHRONIZE, False, 123)
     assert windows.WaitForSingleObject.called == (opening.side_effect is None)
 

@@ -15,7 +15,7 @@ import sys, time, warnings
 sys.modules["ipywidgets"] = None
 sys.path.append({str(ROOT / "tests")!r})
 import rung
-from rung._progress import progress
+from rung._core.progress import progress
 from support import table
 frame = table().replace({{"grade": {{"high": "<b>high"}}}}).set_axis(range(100, 340))
 order = ["low", "medium", "<b>high"]

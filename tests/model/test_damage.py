@@ -124,6 +124,6 @@ def test_a_graph_that_fails_is_no_raw_exception(saved, monkeypatch):
 
 
 def test_onnxruntime_keeps_to_the_cores_of_the_process(saved, monkeypatch):
-    monkeypatch.setattr("rung._threads.cores", lambda: 1)
+    monkeypatch.setattr("rung._core.threads.cores", lambda: 1)
     session = graph.session_of((saved / "model.onnx").read_bytes())
     assert session.get_session_options().intra_op_num_threads == 1

@@ -13,7 +13,7 @@ import pytest
 from support import QUICK, disk_full, files_in, plant, quick_fit, table
 
 import rung
-from rung._cache import CacheUser, cache_bytes
+from rung._disk.cache import CacheUser, cache_bytes
 
 pytestmark = pytest.mark.usefixtures("no_report")
 USERS = [

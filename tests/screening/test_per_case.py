@@ -15,7 +15,7 @@ def model(table_run):
 
 @pytest.mark.parametrize("pool", [None, "lowest", "mean"])
 def test_a_case_gets_one_row(model, pool, monkeypatch):
-    monkeypatch.setattr("rung.reading.tables._chunk_rows", lambda width: 7)
+    monkeypatch.setattr("rung.reading.grids.chunk_rows", lambda width: 7)
     rows = model.predict_table(EYES).assign(patient=EYES["patient"])
     cases, groups = (
         model.predict_table(EYES, per="Patient", pool=pool),

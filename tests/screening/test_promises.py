@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, table, uneven
 
 import rung
-from rung._arrays import softmax
+from rung._core.arrays import softmax
 from rung.decisions.decider import Decider
 from rung.decisions.referral import OperatingCurves
 

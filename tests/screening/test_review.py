@@ -53,7 +53,7 @@ def test_few_new_rows_are_flagged_and_python_warns_of_them(model):
 
 
 def test_another_source_is_said_once_whatever_the_chunks(model, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("rung.reading.tables._chunk_rows", lambda width: 20)
+    monkeypatch.setattr("rung.reading.grids.chunk_rows", lambda width: 20)
     model.save(tmp_path / "model")
     ledger(100, 1).assign(debt=lambda f: 1e4 * f["debt"]).to_csv(tmp_path / "new.csv", index=False)
     for command in ("predict", "evaluate"):

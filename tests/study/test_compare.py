@@ -10,7 +10,7 @@ from support import QUICK, start_rung, table, wait_for
 
 import rung
 from rung import methods
-from rung._errors import Interruption
+from rung._core.errors import Interruption
 from rung.metrics.comparison import paired_differences
 from rung.study import jobs, statistics
 from rung.study.workers import environment
@@ -210,7 +210,7 @@ def test_several_sets_are_averaged(cli, tmp_path):
 
 
 def test_the_paper_preset_has_each_sets_tuned_values():
-    from rung._config import gather
+    from rung._settings.config import gather
 
     layers = gather({}, (), preset="dr-paper")
     assert [

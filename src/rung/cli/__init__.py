@@ -11,9 +11,9 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
-from rung._errors import RungError, RungWarning, printable
-from rung._files import cannot_write
-from rung._progress import say
+from rung._core.errors import RungError, RungWarning, printable
+from rung._core.progress import say
+from rung._disk.files import cannot_write
 
 
 def _worded(error: Exception) -> str:

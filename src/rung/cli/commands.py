@@ -358,7 +358,7 @@ def cache(
     *, clear: Annotated[bool, _switch("Empty the cache.")] = False, json: Json = False
 ) -> None:
     """Show or clear the cache of features and prepared images."""
-    from rung._cache import cache_bytes, cache_folder, cache_limit, clear_cache
+    from rung._disk.cache import cache_bytes, cache_folder, cache_limit, clear_cache
 
     if clear:
         clear_cache()

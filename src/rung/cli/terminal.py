@@ -10,9 +10,9 @@ from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
-from rung._errors import counted, listing, printable
-from rung._files import to_json
-from rung._progress import say
+from rung._core.errors import counted, listing, printable
+from rung._core.progress import say
+from rung._disk.files import to_json
 from rung.report.formats import Cell, Table
 
 Results = dict[str, Any]

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung.methods import functional
 from rung.methods._batch import Batch, full_precision
 

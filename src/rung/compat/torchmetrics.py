@@ -6,7 +6,7 @@ of all rows together, however they were cut into batches and processes.
 """
 
 # ruff: noqa: E402
-from rung._errors import require
+from rung._core.errors import require
 
 require("torchmetrics")
 
@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung.methods._batch import Batch, can_read, full_precision
 from rung.methods._method import median
 from rung.metrics._grades import matrix_summary

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rung import methods, metrics
-from rung._errors import RungError
+from rung._core.errors import RungError
 
 __all__ = ["OrdinalObjective"]
 

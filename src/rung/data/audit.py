@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from rung._config import settings_of
-from rung._errors import counted, listing
-from rung._files import jsonable
-from rung._records import Metrics, Record
+from rung._core.errors import counted, listing
+from rung._core.records import Metrics, Record
+from rung._disk.files import jsonable
 from rung._settings import DataSettings, FitSettings
+from rung._settings.config import settings_of
 from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
 from rung.data.loading import read_dataset

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError
+from rung._core.arrays import Array
+from rung._core.errors import RungError
 from rung._identity import identifying
 from rung.data import duplicates
 from rung.data.image_check import CheckedImages

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from rung._arrays import Array
-from rung._errors import RungError
+from rung._core.arrays import Array
+from rung._core.errors import RungError
 from rung.reading.cells import codes_of
 from rung.reading.pictures import Source, Traits, content_digest, open_picture
 

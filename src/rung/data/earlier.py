@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung._settings import DataSettings
 from rung.data.dataset import Dataset
 from rung.data.loading import read_dataset

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.data.schema import Rows, Schema
 from rung.reading.columns import Column
 from rung.reading.identifiers import is_named_as_id

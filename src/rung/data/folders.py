@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rung._errors import RungError, counted, listing
+from rung._core.errors import RungError, counted, listing
 from rung.reading.archives import as_given, on_this_disk
 from rung.reading.arrow import TEXT
 from rung.reading.cells import keys

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import counted
-from rung._progress import progress
-from rung._threads import on_all_cores
+from rung._core.arrays import Array
+from rung._core.errors import counted
+from rung._core.progress import progress
+from rung._core.threads import on_all_cores
 from rung.data import duplicates
 from rung.reading.pictures import Source, Tone, name_of
 

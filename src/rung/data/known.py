@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung._settings import FileSettings
 from rung.reading.cells import as_text, keys
 from rung.reading.folders import is_hidden

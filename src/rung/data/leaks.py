@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError, listing
+from rung._core.arrays import Array
+from rung._core.errors import RungError, listing
 from rung._settings import ReadSettings
 from rung.data.scale import Scale
 from rung.data.schema import ENCODED, Rows, Schema

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError, counted
+from rung._core.arrays import Array
+from rung._core.errors import RungError, counted
 from rung._settings import DataSettings
 from rung.data import duplicates, known
 from rung.data.dataset import Dataset

@@ -5,7 +5,7 @@ import shlex
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.data.scale import Scale
 from rung.data.schema import Schema
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rung._errors import RungError, listing
+from rung._core.errors import RungError, listing
 from rung.data.labels import Labels
 from rung.data.scale import MAX_LEVELS, Scale, is_numeric, scale_of
 from rung.data.wordings import contradiction, is_non_answer, readings, recognise, without_number

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from rung._errors import RungError, listing
+from rung._core.errors import RungError, listing
 from rung._settings import DataSettings
 from rung.data.schema import ENCODED, Schema, image_column_in
 from rung.data.sources import Chunk

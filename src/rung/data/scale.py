@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from rung._arrays import Array
-from rung._errors import RungError, listing
-from rung._files import undo_spreadsheet_text
+from rung._core.arrays import Array
+from rung._core.errors import RungError, listing
+from rung._disk.files import undo_spreadsheet_text
 from rung.data.labels import Labels
 from rung.reading.cells import key, tidy
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from rung._arrays import Array
-from rung._errors import RungError, choices, listing
-from rung._progress import say
+from rung._core.arrays import Array
+from rung._core.errors import RungError, choices, listing
+from rung._core.progress import say
 from rung._settings import LabelSettings, ReadSettings
 from rung.data.labels import Labels
 from rung.data.sources import Chunk, chunks, folder_chunks, holds_loose_images, may_have_splits

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from rung._config import settings_of
-from rung._errors import RungError, warn
-from rung._files import jsonable
+from rung._core.errors import RungError, warn
+from rung._disk.files import jsonable
 from rung._settings import ScoreSettings
+from rung._settings.config import settings_of
 from rung.data.labels import label_columns
 from rung.data.ordering import find_scale
 from rung.data.scale import UNLABELLED

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._errors import RungError, counted, listing
+from rung._core.errors import RungError, counted, listing
 from rung._settings import ReadSettings
 from rung.data import folders, known
 from rung.data.folders import IMAGE, LABEL, SPLITS, ImageFolder

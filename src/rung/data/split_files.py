@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from rung._errors import RungError, listing
+from rung._core.errors import RungError, listing
 from rung.data.folders import SPLITS, splits_of
 from rung.reading.archives import as_given
 from rung.reading.folders import find_pictures, is_hidden

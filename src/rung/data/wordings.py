@@ -8,7 +8,7 @@ from importlib.resources import files
 from itertools import pairwise
 from typing import Any
 
-from rung._errors import listing
+from rung._core.errors import listing
 from rung.data.languages import foreign_readings, is_foreign_non_answer, words_for
 from rung.reading.cells import key
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from rung._arrays import Array, cumulative, namespace, softmax
+from rung._core.arrays import Array, cumulative, namespace, softmax
 from rung.decisions.link import fit_link, link_probabilities
 
 # Wide, since many losses and short runs get the levels' frequencies wrong by a large factor, and a

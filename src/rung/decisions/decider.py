@@ -5,8 +5,8 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from rung._arrays import Array, namespace
-from rung._errors import RungError
+from rung._core.arrays import Array, namespace
+from rung._core.errors import RungError
 from rung.decisions import intervals, rules
 from rung.decisions.calibration import Calibration, LinkCalibration, Rising, fit_calibration
 from rung.decisions.referral import Referral

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rung._arrays import Array, cumulative, namespace
-from rung._errors import listing
+from rung._core.arrays import Array, cumulative, namespace
+from rung._core.errors import listing
 
 _SWEEPS = 4
 _MOST_SPREAD = 0.04  # Of the coverage, as two standard errors.

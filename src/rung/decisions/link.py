@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array, namespace, sigmoid
+from rung._core.arrays import Array, namespace, sigmoid
 
 _ABSENT_WEIGHT = 0.01  # Of one imagined row, which keeps the cuts of an absent level finite.
 _SIDES = {0: (None, None), 1: (0, None), -1: (None, 0)}

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from rung._arrays import Array, ArrayRecord, namespace
+from rung._core.arrays import Array, ArrayRecord, namespace
 from rung.decisions.intervals import effective_count
 
 CONFIDENCE = 0.95

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rung._arrays import Array, namespace
-from rung._errors import RungError, choices
+from rung._core.arrays import Array, namespace
+from rung._core.errors import RungError, choices
 from rung._settings import RULES
 from rung.metrics.confusion import distances
 

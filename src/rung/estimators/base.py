@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
-from rung._arrays import Array
-from rung._errors import RungError, listing, warn
+from rung._core.arrays import Array
+from rung._core.errors import RungError, listing, warn
 from rung.data.wordings import contradiction, recognise
 from rung.decisions import rules
 from rung.estimators.encoded import original_labels

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from rung._errors import warn
-from rung._progress import quietly
+from rung._core.errors import warn
+from rung._core.progress import quietly
 from rung._settings import FitSettings
 from rung.estimators.tabular import TableEstimator
 from rung.learners import recipe

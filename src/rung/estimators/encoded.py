@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import LabelEncoder
 
-from rung._arrays import Array
-from rung._errors import RungError, warn
+from rung._core.arrays import Array
+from rung._core.errors import RungError, warn
 
 
 def original_labels(y: Array, order: Sequence[Any] | None) -> Array | None:

@@ -10,9 +10,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from rung import _old_pickles
-from rung._errors import RungError, warn
-from rung._later import Later
-from rung._progress import quietly
+from rung._core.errors import RungError, warn
+from rung._core.later import Later
+from rung._core.progress import quietly
 from rung._settings import FitSettings, RuleSettings
 from rung.data.scale import Scale
 from rung.decisions.decider import Decider

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError, choices, listing
+from rung._core.arrays import Array
+from rung._core.errors import RungError, choices, listing
 from rung.estimators.base import declared_order, order_of
 from rung.metrics.confusion import HIGHER_IS_BETTER, MATRIX_METRICS
 from rung.metrics.evaluation import one_score

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from rung._arrays import Array
-from rung._errors import warn
-from rung._progress import quietly
+from rung._core.arrays import Array
+from rung._core.errors import warn
+from rung._core.progress import quietly
 from rung._settings import DataSettings
 from rung.data.dataset import Dataset
 from rung.data.loading import read_dataset

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from rung._arrays import Array, Arrays
-from rung._threads import one_ahead
+from rung._core.arrays import Array, Arrays
+from rung._core.threads import one_ahead
 
 # From one image's pixels, how much each of its patches raises the expected level.
 Heat = Callable[[Array], Array]

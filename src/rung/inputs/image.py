@@ -12,11 +12,11 @@ import pandas as pd
 from PIL import Image, ImageOps
 from pydantic import Field
 
-from rung._arrays import Array, Arrays
-from rung._cache import CacheUser
-from rung._drafts import staged
-from rung._errors import RungError
-from rung._threads import on_all_cores
+from rung._core.arrays import Array, Arrays
+from rung._core.errors import RungError
+from rung._core.threads import on_all_cores
+from rung._disk.cache import CacheUser
+from rung._disk.drafts import staged
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Heat, Input
 from rung.inputs.fundus import find_disc, prepare_fundus

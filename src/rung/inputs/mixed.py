@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array, Arrays
+from rung._core.arrays import Array, Arrays
 from rung.inputs.base import Feed, Heat, Input
 from rung.inputs.image import ImageInput
 from rung.inputs.table import TableInput

@@ -4,11 +4,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from rung._drafts import staged
-from rung._errors import RungError, listing
-from rung._files import refuse_existing
-from rung._progress import progress, say
-from rung._threads import on_all_cores
+from rung._core.errors import RungError, listing
+from rung._core.progress import progress, say
+from rung._core.threads import on_all_cores
+from rung._disk.drafts import staged
+from rung._disk.files import refuse_existing
 from rung.data.duplicates import summarise_image
 from rung.inputs.fundus import prepare_fundus
 from rung.reading.folders import find_pictures

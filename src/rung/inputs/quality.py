@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 
 _SIDE = 224  # Finer detail than this is mostly the camera's noise.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 
 
 def regions(mask: Array) -> Array:

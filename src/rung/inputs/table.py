@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat, model_validator
 
-from rung._arrays import Array, Arrays, namespace
+from rung._core.arrays import Array, Arrays, namespace
 from rung.inputs.base import ArrayFeed, Feed, Heat, Input
 from rung.reading.cells import cell_text
 from rung.reading.columns import Column

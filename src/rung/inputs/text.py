@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array, Arrays
-from rung._errors import require
+from rung._core.arrays import Array, Arrays
+from rung._core.errors import require
 from rung.inputs.base import Feed, Heat, Input
 from rung.reading.arrow import TEXT
 

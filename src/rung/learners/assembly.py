@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rung._arrays import Array, Stored, part_of
+from rung._core.arrays import Array, Stored, part_of
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Input

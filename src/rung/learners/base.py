@@ -10,11 +10,11 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from rung._arrays import Array, ArrayRecord, Arrays, Stored, namespace
-from rung._errors import RungError
-from rung._range import Range
-from rung._records import Record
-from rung._threads import on_allowed_cores
+from rung._core.arrays import Array, ArrayRecord, Arrays, Stored, namespace
+from rung._core.errors import RungError
+from rung._core.range import Range
+from rung._core.records import Record
+from rung._core.threads import on_allowed_cores
 from rung.data.dataset import Dataset
 from rung.decisions.decider import Decider
 from rung.inputs.base import Feed

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from rung._arrays import Array, Arrays, Stored, namespace
+from rung._core.arrays import Array, Arrays, Stored, namespace
 from rung.decisions.calibration import Calibration, fit_calibration
 from rung.inputs.base import Feed
 from rung.learners.base import Fitted, Predictor, Task

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from rung._arrays import Array
-from rung._range import Range
-from rung._threads import on_allowed_cores
+from rung._core.arrays import Array
+from rung._core.range import Range
+from rung._core.threads import on_allowed_cores
 from rung.decisions.link import fit_link, link_probabilities, tails
 from rung.learners.base import Epoch, Fitted, Learner, Task, history_of, seed_for
 from rung.learners.trees import MOST_DEPTH, Trees, grown, packed

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rung._arrays import Array, softmax
+from rung._core.arrays import Array, softmax
 from rung.learners.base import Task
 
 _DEPARTURE_SD = 0.3

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from rung._arrays import Array
-from rung._range import Range
+from rung._core.arrays import Array
+from rung._core.range import Range
 from rung.inputs.base import ArrayFeed
 from rung.learners.base import Fitted, Learner, Task
 from rung.learners.trees import Trees, grown, packed

@@ -7,9 +7,9 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from rung._arrays import Array, namespace
-from rung._errors import RungError
-from rung._range import Range
+from rung._core.arrays import Array, namespace
+from rung._core.errors import RungError
+from rung._core.range import Range
 from rung._settings import Listed
 from rung.decisions.link import fit_link, level_chances
 from rung.learners.base import ArrayPredictor, Fitted, Learner, Task

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rung._arrays import Array, namespace, sigmoid, softmax
+from rung._core.arrays import Array, namespace, sigmoid, softmax
 from rung.inputs.table import Slot
 from rung.learners.base import ArrayPredictor, Fitted, Learner, Task
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.data.schema import Schema

@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from rung._errors import RungError, choices, listing
-from rung._progress import say
+from rung._core.errors import RungError, choices, listing
+from rung._core.progress import say
 from rung._settings import FitSettings, flag
 from rung.data.dataset import Dataset
 from rung.decisions import rules

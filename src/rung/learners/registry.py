@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung.learners.base import Learner
 from rung.learners.boosting import Boosting
 from rung.learners.forest import Forest

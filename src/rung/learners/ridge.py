@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from rung._arrays import Array, Stored, namespace, softmax
-from rung._range import Range
+from rung._core.arrays import Array, Stored, namespace, softmax
+from rung._core.range import Range
 from rung.inputs.text import Tokens
 from rung.learners import words
 from rung.learners.base import ArrayPredictor, Fitted, Learner, Predictor, Task

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array, gather, namespace, picked
+from rung._core.arrays import Array, gather, namespace, picked
 from rung.learners.base import ArrayPredictor
 
 MOST_DEPTH = 20

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array, gather, namespace, softmax
+from rung._core.arrays import Array, gather, namespace, softmax
 from rung.inputs.text import Tokens
 from rung.learners.base import ArrayPredictor, Fitted, Task
 from rung.learners.closed_form import Solution, cumulative_targets, fit_logits

@@ -1,7 +1,7 @@
 """Ordinal heads for any network. This package needs torch alone."""
 
 # ruff: noqa: E402
-from rung._errors import require as _require
+from rung._core.errors import require as _require
 
 _require("torch")
 

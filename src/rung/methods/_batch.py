@@ -6,7 +6,7 @@ from typing import Literal, TypedDict
 import torch
 from torch import Tensor
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 
 Reduction = Literal["mean", "sum", "none"]
 

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, TypeVar, Unpack
 
 from torch import Tensor, nn
 
-from rung._errors import RungError, choices
-from rung._range import Range as Range
+from rung._core.errors import RungError, choices
+from rung._core.range import Range as Range
 from rung.methods._batch import Weighting, full_precision
 
 

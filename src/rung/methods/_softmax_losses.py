@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung.methods._batch import Batch, Weighting, can_read, full_precision, safe_ratio, sent_to
 from rung.methods._wasserstein import nearest_unimodal, unimodal_slope
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rung._errors import RungError, choices
+from rung._core.errors import RungError, choices
 from rung.methods._batch import Batch, Weighting, full_precision, weights_of
 
 Link = Literal["logit", "probit", "cloglog"]

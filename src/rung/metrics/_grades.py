@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rung._arrays import Array
-from rung._errors import RungError, warn
+from rung._core.arrays import Array
+from rung._core.errors import RungError, warn
 from rung.metrics.confusion import GRADE_METRICS, as_array, confusion_matrix, reduce
 
 _WHY_UNDEFINED = {

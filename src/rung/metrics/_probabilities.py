@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rung._arrays import Array
-from rung._errors import RungError, warn
+from rung._core.arrays import Array
+from rung._core.errors import RungError, warn
 from rung.metrics.confusion import as_array, indices
 
 _ECE_BINS = 15

@@ -12,7 +12,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.metrics.confusion import (
     CORRELATIONS,
     distances,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.metrics._uncertainty import (
     MOST_LEVELS_FOR_AUOC,
     too_few_groups,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.metrics.confusion import ratio
 
 _BINS = 10

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.metrics._grades import matrix_summary
 from rung.metrics._probabilities import probability_summary
 from rung.metrics._uncertainty import Uncertainty

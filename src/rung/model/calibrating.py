@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array
-from rung._errors import RungError, counted, listing, require, warn
-from rung._records import Record
+from rung._core.arrays import Array
+from rung._core.errors import RungError, counted, listing, require, warn
+from rung._core.records import Record
 from rung._settings import CalibrateSettings
 from rung.data.splits import folds_of_all
 from rung.decisions import intervals

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.decisions.decider import Decider, Decisions
 from rung.decisions.rules import expected_index
 

@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import ValidationError
 from safetensors.numpy import save
 
-from rung._arrays import Stored, part_of, prefixed
-from rung._files import unreadable
+from rung._core.arrays import Stored, part_of, prefixed
+from rung._disk.files import unreadable
 from rung.decisions.referral import OperatingCurves
 from rung.inputs.base import Input
 from rung.inputs.registry import INPUTS

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from rung._arrays import Array, Stored
+from rung._core.arrays import Array, Stored
 from rung._settings import FitSettings
 from rung._version import __version__
 from rung.data.scale import Level, Scale

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array, Arrays
-from rung._errors import RungError
-from rung._threads import on_allowed_cores
+from rung._core.arrays import Array, Arrays
+from rung._core.errors import RungError
+from rung._core.threads import on_allowed_cores
 from rung.data.schema import ENCODED, Rows
 from rung.inputs.base import ArrayFeed, Feed
 from rung.inputs.table import TableInput

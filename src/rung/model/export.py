@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Arrays
-from rung._drafts import staged
-from rung._errors import RungError
-from rung._files import to_json
+from rung._core.arrays import Arrays
+from rung._core.errors import RungError
+from rung._disk.drafts import staged
+from rung._disk.files import to_json
 from rung.decisions import intervals
 from rung.decisions.decider import Decider
 from rung.inputs.base import Input

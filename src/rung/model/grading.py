@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rung._arrays import Array
-from rung._errors import RungError, counted, warn
-from rung._progress import progress, say
+from rung._core.arrays import Array
+from rung._core.errors import RungError, counted, warn
+from rung._core.progress import progress, say
 from rung._settings import ReadSettings
 from rung.data.schema import Rows
 from rung.inputs.base import Feed

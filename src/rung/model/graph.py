@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array, Arrays, Stored
-from rung._errors import RungError, require
-from rung._threads import allowed_threads
+from rung._core.arrays import Array, Arrays, Stored
+from rung._core.errors import RungError, require
+from rung._core.threads import allowed_threads
 from rung.inputs.base import Feed
 from rung.learners.base import Predictor
 

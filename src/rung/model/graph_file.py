@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load
 
-from rung._errors import RungError
-from rung._files import damaged, require_readable_format, to_json
+from rung._core.errors import RungError
+from rung._disk.files import damaged, require_readable_format, to_json
 from rung.model.contents import (
     FIRST_FORMAT_WITH_CHECKSUM,
     FORMAT_VERSION,

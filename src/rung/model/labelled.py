@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rung._arrays import Array
-from rung._errors import RungError, warn
-from rung._progress import say
+from rung._core.arrays import Array
+from rung._core.errors import RungError, warn
+from rung._core.progress import say
 from rung._settings import EvaluateSettings, LabelSettings
 from rung.data.scale import UNLABELLED, Level
 from rung.data.schema import Rows

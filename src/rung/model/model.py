@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 from PIL.Image import Image
 
-from rung._arrays import Array
-from rung._config import settings_of
-from rung._drafts import staged, tidy
-from rung._errors import RungError, listing, printable
-from rung._files import jsonable, refuse_existing, refuse_existing_file, refuse_inputs
-from rung._later import Later
-from rung._notebook import in_notebook
-from rung._products import PREDICTIONS, files_of, finished_record
-from rung._progress import say
+from rung._core.arrays import Array
+from rung._core.errors import RungError, listing, printable
+from rung._core.later import Later
+from rung._core.notebook import in_notebook
+from rung._core.progress import say
+from rung._disk.drafts import staged, tidy
+from rung._disk.files import jsonable, refuse_existing, refuse_existing_file, refuse_inputs
+from rung._disk.products import PREDICTIONS, files_of, finished_record
 from rung._settings import (
     CalibrateSettings,
     EvaluateSettings,
@@ -25,6 +24,7 @@ from rung._settings import (
     ReadSettings,
     RuleSettings,
 )
+from rung._settings.config import settings_of
 from rung.data.scale import Level
 from rung.learners.recipe import name_of
 from rung.model import calibrating, explaining, labelled, pickling, storage, tabulating

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from rung._errors import RungError, warn
-from rung._progress import say
+from rung._core.errors import RungError, warn
+from rung._core.progress import say
 from rung._settings import RuleSettings
 from rung.data.scale import Scale
 from rung.decisions.decider import Decider

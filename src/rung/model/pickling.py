@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rung import _old_pickles
-from rung._files import require_readable_format
+from rung._disk.files import require_readable_format
 from rung.learners.registry import LEARNERS
 from rung.model import storage
 from rung.model.contents import FORMAT_VERSION, as_safetensors

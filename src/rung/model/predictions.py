@@ -6,8 +6,8 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._files import spreadsheet_text
+from rung._core.arrays import Array
+from rung._disk.files import spreadsheet_text
 from rung.data.scale import Scale
 from rung.decisions.decider import Decisions
 from rung.decisions.rules import expected_index

@@ -11,7 +11,7 @@ from itertools import permutations
 
 import numpy as np
 
-from rung._arrays import Array, Arrays
+from rung._core.arrays import Array, Arrays
 
 Places = dict[str, tuple[int, slice]]
 _MOST_EXACT_COLUMNS = 6

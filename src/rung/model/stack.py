@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array, Arrays, Stored, cumulative, namespace, prefixed
+from rung._core.arrays import Array, Arrays, Stored, cumulative, namespace, prefixed
 from rung.inputs.base import ArrayFeed, Feed, Heat
 from rung.inputs.image import ImageInput
 from rung.inputs.mixed import MixedFeed, MixedInput

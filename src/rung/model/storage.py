@@ -11,11 +11,11 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
-from rung import _replacing as replacing
-from rung._arrays import Stored, part_of
-from rung._drafts import staged
-from rung._errors import RungError
-from rung._files import (
+from rung._core.arrays import Stored, part_of
+from rung._core.errors import RungError
+from rung._disk import replacing
+from rung._disk.drafts import staged
+from rung._disk.files import (
     cannot_write,
     damaged,
     jsonable,
@@ -25,7 +25,7 @@ from rung._files import (
     to_json,
     unreadable,
 )
-from rung._products import DESCRIPTION, STARTED, WEIGHTS, WORK, is_model
+from rung._disk.products import DESCRIPTION, STARTED, WEIGHTS, WORK, is_model
 from rung.inputs.base import Input
 from rung.inputs.mixed import MixedInput
 from rung.learners import assembly

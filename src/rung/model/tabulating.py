@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError, counted, warn
-from rung._progress import say
+from rung._core.arrays import Array
+from rung._core.errors import RungError, counted, warn
+from rung._core.progress import say
 from rung._settings import PredictSettings
 from rung.decisions.decider import Decisions
 from rung.model import explaining

@@ -6,8 +6,8 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from rung._errors import RungError
-from rung._files import cannot_write
+from rung._core.errors import RungError
+from rung._disk.files import cannot_write
 from rung.reading.folders import is_hidden
 from rung.reading.formats import check_unpacked_size
 from rung.reading.signatures import format_of

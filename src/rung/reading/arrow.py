@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 
 _IS_PRESENT = find_spec("pyarrow") is not None
 # pandas 2 has no such type of text, and would turn "str" into NumPy's, which is of fixed width.

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._files import undo_spreadsheet_text
+from rung._core.arrays import Array
+from rung._disk.files import undo_spreadsheet_text
 from rung.reading.arrow import TEXT, integers_as_text
 
 # "None" is absent on purpose: it is a grade and a category.

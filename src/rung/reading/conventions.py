@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError
+from rung._core.arrays import Array
+from rung._core.errors import RungError
 from rung._settings import FileSettings
 from rung.reading import cells
 from rung.reading.columns import Column

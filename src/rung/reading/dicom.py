@@ -7,8 +7,8 @@ import pydicom
 from PIL import Image
 from pydicom import pixels, uid
 
-from rung._arrays import Array
-from rung._errors import RungError
+from rung._core.arrays import Array
+from rung._core.errors import RungError
 
 _AIR = -1024  # In the units of CT.
 _FRAME_GROUPS = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")

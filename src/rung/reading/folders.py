@@ -3,7 +3,7 @@
 import os
 from pathlib import Path, PurePosixPath
 
-from rung._errors import counted, listing
+from rung._core.errors import counted, listing
 from rung.reading.pictures import is_picture, spelled
 
 _CLUTTER = ("thumbs.db", "desktop.ini", "dicomdir")

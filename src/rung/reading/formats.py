@@ -14,8 +14,8 @@ from typing import IO, Any, cast
 
 import chardet
 
-from rung._errors import RungError
-from rung._files import is_too_deep
+from rung._core.errors import RungError
+from rung._disk.files import is_too_deep
 from rung._settings import FileSettings
 from rung.reading import label_studio
 from rung.reading.cells import tidy

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung.reading.cells import tidy
 from rung.reading.table import Table, column_names, no_rows
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung.reading import arrow, formats
 from rung.reading.cells import cell_text, key, tidy
 from rung.reading.formats import Row

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from rung._arrays import Array
-from rung._errors import RungError, listing
+from rung._core.arrays import Array
+from rung._core.errors import RungError, listing
 from rung.reading.formats import check_unpacked_size
 from rung.reading.pictures import is_picture
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.reading.table import Table
 
 _ID_NAME = re.compile(

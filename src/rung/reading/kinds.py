@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import listing
+from rung._core.arrays import Array
+from rung._core.errors import listing
+from rung._core.threads import on_all_cores
 from rung._settings import FileSettings
-from rung._threads import on_all_cores
 from rung.reading import cells
 from rung.reading.columns import Column
 from rung.reading.identifiers import is_named_as_id, numbers_the_rows

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung.reading.cells import cell_text, key, tidy
 from rung.reading.formats import check_unpacked_size
 from rung.reading.table import Table

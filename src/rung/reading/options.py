@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError
+from rung._core.arrays import Array
+from rung._core.errors import RungError
 from rung.reading.arrow import TEXT
 from rung.reading.cells import as_text, key, tidy
 from rung.reading.table import Table

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.parquet import ParquetFile
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung.reading import class_labels
 from rung.reading.cells import tidy
 from rung.reading.formats import check_unpacked_size, unpacked_limit

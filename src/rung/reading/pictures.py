@@ -17,9 +17,9 @@ import numpy as np
 from PIL import Image, ImageOps
 from pydantic import BaseModel, ConfigDict, Field
 
-from rung._arrays import Array
-from rung._errors import RungError, require
-from rung._files import digest_of
+from rung._core.arrays import Array
+from rung._core.errors import RungError, require
+from rung._disk.files import digest_of
 
 Source = str | Path | bytes  # An image's file, or that file's content.
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import rdata
 
-from rung._errors import RungError, choices
+from rung._core.errors import RungError, choices
 from rung._settings import FileSettings
 from rung.reading.cells import key, tidy
 from rung.reading.formats import check_unpacked_size, unpacked_limit

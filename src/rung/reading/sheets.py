@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from rung._errors import RungError, choices, require
+from rung._core.errors import RungError, choices, require
 from rung.reading.cells import key
 from rung.reading.formats import Row, check_unpacked_size
 from rung.reading.values import Share

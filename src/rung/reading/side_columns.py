@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError, listing, warn
+from rung._core.arrays import Array
+from rung._core.errors import RungError, listing, warn
 from rung._settings import FileSettings
 from rung.reading.cells import as_text, cell_text, codes_of, group_keys, keys, shared_keys, tidy
 from rung.reading.columns import Column

@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError, choices
+from rung._core.arrays import Array
+from rung._core.errors import RungError, choices
 from rung.reading.cells import as_text, key, keys, tidy
 from rung.reading.values import CELLS_AT_ONCE, Readings, read_dates, read_numbers
 

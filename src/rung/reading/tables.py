@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from rung._errors import RungError, require
+from rung._core.errors import RungError, require
 from rung._settings import FileSettings
 from rung.reading import class_labels, formats
 from rung.reading.archives import as_given, on_this_disk

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.reading import arrow
 from rung.reading.cells import MISSING, NARROW, PLAIN_NUMBER, as_text, key, tidy
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from rung._errors import require
+from rung._core.errors import require
 
 if TYPE_CHECKING:
     from rung.model.model import Model

@@ -9,10 +9,10 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from rung._drafts import staged, write_text
-from rung._errors import RungError, listing
-from rung._files import damaged, refuse_existing_file, refuse_inputs
-from rung._products import files_of
+from rung._core.errors import RungError, listing
+from rung._disk.drafts import staged, write_text
+from rung._disk.files import damaged, refuse_existing_file, refuse_inputs
+from rung._disk.products import files_of
 from rung._version import __version__
 from rung.metrics.confusion import GRADE_METRICS, RATER_METRICS
 from rung.report import estimates, screening, tables

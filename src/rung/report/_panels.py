@@ -11,7 +11,7 @@ from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import MaxNLocator
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.metrics.confusion import HIGHER_IS_BETTER, ratio
 from rung.report._columns import coefficients, effects, importance, page_effects
 from rung.report._results import Entry

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array
-from rung._errors import RungError
-from rung._files import RESULTS_FORMAT, RUN, STUDY, read_json
-from rung._replacing import settle
+from rung._core.arrays import Array
+from rung._core.errors import RungError
+from rung._disk.files import RESULTS_FORMAT, RUN, STUDY, read_json
+from rung._disk.replacing import settle
 
 Results = dict[str, Any]
 Source = Path | tuple[Results, Results]  # A folder, or a run's record and diagnostics.

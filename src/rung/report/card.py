@@ -3,7 +3,7 @@
 from html import escape
 from typing import Any
 
-from rung import _notebook as notebook
+from rung._core import notebook
 from rung.report import estimates, screening, tables
 from rung.report._results import Results, sources_of
 from rung.report.formats import Table

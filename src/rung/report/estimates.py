@@ -1,6 +1,6 @@
 """The tables of `--learner linear`."""
 
-from rung._errors import listing
+from rung._core.errors import listing
 from rung.report.formats import Cell, Table
 from rung.report.tables import Results, number
 

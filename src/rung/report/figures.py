@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from matplotlib.figure import Figure
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung.report._panels import PANELS
 from rung.report._results import read_entries, sources_of
 

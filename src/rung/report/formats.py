@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from rung._files import spreadsheet_text
+from rung._disk.files import spreadsheet_text
 
 
 class Cell(NamedTuple):

@@ -1,6 +1,6 @@
 """What someone who relies on a model must know: its blind spots, reviews and referrals."""
 
-from rung._errors import counted, listing
+from rung._core.errors import counted, listing
 from rung.report.formats import Cell, Table
 from rung.report.tables import Results, metric_name, number, with_span
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from rung._products import AVERAGE
+from rung._disk.products import AVERAGE
 from rung.metrics.confusion import HIGHER_IS_BETTER, as_loss
 from rung.report.formats import Cell, Table
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from rung._arrays import Array, ArrayRecord, Arrays
+from rung._core.arrays import Array, ArrayRecord, Arrays
 
 EMPTY, UNLIKE = "empty", "unlike"
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rung._arrays import Array, ArrayRecord
+from rung._core.arrays import Array, ArrayRecord
 from rung.review.base import UNLIKE, Check
 
 MOST_ROWS = 1000

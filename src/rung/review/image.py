@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.review.base import EMPTY, Check, Norm, Sample
 from rung.review.cloud import Cloud
 

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from rung._arrays import Array, Stored, part_of, prefixed
-from rung._errors import listing
+from rung._core.arrays import Array, Stored, part_of, prefixed
+from rung._core.errors import listing
 from rung.inputs.image import ImageInput
 from rung.review.base import EMPTY, Check, Norm, Sample
 from rung.review.image import ImageNorm

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rung._arrays import Array, Stored, part_of, prefixed
+from rung._core.arrays import Array, Stored, part_of, prefixed
 from rung.review.base import EMPTY, UNLIKE, Check, Norm, Sample
 from rung.review.image import ImageNorm
 from rung.review.mixed import MixedNorm

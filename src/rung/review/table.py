@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from rung._arrays import Array
-from rung._errors import listing
+from rung._core.arrays import Array
+from rung._core.errors import listing
 from rung.inputs.table import TableInput
 from rung.review.base import EMPTY, Check, Norm, Sample
 from rung.review.cloud import MOST_ROWS, Cloud

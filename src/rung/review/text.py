@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.review.base import EMPTY, UNLIKE, Check, Norm, Sample
 
 _IMAGINED_TOKENS = 8  # Usual ones, so that one odd word does not condemn a short text.

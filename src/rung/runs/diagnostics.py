@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.data.dataset import Dataset
 from rung.inputs.base import ArrayFeed
 from rung.learners.base import Predictor, mean_of_views

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.data.dataset import Dataset
 from rung.model.explaining import expected_of_arrays
 from rung.model.parts import Parts

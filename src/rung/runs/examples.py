@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.data.dataset import Dataset
 from rung.model import explaining
 from rung.runs.suspects import Suspects

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from rung._config import Layers, gather
-from rung._errors import RungError, listing, require, warn
-from rung._progress import quietly, say
+from rung._core.errors import RungError, listing, require, warn
+from rung._core.progress import quietly, say
 from rung._settings import DataSettings, FitSettings, pick
+from rung._settings.config import Layers, gather
 from rung.data.audit import Audit, audit_of
 from rung.data.dataset import Dataset
 from rung.data.earlier import earlier_forms

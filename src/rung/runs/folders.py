@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rung import _products as products
-from rung import _replacing as replacing
-from rung._drafts import is_draft, write_json
-from rung._errors import Interruption, RungError
-from rung._files import RESULTS_FORMAT, refuse_inputs, remove, require_readable_format
-from rung._products import CHECKPOINT, STARTED, WORK, Record
-from rung._replacing import DRAFT, LOCK
+from rung._core.errors import Interruption, RungError
+from rung._disk import products, replacing
+from rung._disk.drafts import is_draft, write_json
+from rung._disk.files import RESULTS_FORMAT, refuse_inputs, remove, require_readable_format
+from rung._disk.products import CHECKPOINT, STARTED, WORK, Record
+from rung._disk.replacing import DRAFT, LOCK
 from rung.runs.identity import require_same
 
 

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rung._errors import RungError, listing
-from rung._files import jsonable
+from rung._core.errors import RungError, listing
+from rung._disk.files import jsonable
 from rung._identity import identifying
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rung._arrays import Array
-from rung._products import CHECKPOINT
+from rung._core.arrays import Array
+from rung._disk.products import CHECKPOINT
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.data.splits import Split, latest_held_out

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from rung._files import RESULTS_FORMAT
-from rung._records import Metrics, Record
+from rung._core.records import Metrics, Record
+from rung._disk.files import RESULTS_FORMAT
 from rung.data.audit import Audit
 from rung.data.scale import Level
 

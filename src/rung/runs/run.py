@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._drafts import staged, write_json
-from rung._errors import Interruption, warn, warn_of_crash
-from rung._files import RESULTS_FORMAT, RUN, cannot_write, jsonable, read_json, remove
-from rung._later import Later
-from rung._products import PREDICTIONS, SUSPECTS
+from rung._core.errors import Interruption, warn, warn_of_crash
+from rung._core.later import Later
+from rung._disk.drafts import staged, write_json
+from rung._disk.files import RESULTS_FORMAT, RUN, cannot_write, jsonable, read_json, remove
+from rung._disk.products import PREDICTIONS, SUSPECTS
 from rung._settings import FitSettings
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset

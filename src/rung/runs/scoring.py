@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rung._arrays import Array
-from rung._files import jsonable
-from rung._progress import say
-from rung._records import Metrics
+from rung._core.arrays import Array
+from rung._core.progress import say
+from rung._core.records import Metrics
+from rung._disk.files import jsonable
 from rung._settings import FitSettings
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset

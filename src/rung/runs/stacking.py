@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError, counted
+from rung._core.arrays import Array
+from rung._core.errors import RungError, counted
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.data.splits import Split, folds_of_all

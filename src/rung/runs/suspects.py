@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.data.dataset import Dataset
 from rung.metrics.confusion import distances
 from rung.runs.scoring import Scored

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.data.off_scale import top_level_warnings

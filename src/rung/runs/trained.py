@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rung._arrays import Array, Arrays
+from rung._core.arrays import Array, Arrays
 from rung.data.dataset import Dataset
 from rung.data.splits import Split
 from rung.decisions.referral import OperatingCurves

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from rung._files import jsonable
+from rung._disk.files import jsonable
 from rung.inputs.mixed import MixedInput
 from rung.inputs.table import TableInput
 from rung.model import explaining

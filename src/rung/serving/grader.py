@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._cache import storing_nothing
-from rung._errors import RungError, collecting_warnings, warn
-from rung._progress import quietly
+from rung._core.arrays import Array
+from rung._core.errors import RungError, collecting_warnings, warn
+from rung._core.progress import quietly
+from rung._disk.cache import storing_nothing
 from rung._settings import ReadSettings
 from rung.model import explaining
 from rung.model.grading import graded

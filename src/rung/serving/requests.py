@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from rung._errors import RungError, listing
+from rung._core.errors import RungError, listing
 from rung.data.schema import Schema
 from rung.reading.cells import MISSING, cell_text, key
 from rung.reading.columns import Column

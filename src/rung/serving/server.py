@@ -5,8 +5,8 @@ import os
 import socket
 from pathlib import Path
 
-from rung._errors import RungError, require
-from rung._progress import say
+from rung._core.errors import RungError, require
+from rung._core.progress import say
 from rung.model.model import Model, load
 
 _SHORTEST_TOKEN = 8

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from rung._errors import RungError, counted, listing
+from rung._core.errors import RungError, counted, listing
 from rung.reading.folders import loose_path, shared_folders
 from rung.reading.table import Upload
 

@@ -10,7 +10,7 @@ from typing import Any
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
-from rung._progress import Stopped, until
+from rung._core.progress import Stopped, until
 from rung.serving import limits
 from rung.serving.limits import Refusal
 

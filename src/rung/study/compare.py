@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._config import gather
-from rung._drafts import staged, write_json, write_text
-from rung._errors import RungError, warn
-from rung._files import STUDY
+from rung._core.errors import RungError, warn
+from rung._core.notebook import before_importing_tqdm
+from rung._core.progress import quietly, say
+from rung._disk.drafts import staged, write_json, write_text
+from rung._disk.files import STUDY
+from rung._disk.products import DESCRIPTION, WEIGHTS, file_name
 from rung._identity import identifying
-from rung._notebook import before_importing_tqdm
-from rung._products import DESCRIPTION, WEIGHTS, file_name
-from rung._progress import quietly, say
 from rung._settings import DataSettings, StudySettings, TrainSettings, pick
+from rung._settings.config import gather
 from rung.learners.assembly import fit_front
 from rung.learners.recipe import needs_torch, recipe_text, resolved_readers
 from rung.model.description import library_versions

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
-from rung._cache import cache_folder, using_cache
-from rung._drafts import staged, write_json
-from rung._errors import Interruption, RungError, RungWarning
-from rung._files import RESULTS_FORMAT, RUN, read_json
-from rung._products import WORK, file_name
-from rung._progress import quietly
+from rung._core.errors import Interruption, RungError, RungWarning
+from rung._core.progress import quietly
+from rung._disk.cache import cache_folder, using_cache
+from rung._disk.drafts import staged, write_json
+from rung._disk.files import RESULTS_FORMAT, RUN, read_json
+from rung._disk.products import WORK, file_name
 from rung._settings import FitSettings
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset

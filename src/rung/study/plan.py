@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rung._config import Layers
-from rung._errors import RungError, choices, warn
-from rung._products import file_name
-from rung._range import Range
+from rung._core.errors import RungError, choices, warn
+from rung._core.range import Range
+from rung._disk.products import file_name
 from rung._settings import DataSettings, FitSettings, StudySettings, pick
+from rung._settings.config import Layers
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
 from rung.data.splits import make_split

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from rung._errors import listing
+from rung._core.errors import listing
 from rung.metrics.comparison import Difference, averaged, paired_differences
 from rung.metrics.confusion import as_loss
 

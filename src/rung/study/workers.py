@@ -7,11 +7,11 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from rung._errors import Interruption, RungError
-from rung._processes import end_with_parent
-from rung._progress import progress
+from rung._core.errors import Interruption, RungError
+from rung._core.processes import end_with_parent
+from rung._core.progress import progress
+from rung._core.threads import cores
 from rung._settings import FitSettings
-from rung._threads import cores
 from rung.study.jobs import Failure, Job, execute
 
 Outcomes = Iterator[tuple[Job, Failure | None]]

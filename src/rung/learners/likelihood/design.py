@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rung._arrays import Array
-from rung._errors import RungError, choices, listing
+from rung._core.arrays import Array
+from rung._core.errors import RungError, choices, listing
 from rung.data.dataset import Dataset
 from rung.data.scale import is_numeric
 from rung.inputs.table import MOST_CATEGORIES, Slot, TableInput

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.learners.likelihood.design import Design, aliases
 from rung.learners.likelihood.links import Link
 from rung.learners.likelihood.newton import (

@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from rung._arrays import Array, namespace, sigmoid
+from rung._core.arrays import Array, namespace, sigmoid
 
 Link = Literal["logit", "probit", "cloglog"]
 LINKS: tuple[Link, ...] = get_args(Link)  # A saved model holds its link's place here.

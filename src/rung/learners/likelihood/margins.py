@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.learners.likelihood.estimate import Estimate
 from rung.learners.likelihood.links import density_growth, tail_and_density
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.learners.likelihood.links import Link, density_growth, quantile, tail_and_density
 
 _FAR = 700.0  # Stands for the infinite cuts at the ends of the scale.

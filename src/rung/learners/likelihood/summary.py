@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rung._arrays import Array
-from rung._errors import counted, listing
-from rung._records import Record
-from rung._threads import on_allowed_cores
+from rung._core.arrays import Array
+from rung._core.errors import counted, listing
+from rung._core.records import Record
+from rung._core.threads import on_allowed_cores
 from rung.learners.likelihood.estimate import Estimate
 from rung.learners.likelihood.margins import cumulative_effects
 from rung.learners.likelihood.testing import Statistics, Tester, crossings

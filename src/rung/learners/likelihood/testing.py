@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.learners.likelihood.estimate import Estimate
 from rung.learners.likelihood.newton import (
     Blocks,

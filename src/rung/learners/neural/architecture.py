@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from rung._errors import RungError
+from rung._core.errors import RungError
 
 # These would let a file choose code or further files to load.
 _CODE_KEYS = (

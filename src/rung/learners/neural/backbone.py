@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.base import Input

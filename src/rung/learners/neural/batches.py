@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.learners.base import seed_for
 from rung.learners.neural.devices import placed
 from rung.learners.neural.encoder import Tensors, tensors

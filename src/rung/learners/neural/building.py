@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from rung._arrays import Array, Stored
+from rung._core.arrays import Array, Stored
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.base import Input

@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from rung._errors import RungError, warn
+from rung._core.errors import RungError, warn
 
 
 @cache

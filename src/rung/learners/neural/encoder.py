@@ -6,8 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from rung._arrays import Array, Arrays
-from rung._errors import RungError
+from rung._core.arrays import Array, Arrays
+from rung._core.errors import RungError
 from rung.inputs.base import Feed
 from rung.learners.neural.devices import placed
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from rung._arrays import Array
-from rung._cache import CacheUser
+from rung._core.arrays import Array
+from rung._disk.cache import CacheUser
 
 _UNREADABLE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 

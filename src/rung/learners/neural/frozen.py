@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rung._arrays import Array, Arrays, Stored
-from rung._errors import RungError, warn
-from rung._progress import progress, say
+from rung._core.arrays import Array, Arrays, Stored
+from rung._core.errors import RungError, warn
+from rung._core.progress import progress, say
 from rung._settings import FitSettings
 from rung.inputs.base import ArrayFeed, Feed
 from rung.learners.base import Predictor, mean_of_views

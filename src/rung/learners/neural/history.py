@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from rung._arrays import Array
-from rung._drafts import staged
-from rung._errors import counted
-from rung._files import damaged
+from rung._core.arrays import Array
+from rung._core.errors import counted
+from rung._disk.drafts import staged
+from rung._disk.files import damaged
 from rung.learners.neural.task import Training
 from rung.metrics.confusion import as_loss
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import huggingface_hub
 from huggingface_hub import errors
 
-from rung._errors import RungError, warn
+from rung._core.errors import RungError, warn
 
 CONFIG = "config.json"
 Pooling = Literal["mean", "cls", "max", "lasttoken", "weightedmean"]

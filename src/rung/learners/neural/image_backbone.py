@@ -4,8 +4,8 @@ from typing import Self
 
 from pydantic import PositiveFloat
 
-from rung._arrays import Array
-from rung._errors import RungError
+from rung._core.arrays import Array
+from rung._core.errors import RungError
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.image import ImageInput, typical_side

@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from rung._arrays import Array
+from rung._core.arrays import Array
 from rung.learners.neural.augmentation import mirror_some, paper_augmentation
 from rung.learners.neural.backbone import Shape
 from rung.learners.neural.encoder import Encoder, device_of, tensors

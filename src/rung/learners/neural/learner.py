@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from rung import methods
-from rung._arrays import Stored
-from rung._errors import RungError
+from rung._core.arrays import Stored
+from rung._core.errors import RungError
 from rung.learners.base import Fitted, Task
 from rung.learners.neural.devices import seeded
 from rung.learners.neural.encoder import Encoder

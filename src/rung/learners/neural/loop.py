@@ -19,9 +19,9 @@ from lightning.pytorch.plugins.environments import LightningEnvironment  # type:
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
-from rung._errors import RungError
-from rung._progress import progress
-from rung._threads import one_ahead
+from rung._core.errors import RungError
+from rung._core.progress import progress
+from rung._core.threads import one_ahead
 from rung.learners.base import seed_for
 from rung.learners.neural.batches import Batches, on_device
 from rung.learners.neural.devices import set_seed

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rung import methods
-from rung._arrays import Array, Arrays, Stored
+from rung._core.arrays import Array, Arrays, Stored
 from rung.inputs.base import Feed
 from rung.learners.base import Predictor
 from rung.learners.neural.encoder import (

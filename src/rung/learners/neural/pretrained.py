@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import nn
 
-from rung._errors import RungError, choices
+from rung._core.errors import RungError, choices
 from rung.learners.neural import hub
 from rung.learners.neural.architecture import (
     Architecture,

@@ -17,10 +17,10 @@ import cloudpickle
 import torch
 from lightning.pytorch.strategies import DDPStrategy
 
-from rung._drafts import staged
-from rung._errors import Interruption, RungError
-from rung._processes import end_with_parent
-from rung._progress import is_quiet, quietly
+from rung._core.errors import Interruption, RungError
+from rung._core.processes import end_with_parent
+from rung._core.progress import is_quiet, quietly
+from rung._disk.drafts import staged
 from rung.learners.neural.history import History
 from rung.learners.neural.loop import Rank, train_on_this_rank
 from rung.learners.neural.task import Training

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from rung import methods
-from rung._errors import RungError
+from rung._core.errors import RungError
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.learners.neural.backbone import Shape, backbone_class

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 import torch
 
-from rung._arrays import Array
-from rung._errors import RungError
+from rung._core.arrays import Array
+from rung._core.errors import RungError
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.table import TableInput, present_values

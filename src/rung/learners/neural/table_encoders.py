@@ -8,8 +8,8 @@ import torch
 from rtdl_num_embeddings import PiecewiseLinearEmbeddings
 from torch import Tensor, nn
 
-from rung._arrays import Array
-from rung._errors import RungError
+from rung._core.arrays import Array
+from rung._core.errors import RungError
 from rung.inputs.base import Feed
 from rung.learners.neural.encoder import Encoder, layers, tensors
 

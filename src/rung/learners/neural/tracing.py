@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from rung._arrays import Arrays
-from rung._errors import RungError
+from rung._core.arrays import Arrays
+from rung._core.errors import RungError
 from rung.learners.neural.encoder import tensors
 
 _OPSET = 21  # That of ndonnx.

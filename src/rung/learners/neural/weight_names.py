@@ -15,7 +15,7 @@ import torch
 from safetensors.torch import load
 from torch import Tensor, nn
 
-from rung._arrays import Stored
+from rung._core.arrays import Stored
 from rung.learners.neural.limits import weights_at_most
 
 Weights = dict[str, Tensor]

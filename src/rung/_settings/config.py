@@ -7,8 +7,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from rung._errors import RungError, choices
-from rung._files import is_too_deep
+from rung._core.errors import RungError, choices
+from rung._disk.files import is_too_deep
 from rung._settings import FitSettings, Settings
 
 _SECTIONS = ("per_method", "datasets")

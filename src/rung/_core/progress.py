@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from rung import _notebook as notebook
-from rung._errors import printable
+from rung._core import notebook
+from rung._core.errors import printable
 
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
-from rung._drafts import staged_unlocked
-from rung._errors import RungError
+from rung._core.errors import RungError
+from rung._disk.drafts import staged_unlocked
 
 _DEFAULT_GIGABYTES = 5
 # RUNG_CACHE may name a folder that holds the user's files too, so only these names are Rung's.

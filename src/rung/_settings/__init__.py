@@ -14,8 +14,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from rung._errors import RungError, choices
-from rung._files import is_too_deep
+from rung._core.errors import RungError, choices
+from rung._disk.files import is_too_deep
 
 Rule = Literal[
     "mode", "median", "mean", "balanced-mode", "balanced-median", "thresholds", "within-one", "cost"

@@ -10,10 +10,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from rung._drafts import is_draft, write_json
-from rung._errors import Interruption, RungError
-from rung._files import RESULTS_FORMAT, RUN, STUDY, cannot_write, remove
-from rung._products import WORK, Record, is_study, job_files, record_in, result_files, work_files
+from rung._core.errors import Interruption, RungError
+from rung._disk.drafts import is_draft, write_json
+from rung._disk.files import RESULTS_FORMAT, RUN, STUDY, cannot_write, remove
+from rung._disk.products import (
+    WORK,
+    Record,
+    is_study,
+    job_files,
+    record_in,
+    result_files,
+    work_files,
+)
 
 LOCK = ".lock"
 DRAFT = f"{WORK}/rung-draft"

@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
-from rung._errors import Interruption, RungError
+from rung._core.errors import Interruption, RungError
 from rung._version import __version__
 
 RUN, STUDY = "run.json", "study.json"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rung._drafts import is_draft
-from rung._files import RUN, STUDY
+from rung._disk.drafts import is_draft
+from rung._disk.files import RUN, STUDY
 
 WORK = ".work"
 STARTED = f"{WORK}/identity.json"

@@ -14,7 +14,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from rung._files import cannot_write, remove, to_json
+from rung._disk.files import cannot_write, remove, to_json
 
 _DRAFT = re.compile(r"\.(?P<name>.+)\.[0-9a-f]{8}\.(?P<kind>part|held)")
 
