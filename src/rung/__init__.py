@@ -9,7 +9,7 @@ from rung._old_pickles import find_gone_modules as _find_gone_modules
 from rung._version import __version__
 
 if TYPE_CHECKING:
-    from rung import compat, methods, metrics, report
+    from rung import compat, learners, methods, metrics, report
     from rung.data.audit import inspect
     from rung.data.scoring import score
     from rung.estimators.classifier import OrdinalClassifier
@@ -50,6 +50,7 @@ __all__ = [
     "compat",
     "fit",
     "inspect",
+    "learners",
     "load",
     "methods",
     "metrics",

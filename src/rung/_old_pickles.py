@@ -29,7 +29,10 @@ _RENAMED_MODULES = {
     "rung._arrays": "rung._core.arrays",
     "rung._range": "rung._core.range",
 }
-_GONE_FROM_LIVING_MODULES = {"rung.inputs.text": ("_Lstm", "_Transformer")}
+_GONE_FROM_LIVING_MODULES = {
+    "rung.inputs.text": ("_Lstm", "_Transformer"),
+    "rung.learners.pool": ("PooledReaders",),
+}
 _MOVED = {"rung.estimators.network": ("OrdinalClassifier",)}  # Public, so `rung` has them.
 _CACHED_PROPERTIES = ("slots", "tokenizers", "_category_slots")
 _BOOKKEEPING = "__pydantic_fields_set__"
@@ -52,8 +55,8 @@ class _GoneModules:
 
     def exec_module(self, module: ModuleType) -> None:
         if new_name := _RENAMED_MODULES.get(module.__name__):
-            names = vars(import_module(new_name)).items()
-            vars(module).update({name: each for name, each in names if not name.startswith("_")})
+            moved = vars(import_module(new_name)).items()
+            vars(module).update({name: each for name, each in moved if not name.startswith("_")})
             return
         _add_stand_ins(module, _GONE_MODULES[module.__name__])
         for name in _MOVED.get(module.__name__, ()):
@@ -149,8 +152,8 @@ def _arrays_of(part: Any) -> dict[str, Any]:
             frozen = _weights_of(own["encoder"].module)
             return _prefixed("frozen", frozen) | _arrays_of(own["inner"])
         case "Stack":
-            readers = enumerate(own["readers"])
-            named = {f"reader{place}": reader.predictor for place, reader in readers}
+            bases = enumerate(own["readers"])
+            named = {f"reader{place}": base.predictor for place, base in bases}
             return _of_each(named) | _arrays_of(own["top"])
         case _:
             return dict(own)

@@ -4,14 +4,14 @@ import pytest
 from support import reviews, table
 
 import rung
-from rung._settings import DataSettings, FitSettings
+from rung._settings import DataSettings
 from rung.data.loading import read_dataset
-from rung.data.splits import make_split
+from rung.data.splits import Splitting, make_split
 
 
 def split_of(frame, reading, **settings):
     dataset = read_dataset(frame, DataSettings(**reading))
-    return dataset, make_split(dataset, FitSettings(**settings))
+    return dataset, make_split(dataset, Splitting(**settings))
 
 
 @pytest.mark.parametrize("folds", [1, 5])

@@ -10,12 +10,12 @@ from support import QUICK, assert_exports, python, quick_fit, reviews, table
 
 import rung
 from rung._disk.files import digest_of
-from rung._settings import DataSettings, FitSettings
+from rung._settings import DataSettings
 from rung.data.loading import read_dataset
 from rung.decisions.link import fit_link, link_probabilities
 from rung.learners.blend import best_weights
+from rung.learners.defaults import default_learners
 from rung.learners.forest import ForestModel
-from rung.learners.recipe import default_learners
 from rung.learners.trees import grown, packed
 
 NEW = table(100, seed=1)
@@ -58,7 +58,7 @@ print([name for name in ("torch", "sklearn", "scipy") if name in sys.modules])""
 def test_the_size_of_a_table_decides(rows, columns, expected):
     frame = pd.DataFrame(np.random.default_rng(0).random((rows, columns))).add_prefix("x")
     dataset = read_dataset(frame.assign(y=np.arange(rows) % 3), DataSettings(target="y"))
-    assert default_learners(dataset, FitSettings())[0] == tuple(expected.split())
+    assert default_learners(dataset).learners == tuple(expected.split())
 
 
 @pytest.mark.parametrize(
@@ -241,7 +241,7 @@ def test_many_category_values_get_the_network():
     values = np.random.default_rng(0).integers(200, size=(20_000, 3)).astype(str)
     frame = pd.DataFrame(values).add_prefix("x").assign(y=np.arange(20_000) % 3)
     dataset = read_dataset(frame, DataSettings(target="y", category=["x0", "x1", "x2"]))
-    assert default_learners(dataset, FitSettings())[0] == ("network",)
+    assert default_learners(dataset).learners == ("network",)
 
 
 def test_the_method_of_a_result_can_be_asked_for_again():

@@ -19,8 +19,7 @@ from rung.data.loading import read_dataset
 from rung.inputs.image import ImageInput
 from rung.learners.neural import devices
 from rung.learners.neural.batches import on_device
-from rung.learners.recipe import resolve
-from rung.runs.identity import as_begun
+from rung.learners.resolving import Request
 
 GPU = devices.find_accelerator("auto")
 needs_gpu = pytest.mark.skipif(GPU == "cpu", reason="needs a GPU")
@@ -45,6 +44,10 @@ def test_a_card_that_torch_cannot_use_is_passed_over(monkeypatch):
         assert devices.find_accelerator("auto") != "cuda"
     with pytest.raises(rung.RungError, match=r"supports the card, or use --accelerator cpu"):
         devices.find_accelerator("cuda")
+
+
+def resolve(dataset, settings, begun=None):
+    return Request(dataset, settings).as_begun(begun or {}).plan().settings
 
 
 def test_only_a_large_table_goes_to_the_gpu_unasked(card, monkeypatch, tmp_path):
@@ -78,10 +81,10 @@ def test_the_image_recipe_is_the_same_on_a_gpu(settings, card, photos, vit, monk
 def test_what_1_0_began_on_a_gpu_keeps_its_recipe(card, photos, vit):
     begun = {"accelerator": "cuda", "tune": "full", "batch_size": 32, "epochs": 30}
     dataset = dataset_of(photos)
-    resumed = resolve(dataset, as_begun(dataset, FitSettings(encoder=str(vit)), begun))
+    resumed = resolve(dataset, FitSettings(encoder=str(vit)), begun)
     assert begun.items() <= resumed.model_dump().items()
     dataset = dataset_of(table(), target="grade")
-    resumed = resolve(dataset, as_begun(dataset, FitSettings(), {"accelerator": "cuda"}))
+    resumed = resolve(dataset, FitSettings(), {"accelerator": "cuda"})
     assert resumed.accelerator == "cuda"
 
 

@@ -216,7 +216,7 @@ def test_use_picks_columns_and_the_warning_shows_it(tmp_path):
 
 
 @pytest.mark.usefixtures("no_report")
-def test_texts_alone_get_two_readers_each_and_run_in_a_study(bert, monkeypatch, tmp_path):
+def test_texts_alone_get_two_base_models_each_and_run_in_a_study(bert, monkeypatch, tmp_path):
     monkeypatch.setattr("rung.learners.neural.text_backbone.DEFAULT_ENCODER", bert)
     first, second = reviews(120, 0), reviews(120, 1)
     frame = pd.DataFrame(
@@ -227,7 +227,7 @@ def test_texts_alone_get_two_readers_each_and_run_in_a_study(bert, monkeypatch, 
     assert study["failed"] == []
     for run in study["runs"]:
         model = rung.load(tmp_path / "study" / run["folder"])
-        assert [each.settings.encoder for each in model._parts.description.readers] == [
+        assert [each.settings.encoder for each in model._parts.description.base_models] == [
             "tfidf",
             bert,
         ] * 2

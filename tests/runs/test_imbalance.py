@@ -49,7 +49,7 @@ def test_a_balanced_rule_without_calibration_holds_or_warns():
 
 
 @pytest.mark.parametrize(
-    "learner", [None, *(name for name in LEARNERS if not LEARNERS[name].needs_readers)]
+    "learner", [None, *(name for name in LEARNERS if not LEARNERS[name].needs_base_models)]
 )
 def test_no_learner_collapses_under_a_balanced_rule(learner):
     results = rung.fit(

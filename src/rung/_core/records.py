@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from rung._disk.files import jsonable
+from rung._core.jsonable import jsonable
 
 Metrics = dict[str, float | None]  # None, or NaN, where a metric is undefined.
 

@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import json
-import math
 import os
 import re
 import shutil
@@ -14,6 +13,7 @@ from typing import Any, cast
 from pydantic import ValidationError
 
 from rung._core.errors import Interruption, RungError
+from rung._core.jsonable import jsonable
 from rung._version import __version__
 
 RUN, STUDY = "run.json", "study.json"
@@ -86,19 +86,6 @@ def _inode(path: Path) -> tuple[int, int]:
 def _exists(path: Path, can_overwrite: bool) -> RungError:
     other_way = ", or pass --overwrite" if can_overwrite else ""
     return RungError(f"{path} already exists. Choose another name{other_way}.")
-
-
-def jsonable(value: Any) -> Any:
-    """Plain JSON types, with NaN as null."""
-    if isinstance(value, dict):
-        return {str(key): jsonable(item) for key, item in value.items()}
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [jsonable(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return str(value) if isinstance(value, Path) else value
 
 
 def to_json(value: Any) -> str:

@@ -363,6 +363,16 @@ class FitSettings(TrainSettings):
     )
     seed: int = _setting(0, "Seeds the splits and the training.", ge=0, lt=2**32)
 
+    @property
+    def learner_names(self) -> tuple[str, ...]:
+        """Resolved settings name no learner for the network alone, as those of format 1 do."""
+        return self.learner or ("network",)
+
+    @property
+    def model_name(self) -> str:
+        """A network goes by its method, and a blend by its members."""
+        return "+".join(self.learner) if self.learner else str(self.method)
+
 
 class StudySettings(Settings):
     """Many models."""

@@ -3,6 +3,7 @@
 import csv
 import io
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from rung._core.errors import counted, listing
+from rung._core.jsonable import jsonable
 from rung._core.records import Metrics, Record
-from rung._disk.files import jsonable
-from rung._settings import DataSettings, FitSettings
+from rung._settings import DataSettings
 from rung._settings.config import settings_of
 from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
@@ -86,8 +87,8 @@ def inspect(data: str | Path | pd.DataFrame, **settings: Any) -> dict[str, Any]:
     return audit_of(read_dataset(data, settings_of(DataSettings, settings))).as_json()
 
 
-def audit_of(dataset: Dataset, training: FitSettings | None = None) -> Audit:
-    """With the settings of a fit, it leaves out the advice that they already follow."""
+def audit_of(dataset: Dataset, given: Iterable[str] = ()) -> Audit:
+    """`given` names the user's settings, so that advice which they follow is left out."""
     schema, counts = dataset.schema, dataset.counts
     frame = pd.DataFrame(
         {"label": dataset.labels, "split": dataset.official, "copy": dataset.copies}
@@ -141,7 +142,7 @@ def audit_of(dataset: Dataset, training: FitSettings | None = None) -> Audit:
         "notes": [*dataset.notes, *_notes(dataset)],
     }
     audit = Audit(**jsonable(fields), warnings=[])
-    return audit.model_copy(update={"warnings": _warnings(dataset, audit, training)})
+    return audit.model_copy(update={"warnings": _warnings(dataset, audit, set(given))})
 
 
 def _notes(dataset: Dataset) -> list[str]:
@@ -150,20 +151,23 @@ def _notes(dataset: Dataset) -> list[str]:
         notes.append(f"Recognised the data set {dataset.known_set}.")
     if dataset.schema.fundus:
         notes.append("Photographs are cropped to the retina; --no-fundus turns that off.")
-    elif dataset.schema.kind == "image" and dataset.scale_origin == "retinopathy grades":
+    elif dataset.schema.sole_image and dataset.scale_origin == "retinopathy grades":
         notes.append("If these are raw fundus photographs, --fundus crops them to the retina.")
     if dataset.skipped:
         notes.append(
             f"Skipped {counted(dataset.skipped, 'row')} whose label is missing or ignored."
         )
-    for kind, reason in _WHY_LEFT_OUT.items() if dataset.schema.kind not in ENCODED else ():
-        if names := [column.name for column in dataset.left_out if column.kind == kind]:
-            notes.append(f"Left out {listing(map(repr, names))}: {reason}.")
-    if dataset.schema.kind in ENCODED and dataset.leaking:
+    if not dataset.schema.sole_column:
+        for kind, reason in _WHY_LEFT_OUT.items():
+            if names := [column.name for column in dataset.left_out if column.kind == kind]:
+                notes.append(f"Left out {listing(map(repr, names))}: {reason}.")
+    elif dataset.leaking:
         notes.append(
             f"Do not learn from {listing(map(repr, dataset.leaking))}: that gives the label away."
         )
-    if dataset.schema.kind == "table" and any(each.kind in ENCODED for each in dataset.left_out):
+    if not dataset.schema.encoded_columns and any(
+        each.kind in ENCODED for each in dataset.left_out
+    ):
         notes.append(f"To learn from those and the table together, pass {_use_line(dataset)}")
     return notes
 
@@ -180,7 +184,7 @@ def _use_line(dataset: Dataset) -> str:
     return f"--use {shlex.quote(line.getvalue())}"
 
 
-def _warnings(dataset: Dataset, audit: Audit, training: FitSettings | None) -> list[str]:
+def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
     warnings = list(dataset.warnings)
     schema, counts, levels = dataset.schema, dataset.counts, np.array(dataset.scale.levels, object)
     unused = [
@@ -188,7 +192,7 @@ def _warnings(dataset: Dataset, audit: Audit, training: FitSettings | None) -> l
         for column in dataset.left_out
         if column.kind not in _NO_INPUTS and column.name not in dataset.leaking
     ]
-    if schema.kind in ENCODED and unused and not dataset.known_set:
+    if schema.sole_column and unused and not dataset.known_set:
         warnings.append(
             f"The model learns from the {schema.kind}s alone, so {listing(unused)} were left out. "
             f"To learn from all together, pass {_use_line(dataset)}"
@@ -210,7 +214,7 @@ def _warnings(dataset: Dataset, audit: Audit, training: FitSettings | None) -> l
         )
     if (audit.imbalance["ir"] or 0) > 1.5:
         message = f"The levels are highly imbalanced (ratio {audit.imbalance['ir']:.2f})."
-        if not (training and training.model_fields_set & {"optimize", "rule", "costs"}):
+        if not given & {"optimize", "rule", "costs"}:
             message += " --optimize amae gives each level the same weight."
         warnings.append(message)
     repeats, things = (
@@ -218,7 +222,7 @@ def _warnings(dataset: Dataset, audit: Audit, training: FitSettings | None) -> l
         {"table": "rows", "mixed": "texts or images"}.get(schema.kind, f"{schema.kind}s"),
     )
     if repeats.sets:
-        if schema.kind == "table":
+        if not schema.encoded_columns:
             fate = "Equal rows may fall on both sides of a split, which flatters held-out results."
         elif dataset.binding_copies is None:
             fate = "Splits that Rung makes keep each set together."

@@ -53,7 +53,7 @@ class Dataset:
 
     @property
     def sole_images(self) -> CheckedImages | None:
-        return next(iter(self.images.values())) if self.schema.kind == "image" else None
+        return next(iter(self.images.values())) if self.schema.sole_image else None
 
     def with_inputs(
         self, columns: Sequence[Column], inputs: pd.DataFrame, **changes: Any
@@ -67,6 +67,21 @@ class Dataset:
         vars(view)["units"] = self.units
         return view
 
+    def table_alone(self) -> "Dataset":
+        """The same rows, without the texts and images."""
+        names = [each.name for each in self.schema.encoded_columns]
+        return self.with_inputs(self.schema.table_columns, self.inputs.drop(columns=names))
+
+    def column_alone(self, column: Column) -> "Dataset":
+        """The same rows, with one column of texts or images. A missing image gets a stand-in."""
+        rows, images = np.arange(len(self.labels)), {}
+        if checked := self.images.get(column.name):
+            is_present = (self.inputs[column.name] != "").to_numpy()
+            rows = np.where(is_present, rows, is_present.argmax())
+            images = {column.name: checked._replace(digests=checked.digests[rows])}
+        inputs = self.inputs[[column.name]].iloc[rows].reset_index(drop=True)
+        return self.with_inputs([column], inputs, images=images)
+
     @property
     def training_rows(self) -> int:
         """How many rows are not in a given validation or test set."""
@@ -76,7 +91,7 @@ class Dataset:
     def units(self) -> Array:
         """Rows that a split keeps together. Equal rows of a table may well be different cases."""
         alone = np.arange(len(self.labels))
-        copies = alone if self.schema.kind == "table" else self.copies
+        copies = self.copies if self.schema.encoded_columns else alone
         copies = copies if self.binding_copies is None else self.binding_copies
         return copies if self.groups is None else duplicates.merged(copies, self.groups)
 

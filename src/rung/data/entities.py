@@ -26,7 +26,7 @@ def repeating_entity(
     """A warning about the column with many values, each in a few rows, whose rows agree most."""
     if schema.group:
         return []
-    columns = [*left_out, *(schema.table_columns if schema.kind == "mixed" else schema.inputs)]
+    columns = [*left_out, *(schema.table_columns if schema.has_several_inputs else schema.inputs)]
     table, labels = rows.chunk.table.take(slice(_MOST_ROWS)), labels[:_MOST_ROWS]
     found = []
     for column in columns:

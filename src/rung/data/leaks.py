@@ -13,7 +13,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, listing
 from rung._settings import ReadSettings
 from rung.data.scale import Scale
-from rung.data.schema import ENCODED, Rows, Schema
+from rung.data.schema import Rows, Schema
 from rung.reading.columns import Column
 
 _MOST_ROWS = 5000
@@ -54,9 +54,9 @@ def find_leaks(
     """Among a table's inputs, or else among the columns beside a text or an image."""
     # Shuffled, or else a file that is sorted by its label would decide the ties below.
     sample = np.random.default_rng(0).permutation(len(labels))[:_MOST_ROWS]
-    columns = left_out if schema.kind in ENCODED else schema.inputs
+    columns = left_out if schema.sole_column else schema.inputs
     columns = [each for each in columns if each.kind in ("number", "category")]
-    if schema.kind in ENCODED:
+    if schema.sole_column:
         table = rows.chunk.table
         reader = replace(schema.column_reader(settings, [rows.chunk].copy), columns=tuple(columns))
         try:

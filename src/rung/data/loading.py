@@ -223,10 +223,10 @@ def _groups(parts: list[_Part], given: str | None) -> Array:
 
 def _with_copies(dataset: Dataset, parts: list[Rows]) -> Dataset:
     inputs = dataset.inputs
-    if dataset.schema.kind == "table":
+    if not dataset.schema.encoded_columns:
         hashes = pd.util.hash_pandas_object(inputs, index=False)
         return replace(dataset, copies=pd.factorize(hashes)[0])
-    if dataset.schema.kind == "text":
+    if dataset.schema.sole_text:
         texts, has_groups = inputs.iloc[:, 0], dataset.groups is not None
         binding = _text_copies(texts, _CHARACTERS_OF_A_COPY) if has_groups else None
         return replace(dataset, copies=_text_copies(texts, 0), binding_copies=binding)

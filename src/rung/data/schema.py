@@ -68,6 +68,34 @@ class Schema(BaseModel):
     def encoded_columns(self) -> tuple[Column, ...]:
         return tuple(each for each in self.inputs if each.kind in ENCODED)
 
+    @property
+    def has_several_inputs(self) -> bool:
+        """Whether base models read its texts and images, and a model on top joins their scores."""
+        return self.kind == "mixed"
+
+    @property
+    def sole_column(self) -> Column | None:
+        """The column of texts or images, if the model learns from nothing else."""
+        return self.inputs[0] if self.kind in ENCODED else None
+
+    @property
+    def sole_image(self) -> Column | None:
+        return self.inputs[0] if self.kind == "image" else None
+
+    @property
+    def sole_text(self) -> Column | None:
+        return self.inputs[0] if self.kind == "text" else None
+
+    def directions(self, increasing: Iterable[str], decreasing: Iterable[str]) -> dict[str, int]:
+        """By column: 1 if more of it may only raise the grade, and -1 if it may only lower it."""
+        rising = {self.input_named(name, "--increasing", "number") for name in increasing}
+        falling = {self.input_named(name, "--decreasing", "number") for name in decreasing}
+        if both := sorted(rising & falling):
+            raise RungError(
+                f"{both[0]!r} is both --increasing and --decreasing. To leave it out, --drop it."
+            )
+        return dict.fromkeys(sorted(rising), 1) | dict.fromkeys(sorted(falling), -1)
+
     def read(
         self, source: Any, settings: ReadSettings, whole: ColumnReader | None = None
     ) -> Iterator[Rows]:
@@ -77,7 +105,7 @@ class Schema(BaseModel):
         """
 
         def found() -> Iterator[Chunk]:
-            if self.kind == "image" and holds_loose_images(source):
+            if self.sole_image and holds_loose_images(source):
                 return folder_chunks(on_this_disk(source), every_image=True)
             return self._chunks(source, settings, every_row=True)
 
@@ -88,7 +116,7 @@ class Schema(BaseModel):
         """A table in chunks, with its own name for each input and for any identifier."""
         for chunk in self._chunks(source, settings := ReadSettings(), every_row=True):
             table = chunk.table
-            if self.kind in ENCODED:
+            if self.sole_column:
                 names = {self.inputs[0].name: self._sole_input(chunk, table, settings)}
             else:
                 names = {
@@ -173,18 +201,18 @@ class Schema(BaseModel):
         is_guess = settings.header is None and not given
         settings = settings.with_legacy_encoding(self.encoding)
         if self.headerless_width and not given:
-            settings = settings.filled(header=None if self.kind == "image" else False)
+            settings = settings.filled(header=None if self.sole_image else False)
         source = [source] if self._is_one_row(source) else source
         names = [*given, self.target, *(column.name for column in self.inputs)]
         firsts = [f"{name}.0" for name in self.repeated]
         for index, chunk in enumerate(chunks(source, settings, [*names, *firsts], every_row)):
-            if is_guess and index == 0 and self.kind in ENCODED and not chunk.image_column:
+            if is_guess and index == 0 and self.sole_column and not chunk.image_column:
                 self._require_clear_header(chunk.table, names)
             yield replace(chunk, table=self._aligned(chunk.table))
 
     def _is_one_row(self, source: Any) -> bool:
         if isinstance(source, np.ndarray):
-            return self.kind == "image" and source.ndim == 2 and source.dtype.kind in "biuf"
+            return bool(self.sole_image) and source.ndim == 2 and source.dtype.kind in "biuf"
         if not isinstance(source, dict | pd.Series):
             return False
         cells = [(each, source[each.name]) for each in self.inputs if each.name in source]
@@ -218,7 +246,7 @@ class Schema(BaseModel):
         problems = np.full(len(table.cells), "", dtype=object)
         id_column = table.column(settings.id_column, "--id-column") if settings.id_column else None
         id_column = id_column or (self.id_column and table.find(self.id_column))
-        if self.kind not in ENCODED:
+        if not self.sole_column:
             absent = [column.name for column in self.inputs if not table.find(column.name)]
             if absent:
                 raise RungError(
@@ -231,7 +259,7 @@ class Schema(BaseModel):
                 problems = np.where(problems == "", own, problems)
         else:
             name = self._sole_input(chunk, table, settings)
-            if self.kind == "image":
+            if self.sole_image:
                 values, problems = _images(chunk, name)
                 id_column = id_column or (None if holds_images(table.cells[name]) else name)
             elif holds_images(table.cells[name]):
@@ -243,20 +271,18 @@ class Schema(BaseModel):
         return Rows(inputs, ids, problems, chunk)
 
     def _sole_input(self, chunk: Chunk, table: Table, settings: ReadSettings) -> str:
-        flag, given = (
-            ("--text", settings.text)
-            if self.kind == "text"
-            else ("--image-column", settings.image_column)
-        )
+        flag, given = "--image-column", settings.image_column
+        if self.sole_text:
+            flag, given = "--text", settings.text
         if given:
             return table.column(given, flag)
-        if chunk.image_column and self.kind == "image":
+        if chunk.image_column and self.sole_image:
             return chunk.image_column
         if table.cells.shape[1] == 1:
             return str(table.cells.columns[0])
-        found = table.find(self.inputs[0].name) or (
-            self.kind == "image" and image_column_in(chunk, settings)
-        )
+        found = table.find(self.inputs[0].name)
+        if not found and self.sole_image:
+            found = image_column_in(chunk, settings)
         return found or table.column(self.inputs[0].name, f"name it with {flag}")
 
     def _aligned(self, table: Table) -> Table:

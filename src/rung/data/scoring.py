@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rung._core.errors import RungError, warn
-from rung._disk.files import jsonable
+from rung._core.jsonable import jsonable
 from rung._settings import ScoreSettings
 from rung._settings.config import settings_of
 from rung.data.labels import label_columns

@@ -1,17 +1,34 @@
 """Stratified splits that keep groups, and copies of an image or text, on one side."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError
-from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
 
 _INTERVAL_SHARE = 0.15
 _MOST_HELD_OUT = 20_000  # More rows than this would steady no choice any further.
+
+
+class Splitting(NamedTuple):
+    """The settings that decide which rows are held out."""
+
+    test_share: float = 0.2
+    valid_share: float | None = None
+    split_seed: int | None = None
+    folds: int | None = None
+    test_folds: int | None = None
+    seed: int = 0
+    coverage: float | None = None
+    refer: str | None = None
+
+    @property
+    def test_seed(self) -> int:
+        return self.seed if self.split_seed is None else self.split_seed
 
 
 @dataclass(frozen=True)
@@ -32,25 +49,25 @@ class Split:
         return sum(map(len, (*self.folds[0], self.interval, self.test)))
 
 
-def make_split(dataset: Dataset, settings: FitSettings, test_fold: Array | None = None) -> Split:
+def make_split(dataset: Dataset, splitting: Splitting, test_fold: Array | None = None) -> Split:
     """Official splits are left alone, and the missing ones are cut from the training rows."""
     pool, valid, test = (np.flatnonzero(dataset.official == part) for part in SPLITS)
-    seed, count = settings.seed, settings.folds or 1
+    seed, count = splitting.seed, splitting.folds or 1
     if test_fold is not None:
         pool, test = np.setdiff1d(pool, test_fold), test_fold
-    elif not len(test) and not settings.test_folds:
-        pool, test = _hold_out(dataset, pool, settings.test_share, _test_seed(settings))
+    elif not len(test) and not splitting.test_folds:
+        pool, test = _hold_out(dataset, pool, splitting.test_share, splitting.test_seed)
     interval = pool[:0]
     validates_by_folds = count > 1 and not len(valid)
-    refers_later_rows = settings.refer is not None and dataset.times is not None
-    if settings.coverage or (refers_later_rows and validates_by_folds):
+    refers_later_rows = splitting.refer is not None and dataset.times is not None
+    if splitting.coverage or (refers_later_rows and validates_by_folds):
         pool, interval = _hold_out(
             dataset, pool, min(_INTERVAL_SHARE, _MOST_HELD_OUT / len(pool)), seed
         )
     if len(valid):
         folds = [(pool, valid)] * count
     elif count == 1:
-        share = settings.valid_share or min(
+        share = splitting.valid_share or min(
             0.2 if len(pool) < 10_000 else 0.1, _MOST_HELD_OUT / len(pool)
         )
         folds = [_hold_out(dataset, pool, share, seed)]
@@ -82,10 +99,6 @@ def latest_held_out(dataset: Dataset, split: Split) -> Array | None:
     return None
 
 
-def _test_seed(settings: FitSettings) -> int:
-    return settings.seed if settings.split_seed is None else settings.split_seed
-
-
 def folds_of_all(labels: Array, units: Array, count: int, seed: int) -> list[Array]:
     """Stratified folds that hold every row once, and every unit whole."""
     places = _places(labels, units, seed, count, spares_sole_holders=False)
@@ -93,7 +106,7 @@ def folds_of_all(labels: Array, units: Array, count: int, seed: int) -> list[Arr
     return [rows for rows in folds if len(rows)]
 
 
-def outer_folds(dataset: Dataset, settings: FitSettings) -> list[Array]:
+def outer_folds(dataset: Dataset, splitting: Splitting) -> list[Array]:
     """The test rows of each fit of `--test-folds`."""
     if dataset.training_rows < len(dataset.labels):
         raise RungError(
@@ -105,7 +118,7 @@ def outer_folds(dataset: Dataset, settings: FitSettings) -> list[Array]:
             "--test-folds would train on later rows than --time tests. Pass one of them."
         )
     return folds_of_all(
-        dataset.labels, dataset.units, settings.test_folds or 1, _test_seed(settings)
+        dataset.labels, dataset.units, splitting.test_folds or 1, splitting.test_seed
     )
 
 

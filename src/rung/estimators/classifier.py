@@ -10,7 +10,8 @@ from rung._core.errors import warn
 from rung._core.progress import quietly
 from rung._settings import FitSettings
 from rung.estimators.tabular import TableEstimator
-from rung.learners import recipe
+from rung.learners.resolving import Request
+from rung.learners.wording import unused_warning
 from rung.runs.train import train
 
 
@@ -75,10 +76,11 @@ class OrdinalClassifier(TableEstimator):
         )
 
         with quietly():
-            chosen = recipe.resolve(dataset, settings)
-            if unused := recipe.unused_flags(dataset, settings, chosen):
-                warn(recipe.unused_warning(unused))
-            trained = train(dataset, chosen, None)
+            request = Request(dataset, settings)
+            plan = request.plan()
+            if unused := request.unused_flags(plan):
+                warn(unused_warning(unused))
+            trained = train(dataset, plan, None)
         self._model = trained.model()
         self._costs = trained.description.decisions.cost_matrix()
         return self

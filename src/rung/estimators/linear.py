@@ -68,7 +68,7 @@ class LinearClassifier(TableEstimator):
         assert isinstance(learner, Linear)
         with quietly():
             dataset = self._dataset(X, y, sample_weight, groups)
-        if dataset.schema.kind != "table":
+        if dataset.schema.encoded_columns:
             raise RungError("X has no column of numbers, dates or categories. Give a table.")
         dataset = replace(dataset, scale=Scale(tuple(self.levels_.tolist())))
         table, rows = (

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from rung._core.arrays import Array, ArrayRecord, Arrays, Stored, namespace
+from rung._core.arrays import Array, ArrayRecord, Arrays, Stored
 from rung._core.errors import RungError
 from rung._core.range import Range
 from rung._core.records import Record
@@ -19,6 +19,7 @@ from rung.data.dataset import Dataset
 from rung.decisions.decider import Decider
 from rung.inputs.base import Feed
 from rung.inputs.table import Slot, TableInput
+from rung.learners.featurisers import Front
 from rung.metrics import rps
 from rung.metrics.confusion import reduce, weighted_matrix
 
@@ -90,24 +91,44 @@ class Predictor(ABC):
 class ArrayPredictor(ArrayRecord, Predictor):
     """A predictor whose fields are arrays and numbers, and whose code keeps to the array API.
 
-    That is enough to save, load and export it.
+    That is enough to save, load and export it. Subclass it as a frozen dataclass, and define
+    `probabilities`, from a matrix of shape (rows, columns) to one of shape (rows, levels).
+
+    Example:
+        >>> @dataclass(frozen=True)
+        ... class Logits(ArrayPredictor):
+        ...     weights: np.ndarray
+        ...     def probabilities(self, matrix):
+        ...         return softmax(matrix @ self.weights)
     """
 
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
         import ndonnx
 
-        constants = {
-            name: ndonnx.asarray(each) for name, each in self.stored().items() if each.ndim
-        }
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        constants = {name: ndonnx.asarray(each) for name, each in values.items() if np.ndim(each)}
         return replace(self, **constants).probabilities(*symbols)
 
 
 @dataclass(frozen=True)
 class Task:
-    """What to learn. A fold is (training, validation) rows, and every learner gets the same."""
+    """What a learner is to learn. Rung makes it, and gives every learner of a model the same.
+
+    Attributes:
+        matrix: One row of float32 numbers for each row of the data, held-out ones too.
+        labels: Each row's level, from 0 to `level_count - 1`.
+        training_weights: Each row's weight, with a mean of 1 over the training rows.
+        folds: Pairs of arrays: the rows to train on, and the validation rows to predict.
+        training_rows: The rows that any fold trains on.
+        seed: For whatever is random.
+
+    Example:
+        >>> held_out = task.per_fold(lambda rows, held, seed: predicted(rows, held))
+        >>> Fitted(predictor, task.pooled(held_out))
+    """
 
     feed: Feed  # Past the frozen encoder, if there is one.
-    as_matrix: Callable[..., Any]
+    front: Front
     labels: Array
     weights: Array | None
     folds: list[tuple[Array, Array]]
@@ -120,16 +141,17 @@ class Task:
     table: tuple[Dataset, TableInput] | None = None  # If the matrix is made of a table's columns.
     directions: Mapping[str, int] = field(default_factory=dict)  # 1 or -1, by column.
     is_sole_learner: bool = False
-    scored_columns: tuple[str, ...] = ()  # The vectors that hold readers' scores.
+    scored_columns: tuple[str, ...] = ()  # The vectors that hold the base models' scores.
 
     @property
     def level_count(self) -> int:
+        """The number of levels on the scale."""
         return len(self.decider.counts)
 
     @cached_property
     def matrix(self) -> Array:
         """One row of numbers for each row of the data."""
-        return self.feed.map(self.as_matrix, np.arange(len(self.labels)))
+        return self.feed.map(self.front.as_matrix, np.arange(len(self.labels)))
 
     @cached_property
     def training_rows(self) -> Array:
@@ -155,7 +177,7 @@ class Task:
 
     @cached_property
     def training_weights(self) -> Array:
-        """Those with a mean of 1."""
+        """Row weights, scaled to a mean of 1 over the training rows."""
         return np.asarray(self.row_weights / self.row_weights[self.training_rows].mean())
 
     def per_fold(self, work: Callable[[Array, Array, int], Result]) -> list[Result]:
@@ -206,6 +228,16 @@ class Epoch(NamedTuple):
 
 
 class Fitted(NamedTuple):
+    """What `Learner.fit` returns.
+
+    Attributes:
+        predictor: The model that is saved and used.
+        held_out: Probabilities of shape (validation rows, levels), as `Task.pooled` gives them.
+
+    Example:
+        >>> Fitted(predictor, task.pooled(held_out))
+    """
+
     predictor: Predictor
     held_out: Array  # For each validation row, from the folds that did not train on it.
     history: Callable[[], list[dict[str, float]]] | None = None  # Called only if it is shown.
@@ -228,23 +260,45 @@ def history_of(task: Task, epochs: Sequence[Epoch]) -> list[dict[str, float]]:
 
 
 class Learner(BaseModel, ABC):
-    """Its fields are its options, which users set with `--option`."""
+    """A kind of model. Its fields are its options, which users set with `--option`.
+
+    Attributes:
+        predictor: The class of the predictor that `fit` makes, by which a saved one is loaded.
+        search_space: A `Range` for each option that a study may tune.
+
+    Example:
+        >>> class NearestMean(Learner):
+        ...     predictor = Clouds
+        ...     shrinkage: float = 1.0
+        ...     def fit(self, task): ...
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     search_space: ClassVar[Mapping[str, Range]] = {}
     predictor: ClassVar[type[ArrayPredictor]]
+    reads_matrix: ClassVar[bool] = True  # Or else the feed's own arrays, such as pixels.
     keeps_directions: ClassVar[bool] = False  # Whether it obeys `task.column_directions`.
-    needs_readers: ClassVar[bool] = False  # Whether it is for several inputs only.
+    needs_base_models: ClassVar[bool] = False  # Whether it is for several inputs only.
 
     @abstractmethod
     def fit(self, task: Task) -> Fitted:
-        """Its predictor takes rows of `task.matrix`."""
+        """Train on each fold of the task. The predictor takes rows of `task.matrix`."""
 
     @classmethod
     def restored(cls, stored: Stored) -> Predictor:
+        """The predictor whose `stored()` gave these arrays."""
         return cls.predictor.restored(stored)
 
+    def rebuilt(self, stored: Stored, front: Front, level_count: int) -> Predictor:
+        """As `restored`, for a predictor that its arrays alone do not describe."""
+        return self.restored(stored)
 
-def mean_of_views(features: Any) -> Any:
-    """Frozen features (rows, views, width) as a matrix."""
-    return namespace(features).mean(features, axis=1)
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return list(cls.model_fields)
+
+    def option_values(self) -> dict[str, Any]:
+        return self.model_dump()
+
+    def tuning_space(self) -> Mapping[str, Range]:
+        return self.search_space

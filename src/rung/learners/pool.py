@@ -1,6 +1,6 @@
-"""The readers of several inputs, and nothing else: a weighted product of their probabilities.
+"""The base models of several inputs, and nothing else: a weighted product of their probabilities.
 
-It has one weight for each reader, so few rows suffice, and it can fall back on the best one alone.
+It has one weight for each, so few rows suffice, and it can fall back on the best one alone.
 That keeps an input that says nothing from making a blend worse.
 """
 
@@ -15,15 +15,15 @@ from rung.learners.base import ArrayPredictor, Fitted, Learner, Task
 
 
 @dataclass(frozen=True)
-class PooledReaders(ArrayPredictor):
-    places: Array  # In the matrix, of each reader's log odds of being above each level.
+class PooledScores(ArrayPredictor):
+    places: Array  # In the matrix, of each base model's log odds of being above each level.
     centre: Array
     spread: Array
     weights: Array
     bias: Array
 
     def evidence(self, matrix: Any) -> Any:
-        """The log probabilities, as (rows, readers, levels)."""
+        """The log probabilities, as (rows, base models, levels)."""
         xp = namespace(matrix)
         scaled = xp.astype(xp.take(matrix, xp.reshape(self.places, (-1,)), axis=1), xp.float64)
         below = sigmoid(-(xp.reshape(scaled, (-1, *self.places.shape)) * self.spread + self.centre))
@@ -37,9 +37,9 @@ class PooledReaders(ArrayPredictor):
 
 
 class Pool(Learner):
-    predictor = PooledReaders
+    predictor = PooledScores
     keeps_directions: ClassVar = True  # It reads none of the table's own columns.
-    needs_readers: ClassVar = True
+    needs_base_models: ClassVar = True
 
     def fit(self, task: Task) -> Fitted:
         from scipy.optimize import minimize
@@ -52,14 +52,14 @@ class Pool(Learner):
             if column.name in task.scored_columns
             for part in column.parts
         ]
-        odds = np.reshape(names, (-1, count))[:, 1:]  # Each reader's first score is their mean.
+        odds = np.reshape(names, (-1, count))[:, 1:]  # Each one's first score is their mean.
         places = np.array([[table.slots[Slot("number", name)] for name in each] for each in odds])
         scales = np.array([[table.unscaled(name) for name in each] for each in odds])
         start = np.r_[np.full(len(odds), 1 / len(odds)), np.zeros(count)]
-        blank = PooledReaders(places, scales[..., 0], scales[..., 1], *np.split(start, [len(odds)]))
+        blank = PooledScores(places, scales[..., 0], scales[..., 1], *np.split(start, [len(odds)]))
         evidence = blank.evidence(task.matrix)
 
-        def fitted_on(rows: Array) -> PooledReaders:
+        def fitted_on(rows: Array) -> PooledScores:
             usual, weights = evidence[rows].mean(0), task.training_weights[rows, None]
             own, truth = evidence[rows] - usual, np.eye(count)[task.labels[rows]] * weights
             level = usual.mean(0)  # So that the weights turn about the mean evidence.

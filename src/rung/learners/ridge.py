@@ -86,7 +86,7 @@ class Ridge(Learner):
         return (words.WordModel if "rarity" in stored else RidgeModel).restored(stored)
 
     def fit(self, task: Task) -> Fitted:
-        if isinstance(task.as_matrix(*task.feed.take(task.training_rows[:1])), Tokens):
+        if isinstance(task.front.as_matrix(*task.feed.take(task.training_rows[:1])), Tokens):
             return words.fit_words(task, self.shrinkage)
         plain, targets, width = _standardiser(task), cumulative_targets(task), task.matrix.shape[1]
         count = _WAVES * (width <= _MOST_CURVED_COLUMNS) if self.waves is None else self.waves

@@ -49,7 +49,7 @@ def _sparse(task: Task, rarity: Array) -> Any:
 
     blocks = []
     for rows in np.array_split(np.arange(len(task.labels)), 1 + len(task.labels) // 4096):
-        places, values = _weighted(task.as_matrix(*task.feed.take(rows)), rarity)
+        places, values = _weighted(task.front.as_matrix(*task.feed.take(rows)), rarity)
         entries = values[values > 0], (np.nonzero(values)[0], places[values > 0])
         blocks.append(sparse.csr_array(entries, shape=(len(rows), len(rarity))))
     return sparse.vstack(blocks, format="csr")

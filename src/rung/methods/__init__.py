@@ -12,6 +12,7 @@ from rung.methods._method import Method, Range, create, names, register
 from rung.methods._method import lookup as lookup
 from rung.methods._method import median as median
 from rung.methods._method import recorded_defaults as recorded_defaults
+from rung.methods._method import unknown as unknown
 from rung.methods._softmax_heads import Softmax as Softmax
 
 __all__ = ["Method", "Range", "create", "functional", "names", "register"]

@@ -123,12 +123,16 @@ def names() -> list[str]:
     return list(dict.fromkeys([*_NAMES_OF_1_0, *_registry]))
 
 
+def unknown(name: str) -> RungError:
+    return RungError(
+        f"Unknown method {name!r}. {choices(name, names())} "
+        "A method of your own needs rung.methods.register first."
+    )
+
+
 def lookup(name: str) -> type[Method]:
     if name not in _registry:
-        raise RungError(
-            f"Unknown method {name!r}. {choices(name, names())} "
-            "A method of your own needs rung.methods.register first."
-        )
+        raise unknown(name)
     return _registry[name]
 
 
@@ -149,7 +153,8 @@ def recorded_defaults(name: str) -> dict[str, Any]:
 def create(name: str, in_features: int, num_classes: int, **options: Any) -> Method:
     """Build a method's head, as in `create("corn", in_features=512, num_classes=5)`."""
     known = default_options(name)
-    for option in options.keys() - known.keys():
+    if strays := sorted(options.keys() - known.keys()):
+        option = strays[0]
         remedy = choices(option, known) if known else "It has no options."
         raise RungError(f"The method {name!r} has no option {option!r}. {remedy}")
     sizes: dict[str, tuple[object, int]] = {

@@ -78,7 +78,7 @@ def calibrated(
             true, units, levels, chosen.coverage, chosen.coverage_per_level
         )
     if chosen.refer is not None:
-        referral = referral_for(chosen, parts.scale, curves)
+        referral = referral_for(chosen.refer, chosen.sensitivity, parts.scale, curves)
         decider = decider.changed(referral=referral)
         warnings += referral.warnings(chosen.refer)
     for message in warnings:

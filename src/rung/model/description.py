@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rung._core.arrays import Array, Stored
 from rung._settings import FitSettings
@@ -14,7 +14,6 @@ from rung.data.scale import Level, Scale
 from rung.data.schema import Schema
 from rung.decisions.decider import Decider
 from rung.learners.blend import Share
-from rung.learners.recipe import learners_of
 
 _LIBRARIES = (
     *("torch", "lightning", "timm", "transformers", "tokenizers", "tabm", "numpy", "pandas"),
@@ -25,7 +24,7 @@ _OF_THE_ENCODER = ("architecture", "bins", "mean", "std")
 
 
 class Description(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
 
     levels: tuple[Level, ...]
     settings: FitSettings
@@ -36,8 +35,9 @@ class Description(BaseModel):
     versions: dict[str, str]
     training_labels: str  # A hash, by which `evaluate` notices the training data.
     spellings: dict[str, dict[str, str]] = {}  # Of the categories whose key is another text.
-    readers: tuple["Description", ...] = ()  # Of each text and image among several inputs.
-    calibration_labels: str | None = None  # The same, after `calibrate`.
+    # One for each text and image among several inputs. The alias is the stored key.
+    base_models: tuple["Description", ...] = Field((), alias="readers")
+    calibration_labels: str | None = None  # As `training_labels`, of the rows given to `calibrate`.
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -46,7 +46,7 @@ class Description(BaseModel):
         if sizes | {len(self.decisions.counts)} != {len(Scale(self.levels))}:
             raise ValueError("its parts differ in their number of levels")
         weight = sum(share.weight for share in shares)
-        if tuple(self.learners) != learners_of(self.settings) or abs(weight - 1) > 1e-6:
+        if tuple(self.learners) != self.settings.learner_names or abs(weight - 1) > 1e-6:
             raise ValueError("its learners do not make a whole blend")
         return self
 

@@ -28,9 +28,9 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:['\u2019]\w+)*")
 
 
 def why_unexplained(parts: Parts) -> str:
-    if parts.description.columns.kind == "image":
+    if parts.description.columns.sole_image:
         return "An image's grade is explained by its heat map. Pass --heatmaps DIR."
-    if parts.description.readers and not isinstance(parts.predictor, Stack):
+    if parts.description.base_models and not isinstance(parts.predictor, Stack):
         return "An ONNX file of several inputs gives no reasons. Use the model's folder."
     return ""
 
@@ -41,7 +41,7 @@ def require_explainable(parts: Parts) -> None:
 
 
 def _as_table(parts: Parts) -> Parts:
-    """Of several inputs, the model on top, whose columns include the readers' scores."""
+    """Of several inputs, the model on top, whose columns include the base models' scores."""
     if isinstance(stack := parts.predictor, Stack):
         return replace(parts, preprocessing=stack.mixed.stacked, predictor=stack.top)
     return parts

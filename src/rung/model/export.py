@@ -13,7 +13,6 @@ from rung.decisions import intervals
 from rung.decisions.decider import Decider
 from rung.inputs.base import Input
 from rung.learners.base import Predictor
-from rung.learners.recipe import name_of
 from rung.model.graph import OWN_PREFIX, Graph
 from rung.model.graph_file import graph_metadata, read_graph, with_checksum
 from rung.model.parts import Parts
@@ -47,7 +46,7 @@ def export(parts: Parts, path: Path) -> dict[str, Any]:
         "levels": description.levels,
         "kind": description.columns.kind,
         "input": preprocessing.onnx_description(),
-        "method": name_of(description.settings),
+        "method": description.settings.model_name,
         "rule": description.decisions.rule,
     }
     onnx.helper.set_model_props(
@@ -57,7 +56,7 @@ def export(parts: Parts, path: Path) -> dict[str, Any]:
         draft.write_bytes(with_checksum(model.SerializeToString()))
         graph = read_graph(draft).predictor
         assert isinstance(graph, Graph)
-        most_rows = 5 if parts.description.columns.kind != "table" else 64
+        most_rows = 5 if description.columns.encoded_columns else 64
         difference = max(
             _checked(graph, parts, preprocessing.probe(rows)) for rows in (1, most_rows)
         )
@@ -135,9 +134,9 @@ def _checked(graph: Graph, parts: Parts, arrays: Arrays) -> float:
         faults["in its intervals"] = not np.array_equal([found["lower"], found["upper"]], expected)
     if decider.referral:
         faults["in its referrals"] = (found["refer"] != decider.referral.refers(loaded)).any()
-    for fault in (each for each, is_found in faults.items() if is_found):
+    if found_faults := [each for each, is_found in faults.items() if is_found]:
         raise RungError(
-            f"The exported graph differs from the model {fault}, so no file was written. Upgrade "
-            "torch and onnxruntime, or try another encoder or learner."
+            f"The exported graph differs from the model {found_faults[0]}, so no file was written. "
+            "Upgrade torch and onnxruntime, or try another encoder or learner."
         )
     return difference

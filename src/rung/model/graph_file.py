@@ -36,8 +36,8 @@ def graph_metadata(parts: Parts, own_outputs: bytes) -> dict[str, str]:
 
     # The encoder's name may be a path on this machine, and the graph has no use for it.
     def bare(each: Description) -> Description:
-        settings, readers = each.settings.changed(encoder=None), tuple(map(bare, each.readers))
-        return each.model_copy(update={"settings": settings, "encoder": None, "readers": readers})
+        settings, bases = each.settings.changed(encoder=None), tuple(map(bare, each.base_models))
+        return each.model_copy(update={"settings": settings, "encoder": None, "base_models": bases})
 
     arrays = {
         "outputs": np.frombuffer(own_outputs, np.uint8),
@@ -114,7 +114,7 @@ def _require_sound(graph: Graph, parts: Parts, path: Path) -> None:
 
     It holds its calibration twice, in the graph and in the metadata, and the two must agree.
     """
-    rows = 64 if parts.description.columns.kind == "table" else 2
+    rows = 2 if parts.description.columns.encoded_columns else 64
     outputs = graph.all_outputs(*parts.preprocessing.probe(rows))
     raw = outputs[f"{OWN_PREFIX}0"]
     if not ((raw >= -_TOLERANCE).all() and np.allclose(raw.sum(1), 1, atol=_TOLERANCE)):

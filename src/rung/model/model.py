@@ -11,11 +11,12 @@ from PIL.Image import Image
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError, listing, printable
+from rung._core.jsonable import jsonable
 from rung._core.later import Later
 from rung._core.notebook import in_notebook
 from rung._core.progress import say
 from rung._disk.drafts import staged, tidy
-from rung._disk.files import jsonable, refuse_existing, refuse_existing_file, refuse_inputs
+from rung._disk.files import refuse_existing, refuse_existing_file, refuse_inputs
 from rung._disk.products import PREDICTIONS, files_of, finished_record
 from rung._settings import (
     CalibrateSettings,
@@ -26,12 +27,11 @@ from rung._settings import (
 )
 from rung._settings.config import settings_of
 from rung.data.scale import Level
-from rung.learners.recipe import name_of
 from rung.model import calibrating, explaining, labelled, pickling, storage, tabulating
 from rung.model.grading import require_all
 from rung.model.parts import Parts
 from rung.model.predictions import write_csv
-from rung.model.stack import image_readers
+from rung.model.stack import image_inputs
 from rung.reading.pictures import is_picture
 
 Data: TypeAlias = str | Path | pd.DataFrame | Mapping[str, Any] | Sequence[Any] | Array | Image
@@ -73,7 +73,7 @@ class Model:
         settings = self._parts.description.settings
         encoder = f" on {settings.encoder}" if settings.encoder else ""
         return printable(
-            f"<rung.Model {name_of(settings)}{encoder}, levels {listing(self.levels)}>"
+            f"<rung.Model {settings.model_name}{encoder}, levels {listing(self.levels)}>"
         )
 
     def _repr_html_(self) -> str:
@@ -172,7 +172,7 @@ class Model:
             refuse_inputs([out], sources)
             refuse_inputs([out], [data], "the data to grade")
             refuse_existing_file(out, overwrite)
-            if image_readers(self._parts) and out.is_file() and is_picture(out):
+            if image_inputs(self._parts) and out.is_file() and is_picture(out):
                 raise RungError(f"{out} is an image, and may be an input. Choose another --out.")
             with staged(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
                 return self.write_predictions(

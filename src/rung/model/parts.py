@@ -50,7 +50,7 @@ class Parts:
             )
         saved = self.description.settings
         point = chosen.filled(refer=saved.refer, sensitivity=saved.sensitivity).with_implied()
-        referral = referral_for(point, self.scale, self.curves)
+        referral = referral_for(point.refer, point.sensitivity, self.scale, self.curves)
         if referral.specificity is not None:
             say(
                 f"Referring from a chance of {referral.threshold:.2g}. On held-out rows, that "
@@ -72,11 +72,13 @@ class Parts:
         )
 
 
-def referral_for(settings: RuleSettings, scale: Scale, curves: OperatingCurves) -> Referral:
-    level = scale.referred_level(str(settings.refer))
+def referral_for(
+    refer: str | None, sensitivity: float | None, scale: Scale, curves: OperatingCurves
+) -> Referral:
+    level = scale.referred_level(str(refer))
     if not curves.cases[level - 1]:
         raise RungError(
             f"No held-out row has the level {scale.levels[level]} or higher, so nothing can set "
             "the threshold of --refer. Name a lower level, or add such rows."
         )
-    return curves.referral(level, settings.sensitivity or 0)
+    return curves.referral(level, sensitivity or 0)

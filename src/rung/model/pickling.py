@@ -6,7 +6,7 @@ from typing import Any
 
 from rung import _old_pickles
 from rung._disk.files import require_readable_format
-from rung.learners.registry import LEARNERS
+from rung.learners import registry
 from rung.model import storage
 from rung.model.contents import FORMAT_VERSION, as_safetensors
 from rung.model.parts import Parts
@@ -17,7 +17,7 @@ _PLACE = Path("this pickle")  # For messages.
 def state_of(parts: Parts) -> dict[str, Any]:
     content, weights = storage.serialised(parts)
     description = parts.description
-    learners = {name: LEARNERS[name] for name in description.learners if name in LEARNERS}
+    learners = {name: registry.lookup(name) for name in description.learners}
     methods = {}
     if method := description.settings.method:
         from rung.methods import lookup  # Only for a network, since it imports torch.
@@ -49,7 +49,7 @@ def state_of_old_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
 
 def parts_of(state: dict[str, Any]) -> Parts:
     require_readable_format(_PLACE, state["content"], FORMAT_VERSION)
-    LEARNERS.update(state["own_learners"])
+    registry.LEARNERS.update(state["own_learners"])
     for name, method in state["own_methods"].items():
         from rung.methods import register  # Only if there are any, since it imports torch.
 

@@ -1,4 +1,4 @@
-"""The predictor of several inputs: the readers' scores go into a model of a table."""
+"""The predictor of several inputs: the base models' scores go into a model of a table."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,10 +15,10 @@ from rung.model.graph import Graph
 from rung.model.parts import Parts
 
 
-def scores_of(reader: Parts, raw: Any) -> Any:
+def scores_of(base: Parts, raw: Any) -> Any:
     """The log odds of being above each level, after their mean, which trees can split on."""
-    xp, probs = namespace(raw), reader.description.decisions.probabilities(raw)
-    below = xp.clip(cumulative(probs)[:, : len(reader.scale) - 1], 1e-4, 1 - 1e-4)
+    xp, probs = namespace(raw), base.description.decisions.probabilities(raw)
+    below = xp.clip(cumulative(probs)[:, : len(base.scale) - 1], 1e-4, 1 - 1e-4)
     odds = xp.log((1 - below) / below)
     return xp.astype(xp.concat([xp.mean(odds, axis=1, keepdims=True), odds], axis=1), xp.float32)
 
@@ -26,20 +26,20 @@ def scores_of(reader: Parts, raw: Any) -> Any:
 @dataclass(frozen=True)
 class Stack(Predictor):
     mixed: MixedInput
-    readers: tuple[Parts, ...]
+    bases: tuple[Parts, ...]
     top: Predictor
 
     def _joined(self, arrays: Sequence[Any], raws: Sequence[Any]) -> tuple[Any, Any]:
         numbers, codes, present = arrays[:3]
         xp, blocks = namespace(present), [numbers] if self.mixed.table.centre else []
-        for place, (reader, raw) in enumerate(zip(self.readers, raws, strict=True)):
+        for place, (base, raw) in enumerate(zip(self.bases, raws, strict=True)):
             nothing = xp.asarray(np.array(np.nan, np.float32))
-            blocks.append(xp.where(present[:, place : place + 1], scores_of(reader, raw), nothing))
+            blocks.append(xp.where(present[:, place : place + 1], scores_of(base, raw), nothing))
         return xp.reshape(xp.concat(blocks, axis=1), (-1, len(self.mixed.stacked.centre))), codes
 
     def _raws(self, arrays: Arrays) -> list[Array]:
-        pairs = zip(self.readers, self.mixed.per_reader(arrays), strict=True)
-        return [reader.predictor.probabilities(*own) for reader, own in pairs]
+        pairs = zip(self.bases, self.mixed.per_base_model(arrays), strict=True)
+        return [base.predictor.probabilities(*own) for base, own in pairs]
 
     def probabilities(self, *arrays: Any) -> Any:
         return self.top.probabilities(*self._joined(arrays, self._raws(arrays)))
@@ -48,22 +48,20 @@ class Stack(Predictor):
         return self.traced_with_features(symbols, examples)[0]
 
     def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
-        each = zip(self.readers, *map(self.mixed.per_reader, (symbols, examples)), strict=True)
+        each = zip(self.bases, *map(self.mixed.per_base_model, (symbols, examples)), strict=True)
         found = [one.predictor.traced_with_features(own, tuple(like)) for one, own, like in each]
         joined = self._joined(symbols, [raw for raw, _ in found])
         probs = self.top.traced(joined, self._joined(examples, self._raws(examples)))
         return probs, tuple(one for _, features in found for one in features)
 
     def stacked(self, feed: Feed, rows: Array) -> tuple[Arrays, Arrays]:
-        """The top model's arrays, and the images' features. A reader sees only its own rows."""
+        """The top model's arrays, and the images' features. Each base model sees only its rows."""
         assert isinstance(feed, MixedFeed)
         raws, features = [], []
-        for reader, own, present in zip(
-            self.readers, feed.feeds, feed.present[rows].T, strict=True
-        ):
+        for base, own, present in zip(self.bases, feed.feeds, feed.present[rows].T, strict=True):
             # With none, the first row stands in, so that the arrays have their widths.
             places = np.flatnonzero(present) if present.any() else np.zeros(1, int)
-            raw, found = reader.predictor.over_with_features(own, rows[places])
+            raw, found = base.predictor.over_with_features(own, rows[places])
             nearest = (present.cumsum() - 1).clip(0)
             raws.append(raw[nearest])
             features += [each[nearest] for each in found]
@@ -78,30 +76,30 @@ class Stack(Predictor):
 
     def stored(self) -> Stored:
         stored = self.top.stored()
-        for place, reader in enumerate(self.readers):
-            stored |= prefixed(f"reader{place}", reader.predictor.stored())
+        for place, base in enumerate(self.bases):
+            stored |= prefixed(f"reader{place}", base.predictor.stored())
         return stored
 
 
-def stacked_parts(top: Parts, readers: Sequence[Parts], mixed: MixedInput) -> Parts:
-    return replace(top, preprocessing=mixed, predictor=Stack(mixed, tuple(readers), top.predictor))
+def stacked_parts(top: Parts, bases: Sequence[Parts], mixed: MixedInput) -> Parts:
+    return replace(top, preprocessing=mixed, predictor=Stack(mixed, tuple(bases), top.predictor))
 
 
-def image_readers(parts: Parts) -> dict[str, tuple[ImageInput, Heat | None]]:
+def image_inputs(parts: Parts) -> dict[str, tuple[ImageInput, Heat | None]]:
     """By column. Only an image can be unreadable, or have a heat map, which ONNX cannot give."""
     inputs, predictor = parts.preprocessing, parts.predictor
     named = (
-        inputs.readers
+        inputs.base_inputs
         if isinstance(inputs, MixedInput)
         else [(parts.description.columns.inputs[0].name, inputs)]
     )
     owners = (
-        [each.predictor for each in predictor.readers]
+        [each.predictor for each in predictor.bases]
         if isinstance(predictor, Stack)
         else [predictor] * len(named)
     )
     return {
-        name: (reader, None if isinstance(owner, Graph) else owner.heat)
-        for (name, reader), owner in zip(named, owners, strict=True)
-        if isinstance(reader, ImageInput)
+        name: (base, None if isinstance(owner, Graph) else owner.heat)
+        for (name, base), owner in zip(named, owners, strict=True)
+        if isinstance(base, ImageInput)
     }

@@ -13,12 +13,12 @@ from safetensors.numpy import load
 
 from rung._core.arrays import Stored, part_of
 from rung._core.errors import RungError
+from rung._core.jsonable import jsonable
 from rung._disk import replacing
 from rung._disk.drafts import staged
 from rung._disk.files import (
     cannot_write,
     damaged,
-    jsonable,
     read_json,
     refuse_existing,
     remove,
@@ -28,9 +28,10 @@ from rung._disk.files import (
 from rung._disk.products import DESCRIPTION, STARTED, WEIGHTS, WORK, is_model
 from rung.inputs.base import Input
 from rung.inputs.mixed import MixedInput
-from rung.learners import assembly
-from rung.learners.readers import top_settings
-from rung.learners.registry import LEARNERS, NETWORK
+from rung.learners import registry
+from rung.learners.assembly import restored_learners, whole_predictor
+from rung.learners.blend import Blend
+from rung.learners.plan import Plan
 from rung.model.contents import (
     FIRST_FORMAT_WITH_CHECKSUM,
     FORMAT_VERSION,
@@ -128,7 +129,8 @@ def deserialised(content: dict[str, Any], weights: bytes, folder: Path, accelera
         )
     try:
         stored = arrays_of_format_1(load(weights)) if version == 1 else load(weights)
-        parts = with_safeguards(_restored(description, preprocessing, stored, accelerator), stored)
+        plan = _plan_of(description, accelerator)
+        parts = with_safeguards(_restored(description, plan, preprocessing, stored), stored)
     except RungError:
         raise
     except ValidationError as error:
@@ -143,40 +145,38 @@ def deserialised(content: dict[str, Any], weights: bytes, folder: Path, accelera
 
 
 def _require_known_learners(learners: object, folder: Path) -> None:
-    if isinstance(learners, dict) and (unknown := sorted(learners.keys() - {NETWORK, *LEARNERS})):
+    if not isinstance(learners, dict):
+        return
+    if unknown := sorted(learners.keys() - registry.names()):
         raise RungError(
-            f"{folder} has the learner {unknown[0]!r}, which this Rung lacks. Upgrade Rung."
+            f"{folder} has the learner {unknown[0]!r}, which this Rung lacks. Install the package "
+            "that has it, or upgrade Rung."
         )
 
 
-def _restored(
-    description: Description, preprocessing: Input, stored: Stored, accelerator: str
-) -> Parts:
-    kind, settings = description.columns.kind, description.settings.changed(accelerator=accelerator)
-    mixed = preprocessing if isinstance(preprocessing, MixedInput) else None
-    if mixed:
-        kind, settings, preprocessing = "table", top_settings(settings), mixed.stacked
-    if kind == "table" and accelerator == "auto" and description.settings.accelerator == "cpu":
-        settings = settings.changed(accelerator="cpu")
-    front, blend = assembly.restored(
-        kind,
-        preprocessing,
-        description.encoder,
-        description.learners,
-        settings,
-        len(description.levels),
-        stored,
-    )
-    parts = Parts(description, preprocessing, front.before(blend))
-    if not mixed:
+def _plan_of(description: Description, accelerator: str) -> Plan:
+    """The plan that a saved model was made by, for the device that it is to run on."""
+    bases = tuple(_plan_of(each, accelerator) for each in description.base_models)
+    was_on_cpu = description.settings.accelerator == "cpu"
+    if accelerator == "auto" and was_on_cpu and not description.columns.sole_column:
+        accelerator = "cpu"  # A table's network is too small to gain from a GPU.
+    settings = description.settings.changed(accelerator=accelerator)
+    return Plan.of(description.columns, settings, bases)
+
+
+def _restored(description: Description, plan: Plan, preprocessing: Input, stored: Stored) -> Parts:
+    own = preprocessing.stacked if isinstance(preprocessing, MixedInput) else preprocessing
+    front = plan.featuriser.restored(own, description.encoder, stored)
+    learners = restored_learners(plan.learners, front, stored, len(description.levels))
+    parts = Parts(description, own, whole_predictor(front, Blend(learners, description.learners)))
+    if not isinstance(preprocessing, MixedInput):
         return parts
-    readers = [
-        _restored(each, own, part_of(stored, f"reader{place}"), accelerator)
-        for place, (each, (_, own)) in enumerate(
-            zip(description.readers, mixed.readers, strict=True)
-        )
+    saved = zip(description.base_models, plan.base_models, preprocessing.base_inputs, strict=True)
+    bases = [
+        _restored(described, base_plan, base_input, part_of(stored, f"reader{place}"))
+        for place, (described, base_plan, (_, base_input)) in enumerate(saved)
     ]
-    return stacked_parts(parts, readers, mixed)
+    return stacked_parts(parts, bases, preprocessing)
 
 
 def _cannot_rebuild(folder: Path, description: Description, error: Exception) -> RungError:

@@ -18,10 +18,12 @@ from rung.model.cases import Cases
 from rung.model.grading import Graded, graded_chunks, require_all
 from rung.model.parts import Parts
 from rung.model.predictions import prediction_table
-from rung.model.stack import image_readers
+from rung.model.stack import image_inputs
 from rung.reading.cells import as_text
 from rung.reading.side_columns import cases_in
 from rung.reading.table import joined
+
+_LONGEST_NAME = 80
 
 
 class Answer(NamedTuple):
@@ -44,11 +46,11 @@ def tables(
     if settings.explain:
         explaining.require_explainable(parts)
         base = explaining.base_level(parts)
-        start = "a typical row" if parts.description.columns.kind != "text" else "the empty text"
+        start = "the empty text" if parts.description.columns.sole_text else "a typical row"
         say(f"Reasons move the expected level from {base:.2f}, that of {start}.")
     chunks = graded_chunks(parts, data, settings, shows_reviews=True)
     for ids, decided, reviews, problems, reasons in _answers(parts, chunks, settings, heatmaps):
-        shown = problems if image_readers(parts) else None
+        shown = problems if image_inputs(parts) else None
         table = prediction_table(ids, parts.scale, decided, reviews, shown)
         if reasons is not None:
             reasons = np.where(problems == "", reasons, "")
@@ -82,24 +84,34 @@ def _named(
     parts: Parts, chunks: Iterator[Graded], heatmaps: Path | None
 ) -> Iterator[tuple[pd.Series, Graded]]:
     """Each chunk with its rows' identifiers. Heat maps are named after those."""
-    start, readers = 1, image_readers(parts)
-    if heatmaps and not readers:
+    start, images = 1, image_inputs(parts)
+    if heatmaps and not images:
         raise RungError("Heat maps are for image models. Leave out --heatmaps.")
-    if heatmaps and not all(heat for _, heat in readers.values()):
+    if heatmaps and not all(heat for _, heat in images.values()):
         raise RungError("An ONNX file gives no heat maps. Use the model's folder.")
     for chunk in chunks:
-        numbers = pd.Series(np.arange(start, start := start + len(chunk.raw)), name="row")
+        numbers = pd.Series(np.arange(start, start + len(chunk.raw)), name="row")
+        start += len(chunk.raw)
         ids = numbers if chunk.rows.ids is None else chunk.rows.ids
-        for place, (column, (images, heat)) in enumerate(readers.items(), 1) if heatmaps else ():
-            assert heat
-            sources = chunk.rows.inputs[[column]]
-            for row in np.flatnonzero((chunk.problems == "") & (sources[column] != "")):
-                name = Path(str(ids.iloc[row])).stem + f"-{place}-{column}" * (len(readers) > 1)
-                stem = re.sub(r"[^\w-]+", "_", name[-80:] if len(readers) > 1 else name)[:80]
-                images.write_heat_map(
-                    sources.iloc[row], heat, Path(str(heatmaps), f"{numbers[row]}-{stem}.png")
-                )
+        if heatmaps:
+            _write_heat_maps(parts, chunk, numbers, ids, heatmaps)
         yield ids, chunk
+
+
+def _write_heat_maps(
+    parts: Parts, chunk: Graded, numbers: pd.Series, ids: pd.Series, folder: Path
+) -> None:
+    images = image_inputs(parts)
+    for place, (column, (preprocessing, heat)) in enumerate(images.items(), 1):
+        assert heat
+        sources = chunk.rows.inputs[[column]]
+        for row in np.flatnonzero((chunk.problems == "") & (sources[column] != "")):
+            name = Path(str(ids.iloc[row])).stem
+            if len(images) > 1:
+                name = f"{name}-{place}-{column}"[-_LONGEST_NAME:]
+            stem = re.sub(r"[^\w-]+", "_", name)[:_LONGEST_NAME]
+            file = folder / f"{numbers[row]}-{stem}.png"
+            preprocessing.write_heat_map(sources.iloc[row], heat, file)
 
 
 def _per_case(parts: Parts, chunks: Iterator[Graded], settings: PredictSettings) -> Answer:
@@ -131,7 +143,7 @@ def _per_case(parts: Parts, chunks: Iterator[Graded], settings: PredictSettings)
         as_text(table.cells[name].iloc[cases.first_rows]).str.strip(),
         decided,
         np.where(has_grade, cases.reasons(reviews), "")
-        if parts.reviewer or image_readers(parts)
+        if parts.reviewer or image_inputs(parts)
         else None,
         np.where(has_grade, "", cases.reasons(problems)),
         np.concatenate(reasons)[deciding_rows] if settings.explain else None,  # type: ignore[arg-type]

@@ -22,7 +22,7 @@ class MixedNorm(Norm):
     """A check's name starts with its section: the kind of its input, and that one's place."""
 
     norms: dict[str, Norm]
-    is_complete: Array  # Per reader.
+    is_complete: Array  # For each base model: whether every training row had its input.
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
@@ -79,11 +79,11 @@ def _sections(sample: Sample) -> Iterator[tuple[str, str | None, Array, Sample]]
             np.ones(len(sample.rows), bool),
             Sample(mixed.table, feed.table, sample.rows),
         )
-    for place, (column, reader) in enumerate(mixed.readers):
+    for place, (column, base) in enumerate(mixed.base_inputs):
         if feed.columns.index(column) == place:
-            has_it, is_image = feed.present[sample.rows, place], isinstance(reader, ImageInput)
+            has_it, is_image = feed.present[sample.rows, place], isinstance(base, ImageInput)
             own = Sample(
-                reader, feed.feeds[place], sample.rows, (next(features),) if is_image else ()
+                base, feed.feeds[place], sample.rows, (next(features),) if is_image else ()
             )
             yield f"{'image' if is_image else 'text'}-{place}", column, has_it, own.part(has_it)
 

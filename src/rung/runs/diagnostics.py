@@ -7,7 +7,8 @@ import numpy as np
 from rung._core.arrays import Array
 from rung.data.dataset import Dataset
 from rung.inputs.base import ArrayFeed
-from rung.learners.base import Predictor, mean_of_views
+from rung.learners.base import Predictor
+from rung.learners.featurisers import mean_of_views
 from rung.metrics import rps, unimodal_share
 from rung.metrics.diagnostics import mean_distributions, reliability, remaining_error
 from rung.runs.effects import effects

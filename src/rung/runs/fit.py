@@ -13,11 +13,12 @@ from rung.data.audit import Audit, audit_of
 from rung.data.dataset import Dataset
 from rung.data.earlier import earlier_forms
 from rung.data.loading import read_dataset
-from rung.learners import recipe
+from rung.learners import wording
+from rung.learners.plan import Plan
 from rung.learners.registry import NETWORK
+from rung.learners.resolving import Request
 from rung.model.model import Model
 from rung.runs.folders import check_free, latest_record
-from rung.runs.identity import as_begun
 from rung.runs.run import run_in_folder, train_and_score
 
 
@@ -47,10 +48,10 @@ def fit(
         earlier = latest_record(folder) if folder and resume else None
         begun = earlier["identity"] if earlier else {}
         dataset, audit = read_and_announce(data, layers.values(), [begun] if begun else [])
-        chosen = _resolve_and_announce(dataset, layers, begun.get("settings", {}))
+        plan = _resolve_and_announce(dataset, layers, begun.get("settings", {}))
         if folder is None:
-            return train_and_score(dataset, audit, chosen)
-        return run_in_folder(dataset, audit, chosen, folder, resume=resume, overwrite=overwrite)
+            return train_and_score(dataset, audit, plan)
+        return run_in_folder(dataset, audit, plan, folder, resume=resume, overwrite=overwrite)
 
 
 def require_known_methods(names: list[str]) -> None:
@@ -70,7 +71,7 @@ def read_and_announce(
         forms = earlier_forms(dataset, data, settings)
         dataset = next((each for each in forms if each.fingerprint in known), dataset)
     dataset.require_images()
-    audit = audit_of(dataset, pick(FitSettings, values))
+    audit = audit_of(dataset, [name for name, each in values.items() if each is not None])
     say(f"Read {audit.rows_text()}. Scale, from {audit.order_from}: {listing(audit.levels, 24)}")
     for note in audit.notes:
         say(note)
@@ -79,24 +80,25 @@ def read_and_announce(
     return dataset, audit
 
 
-def _resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any]) -> FitSettings:
-    given = as_begun(dataset, pick(FitSettings, layers.values()), begun)
-    if not given.learner and (named := recipe.learners_in(given.method or "")):
-        given = given.changed(learner=named, method=None)  # A run's or a study's name for them.
+def _resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any]) -> Plan:
+    request = Request(dataset, pick(FitSettings, layers.values())).as_begun(begun)
+    named = wording.learners_in(request.given.method or "")
+    if named and not request.given.learner:  # A run's or a study's name for them.
+        request = request.changed(learner=named, method=None)
     if layers.named_methods():  # Settings per method are about the network.
-        given = given.filled(learner=(NETWORK,))
-    if recipe.leaves_learners_open(dataset, given):
-        learners, reason = recipe.default_learners(dataset, given)
+        request = request.filled(learner=(NETWORK,))
+    if request.leaves_learners_open:
+        learners, reason = request.default
         say(f"For {reason}, Rung chooses {listing(learners)}. --learner overrides that.")
-        given = given.changed(learner=learners)
-    chosen = recipe.resolve(dataset, given)
-    if NETWORK in recipe.learners_of(chosen):
+        request = request.changed(learner=learners)
+    plan = request.plan()
+    if NETWORK in plan.learners:
         # Now that the method is known, a preset or a file may have settings for it.
-        values = layers.values(chosen.method, dataset.known_set)
-        values |= {"method": chosen.method, "learner": given.learner}
-        given = as_begun(dataset, pick(FitSettings, values), begun)
-        chosen = recipe.resolve(dataset, given)
-    if unused := recipe.unused_flags(dataset, given, chosen):
-        warn(recipe.unused_warning(unused))
-    say(f"Recipe: {recipe.recipe_text(dataset, chosen)}")
-    return chosen
+        values = layers.values(plan.settings.method, dataset.known_set)
+        values |= {"method": plan.settings.method, "learner": request.given.learner}
+        request = Request(dataset, pick(FitSettings, values)).as_begun(begun)
+        plan = request.plan()
+    if unused := request.unused_flags(plan):
+        warn(wording.unused_warning(unused))
+    say(f"Recipe: {wording.recipe_text(plan)}")
+    return plan

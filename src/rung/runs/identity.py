@@ -6,31 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from rung._core.errors import RungError, listing
-from rung._disk.files import jsonable
+from rung._core.jsonable import jsonable
 from rung._identity import identifying
-from rung._settings import FitSettings
 from rung.data.dataset import Dataset
-from rung.learners.recipe import leaves_learners_open
-from rung.learners.registry import NETWORK
+from rung.learners.plan import Plan
 
 
-def identity_of(dataset: Dataset, settings: FitSettings) -> dict[str, Any]:
+def identity_of(dataset: Dataset, plan: Plan) -> dict[str, Any]:
     """The split follows from the data and the settings."""
-    return {"data": dataset.fingerprint, "settings": identifying(settings)}
-
-
-def as_begun(dataset: Dataset, given: FitSettings, begun: dict[str, Any]) -> FitSettings:
-    """For `--resume`: the choices made at the start, which an older release may have made."""
-    if begun and leaves_learners_open(dataset, given):
-        given = given.changed(learner=tuple(begun.get("learner") or [NETWORK]))
-    if begun.get("accelerator") in ("cuda", "mps"):  # 1.0 made other choices there.
-        if given.accelerator == "auto" and dataset.schema.kind == "table":
-            given = given.changed(accelerator=begun["accelerator"])
-        if begun.get("tune") == "full":
-            given = given.filled(**{name: begun[name] for name in ("tune", "batch_size", "epochs")})
-    if begun.get("optimize") == given.optimize and not given.costs:
-        return given.filled(rule=begun.get("rule"))
-    return given
+    return {"data": dataset.fingerprint, "settings": identifying(plan.settings)}
 
 
 def key_of(identity: dict[str, Any]) -> str:

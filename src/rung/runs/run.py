@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from rung._core.errors import Interruption, warn, warn_of_crash
+from rung._core.jsonable import jsonable
 from rung._core.later import Later
 from rung._disk.drafts import staged, write_json
-from rung._disk.files import RESULTS_FORMAT, RUN, cannot_write, jsonable, read_json, remove
+from rung._disk.files import RESULTS_FORMAT, RUN, cannot_write, read_json, remove
 from rung._disk.products import PREDICTIONS, SUSPECTS
-from rung._settings import FitSettings
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
+from rung.learners.plan import Plan
 from rung.model.model import Model, load
 from rung.model.predictions import prediction_table, write_csv
 from rung.runs.diagnostics import diagnose
@@ -36,7 +37,7 @@ _MOST_ROWS_KEPT = 20_000
 def run_in_folder(
     dataset: Dataset,
     audit: Audit,
-    settings: FitSettings,
+    plan: Plan,
     folder: Path,
     *,
     resume: bool = False,
@@ -45,13 +46,13 @@ def run_in_folder(
 ) -> Model:
     """A run in a study has no report, and skips slow diagnostics."""
     seconds_to_wait = _SECONDS_FOR_A_DYING_WORKER if in_study else 0
-    identity = identity_of(dataset, settings)
+    identity = identity_of(dataset, plan)
     with claim(folder, identity, resume, overwrite, seconds_to_wait) as workspace:
         if workspace.is_finished:
             model = load(folder)
             model.results = read_json(folder / RUN, RESULTS_FORMAT)
         else:
-            model = train_and_score(dataset, audit, settings, workspace, explain=not in_study)
+            model = train_and_score(dataset, audit, plan, workspace, explain=not in_study)
         if workspace.replaces:
             draw_report(workspace.draft, folder)
     if not (workspace.replaces or in_study):
@@ -83,20 +84,20 @@ def draw_report(results: Path, folder: Path) -> None:
 def train_and_score(
     dataset: Dataset,
     audit: Audit,
-    settings: FitSettings,
+    plan: Plan,
     workspace: Workspace | None = None,
     explain: bool = True,
 ) -> Model:
     """With a workspace, the run's files are written into its draft."""
     start = time.monotonic()
-    by_folds = cross_validated(dataset, settings) if settings.test_folds else None
-    trained = train(dataset, settings, workspace)
+    by_folds = cross_validated(dataset, plan) if plan.splitting.test_folds else None
+    trained = train(dataset, plan, workspace)
     summary = trained.summary()
     for message in (*trained.warnings, *(summary["warnings"] if summary else ())):
         warn(message)
     scored = score_held_out(trained, by_folds)
-    inputs = what_inputs_add(trained) if trained.readers and explain else None
-    identity, seconds = identity_of(dataset, settings), time.monotonic() - start
+    inputs = what_inputs_add(trained) if trained.base_models and explain else None
+    identity, seconds = identity_of(dataset, plan), time.monotonic() - start
     record = record_of(dataset, audit, trained, scored, identity, seconds, summary, inputs)
     model = trained.model()
     model.results = record.as_json()

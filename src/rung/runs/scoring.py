@@ -5,17 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rung._core.arrays import Array
+from rung._core.jsonable import jsonable
 from rung._core.progress import say
 from rung._core.records import Metrics
-from rung._disk.files import jsonable
-from rung._settings import FitSettings
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
 from rung.data.splits import outer_folds
 from rung.decisions.decider import Decisions
 from rung.decisions.rules import RULE_FOR_METRIC
 from rung.learners.base import Task
-from rung.learners.recipe import name_of, options_of
+from rung.learners.plan import Plan
 from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
 from rung.model.description import hash_of_labels
 from rung.model.labelled import scores
@@ -64,12 +63,12 @@ def _joined(parts: list[Any], order: Array) -> Any:
     return None if first is None else np.concatenate(parts)[order]
 
 
-def cross_validated(dataset: Dataset, settings: FitSettings) -> Scored:
+def cross_validated(dataset: Dataset, plan: Plan) -> Scored:
     """Every row, by a whole fit on the other folds of `--test-folds`."""
-    folds, parts, witness = outer_folds(dataset, settings), [], None
+    folds, parts, witness = outer_folds(dataset, plan.splitting), [], None
     for number, rows in enumerate(folds, 1):
         say(f"Test fold {number} of {len(folds)}")
-        trained = train(dataset, settings, None, rows)
+        trained = train(dataset, plan, None, rows)
         parts.append(_held_out(trained, rows))
         witness = witness or trained
     assert witness
@@ -133,14 +132,14 @@ def record_of(
     history_of, history, best_epoch = trained.learning_curve()
     return RunRecord(
         key=key_of(identity),
-        method=name_of(settings),
+        method=settings.model_name,
         seed=settings.seed,
         rule=decider.rule,
         levels=levels,
         rows=RowCounts(
             train=len(split.folds[0][0]),
             valid=len(split.folds[0][1]) + len(split.interval),
-            test=len(main.rows) * has_test,
+            test=len(main.rows) if has_test else 0,
             skipped=dataset.skipped,
         ),
         interval_rows=len(split.interval),
@@ -150,7 +149,7 @@ def record_of(
             name: LearnerResult(
                 weight=share.weight,
                 valid=validation_scores(trained, name),
-                options=options_of(name, settings),
+                options=trained.plan.learners[name].option_values(),
             )
             for name, share in trained.blend.shares.items()
         },

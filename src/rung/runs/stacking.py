@@ -1,10 +1,11 @@
 """A model of several inputs (Wolpert 1992).
 
-Each text and image gets a model of its own. A training row is scored by the fold that did not see
-it, or else the model on top would learn to trust scores that already knew the label.
+Each text and image gets a base model of its own. A training row is scored by the fold that did not
+see it, or else the model on top would learn to trust scores that already knew the label.
 """
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,7 @@ from rung.data.dataset import Dataset
 from rung.data.splits import Split, folds_of_all
 from rung.inputs.mixed import MixedFeed, MixedInput
 from rung.inputs.table import TableInput
-from rung.learners.readers import table_of, top_settings
-from rung.learners.recipe import resolved_readers
+from rung.learners.plan import Plan
 from rung.model.stack import scores_of
 from rung.reading.columns import Column
 from rung.runs.folders import Workspace
@@ -31,16 +31,15 @@ _QUICK_LEARNERS = ("boosting", "linear")
 TABLE = "the table's columns"
 
 
-def learn_stack(
-    dataset: Dataset, split: Split, settings: FitSettings, workspace: Workspace | None
-) -> Trained:
-    readers, blocks = [], dict[str, list[Array]]()
-    for own, chosen in resolved_readers(dataset, settings):
-        name = own.schema.inputs[0].name
-        present = np.flatnonzero(dataset.inputs[name] != "")
-        readers.append(_learn_reader(own, np.intersect1d(split.fitting, present), chosen))
-        blocks.setdefault(name, []).append(_scores(readers[-1], present))
-    table, scores = table_of(dataset), {name: np.hstack(each) for name, each in blocks.items()}
+def learn_stack(dataset: Dataset, split: Split, plan: Plan, workspace: Workspace | None) -> Trained:
+    bases, blocks = [], dict[str, list[Array]]()
+    for base_plan in plan.base_models:
+        (column,) = base_plan.columns.inputs
+        present = np.flatnonzero(dataset.inputs[column.name] != "")
+        rows = np.intersect1d(split.fitting, present)
+        bases.append(_learn_base_model(dataset.column_alone(column), rows, base_plan))
+        blocks.setdefault(column.name, []).append(_scores(bases[-1], present))
+    table, scores = dataset.table_alone(), {name: np.hstack(each) for name, each in blocks.items()}
     vectors = [
         Column(name=name, kind="vector", width=each.shape[1]) for name, each in scores.items()
     ]
@@ -48,34 +47,33 @@ def learn_stack(
     stacked = dataset.with_inputs(
         [*table.schema.inputs, *vectors], pd.concat([table.inputs, *frames], axis=1)
     )
-    top = learn(stacked, split, top_settings(settings), workspace, tuple(scores))
+    top = learn(stacked, split, plan, workspace, tuple(scores))
 
     whole = top.front.preprocessing
     assert isinstance(whole, TableInput)
     mixed = MixedInput(
         table=whole.without_last(len(vectors)),
         readers=tuple(
-            (each.dataset.schema.inputs[0].name, each.front.preprocessing) for each in readers
+            (each.dataset.schema.inputs[0].name, each.front.preprocessing) for each in bases
         ),
         stacked=whole,
     )
-    feed = MixedFeed(mixed, dataset.inputs, [each.input_feed for each in readers])
+    feed = MixedFeed(mixed, dataset.inputs, [each.input_feed for each in bases])
     described = {
         "columns": dataset.schema,
-        "settings": settings.changed(folds=len(split.folds)),
-        "readers": tuple(each.description for each in readers),
+        "base_models": tuple(each.description for each in bases),
     }
     return replace(
         top,
         description=top.description.model_copy(update=described),
         input_feed=feed,
         warnings=[*feed.warnings, *top.warnings],
-        readers=tuple(readers),
+        base_models=tuple(bases),
         mixed=mixed,
     )
 
 
-def _learn_reader(dataset: Dataset, rows: Array, settings: FitSettings) -> Trained:
+def _learn_base_model(dataset: Dataset, rows: Array, plan: Plan) -> Trained:
     column, units = dataset.schema.inputs[0], len(np.unique(dataset.units[rows]))
     if len(rows) < _FEWEST_ROWS or units < _FOLDS:
         raise RungError(
@@ -83,52 +81,47 @@ def _learn_reader(dataset: Dataset, rows: Array, settings: FitSettings) -> Train
             f"have a value in {column.name!r}. It needs {_FEWEST_ROWS} rows in {_FOLDS}. "
             "Leave it out of --use."
         )
-    held = folds_of_all(dataset.labels[rows], dataset.units[rows], _FOLDS, settings.seed)
+    held = folds_of_all(dataset.labels[rows], dataset.units[rows], _FOLDS, plan.splitting.seed)
     folds = [(np.delete(rows, each), rows[each]) for each in held]
-    return learn(dataset, Split(folds, rows[:0], rows[:0]), settings)
+    return learn(dataset, Split(folds, rows[:0], rows[:0]), plan)
 
 
-def _scores(reader: Trained, present: Array) -> Array:
-    scores = np.full((len(reader.dataset.labels), reader.task.level_count), np.nan)
-    scores[reader.task.validation_rows] = scores_of(reader.parts, reader.held_out)
-    if len(others := np.setdiff1d(present, reader.task.validation_rows)):
-        scores[others] = scores_of(reader.parts, reader.raw(others))
+def _scores(base: Trained, present: Array) -> Array:
+    """The scores of every row, and NaN for a row that lacks the base model's input."""
+    scores = np.full((len(base.dataset.labels), base.task.level_count), np.nan)
+    scores[base.task.validation_rows] = scores_of(base.parts, base.held_out)
+    others = np.setdiff1d(present, base.task.validation_rows)
+    if len(others):
+        scores[others] = scores_of(base.parts, base.raw(others))
     return scores
 
 
 def what_inputs_add(trained: Trained) -> dict[str, Any]:
     """Validation scores of each input alone and of all the others, by quick learners on top."""
-    stacked, encoded = (
-        trained.dataset,
-        [each.name for each in trained.description.columns.encoded_columns],
-    )
-    owners = [each.name if each.name in encoded else TABLE for each in stacked.schema.inputs]
-    settings = trained.description.settings
-    shared = settings.model_dump(include={"optimize", "rule", "costs", "seed"})
-    known: dict[frozenset[str], dict[str, float]] = {}
-
-    def scores(inputs: set[str]) -> dict[str, float] | None:
-        if inputs and frozenset(inputs) not in known:
-            columns = [
-                each
-                for each, owner in zip(stacked.schema.inputs, owners, strict=True)
-                if owner in inputs
-            ]
-            view = stacked.with_inputs(
-                columns, stacked.inputs[[part for each in columns for part in each.parts]]
-            )
-            scored = tuple(inputs - {TABLE})
-            learners = (*_QUICK_LEARNERS, *["pool"] * bool(scored))
-            chosen = FitSettings().changed(learner=learners, **shared)
-            quick = learn(view, trained.split, chosen, None, scored)
-            found = quick.task.validation_metrics(quick.held_out)
-            known[frozenset(inputs)] = {
-                name.removeprefix("valid_"): each for name, each in found.items()
-            }
-        return known.get(frozenset(inputs))
-
-    each = {
-        name: {"alone": scores({name}), "without": scores({*owners} - {name})}
-        for name in dict.fromkeys(owners)
+    stacked = trained.dataset
+    encoded = [each.name for each in trained.description.columns.encoded_columns]
+    owners = {
+        each.name: each.name if each.name in encoded else TABLE for each in stacked.schema.inputs
     }
-    return {"all": scores({*owners}), "each": each}
+    shared = trained.plan.settings.model_dump(include={"optimize", "rule", "costs", "seed"})
+
+    @cache
+    def scores(inputs: frozenset[str]) -> dict[str, float] | None:
+        if not inputs:
+            return None
+        columns = [each for each in stacked.schema.inputs if owners[each.name] in inputs]
+        parts = [part for each in columns for part in each.parts]
+        view = stacked.with_inputs(columns, stacked.inputs[parts])
+        scored = tuple(name for name in encoded if name in inputs)
+        learners = (*_QUICK_LEARNERS, "pool") if scored else _QUICK_LEARNERS
+        plan = Plan.of(view.schema, FitSettings().changed(learner=learners, **shared))
+        quick = learn(view, trained.split, plan, None, scored)
+        found = quick.task.validation_metrics(quick.held_out)
+        return {name.removeprefix("valid_"): each for name, each in found.items()}
+
+    everything = frozenset(owners.values())
+    each = {
+        name: {"alone": scores(frozenset([name])), "without": scores(everything - {name})}
+        for name in dict.fromkeys(owners.values())
+    }
+    return {"all": scores(everything), "each": each}

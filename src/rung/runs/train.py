@@ -1,17 +1,16 @@
-"""From a data set and resolved settings to a trained, calibrated model."""
+"""From a data set and a plan to a trained, calibrated model."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from rung._core.arrays import Array
-from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.data.off_scale import top_level_warnings
 from rung.data.ordering import GIVEN_ORDER
-from rung.data.schema import ENCODED
 from rung.data.splits import Split, make_split
 from rung.decisions.rules import expected_index
+from rung.learners.plan import Plan
 from rung.runs.folders import Workspace
 from rung.runs.learning import learn
 from rung.runs.stacking import learn_stack
@@ -24,21 +23,22 @@ _ROWS_OFF = 10
 
 def train(
     dataset: Dataset,
-    settings: FitSettings,
+    plan: Plan,
     workspace: Workspace | None,
     test_fold: Array | None = None,
 ) -> Trained:
-    split = make_split(dataset, settings, test_fold)
-    trained = (learn_stack if dataset.schema.kind == "mixed" else learn)(
-        dataset, split, settings, workspace
-    )
+    split = make_split(dataset, plan.splitting, test_fold)
+    if plan.base_models:
+        trained = learn_stack(dataset, split, plan, workspace)
+    else:
+        trained = learn(dataset, split, plan, workspace)
     warnings = [*trained.warnings, *_time_warnings(dataset, split)]
-    if dataset.schema.kind in ENCODED and dataset.scale_origin != GIVEN_ORDER:
+    if dataset.schema.sole_column and dataset.scale_origin != GIVEN_ORDER:
         # For a table, the audit has looked already.
         labels = dataset.labels[trained.task.validation_rows]
         warnings += top_level_warnings(dataset.scale, expected_index(trained.held_out), labels)
-    if test_fold is None and not settings.test_folds:
-        warnings += _test_set_warnings(dataset, split.test, settings.test_share)
+    if test_fold is None and not plan.splitting.test_folds:
+        warnings += _test_set_warnings(dataset, split.test, plan.splitting.test_share)
     return replace(trained, warnings=warnings)
 
 
@@ -83,7 +83,9 @@ def _time_warnings(dataset: Dataset, split: Split) -> list[str]:
     is_cut = (dataset.official[np.r_[split.test, split.interval]] == "train").any() or (
         len(split.folds) == 1 and "valid" not in dataset.official
     )
+    if dataset.times is None or is_cut:
+        return []
     return [
         "--time has no effect, since no rows are held out but by folds. Pass --valid-share to "
         "validate on the latest."
-    ] * (dataset.times is not None and not is_cut)
+    ]

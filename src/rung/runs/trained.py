@@ -12,9 +12,11 @@ from rung.data.splits import Split
 from rung.decisions.referral import OperatingCurves
 from rung.inputs.base import Feed
 from rung.inputs.mixed import MixedInput
-from rung.learners.assembly import Front
-from rung.learners.base import Epoch, Fitted, Task, history_of, mean_of_views
+from rung.learners.assembly import whole_predictor
+from rung.learners.base import Epoch, Fitted, Task, history_of
 from rung.learners.blend import Blend
+from rung.learners.featurisers import Front, mean_of_views
+from rung.learners.plan import Plan
 from rung.model.description import Description
 from rung.model.model import Model
 from rung.model.parts import Parts
@@ -28,9 +30,9 @@ _ROWS_FOR_A_LOSS = 500
 
 @dataclass(frozen=True)
 class Trained:
-    dataset: Dataset  # Of several inputs, the table with the readers' scores.
+    dataset: Dataset  # Of several inputs, the table with the base models' scores.
+    plan: Plan
     description: Description
-    front: Front
     blend: Blend
     task: Task
     fits: dict[str, Fitted]
@@ -39,26 +41,32 @@ class Trained:
     input_feed: Feed  # Before any frozen encoder.
     curves: OperatingCurves
     warnings: list[str]
-    readers: tuple["Trained", ...] = ()
+    base_models: tuple["Trained", ...] = ()
     mixed: MixedInput | None = None
+
+    @property
+    def front(self) -> Front:
+        return self.task.front
 
     def model(self) -> Model:
         return Model(replace(self.parts, reviewer=self._review[0], curves=self.curves))
 
     @property
     def top(self) -> Parts:
-        """The model of `dataset`."""
-        return Parts(self.description, self.front.preprocessing, self.front.before(self.blend))
+        """The model of `dataset`: with several inputs, the one on top."""
+        return Parts(
+            self.description, self.front.preprocessing, whole_predictor(self.front, self.blend)
+        )
 
     @property
     def parts(self) -> Parts:
         if self.mixed:
-            return stacked_parts(self.top, [each.parts for each in self.readers], self.mixed)
+            return stacked_parts(self.top, [each.parts for each in self.base_models], self.mixed)
         return self.top
 
     def _features(self, rows: Array) -> Arrays:
-        if self.readers:
-            return tuple(each for reader in self.readers for each in reader._features(rows))
+        if self.base_models:
+            return tuple(each for base in self.base_models for each in base._features(rows))
         if not self.input_feed.is_costly:
             return ()
         if self.front.frozen:

@@ -3,12 +3,12 @@
 import hashlib
 from typing import Any
 
-from rung._disk.files import jsonable
+from rung._core.jsonable import jsonable
 from rung.inputs.mixed import MixedInput
 from rung.inputs.table import TableInput
 from rung.model import explaining
 from rung.model.parts import Parts
-from rung.model.stack import image_readers
+from rung.model.stack import image_inputs
 from rung.serving import limits
 
 _CELLS: dict[str, dict[str, Any]] = {
@@ -55,7 +55,7 @@ def description(parts: Parts) -> dict[str, Any]:
         "referral": decider.referral and decider.referral.described(parts.scale.levels),
         "has_review": parts.reviewer is not None,
         "has_reasons": not explaining.why_unexplained(parts),
-        "has_heatmaps": any(heat for _, heat in image_readers(parts).values()),
+        "has_heatmaps": any(heat for _, heat in image_inputs(parts).values()),
         "fingerprint": hashlib.sha256(parts.description.model_dump_json().encode()).hexdigest()[
             :16
         ],

@@ -15,7 +15,7 @@ from rung.model import explaining
 from rung.model.grading import graded
 from rung.model.parts import Parts
 from rung.model.predictions import identifier_name, prediction_columns
-from rung.model.stack import image_readers
+from rung.model.stack import image_inputs
 from rung.reading.conventions import ColumnReader
 from rung.review.base import Sample
 from rung.review.reviewer import source_warnings
@@ -25,7 +25,7 @@ from rung.serving.requests import Row, without_flags
 
 Answer = dict[str, Any]
 _PICTURE_SIDE = 448
-_MOST_HALVINGS = 200  # Each costs a pass through the reader.
+_MOST_HALVINGS = 200  # Each costs another reading of the rows.
 
 
 def _frame(rows: list[Row]) -> pd.DataFrame:
@@ -35,7 +35,7 @@ def _frame(rows: list[Row]) -> pd.DataFrame:
 class Grader:
     def __init__(self, parts: Parts) -> None:
         self.parts, self.schema = parts, parts.description.columns
-        self.plain, self.images = PlainRows(self.schema, parts.preprocessing), image_readers(parts)
+        self.plain, self.images = PlainRows(self.schema, parts.preprocessing), image_inputs(parts)
         raw, texts = np.full((1, len(parts.scale)), 1 / len(parts.scale)), np.array([""], object)
         (example,) = self._records(raw, texts if parts.reviewer else None, texts)
         self.blank = {name: "" if name == "review" else None for name in example} | {"error": ""}

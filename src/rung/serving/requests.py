@@ -45,7 +45,7 @@ def rows_of_files(schema: Schema, files: list[Upload]) -> tuple[list[Row], list[
         for each in files
         if each.name.lower().endswith(_TABLE_SUFFIXES) and not is_picture(each.content)
     ]
-    if not tables and files and schema.kind == "image":
+    if not tables and files and schema.sole_image:
         limits.require_few(len(files), limits.most_rows(schema))
         name = schema.inputs[0].name
         rows = [_checked(schema, {name: each.content}, None) for each in files]
@@ -91,7 +91,7 @@ def _checked(schema: Schema, given: Any, images: UploadedImages | None) -> Row:
     row = Row({})
     if isinstance(identifier := given.get(schema.id_column), str | int | float):
         row.name = str(schema.id_column), cell_text(identifier).strip()
-    elif images is not None and schema.kind == "image":
+    elif images is not None and schema.sole_image:
         row.name = names[0], cell_text(given[names[0]])
     if absent := [repr(name) for name in names if name not in given]:
         row.error = f"This row lacks {listing(absent)}. Add every column; a value may be null."
@@ -99,7 +99,7 @@ def _checked(schema: Schema, given: Any, images: UploadedImages | None) -> Row:
     for column in schema.inputs:
         try:
             row.cells[column.name] = _cell(
-                column, given[column.name], images, schema.kind == "mixed"
+                column, given[column.name], images, schema.has_several_inputs
             )
         except RungError as error:
             row.error = f"{column.name}: {error}"

@@ -17,16 +17,15 @@ from rung._disk.products import DESCRIPTION, WEIGHTS, file_name
 from rung._identity import identifying
 from rung._settings import DataSettings, StudySettings, TrainSettings, pick
 from rung._settings.config import gather
-from rung.learners.assembly import fit_front
-from rung.learners.recipe import needs_torch, recipe_text, resolved_readers
+from rung.learners.wording import recipe_text
 from rung.model.description import library_versions
 from rung.report.formats import FORMATS
 from rung.report.tables import study_tables
 from rung.runs.folders import Workspace, check_free, claim, latest_record
 from rung.runs.run import draw_report
 from rung.study import statistics
+from rung.study.contenders import StudySet, study_sets_of
 from rung.study.jobs import JobMaker
-from rung.study.plan import StudySet, make_plan
 from rung.study.record import StudyRecord
 from rung.study.workers import Runner, open_workers, run_jobs
 
@@ -67,11 +66,12 @@ def compare(
         check_free(folder, resume, overwrite, [data, config, *layers.paths()])
         earlier = latest_record(folder) if resume else None
         begun = earlier["identity"].get("sets", {}) if earlier else {}
-        study_sets = make_plan(data, layers, study, is_remote=scheduler is not None, begun=begun)
-        identity = _identity(study_sets, study)
-        heaviest = min(
-            (each.settings for each in study_sets[0].contenders), key=lambda each: not each.method
+        study_sets = study_sets_of(
+            data, layers, study, is_remote=scheduler is not None, begun=begun
         )
+        identity = _identity(study_sets, study)
+        plans = [each.plan for each in study_sets[0].contenders]
+        heaviest = next((each for each in plans if each.settings.method), plans[0])
         with (
             open_workers(workers, scheduler, heaviest, study.threads) as runner,
             claim(folder, identity, resume, overwrite) as workspace,
@@ -90,7 +90,9 @@ def _identity(study_sets: list[StudySet], study: StudySettings) -> dict[str, Any
     sets = {
         study_set.name: {
             "data": study_set.dataset.fingerprint,
-            "settings": {each.name: identifying(each.settings) for each in study_set.contenders},
+            "settings": {
+                each.name: identifying(each.plan.settings) for each in study_set.contenders
+            },
         }
         for study_set in study_sets
     }
@@ -98,28 +100,23 @@ def _identity(study_sets: list[StudySet], study: StudySettings) -> dict[str, Any
 
 
 def _announce_and_prepare(study_set: StudySet) -> None:
-    dataset, contenders = study_set.dataset, [each.settings for each in study_set.contenders]
-    for text in dict.fromkeys(
-        recipe_text(dataset, each.changed(method=None)) for each in contenders
-    ):
+    dataset, plans = study_set.dataset, [each.plan for each in study_set.contenders]
+    for text in dict.fromkeys(recipe_text(each, shows_method=False) for each in plans):
         say(f"Recipe on {study_set.name}: {text}")
-    parts = [(dataset, each) for each in contenders]
-    if dataset.schema.kind == "mixed":
-        parts = [pair for each in contenders for pair in resolved_readers(dataset, each)]
+    # Frozen features are cached once and on all cores, or each worker would compute the same.
     frozen = {
-        (own.schema.inputs[0].name, each.encoder, each.image_size, each.augment, each.max_tokens): (
-            own,
-            each,
-        )
-        for own, each in parts
-        if each.tune == "frozen" and needs_torch(own.schema.kind, each)
+        (each.columns.inputs[0].name, each.featuriser.options): each
+        for plan in plans
+        for each in plan.base_models or [plan]
+        if each.featuriser.uses_torch and each.featuriser.options.tune == "frozen"
     }
-    for own, settings in frozen.values():
+    for each in frozen.values():
         from rung.learners.neural.devices import is_present
 
-        # Once and on all cores, or each worker would compute the same features.
-        if is_present(settings.accelerator):
-            fit_front(own, np.arange(len(own.labels)), settings).feeds(own)
+        featuriser, (column,) = each.featuriser, each.columns.inputs
+        if is_present(featuriser.options.accelerator):
+            own = dataset.column_alone(column) if dataset.schema.has_several_inputs else dataset
+            featuriser.fit(own, np.arange(len(own.labels))).feeds(own)
 
 
 def _carry_out(
@@ -180,10 +177,8 @@ def _conclusions(
     tuning: dict[tuple[str, str], dict[str, Any]],
 ) -> dict[str, Any]:
     names = [each.name for each in study_sets[0].contenders]
-    metric, reference = (
-        study_sets[0].contenders[0].settings.optimize,
-        "ce" if "ce" in names else names[0],
-    )
+    metric = study_sets[0].contenders[0].plan.deciding.optimize
+    reference = "ce" if "ce" in names else names[0]
 
     def outcome(own: list[dict[str, Any]], differences: dict[str, Any]) -> dict[str, Any]:
         summary, judged = statistics.summarise(own), statistics.judged(differences, metric)

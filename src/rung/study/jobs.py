@@ -18,15 +18,15 @@ from rung._disk.cache import cache_folder, using_cache
 from rung._disk.drafts import staged, write_json
 from rung._disk.files import RESULTS_FORMAT, RUN, read_json
 from rung._disk.products import WORK, file_name
-from rung._settings import FitSettings
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
-from rung.learners.recipe import needs_torch
+from rung.learners import registry
+from rung.learners.plan import Plan
 from rung.runs.identity import identity_of, key_of
 from rung.runs.run import run_in_folder
 from rung.runs.scoring import validation_scores
 from rung.runs.train import train
-from rung.study.plan import StudySet
+from rung.study.contenders import StudySet
 
 # Torch's random state and thread count belong to the process, and a Dask worker has many threads.
 _one_at_a_time = threading.Lock()
@@ -40,7 +40,7 @@ class Failure(NamedTuple):
 @dataclass(frozen=True)
 class Job:
     data_file: Path
-    settings: FitSettings
+    pickled_plan: bytes  # Opened by `execute`, so that a worker reports any class that it lacks.
     folder: Path
     is_trial: bool
     threads: int
@@ -65,28 +65,37 @@ class JobMaker:
         self.study_set, self.folder, self.threads = study_set, folder.absolute(), threads
         self.data_file = self.folder / WORK / f"{uuid.uuid4().hex}.parcel"
         methods = {}
-        for name in filter(None, (each.settings.method for each in study_set.contenders)):
+        for name in filter(None, (each.plan.settings.method for each in study_set.contenders)):
             from rung.methods import lookup
 
             methods[name] = lookup(name)
+        learners = {
+            name: type(learner)
+            for each in study_set.contenders
+            for name, learner in each.plan.learners.items()
+        }
+        parcel = study_set.dataset, study_set.audit, methods, learners
         with staged(self.data_file) as draft:
-            draft.write_bytes(cloudpickle.dumps((study_set.dataset, study_set.audit, methods)))
+            draft.write_bytes(cloudpickle.dumps(parcel))
 
-    def job(self, name: str, settings: FitSettings, is_trial: bool) -> Job:
-        key = key_of({**identity_of(self.study_set.dataset, settings), "set": self.study_set.name})
+    def job(self, name: str, plan: Plan, is_trial: bool) -> Job:
+        key = key_of({**identity_of(self.study_set.dataset, plan), "set": self.study_set.name})
         folder = (
             self.folder
             / ("trials" if is_trial else "runs")
-            / f"{file_name(name)}-{settings.seed}-{key}"
+            / f"{file_name(name)}-{plan.splitting.seed}-{key}"
         )
-        return Job(self.data_file, settings, folder, is_trial, self.threads, cache_folder())
+        return Job(
+            self.data_file, cloudpickle.dumps(plan), folder, is_trial, self.threads, cache_folder()
+        )
 
 
 @lru_cache(maxsize=1)
 def _read_data(data_file: Path) -> tuple[Dataset, Audit]:
     if not data_file.exists():
         raise RungError(f"A worker cannot see {data_file.parents[1]}. Put --out on shared storage.")
-    dataset, audit, methods = cloudpickle.loads(data_file.read_bytes())
+    dataset, audit, methods, learners = cloudpickle.loads(data_file.read_bytes())
+    registry.LEARNERS.update(learners)
     for name, method in methods.items():
         from rung.methods import lookup, names, register
 
@@ -95,19 +104,19 @@ def _read_data(data_file: Path) -> tuple[Dataset, Audit]:
     return dataset, audit
 
 
-def _torch_threads(job: Job, dataset: Dataset) -> AbstractContextManager[None]:
-    if not needs_torch(dataset.schema.kind, job.settings):
+def _torch_threads(job: Job, plan: Plan) -> AbstractContextManager[None]:
+    if not plan.uses_torch():
         return nullcontext()
     from rung.learners.neural.devices import torch_threads
 
     return torch_threads(job.threads)
 
 
-def _carry_out(job: Job, dataset: Dataset, audit: Audit) -> Failure | None:
+def _carry_out(job: Job, plan: Plan, dataset: Dataset, audit: Audit) -> Failure | None:
     if not job.is_trial:
-        run_in_folder(dataset, audit, job.settings, job.folder, resume=True, in_study=True)
+        run_in_folder(dataset, audit, plan, job.folder, resume=True, in_study=True)
         return None
-    trained = train(dataset, job.settings, None)
+    trained = train(dataset, plan, None)
     if trained.diverged:
         return Failure("Its outputs turned NaN or infinite before the last epoch.")
     valid = validation_scores(trained)
@@ -125,8 +134,9 @@ def execute(job: Job) -> Failure | None:
         warnings.simplefilter("ignore", RungWarning)  # They are stored with the run.
         try:
             dataset, audit = _read_data(job.data_file)
-            with _torch_threads(job, dataset), threadpool_limits(job.threads):
-                return _carry_out(job, dataset, audit)
+            plan = cloudpickle.loads(job.pickled_plan)
+            with _torch_threads(job, plan), threadpool_limits(job.threads):
+                return _carry_out(job, plan, dataset, audit)
         except Exception as error:  # Whatever one run raises, the others go on.
             reason = str(error) if isinstance(error, RungError) else repr(error)
             return Failure(reason, isinstance(error, Interruption))

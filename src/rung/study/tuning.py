@@ -11,8 +11,8 @@ import optuna
 
 from rung._settings import StudySettings
 from rung.metrics.confusion import as_loss
+from rung.study.contenders import Contender
 from rung.study.jobs import Job, JobMaker
-from rung.study.plan import Contender
 from rung.study.workers import Runner, run_jobs
 
 # Trials drawn before any of them is scored. Fixed, so the draws do not depend on the workers.
@@ -49,15 +49,18 @@ class _Search:
         return [job for _, jobs in self.asked for job in jobs]
 
     def _job(self, values: dict[str, float], seed: int) -> Job:
-        settings = self.contender.with_values(values, seed)
+        plan = self.contender.with_values(values, seed)
         # The last epoch, since the best of many would reward a trial for being noisy.
-        short = settings.changed(
-            epochs=self.study.trial_epochs or settings.epochs, keep="last", patience=0, logger=None
+        short = plan.changed(
+            epochs=self.study.trial_epochs or plan.settings.epochs,
+            keep="last",
+            patience=0,
+            logger=None,
         )
         return self.maker.job(self.contender.name, short, is_trial=True)
 
     def tell(self, failures: dict[str, str]) -> None:
-        metric = self.contender.settings.optimize
+        metric = self.contender.plan.deciding.optimize
         for trial, jobs in self.asked:
             scores = [(job.result() or {"valid": {}})["valid"].get(metric) for job in jobs]
             score = None if None in scores else float(np.mean(scores))
@@ -68,7 +71,7 @@ class _Search:
             self.history.append({"values": trial.params, "score": score, "error": error})
 
     def result(self) -> dict[str, Any]:
-        metric = self.contender.settings.optimize
+        metric = self.contender.plan.deciding.optimize
         best = min(self.history, key=lambda trial: as_loss(metric, trial["score"]))
         return {"best": best["values"], "trials": self.history}
 

@@ -11,7 +11,7 @@ from rung._core.errors import Interruption, RungError
 from rung._core.processes import end_with_parent
 from rung._core.progress import progress
 from rung._core.threads import cores
-from rung._settings import FitSettings
+from rung.learners.plan import Plan
 from rung.study.jobs import Failure, Job, execute
 
 Outcomes = Iterator[tuple[Job, Failure | None]]
@@ -36,24 +36,20 @@ def run_jobs(runner: Runner, jobs: list[Job], title: str) -> dict[str, str]:
 
 
 def open_workers(
-    workers: int | None, scheduler: Any, settings: FitSettings, threads: int
+    workers: int | None, scheduler: Any, plan: Plan, threads: int
 ) -> AbstractContextManager[Runner]:
     if scheduler is not None:
         return _cluster(scheduler)
-    gpus = 0
+    settings, gpus = plan.settings, 0
     if settings.accelerator == "cuda":
         from rung.learners.neural.devices import gpu_count
 
         gpus = gpu_count()
     if workers is None:
-        workers = (
-            cores() // threads if settings.accelerator == "cpu" else gpus
-        ) // settings.devices
-        workers = (
-            min(workers, _MOST_TUNING_AT_ONCE)
-            if settings.tune in ("partial", "full") and not gpus
-            else workers
-        )
+        places = cores() // threads if settings.accelerator == "cpu" else gpus
+        workers = places // settings.devices
+        if settings.tune in ("partial", "full") and not gpus:
+            workers = min(workers, _MOST_TUNING_AT_ONCE)
     if workers <= 1:
         return nullcontext(lambda jobs: ((job, execute(job)) for job in jobs))
     return _processes(
@@ -144,13 +140,9 @@ def _cluster(scheduler: Any) -> Iterator[Runner]:
                 yield job, future.result()
             except distributed.KilledWorker:
                 yield job, _DIED
-            except (
-                Exception
-            ) as error:  # `execute` raises nothing, so the cluster itself has failed.
-                yield (
-                    job,
-                    Failure(f"The Dask cluster failed ({error!r}). Mend it.", ends_study=True),
-                )
+            except Exception as error:  # `execute` raises nothing, so the cluster has failed.
+                reason = f"The Dask cluster failed ({error!r}). Mend it."
+                yield job, Failure(reason, ends_study=True)
 
     try:
         yield runner

@@ -2,33 +2,16 @@
 
 from abc import ABC, abstractmethod
 from importlib import import_module
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from rung._core.arrays import Array
-from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.base import Input
+from rung.learners.featurisers import EncoderOptions
 from rung.learners.neural.architecture import Architecture
 from rung.learners.neural.encoder import Encoder
-
-
-class Shape(NamedTuple):
-    """The settings that shape an encoder."""
-
-    encoder: str
-    pretrained: bool
-    tune: str | None
-    hidden: tuple[int, ...]
-    dropout: float
-    batch_norm: bool
-    augment: str | None
-
-    @classmethod
-    def of(cls, settings: FitSettings) -> Self:
-        values = settings.filled(hidden=(), dropout=0.0)
-        return cls(*(getattr(values, name) for name in cls._fields))
 
 
 class Backbone(BaseModel, ABC):
@@ -43,30 +26,30 @@ class Backbone(BaseModel, ABC):
 
     @classmethod
     @abstractmethod
-    def encoder_recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
-        """The settings with the choices about the encoder made."""
+    def chosen(cls, dataset: Dataset, options: EncoderOptions, is_shared: bool) -> EncoderOptions:
+        """Make the open choices. `is_shared` says that other learners read the features too."""
 
     @classmethod
     @abstractmethod
-    def training_recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
-        """Those with the choices about the network's training made too."""
+    def training_defaults(cls, dataset: Dataset, options: EncoderOptions) -> dict[str, Any]:
+        """Values for the settings of the network's training that the user has left open."""
 
     @classmethod
     @abstractmethod
-    def used_settings(cls, shape: Shape) -> set[str]:
+    def used_settings(cls, options: EncoderOptions) -> set[str]:
         """The names of the settings that this encoder reads."""
 
     @classmethod
     @abstractmethod
-    def fit(cls, dataset: Dataset, rows: Array, settings: FitSettings) -> tuple[Input, Self]:
+    def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[Input, Self]:
         """The preprocessing that this encoder needs, and its own description."""
 
     @abstractmethod
-    def build(self, preprocessing: Any, shape: Shape, fresh: bool) -> Encoder:
+    def build(self, preprocessing: Any, options: EncoderOptions, fresh: bool) -> Encoder:
         """`fresh` fetches published weights; an encoder that is being loaded needs none."""
 
-    def is_frozen(self, shape: Shape) -> bool:
-        return self.architecture is not None and shape.tune == "frozen"
+    def is_frozen(self, options: EncoderOptions) -> bool:
+        return self.architecture is not None and options.tune == "frozen"
 
 
 def backbone_class(kind: str) -> type[Backbone]:

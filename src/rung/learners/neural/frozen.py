@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from rung._core.arrays import Array, Arrays, Stored
 from rung._core.errors import RungError, warn
 from rung._core.progress import progress, say
-from rung._settings import FitSettings
 from rung.inputs.base import ArrayFeed, Feed
-from rung.learners.base import Predictor, mean_of_views
+from rung.learners.base import Predictor
+from rung.learners.featurisers import mean_of_views
 from rung.learners.neural.encoder import Encoder, is_on_gpu, layers, on_arrays, over_rows, tensors
 from rung.learners.neural.feature_cache import FeatureCache
 from rung.learners.neural.tracing import traced
@@ -24,19 +24,20 @@ from rung.learners.neural.weight_names import portable_weights
 _BATCHES_PER_WRITE = 16
 
 
-def frozen_recipe(settings: FitSettings, rows: int) -> FitSettings:
-    return settings.filled(
-        method="lp",
-        folds=5 if rows < 10_000 and not settings.valid_share else 1,
-        hidden=(),
-        dropout=0.0,
-        batch_size=64,
-        epochs=30,
-        patience=0,
-        lr=1.5e-4,
-        weight_decay=0.01,
-        schedule="cosine",
-    )
+def frozen_defaults(rows: int) -> dict[str, Any]:
+    """How a network learns from the frozen features of so many rows."""
+    return {
+        "method": "lp",
+        "folds": None if rows < 10_000 else 1,  # None is the number for any learner.
+        "hidden": (),
+        "dropout": 0.0,
+        "batch_size": 64,
+        "epochs": 30,
+        "patience": 0,
+        "lr": 1.5e-4,
+        "weight_decay": 0.01,
+        "schedule": "cosine",
+    }
 
 
 class FeatureEncoder(Encoder):
@@ -89,8 +90,8 @@ class FrozenEncoder:
     def training_feed(self, feed: Feed, row_count: int) -> Feed:
         with progress("Features", row_count) as advance:
             result = ArrayFeed(self.features(feed, np.arange(row_count), advance, is_training=True))
-        for problem in feed.problems.values():
-            raise RungError(problem)
+        if feed.problems:
+            raise RungError(next(iter(feed.problems.values())))
         result.warnings = feed.warnings
         return result
 
@@ -161,7 +162,8 @@ class OnFeatures(Predictor):
     def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
         features = traced(self.encoder.module, symbols, examples)
         probs = self.inner.traced([features], (on_arrays(self.encoder.module)(*examples),))
-        return probs, (mean_of_views(features),) * (examples[0].dtype == np.uint8)
+        reads_images = examples[0].dtype == np.uint8
+        return probs, (mean_of_views(features),) if reads_images else ()
 
     def heat(self, pixels: Array) -> Array:
         return self.encoder.module.heat(pixels, self.inner.slope)

@@ -1,19 +1,19 @@
 """The recipe for images. It is the same on any hardware."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import PositiveFloat
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError
-from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.image import ImageInput, typical_side
+from rung.learners.featurisers import EncoderOptions
 from rung.learners.neural import pretrained
 from rung.learners.neural.architecture import Architecture
-from rung.learners.neural.backbone import Backbone, Shape
+from rung.learners.neural.backbone import Backbone
 from rung.learners.neural.encoder import Encoder
-from rung.learners.neural.frozen import frozen_recipe
+from rung.learners.neural.frozen import frozen_defaults
 from rung.learners.neural.image_encoders import ImageEncoder
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
@@ -28,70 +28,70 @@ class ImageBackbone(Backbone):
     leading_tokens: tuple[int, int] | None = None  # Class tokens and registers, if any.
 
     @classmethod
-    def encoder_recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
+    def chosen(cls, dataset: Dataset, options: EncoderOptions, is_shared: bool) -> EncoderOptions:
         dataset.require_images()
-        can_freeze = settings.pretrained and settings.augment != "paper"
-        settings = settings.filled(encoder=DEFAULT_ENCODER, tune="frozen" if can_freeze else "full")
-        facts = pretrained.load(str(settings.encoder), "image", settings.pretrained).facts
+        can_freeze = options.pretrained and options.augment != "paper"
+        options = options.filled(encoder=DEFAULT_ENCODER, tune="frozen" if can_freeze else "full")
+        facts = pretrained.load(str(options.encoder), "image", options.pretrained).facts
         # Frozen features are computed once, so they can afford more than the published size.
-        keeps_size = settings.tune != "frozen" or facts["patch"] in (4, 7)
+        keeps_size = options.tune != "frozen" or facts["patch"] in (4, 7)
         side = min(
             typical_side(dataset, _LARGEST_DEFAULT_SIZE),
             facts["size"] if keeps_size else _LARGEST_DEFAULT_SIZE,
         )
-        settings = settings.filled(image_size=max(side, 32) // facts["patch"] * facts["patch"])
-        if settings.tune != "frozen":
-            return settings.filled(augment="paper" if dataset.schema.fundus else "flips")
-        if settings.augment == "paper":
+        options = options.filled(image_size=max(side, 32) // facts["patch"] * facts["patch"])
+        if options.tune != "frozen":
+            return options.filled(augment="paper" if dataset.schema.fundus else "flips")
+        if options.augment == "paper":
             raise RungError("--augment paper changes the features each epoch. Add --tune full.")
         is_cheap = len(dataset.labels) <= _MOST_ROWS_FOR_FLIPS
         # The mirrored view helps the network alone, but adds too little beside other learners.
-        return settings.filled(augment="flips" if is_cheap and not settings.learner else "none")
+        return options.filled(augment="flips" if is_cheap and not is_shared else "none")
 
     @classmethod
-    def training_recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
-        if settings.tune == "frozen":
-            return frozen_recipe(settings, len(dataset.labels))
-        facts = pretrained.load(str(settings.encoder), "image", settings.pretrained).facts
-        return settings.filled(
-            method="corn",
-            folds=1,
-            batch_size=16,
-            epochs=12,
-            patience=10,
-            lr=2e-5 if facts["patch"] > 1 and settings.pretrained else 1e-3,
-            weight_decay=0.01,
-            schedule="cosine",
-        )
+    def training_defaults(cls, dataset: Dataset, options: EncoderOptions) -> dict[str, Any]:
+        if options.tune == "frozen":
+            return frozen_defaults(len(dataset.labels))
+        facts = pretrained.load(str(options.encoder), "image", options.pretrained).facts
+        return {
+            "method": "corn",
+            "folds": 1,
+            "batch_size": 16,
+            "epochs": 12,
+            "patience": 10,
+            "lr": 2e-5 if facts["patch"] > 1 and options.pretrained else 1e-3,
+            "weight_decay": 0.01,
+            "schedule": "cosine",
+        }
 
     @classmethod
-    def used_settings(cls, shape: Shape) -> set[str]:
+    def used_settings(cls, options: EncoderOptions) -> set[str]:
         return {"encoder", "pretrained", "tune", "image_size", "augment"}
 
     @classmethod
-    def fit(cls, dataset: Dataset, rows: Array, settings: FitSettings) -> tuple[ImageInput, Self]:
+    def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[ImageInput, Self]:
         images = ImageInput(
-            size=settings.image_size or 0,
+            size=options.image_size or 0,
             fundus=dataset.schema.fundus,
             tone=dataset.images[dataset.schema.inputs[0].name].tone,
         )
-        published = pretrained.load(
-            str(settings.encoder), "image", settings.pretrained, images.size
-        )
+        published = pretrained.load(str(options.encoder), "image", options.pretrained, images.size)
         facts = {name: published.facts[name] for name in ("mean", "std", "leading_tokens")}
         return images, cls(
             architecture=published.architecture, revision=published.revision, **facts
         )
 
-    def build(self, preprocessing: ImageInput, shape: Shape, fresh: bool) -> Encoder:
+    def build(self, preprocessing: ImageInput, options: EncoderOptions, fresh: bool) -> Encoder:
         size = preprocessing.size
-        has_weights = fresh and shape.pretrained
-        published = pretrained.load(shape.encoder, "image", True, size) if has_weights else None
-        network = pretrained.network_for(self.architecture, published, shape.tune)
+        has_weights = fresh and options.pretrained
+        published = (
+            pretrained.load(str(options.encoder), "image", True, size) if has_weights else None
+        )
+        network = pretrained.network_for(self.architecture, published, options.tune)
         try:
-            return ImageEncoder(network, self.mean, self.std, self.leading_tokens, size, shape)
+            return ImageEncoder(network, self.mean, self.std, self.leading_tokens, size, options)
         except (RuntimeError, AssertionError, ValueError) as error:
             raise RungError(
-                f"The encoder {shape.encoder!r} cannot take images of {size} pixels "
+                f"The encoder {options.encoder!r} cannot take images of {size} pixels "
                 f"({str(error)[:120]}). Give its published size with --image-size."
             ) from None

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from rung._core.arrays import Array
+from rung.learners.featurisers import EncoderOptions
 from rung.learners.neural.augmentation import mirror_some, paper_augmentation
-from rung.learners.neural.backbone import Shape
 from rung.learners.neural.encoder import Encoder, device_of, tensors
 from rung.learners.neural.pretrained import keep_frozen_statistics
 
@@ -34,14 +34,14 @@ class ImageEncoder(Encoder):
         std: Sequence[float],
         leading_tokens: tuple[int, int] | None,
         size: int,
-        shape: Shape,
+        options: EncoderOptions,
     ) -> None:
         super().__init__()
         self.network = network.eval()
         self.register_buffer("mean", torch.tensor(mean)[:, None, None], persistent=False)
         self.register_buffer("std", torch.tensor(std)[:, None, None], persistent=False)
-        self.is_frozen = shape.tune == "frozen"
-        self.augment = shape.augment
+        self.is_frozen = options.tune == "frozen"
+        self.augment = options.augment
         self.leading_tokens = leading_tokens
         self.is_timm = hasattr(network, "forward_features")
         self.keywords: dict[str, bool] = {}
@@ -54,7 +54,7 @@ class ImageEncoder(Encoder):
         with torch.no_grad():
             maps = self._probe(size)
             self.out_features = self.pool(maps).shape[1]
-        self.head_lr_factor = 20.0 if maps[0].dim() == 3 and shape.pretrained else 1.0
+        self.head_lr_factor = 20.0 if maps[0].dim() == 3 and options.pretrained else 1.0
 
     def _probe(self, size: int) -> list[Tensor]:
         if size > _QUICK_SIZE:

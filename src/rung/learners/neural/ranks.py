@@ -15,7 +15,7 @@ from pathlib import Path
 
 import cloudpickle
 import torch
-from lightning.pytorch.strategies import DDPStrategy
+from lightning.fabric.strategies.ddp import DDPStrategy
 
 from rung._core.errors import Interruption, RungError
 from rung._core.processes import end_with_parent
@@ -42,7 +42,8 @@ def train_on_ranks(training: Training) -> History:
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     with tempfile.TemporaryDirectory() as name:
         exchange = Path(name)
-        task = replace(task, checkpoint=task.checkpoint or exchange / "checkpoint")
+        front = replace(task.front, frozen=None)  # Its features are in the feed already.
+        task = replace(task, front=front, checkpoint=task.checkpoint or exchange / "checkpoint")
         training = replace(training, task=task)
         (exchange / "task").write_bytes(cloudpickle.dumps((training, is_quiet())))
         environment = os.environ | {
@@ -60,8 +61,10 @@ def train_on_ranks(training: Training) -> History:
             for index in range(schedule.devices)
         ]
         try:
-            while None in (codes := [rank.poll() for rank in ranks]) and not any(codes):
+            codes = [rank.poll() for rank in ranks]
+            while None in codes and not any(codes):
                 time.sleep(0.1)
+                codes = [rank.poll() for rank in ranks]
         finally:
             for rank in ranks:
                 rank.kill()
@@ -83,11 +86,11 @@ def _main(exchange: Path, parent: int) -> None:
     torch.distributed.init_process_group(
         "nccl" if training.schedule.accelerator == "cuda" else "gloo",
         init_method=(exchange / "meeting").as_uri(),
-        rank=rank.index,
-        world_size=rank.count,
+        rank=rank.number,
+        world_size=rank.total,
     )
     try:
-        with quietly(quiet or rank.index > 0):
+        with quietly(quiet or rank.number > 0):
             train_on_this_rank(training, rank, DDPStrategy(find_unused_parameters=True))
     except RungError as error:
         with staged(exchange / "error") as draft:

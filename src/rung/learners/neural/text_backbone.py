@@ -1,19 +1,19 @@
 """The recipe for text: the talk's LSTM with its own vocabulary, or any transformers encoder."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from tokenizers import Tokenizer, normalizers
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError
-from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.inputs.text import TextInput
+from rung.learners.featurisers import EncoderOptions
 from rung.learners.neural import pretrained
-from rung.learners.neural.backbone import Backbone, Shape
+from rung.learners.neural.backbone import Backbone
 from rung.learners.neural.encoder import Encoder
-from rung.learners.neural.frozen import frozen_recipe
+from rung.learners.neural.frozen import frozen_defaults
 from rung.learners.neural.hub import Pooling, SentenceRecipe
 from rung.learners.neural.text_encoders import Lstm, Transformer
 
@@ -27,48 +27,46 @@ class TextBackbone(Backbone):
     unpooled_tokens: int = 0  # Those of a prefix that the encoder leaves out of its mean.
 
     @classmethod
-    def encoder_recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
-        if settings.encoder == "lstm":
-            if settings.learner:
+    def chosen(cls, dataset: Dataset, options: EncoderOptions, is_shared: bool) -> EncoderOptions:
+        if options.encoder == "lstm":
+            if is_shared:
                 raise RungError(
                     "--encoder lstm has no features for other learners than the network. Use a "
                     "pretrained encoder, or --learner ridge --encoder tfidf."
                 )
-            return settings.filled(max_tokens=256)
-        settings, rows = settings.filled(encoder=DEFAULT_ENCODER), dataset.training_rows
+            return options.filled(max_tokens=256)
+        options, rows = options.filled(encoder=DEFAULT_ENCODER), dataset.training_rows
         can_tune = rows >= _FEWEST_TO_TUNE and (
-            rows <= _MOST_TO_TUNE_ON_CPU or settings.accelerator != "cpu"
+            rows <= _MOST_TO_TUNE_ON_CPU or options.accelerator != "cpu"
         )
-        most = _published(settings).facts["most_tokens"]
-        settings = settings.changed(max_tokens=min(settings.max_tokens or 128, most))
-        return settings.filled(tune="full" if can_tune or not settings.pretrained else "frozen")
+        most = _published(options).facts["most_tokens"]
+        options = options._replace(max_tokens=min(options.max_tokens or 128, most))
+        return options.filled(tune="full" if can_tune or not options.pretrained else "frozen")
 
     @classmethod
-    def training_recipe(cls, dataset: Dataset, settings: FitSettings) -> FitSettings:
+    def training_defaults(cls, dataset: Dataset, options: EncoderOptions) -> dict[str, Any]:
         common = {"method": "corn", "folds": 1, "weight_decay": 0.01, "schedule": "cosine"}
-        if settings.encoder == "lstm":
-            return settings.filled(
-                **common, hidden=(256,), dropout=0.3, batch_size=64, epochs=8, patience=3, lr=3e-3
-            )
-        if settings.tune == "frozen":
-            return frozen_recipe(settings.filled(lr=2e-3), dataset.training_rows)
-        is_small = getattr(_published(settings).network.config, "hidden_size", 768) < 512
+        if options.encoder == "lstm":
+            own = {"hidden": (256,), "dropout": 0.3, "batch_size": 64, "epochs": 8, "patience": 3}
+            return {**common, **own, "lr": 3e-3}
+        if options.tune == "frozen":
+            return frozen_defaults(dataset.training_rows) | {"lr": 2e-3}
+        is_small = getattr(_published(options).network.config, "hidden_size", 768) < 512
         epochs = int(np.clip(20_000 / dataset.training_rows, 2, 6))
-        return settings.filled(
-            **common, batch_size=32, epochs=epochs, patience=0, lr=1e-4 if is_small else 3e-5
-        )
+        rate = 1e-4 if is_small else 3e-5
+        return {**common, "batch_size": 32, "epochs": epochs, "patience": 0, "lr": rate}
 
     @classmethod
-    def used_settings(cls, shape: Shape) -> set[str]:
-        own = ("hidden", "dropout") if shape.encoder == "lstm" else ("pretrained", "tune")
+    def used_settings(cls, options: EncoderOptions) -> set[str]:
+        own = ("hidden", "dropout") if options.encoder == "lstm" else ("pretrained", "tune")
         return {"encoder", "max_tokens", *own}
 
     @classmethod
-    def fit(cls, dataset: Dataset, rows: Array, settings: FitSettings) -> tuple[TextInput, Self]:
-        limit = settings.max_tokens or 0
-        if settings.encoder == "lstm":
+    def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[TextInput, Self]:
+        limit = options.max_tokens or 0
+        if options.encoder == "lstm":
             return TextInput.fit(dataset.inputs.iloc[rows, 0], limit), cls()
-        architecture, _, facts, revision = _published(settings)
+        architecture, _, facts, revision = _published(options)
         sentence, tokenizer = facts["sentence"], Tokenizer.from_str(facts["tokenizer"])
         tokenizer.no_padding()
         pools_all = sentence.pools_prefix or not sentence.prefix
@@ -81,17 +79,18 @@ class TextBackbone(Backbone):
         tokenizer = _prefixing(tokenizer, sentence)
         return TextInput.of_tokenizer(tokenizer, limit, facts["pad"], facts["unknown"]), backbone
 
-    def build(self, preprocessing: TextInput, shape: Shape, fresh: bool) -> Encoder:
+    def build(self, preprocessing: TextInput, options: EncoderOptions, fresh: bool) -> Encoder:
         if self.architecture is None:
-            return Lstm(preprocessing.vocabulary_size(), shape.hidden or (256,), shape.dropout)
-        has_weights = fresh and shape.pretrained
-        published = pretrained.load(shape.encoder, "text", True) if has_weights else None
-        network = pretrained.network_for(self.architecture, published, shape.tune)
+            hidden, dropout = options.hidden or (256,), options.dropout or 0.0
+            return Lstm(preprocessing.vocabulary_size(), hidden, dropout)
+        has_weights = fresh and options.pretrained
+        published = _published(options) if has_weights else None
+        network = pretrained.network_for(self.architecture, published, options.tune)
         return Transformer(network, self.pooling, self.unpooled_tokens)
 
 
-def _published(settings: FitSettings) -> pretrained.Pretrained:
-    return pretrained.load(str(settings.encoder), "text", settings.pretrained)
+def _published(options: EncoderOptions) -> pretrained.Pretrained:
+    return pretrained.load(str(options.encoder), "text", options.pretrained)
 
 
 def _prefixing(tokenizer: Tokenizer, sentence: SentenceRecipe) -> Tokenizer:

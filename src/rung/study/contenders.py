@@ -11,10 +11,11 @@ from rung._settings.config import Layers
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
 from rung.data.splits import make_split
-from rung.learners import recipe
-from rung.learners.registry import LEARNERS, NETWORK
+from rung.learners import wording
+from rung.learners.plan import Plan
+from rung.learners.registry import NETWORK
+from rung.learners.resolving import Request
 from rung.runs.fit import read_and_announce, require_known_methods
-from rung.runs.identity import as_begun
 
 DEFAULT_METHODS = ("ce", "corn", "coral", "clm", "lp", "exp-mse")
 RATE = "lr"
@@ -26,15 +27,15 @@ class Contender:
     """A method, a learner or a blend, with any fixed options, on one data set."""
 
     name: str
-    settings: FitSettings
+    plan: Plan
     space: dict[str, Range]
     start: dict[str, Any]  # The values that tuning has to beat.
     unused_flags: list[str]
 
-    def with_values(self, values: dict[str, float], seed: int) -> FitSettings:
+    def with_values(self, values: dict[str, float], seed: int) -> Plan:
         options = {name: value for name, value in values.items() if name != RATE}
-        rate = values.get(RATE, self.settings.lr)
-        return self.settings.changed(option=self.settings.option | options, lr=rate, seed=seed)
+        rate = values.get(RATE, self.plan.settings.lr)
+        return self.plan.changed(option=self.plan.settings.option | options, lr=rate, seed=seed)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class StudySet:
     contenders: list[Contender]
 
 
-def make_plan(
+def study_sets_of(
     data: Any, layers: Layers, study: StudySettings, is_remote: bool, begun: dict[str, Any]
 ) -> list[StudySet]:
     """`begun` has the identity of each data set of a study that is being resumed."""
@@ -61,7 +62,7 @@ def make_plan(
             raise RungError(
                 f"A {kind} is listed twice among {', '.join(map(str, given))}. Name each once."
             )
-    methods = [name.split(":")[0] for name in names if not recipe.learners_in(name)]
+    methods = [name.split(":")[0] for name in names if not wording.learners_in(name)]
     require_known_methods([*methods, *layers.named_methods()])
 
     study_sets = []
@@ -69,10 +70,11 @@ def make_plan(
         if "data" not in table:
             raise RungError(f'[datasets.{name}] names no data. Add data = "PATH".')
         own = layers.with_set({key: value for key, value in table.items() if key != "data"})
-        for key in table.keys() - {"data", *DataSettings.model_fields, *FitSettings.model_fields}:
+        known = {"data", *DataSettings.model_fields, *FitSettings.model_fields}
+        if unknown := [key for key in table if key not in known]:
             raise RungError(
-                f"[datasets.{name}]: unknown setting {key!r}. "
-                f"{choices(key, DataSettings.model_fields)}"
+                f"[datasets.{name}]: unknown setting {unknown[0]!r}. "
+                f"{choices(unknown[0], DataSettings.model_fields)}"
             )
         dataset, audit = read_and_announce(table["data"], own.values(), list(begun.values()))
         earlier = begun.get(name or dataset.name, {}).get("settings", {})
@@ -84,12 +86,10 @@ def make_plan(
         if unused := [
             flag for flag in flags if all(flag in each.unused_flags for each in contenders)
         ]:
-            warn(recipe.unused_warning(unused))
+            warn(wording.unused_warning(unused))
         study_sets.append(StudySet(name or dataset.name, dataset, audit, contenders))
-    if (
-        len({each.settings.optimize for study_set in study_sets for each in study_set.contenders})
-        > 1
-    ):
+    plans = [each.plan for study_set in study_sets for each in study_set.contenders]
+    if len({each.deciding.optimize for each in plans}) > 1:
         raise RungError("A study ranks by one metric. Set optimize once, for all methods and sets.")
     return study_sets
 
@@ -98,34 +98,29 @@ def _contender(
     name: str, dataset: Dataset, layers: Layers, is_remote: bool, begun: dict[str, Any]
 ) -> Contender:
     first, *pairs = name.split(":")
-    fixed, learners = FitSettings.of({"option": pairs}).option, recipe.learners_in(name)
+    fixed, learners = FitSettings.of({"option": pairs}).option, wording.learners_in(name)
     values = layers.values(None if learners else first, dataset.known_set)
     values |= {"learner": learners or None, "method": None if learners else first}
-    given = as_begun(dataset, pick(FitSettings, values), begun)
+    request = Request(dataset, pick(FitSettings, values), is_remote).as_begun(begun)
     # One test set for all seeds, or tuning across the seeds' splits would see test rows.
-    settings = recipe.resolve(
-        dataset, given.changed(option=given.option | fixed, seed=0).filled(split_seed=0), is_remote
-    )
+    plan = request.changed(option=request.given.option | fixed, seed=0).filled(split_seed=0).plan()
+    rate = plan.settings.lr
     space: dict[str, Range] = {}
-    start: dict[str, Any] = {RATE: settings.lr}
-    for learner in recipe.learners_of(settings):
-        start |= recipe.options_of(learner, settings)
-        if learner != NETWORK:
-            space |= LEARNERS[learner].search_space
-            continue
-        from rung.methods import lookup
-
-        space |= lookup(str(settings.method)).search_space
-        if given.lr is None and settings.lr:
-            space[RATE] = Range(settings.lr / _RATE_FACTOR, settings.lr * _RATE_FACTOR, log=True)
+    start: dict[str, Any] = {RATE: rate}
+    for learner_name, learner in plan.learners.items():
+        start |= learner.option_values()
+        space |= learner.tuning_space()
+        if learner_name == NETWORK and rate and request.given.lr is None:
+            space[RATE] = Range(rate / _RATE_FACTOR, rate * _RATE_FACTOR, log=True)
     space = {key: span for key, span in space.items() if key not in fixed}
-    return Contender(name, settings, space, start, recipe.unused_flags(dataset, given, settings))
+    return Contender(name, plan, space, start, request.unused_flags(plan))
 
 
 def _require_one_test(dataset: Dataset, contenders: list[Contender]) -> None:
-    if len({(each.settings.split_seed, each.settings.test_share) for each in contenders}) > 1:
+    splittings = [each.plan.splitting for each in contenders]
+    if len({(each.split_seed, each.test_share) for each in splittings}) > 1:
         raise RungError("All methods must share one test set. Set split_seed and test_share once.")
-    if not len(make_split(dataset, contenders[0].settings).test):
+    if not len(make_split(dataset, splittings[0]).test):
         raise RungError(
             f"{dataset.name} has no test rows to compare on. Raise --test-share, or give --test."
         )

@@ -1,0 +1,96 @@
+"""The Plan: how to make one model, with no choice left open.
+
+    flags, presets, files ─ resolve once ─→ Plan ─ fit ─→ Model
+
+A model of several inputs is a plan of plans. Each text and image has a *base model*, whose scores
+join the table's columns. The top plan's own featuriser and learners then work on that table.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from rung._settings import FitSettings
+from rung.data.schema import Schema
+from rung.data.splits import Splitting
+from rung.learners import registry
+from rung.learners.base import Learner
+from rung.learners.featurisers import (
+    TABLE_ENCODERS,
+    EncoderOptions,
+    Featuriser,
+    featuriser_for,
+)
+from rung.learners.network import NetworkLearner, Schedule
+from rung.learners.registry import NETWORK
+
+
+class Deciding(NamedTuple):
+    """How the learners' probabilities become grades, and what is promised about those."""
+
+    rule: str
+    costs: tuple[tuple[float, ...], ...] | None
+    optimize: str
+    calibrate: bool
+    balance: str
+    increasing: tuple[str, ...]
+    decreasing: tuple[str, ...]
+    coverage: float | None
+    coverage_per_level: bool
+    refer: str | None
+    sensitivity: float | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    columns: Schema
+    featuriser: Featuriser
+    learners: dict[str, Learner]
+    splitting: Splitting
+    deciding: Deciding
+    base_models: tuple["Plan", ...]
+    settings: FitSettings  # The same plan in the form that is stored, and that names a run.
+
+    @classmethod
+    def of(
+        cls, columns: Schema, settings: FitSettings, base_models: tuple["Plan", ...] = ()
+    ) -> Self:
+        """From settings with every choice made: those of the resolver, or of a saved model."""
+
+        def fields_of(part: Any) -> Any:
+            return part(*(getattr(settings, name) for name in part._fields))
+
+        names = settings.learner_names
+        options: EncoderOptions = fields_of(EncoderOptions)
+        kind = columns.kind
+        if base_models:  # Any other encoder is that of the base models.
+            encoder = settings.encoder if settings.encoder in TABLE_ENCODERS else TABLE_ENCODERS[0]
+            kind, options = "table", options._replace(encoder=encoder)
+        network = NetworkLearner.model_construct(
+            method=str(settings.method),
+            options=registry.options_left_by(names, settings.option),
+            schedule=fields_of(Schedule),
+            folds=settings.folds or 1,
+        )
+        learners = {
+            name: network if name == NETWORK else registry.create(name, settings.option)
+            for name in names
+        }
+        featuriser = featuriser_for(kind, options, has_network=NETWORK in names)
+        splitting, deciding = fields_of(Splitting), fields_of(Deciding)
+        return cls(columns, featuriser, learners, splitting, deciding, base_models, settings)
+
+    def changed(self, **values: Any) -> Self:
+        """With other values of some resolved settings. The base models follow only its seed."""
+        seed = values.get("seed", self.splitting.seed)
+        base_models = tuple(each.changed(seed=seed) for each in self.base_models)
+        return self.of(self.columns, self.settings.changed(**values), base_models)
+
+    def uses_torch(self) -> bool:
+        return any(each.featuriser.uses_torch for each in (self, *self.base_models))
+
+    def used_settings(self) -> set[str]:
+        """Of the settings that some models ignore, the names of those that this one reads."""
+        used = {"learner", "option", "balance", "folds", "rule"} | self.featuriser.used_settings()
+        if NETWORK in self.learners:
+            used |= {"method", *Schedule._fields}
+        return used.union(*(each.used_settings() for each in self.base_models))

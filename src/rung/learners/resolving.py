@@ -1,0 +1,209 @@
+"""From what the user asked for to a Plan. Only this module reads the request's open choices."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from rung._core.errors import RungError, choices, listing
+from rung._core.progress import say
+from rung._settings import FitSettings, flag
+from rung.data.dataset import Dataset
+from rung.decisions import rules
+from rung.learners import registry
+from rung.learners.base_models import base_encoders
+from rung.learners.defaults import Choice, default_learners
+from rung.learners.featurisers import TABLE_ENCODERS, TFIDF, EncoderOptions, featuriser_for
+from rung.learners.plan import Plan
+from rung.learners.registry import NETWORK
+
+# Without --learner, any of these asks for the network alone.
+_NETWORK_SETTINGS = (
+    *("method", "option", "encoder", "pretrained", "tune", "hidden", "dropout", "batch_norm"),
+    *("standardize", "epochs", "patience", "keep", "lr", "schedule", "weight_decay", "batch_size"),
+    *("devices", "precision", "logger", "balance", "folds"),
+)
+_MAY_GO_UNUSED = (*_NETWORK_SETTINGS, "image_size", "augment", "max_tokens")
+_OF_BASE_MODELS = ("encoder", "pretrained", "tune", "image_size", "augment", "max_tokens")
+_MOST_ROWS_FOR_FOLDS = 10_000
+_TFIDF_TOKENS = 512
+
+
+@dataclass(frozen=True)
+class Request:
+    """A data set, and the settings that the user gave for it. None there is an open choice."""
+
+    dataset: Dataset
+    given: FitSettings
+    is_remote: bool = False  # Whether other machines will train it.
+
+    def changed(self, **values: Any) -> "Request":
+        return Request(self.dataset, self.given.changed(**values), self.is_remote)
+
+    def filled(self, **values: Any) -> "Request":
+        return Request(self.dataset, self.given.filled(**values), self.is_remote)
+
+    @cached_property
+    def default(self) -> Choice:
+        return default_learners(self.dataset, self._is_monotone)
+
+    @property
+    def _is_monotone(self) -> bool:
+        return bool(self.dataset.schema.directions(self.given.increasing, self.given.decreasing))
+
+    @property
+    def leaves_learners_open(self) -> bool:
+        """Whether the user has named no learner, and no setting that only the network has."""
+        given = self._for_the_top().given if self.dataset.schema.has_several_inputs else self.given
+        if given.learner:
+            return False
+        named = {name for name in given.model_fields_set if getattr(given, name) is not None}
+        if given.option and not registry.options_left_by(self.default.learners, given.option):
+            named.discard("option")
+        wants_gpu = given.accelerator in ("cuda", "mps") and not self.dataset.schema.encoded_columns
+        return not (named & set(_NETWORK_SETTINGS) or given.augment == "paper" or wants_gpu)
+
+    def as_begun(self, begun: dict[str, Any]) -> "Request":
+        """For `--resume`: with the choices made at the start, perhaps by an older release."""
+        request = self
+        if begun and self.leaves_learners_open:
+            request = request.changed(learner=tuple(begun.get("learner") or [NETWORK]))
+        if begun.get("accelerator") in ("cuda", "mps"):  # 1.0 made other choices there.
+            if self.given.accelerator == "auto" and not self.dataset.schema.encoded_columns:
+                request = request.changed(accelerator=begun["accelerator"])
+            if begun.get("tune") == "full":
+                request = request.filled(
+                    **{key: begun[key] for key in ("tune", "batch_size", "epochs")}
+                )
+        if begun.get("optimize") == self.given.optimize and not self.given.costs:
+            request = request.filled(rule=begun.get("rule"))
+        return request
+
+    def plan(self) -> Plan:
+        """Make every open choice. What cannot work is refused."""
+        if self.dataset.schema.has_several_inputs:
+            return self._stacked_plan()
+        for name in self.given.learner or ():
+            if registry.lookup(name).needs_base_models:
+                raise RungError(f"The learner {name} joins several inputs. Name those with --use.")
+        return Plan.of(self.dataset.schema, self._resolved())
+
+    def unused_flags(self, plan: Plan) -> list[str]:
+        """The flags that the user gave, and that nothing in the plan reads."""
+        given, defaults = self.given, FitSettings()
+        # Without the network, the encoder is frozen whatever was asked.
+        overruled = {
+            name
+            for name in ("tune", "augment")
+            if getattr(given, name) != getattr(plan.settings, name)
+        }
+        used = plan.used_settings() - overruled
+        return [
+            flag(name)
+            for name in _MAY_GO_UNUSED
+            if name not in used and getattr(given, name) != getattr(defaults, name)
+        ]
+
+    def _stacked_plan(self) -> Plan:
+        given = self.given
+        if given.tune not in (None, "frozen"):
+            raise RungError(
+                f"--tune {given.tune} is for a single text or image. With several inputs, encoders "
+                "stay frozen, so that each row can be scored by folds that did not see it."
+            )
+        shared = {name: getattr(given, name) for name in (*_OF_BASE_MODELS, "accelerator", "seed")}
+        base_models = []
+        for column, encoder in base_encoders(self.dataset, given.encoder):
+            own = FitSettings().changed(**shared | {"encoder": encoder, "learner": ("ridge",)})
+            base_models.append(
+                Request(self.dataset.column_alone(column), own, self.is_remote).plan()
+            )
+        top = self._for_the_top()
+        if self.leaves_learners_open:
+            top = top.changed(learner=self.default.learners)
+        resolved = top._resolved()
+        # The stored form keeps what was asked of the base models. Any network sets the device.
+        kept = {name: getattr(given, name) for name in _OF_BASE_MODELS}
+        accelerator = resolved.accelerator if resolved.method else given.accelerator
+        settings = resolved.changed(**kept, accelerator=accelerator)
+        return Plan.of(self.dataset.schema, settings, tuple(base_models))
+
+    def _for_the_top(self) -> "Request":
+        """For the model on top: the table's own columns, without the base models' settings."""
+        given = self.given
+        own = {name: getattr(given, name) for name in given.model_fields_set - {*_OF_BASE_MODELS}}
+        if given.encoder in TABLE_ENCODERS:
+            own["encoder"] = given.encoder
+        return Request(self.dataset.table_alone(), FitSettings().changed(**own), self.is_remote)
+
+    def _learners(self) -> tuple[str, ...]:
+        given = self.given
+        if self.leaves_learners_open:
+            return self.default.learners
+        names = given.learner or (("ridge",) if given.encoder == TFIDF else (NETWORK,))
+        monotone = tuple(name for name in names if registry.lookup(name).keeps_directions)
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise RungError(f"--learner lists {repeated[0]} twice. Name each once.")
+        if given.encoder == TFIDF and (names != ("ridge",) or not self.dataset.schema.sole_text):
+            raise RungError(f"--encoder {TFIDF} is for text, with --learner ridge alone.")
+        if not self._is_monotone or monotone == names:
+            return names
+        others = listing(name for name in names if name not in monotone)
+        fault = f"{others} cannot promise --increasing or --decreasing."
+        if not monotone:
+            raise RungError(
+                f"The learner {fault} Pass --learner {','.join(self.default.learners)}."
+            )
+        say(f"Left out of the blend: {fault}")
+        return monotone
+
+    def _resolved(self) -> FitSettings:
+        """For one kind of input."""
+        dataset, names = self.dataset, self._learners()
+        settings = self._decisions(names).changed(learner=None if names == (NETWORK,) else names)
+        left = self._options_for_the_method(names)
+        options = EncoderOptions(*(getattr(settings, name) for name in EncoderOptions._fields))
+        if featuriser_for(dataset.schema.kind, options, NETWORK in names).uses_torch:
+            from rung.learners.neural.recipe import neural_choices
+
+            settings = neural_choices(dataset, settings, left, self.is_remote)
+        else:
+            settings = settings.changed(accelerator="cpu")
+        if settings.encoder == TFIDF:
+            settings = settings.filled(max_tokens=_TFIDF_TOKENS)
+        is_small = dataset.training_rows < _MOST_ROWS_FOR_FOLDS and not settings.valid_share
+        return settings.filled(folds=5 if is_small else 1)
+
+    def _decisions(self, names: tuple[str, ...]) -> FitSettings:
+        """The request with its rule, its promises and its calibration settled."""
+        given, scale = self.given.with_implied(), self.dataset.scale
+        if given.refer is not None:
+            scale.referred_level(given.refer)
+        settings = given.filled(rule=given.rule_or(rules.RULE_FOR_METRIC[given.optimize]))
+        is_plain_regression = names == ("linear",) and not self.dataset.schema.encoded_columns
+        if is_plain_regression and "calibrate" not in given.model_fields_set:
+            settings = settings.changed(calibrate=False)  # So that its estimates are what predicts.
+        if len(names) > 1 and self._is_monotone and not settings.calibrate:
+            raise RungError(
+                "A blend is monotone only with its calibration. Leave out --no-calibrate."
+            )
+        if settings.costs or settings.rule == "cost":
+            costs = rules.checked_costs(settings.costs, len(scale))
+            if self._is_monotone:
+                rules.require_ordered(costs)
+        return settings
+
+    def _options_for_the_method(self, names: tuple[str, ...]) -> dict[str, Any]:
+        """The options that no learner but the network can mean."""
+        left = registry.options_left_by(names, self.given.option)
+        if left and NETWORK not in names:
+            option, known = next(iter(left)), registry.option_names(names)
+            raise RungError(f"No option {option!r} for {listing(names)}. {choices(option, known)}")
+        owners = [
+            name for name in registry.LEARNERS if left.keys() & set(registry.option_names([name]))
+        ]
+        if owners and not (self.given.method or self.given.learner):
+            raise RungError(
+                f"{listing(map(repr, left))} is for the learner {owners[0]}, which this model "
+                f"lacks. Pass --learner {owners[0]}, or name the network's --method."
+            )
+        return left
