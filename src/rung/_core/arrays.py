@@ -17,14 +17,23 @@ Stored = dict[str, Array]
 
 @dataclass(frozen=True)
 class ArrayRecord:
-    """Its fields are arrays and numbers, so it is saved without pickle."""
+    """A dataclass of arrays and numbers, which is saved without pickle.
+
+    A field is stored under its name, or under the `key` in its metadata if it has been renamed.
+    """
+
+    @classmethod
+    def _keys(cls) -> dict[str, str]:
+        return {each.name: each.metadata.get("key", each.name) for each in fields(cls)}
 
     def stored(self) -> Stored:
-        return {each.name: np.asarray(getattr(self, each.name)) for each in fields(self)}
+        return {key: np.asarray(getattr(self, name)) for name, key in self._keys().items()}
 
     @classmethod
     def restored(cls, stored: Stored) -> Self:
-        return cls(**{name: each if each.ndim else each.item() for name, each in stored.items()})
+        names = {key: name for name, key in cls._keys().items()}
+        values = {names.get(key, key): each for key, each in stored.items()}
+        return cls(**{name: each if each.ndim else each.item() for name, each in values.items()})
 
 
 def prefixed(name: str, stored: Stored) -> Stored:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 
 def end_with_parent(parent: int) -> None:
-    """After `kill -9` of a command, its helpers must not go on writing into its folder."""
+    """Make this process exit when its parent does, even after `kill -9`."""
 
     def watch() -> None:
         _wait_for_the_end_of(parent)

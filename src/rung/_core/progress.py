@@ -62,7 +62,8 @@ def say(message: str) -> None:
 def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file gets an occasional line in its place."""
     if _quiet.get():
-        _check(stop := _stop.get())
+        stop = _stop.get()
+        _check(stop)
         yield lambda steps: _check(stop)
     elif notebook.in_notebook():
         place = None

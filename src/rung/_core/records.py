@@ -10,7 +10,7 @@ Metrics = dict[str, float | None]  # None, or NaN, where a metric is undefined.
 
 
 class Record(BaseModel):
-    """Its fields are the keys of its JSON, so a released one is never renamed or removed."""
+    """A result that is saved as JSON. Its fields are the keys, and are never renamed or removed."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 

@@ -33,7 +33,7 @@ def allowed_threads() -> int:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a fork leaves the threads behind."""
+    """This process's pool of threads. A fork leaves the threads behind, so it gets a new one."""
     return ThreadPoolExecutor(cores(), _POOL_NAME)
 
 
@@ -50,7 +50,7 @@ def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
 
 
 def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """The same items. Each is made in another thread, while the one before it is in use."""
+    """Yield the items, making each in another thread while the one before it is in use."""
     with ThreadPoolExecutor(1) as maker:
         upcoming = maker.submit(next, items, None)
         while (item := upcoming.result()) is not None:
@@ -59,7 +59,10 @@ def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
 
 
 def on_allowed_cores(work: Callable[[Item], Result], items: list[Item]) -> list[Result]:
-    """With the threads that NumPy may use, so that a study's workers keep to their share."""
+    """Map `work` over the items, on as many threads as NumPy may use.
+
+    A study's workers thus keep to their share of the cores.
+    """
     allowed = allowed_threads()
     if allowed == 1 or len(items) <= 1:
         return [work(item) for item in items]

@@ -116,7 +116,7 @@ class CacheUser:
             os.utime(path)
 
     def store(self, path: Path, content: bytes) -> bool:
-        """Whether there was room."""
+        """Write a file into the cache, and return whether there was room for it."""
         with _making_room:
             if len(content) > self._allowance and not self._is_full:
                 # A share at a time, since other processes may be filling the cache too.

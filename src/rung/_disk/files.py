@@ -52,7 +52,7 @@ def remove(path: Path) -> None:
 
 
 def refuse_existing(path: Path, overwrite: bool, can_overwrite: bool = True) -> None:
-    """Before writing a folder. An empty one is free."""
+    """Refuse to write a folder where a file, or a folder that is not empty, already is."""
     if os.path.exists(path) and not path.is_dir():
         raise RungError(f"{path} is a file. Give the name of a folder.")
     if not overwrite and os.path.isdir(path) and any(path.iterdir()):

@@ -169,7 +169,7 @@ class FileSettings(Settings):
 
     @property
     def legacy_encoding(self) -> str:
-        """That of a file which is not Unicode."""
+        """The encoding that is assumed for a file that is not Unicode."""
         return self._legacy_encoding
 
     def with_legacy_encoding(self, encoding: str | None) -> Self:
@@ -207,13 +207,13 @@ class ScoreSettings(FileSettings, RowSettings):
 
 
 class LabelSettings(ReadSettings, RowSettings):
-    """Where the labels are."""
+    """How to find the rows, their inputs and their labels."""
 
     target: Name | None = _setting(None, "The column of labels.")
 
 
 class CaseSettings(Settings):
-    """One grade for several rows."""
+    """How to give one grade to several rows, such as those of a patient."""
 
     per: Name | None = _setting(None, "A column, such as the patient, to give one grade each.")
     pool: Literal["highest", "lowest", "mean"] | None = _setting(
@@ -226,7 +226,7 @@ class CaseSettings(Settings):
 
 
 class PredictSettings(CaseSettings, ReadSettings):
-    """What to grade."""
+    """The settings of `rung predict`, but for the decision rule."""
 
     explain: bool = _setting(False, "Add `reasons`: the columns or words that moved each grade.")
 
@@ -237,11 +237,11 @@ class PredictSettings(CaseSettings, ReadSettings):
 
 
 class EvaluateSettings(CaseSettings, LabelSettings):
-    """What to score."""
+    """The settings of `rung evaluate`, but for the decision rule."""
 
 
 class DataSettings(ScoreSettings, LabelSettings):
-    """What to learn from."""
+    """How to read the data that a model learns from."""
 
     valid: Any = _setting(None, "Validation data.")
     test: Any = _setting(None, "Test data.")
@@ -270,7 +270,7 @@ class RuleSettings(Settings):
         return self.rule or ("cost" if self.costs else default)
 
     def with_implied(self) -> Self:
-        """With the usual share wherever a promise is asked for without one."""
+        """A copy with the usual share, 0.9, wherever a promise is asked for without one."""
         if self.sensitivity and self.refer is None:
             raise RungError("--sensitivity needs --refer, with the lowest level to catch.")
         return self if self.refer is None else self.filled(sensitivity=_USUAL_PROMISE)
@@ -351,7 +351,7 @@ class TrainSettings(DecisionSettings):
 
 
 class FitSettings(TrainSettings):
-    """One model."""
+    """How to train one model: what the user asked for or, once resolved, what is saved."""
 
     learner: Listed | None = _setting(
         None, "network, boosting, forest, ridge or linear. Several make a blend."
@@ -375,7 +375,7 @@ class FitSettings(TrainSettings):
 
 
 class StudySettings(Settings):
-    """Many models."""
+    """What a study compares, and how often."""
 
     methods: Listed | None = _setting(
         None, "Methods or learners, with any fixed options: ce,exp-mse:power=1,ridge+forest."

@@ -22,7 +22,7 @@ class Layers:
     layers: tuple[dict[str, Any], ...]
 
     def with_set(self, table: dict[str, Any]) -> "Layers":
-        """With one data set's own table, which only the keywords beat."""
+        """These layers and one data set's own table, which only the keywords beat."""
         return Layers((*self.layers[:-1], table, self.layers[-1]))
 
     def named_methods(self) -> list[str]:
@@ -84,8 +84,8 @@ def settings_of(kind: type[Settings], keywords: Mapping[str, Any]) -> Any:
 
 
 def _refuse_unknown(values: Mapping[str, Any], known: list[str], place: str) -> None:
-    for name in values.keys() - set(known):
-        raise RungError(f"{place}Unknown setting {name!r}. {choices(name, known)}")
+    if unknown := [name for name in values if name not in known]:
+        raise RungError(f"{place}Unknown setting {unknown[0]!r}. {choices(unknown[0], known)}")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

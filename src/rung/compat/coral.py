@@ -32,7 +32,7 @@ class CoralLayer(nn.Module):
         self.size_out = 1
         self.coral_weights = nn.Linear(size_in, 1, bias=False)
         falling = torch.linspace(1, 0, num_classes)[:-1]
-        self.coral_bias = nn.Parameter(falling * preinit_bias)
+        self.coral_bias = nn.Parameter(falling if preinit_bias else torch.zeros_like(falling))
 
     def forward(self, x: Tensor) -> Tensor:
         score: Tensor = self.coral_weights(x)
@@ -90,7 +90,9 @@ def coral_loss(
     logits = full_precision(logits)
     tasks = F.binary_cross_entropy_with_logits(logits, levels.to(logits), reduction="none")
     rows = (tasks if importance_weights is None else tasks * importance_weights).sum(1)
-    return rows if reduction is None else rows.mean() if reduction == "mean" else rows.sum()
+    if reduction is None:
+        return rows
+    return rows.mean() if reduction == "mean" else rows.sum()
 
 
 def corn_loss(logits: Tensor, y_train: Tensor, num_classes: int) -> Tensor:

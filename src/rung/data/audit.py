@@ -77,7 +77,7 @@ class Audit(Record):
         return ", and ".join([f"{sum(self.splits['train'])} rows of {self.name}", *others])
 
     def without_identifiers(self) -> Self:
-        """With no row's name or value in it."""
+        """A copy that holds no row's name or value."""
         duplicates = self.duplicates.model_copy(update={"members": []})
         return self.model_copy(update={"duplicates": duplicates, "notes": [], "image_problems": []})
 
@@ -180,7 +180,8 @@ def _use_line(dataset: Dataset) -> str:
     ]
     if len(names) > _MOST_NAMED:
         return " ".join(["--use all", *(f"--drop {shlex.quote(name)}" for name in dataset.leaking)])
-    csv.writer(line := io.StringIO(), lineterminator="").writerow(names)
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
     return f"--use {shlex.quote(line.getvalue())}"
 
 

@@ -63,8 +63,8 @@ class ImageFolder:
 
     def candidates(self, name: str) -> list[Path]:
         """The one file, or two of those that fit equally well, or none."""
-        if "\\x" in name and os.path.isfile(exact := on_disk(self.root / name)):
-            return [Path(exact)]
+        if "\\x" in name and os.path.isfile(on_disk(self.root / name)):
+            return [Path(on_disk(self.root / name))]
         name = name.strip().replace("\\", "/")
         if name and os.path.isfile(self.root / name):
             return [self.root / name]
@@ -83,7 +83,8 @@ class ImageFolder:
             return path.name.casefold() == last, path.parent == self.root
 
         if (tail, last) not in self._chosen:
-            best = max(map(likeness, found := self._by_tail[tail]))
+            found = self._by_tail[tail]
+            best = max(map(likeness, found))
             self._chosen[tail, last] = [path for path in found if likeness(path) == best][:2]
         return self._chosen[tail, last]
 

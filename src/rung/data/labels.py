@@ -56,7 +56,7 @@ class Labels:
         return key(text) in self._absent
 
     def place(self, text: str) -> str:
-        """That of the first row with this text."""
+        """The place, for a message, of the first row that has this text."""
         return self.table.place(int((self.rows == self.distinct.index(text)).argmax()), self.column)
 
 

@@ -17,7 +17,7 @@ _GENDER = r"(?<=\w)(?:/[ao]\b|\((?:a|e|ve|na?|а)\)|·e\b)"  # As in satisfecho/
 
 
 def _folded(text: str) -> str:
-    """Without accents, spaces and apostrophes, in which people differ."""
+    """The text without accents, spaces and apostrophes, in which people differ."""
     letters = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i"))
     return "".join(each for each in letters if not unicodedata.combining(each) and each not in " '")
 

@@ -51,7 +51,7 @@ def find_leaks(
     scale: Scale,
     settings: ReadSettings,
 ) -> list[Leak]:
-    """Among a table's inputs, or else among the columns beside a text or an image."""
+    """The columns that give the label away: a table's inputs, or those beside a text or image."""
     # Shuffled, or else a file that is sorted by its label would decide the ties below.
     sample = np.random.default_rng(0).permutation(len(labels))[:_MOST_ROWS]
     columns = left_out if schema.sole_column else schema.inputs
@@ -134,7 +134,8 @@ def _sums(matrix: Array, target: Array) -> Iterator[tuple[list[int], Array]]:
         gains = np.where(energy > floor, np.square(left @ rest) / np.maximum(energy, floor), 0)
         if gains.max() <= 0.01 * (left @ left):
             return
-        chosen.append(best := int(gains.argmax()))
+        best = int(gains.argmax())
+        chosen.append(best)
         axis = rest[:, best] / np.sqrt(energy[best])
         signs.append(np.sign(left @ axis))
         rest, left = rest - np.outer(axis, axis @ rest), left - axis * (axis @ left)

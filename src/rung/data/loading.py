@@ -208,7 +208,10 @@ def _weights(parts: list[_Part], schema: Schema, notes: list[str]) -> Array | No
 
 
 def _groups(parts: list[_Part], given: str | None) -> Array:
-    """By the given column, or a known set's patients, who are other people than another set's."""
+    """Each row's group: by the given column, or else a known set's patients.
+
+    The patients of two known sets are different people, even where their numbers are the same.
+    """
     groups = []
     for part in parts:
         chunk = part.rows.chunk
@@ -239,7 +242,7 @@ def _text_copies(texts: pd.Series, fewest_characters: int) -> Array:
 
 
 def _with_encoded_columns(dataset: Dataset, parts: list[Rows]) -> Dataset:
-    """With what a pass over its images finds, and with the copies in any of its inputs."""
+    """The data set after its images are checked, and the copies among its inputs are found."""
     starts = np.cumsum([0, *(len(part.inputs) for part in parts)])
 
     def place_of(row: int) -> str:

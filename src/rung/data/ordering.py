@@ -284,13 +284,16 @@ def _likeliest(labels: list[str], seen: _Seen) -> tuple[list[str], str]:
         ]
         return orders[0], f", since {' and '.join(disputed)} are ambiguous" if disputed else ""
     is_numbered = sum(bool(re.search(r"\d", label)) for label in labels) >= len(labels) - 1
-    is_few = 3 < len(labels) <= 20
-    for stray in sorted(labels, key=seen.counts.__getitem__) if is_few and not is_numbered else ():
+    if is_numbered:
+        return sorted(labels, key=_by_its_number), ""
+    if not 3 < len(labels) <= 20:
+        return labels, ""
+    for stray in sorted(labels, key=seen.counts.__getitem__):
         if known := recognise([label for label in labels if label != stray]):
             order = [each for each in known[1] if each in labels]
             order.insert(0 if re.match(_LOWLY, stray) else len(order), stray)
             return order, f", since {seen.spelling(stray)!r} has no certain place"
-    return sorted(labels, key=_by_its_number) if is_numbered else labels, ""
+    return labels, ""
 
 
 def _by_its_number(label: str) -> tuple[str, list[float]]:
@@ -300,7 +303,7 @@ def _by_its_number(label: str) -> tuple[str, list[float]]:
 
 
 def _non_answers_at_ends(order: list[str]) -> list[str]:
-    """In the middle of a scale, "don't know" is its neutral level."""
+    """The labels like "don't know" at either end. In the middle, such a one is a neutral level."""
     answers = [place for place, label in enumerate(order) if not is_non_answer(label)]
     return order[: answers[0]] + order[answers[-1] + 1 :] if len(answers) > 1 else []
 

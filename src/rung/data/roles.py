@@ -132,7 +132,7 @@ def _names_images(chunk: Chunk, finding: Finding) -> bool:
 
 
 def _notes_on(finding: Finding) -> list[str]:
-    """Of a column that is an input, and whose fault therefore stops the reading."""
+    """The notes on a column that is an input. A fault in such a column stops the reading."""
     if finding.fault:
         raise RungError(finding.fault)
     return finding.notes + [
@@ -162,7 +162,7 @@ def _named_inputs(
     found: dict[str, Finding],
     target: str,
 ) -> list[Column]:
-    """Those of `--use`, in the file's order. `found` is told of any that become categories."""
+    """The columns of `--use`, in the file's order. `found` learns of new categories."""
     table, given = chunk.table, settings.use or ()
     categories = set(map(table.find, settings.category))
 

@@ -54,11 +54,18 @@ class Scale:
         exact, loose = self._indices
         return exact.get(tidy(label), loose.get(key(label)))
 
+    def require_referable(self, label: str) -> None:
+        """Refuse a value of `--refer` that is off the scale, or that every row would reach."""
+        index = self.find(label)
+        if index is None or index == 0:
+            fault = "is not on the scale" if index is None else "would refer every row"
+            others = listing(self.levels[1:], 20)
+            raise RungError(f"--refer {label!r} {fault}. Choose from: {others}.")
+
     def referred_level(self, label: str) -> int:
-        if index := self.find(label):
-            return index
-        fault = "is not on the scale" if index is None else "would refer every row"
-        raise RungError(f"--refer {label!r} {fault}. Choose from: {listing(self.levels[1:], 20)}.")
+        """The index of the lowest level that `--refer` is to catch."""
+        self.require_referable(label)
+        return self.find(label) or 0
 
     def encode(self, labels: Labels) -> Array:
         """Each row's index, or UNLABELLED where its label is missing or ignored."""

@@ -114,7 +114,8 @@ class Schema(BaseModel):
 
     def named_cells(self, source: Any) -> Iterator[tuple[Table, dict[str, str]]]:
         """A table in chunks, with its own name for each input and for any identifier."""
-        for chunk in self._chunks(source, settings := ReadSettings(), every_row=True):
+        settings = ReadSettings()
+        for chunk in self._chunks(source, settings, every_row=True):
             table = chunk.table
             if self.sole_column:
                 names = {self.inputs[0].name: self._sole_input(chunk, table, settings)}
@@ -224,7 +225,7 @@ class Schema(BaseModel):
         )
 
     def _require_clear_header(self, table: Table, names: list[str]) -> None:
-        """Among texts or file names, nothing but a known name tells a header from a row."""
+        """Refuse a file of texts or file names whose first line could be a header or a row."""
         if table.unit != "line":
             return
         if table.has_header:

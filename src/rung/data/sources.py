@@ -151,7 +151,8 @@ def _shard_chunks(
     for chunk in (
         each for file in files for each in _table_chunks(file, settings, expected, split)
     ):
-        cells = chunk.table.cells.set_axis(range(start, start := start + len(chunk.table.cells)))
+        cells = chunk.table.cells.set_axis(range(start, start + len(chunk.table.cells)))
+        start += len(cells)
         yield replace(chunk, table=replace(chunk.table, cells=cells, source=source))
 
 

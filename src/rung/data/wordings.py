@@ -73,7 +73,7 @@ def without_number(label: str) -> str:
 
 
 def is_non_answer(label: str) -> bool:
-    """Also `99 - Don't know`, and `Don't know / Refused`."""
+    """Whether a label is no answer, as `99 - Don't know` and `Don't know / Refused` are."""
     english = rf"[\W\d]*(?:{_known()['non_answers']})(?: ?[/,;(]| or |[\W\d]*$)"
     return bool(re.match(english, label)) or is_foreign_non_answer(label)
 
@@ -224,7 +224,7 @@ def _numbered(labels: list[str]) -> Found | None:
 
 
 def _amounts(label: str) -> list[float]:
-    """In `10-20k` both numbers are thousands, and in `500-1k` only the last."""
+    """The numbers in a label. In `10-20k` both are thousands, and in `500-1k` only the last."""
     found = re.findall(f"({_NUMBER})({_TIMES})?", label)
     numbers = [float(number.replace(",", "")) for number, _ in found]
     factors = [_FACTORS.get(word.strip(), 1) for _, word in found]
@@ -234,7 +234,7 @@ def _amounts(label: str) -> list[float]:
 
 
 def _word(pattern: str) -> str:
-    """It has no letter beside it, but for those of scripts that are written without spaces."""
+    """The pattern as a whole word. Scripts that are written without spaces may touch it."""
     letter = r"[^\W\d_\u3040-\u9fff]"
     return rf"(?<!{letter})(?:{pattern})(?!{letter})"
 

@@ -89,7 +89,9 @@ def fit_calibration(
         log_q = logits - np.log(np.exp(logits).sum(1, keepdims=True))
         error = np.exp(log_q) * weight - labels
         by_bias = error.sum(0)
-        by_sharpness = (error * evidence).sum() - (values[0] > 0) * by_bias @ usual
+        by_sharpness = (error * evidence).sum()
+        if values[0] > 0:
+            by_sharpness -= by_bias @ usual
         slope = np.r_[stretch * by_sharpness, -(error * spread).sum(), by_bias]
         loss = (precision * values**2).sum() / 2 - (labels * log_q).sum()
         return loss / len(rows), (slope + precision * values) / len(rows)

@@ -77,8 +77,15 @@ class Decider(BaseModel):
             believed_shares=None if calibrate and not keep_shape else tuple(shares.tolist()),
         )
 
+    def require_workable_rule(self) -> None:
+        """Refuse the cost rule without costs that fit the scale, and any monotone columns."""
+        if self.rule == "cost":
+            costs = rules.checked_costs(self.costs, len(self.counts))
+            if self.is_monotone:
+                rules.require_ordered(costs)
+
     def with_intervals(self, probs: Array, true: Array, coverage: float, per_level: bool) -> Self:
-        """From calibrated probabilities."""
+        """A copy with intervals, fitted on held-out rows' calibrated probabilities and true levels."""
         if per_level:
             bars = intervals.fit_level_bars(probs, true, coverage)
             return self.changed(interval_bar=tuple(bars.tolist()))
@@ -105,7 +112,7 @@ class Decider(BaseModel):
         return self.decide_on(self.probabilities(raw))
 
     def decide_on(self, probs: Array) -> Decisions:
-        """From calibrated probabilities."""
+        """The grades, intervals and referrals for probabilities that are already calibrated."""
         if isinstance(probs, np.ndarray) and not np.isfinite(probs).all():
             raise RungError(
                 "The model's probabilities are not finite, so it gives no grade. It is damaged: "

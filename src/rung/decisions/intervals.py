@@ -15,7 +15,7 @@ _ROUGH = 20  # With fewer rows than this, a level's own coverage is little more 
 
 
 def rows_needed(coverage: float) -> int:
-    """With fewer rows than this, only the whole scale can promise the coverage."""
+    """The fewest rows with which an interval narrower than the scale can promise the coverage."""
     return math.ceil(coverage / (1 - coverage) - 1e-9)
 
 

@@ -16,7 +16,7 @@ def link_probabilities(scores: Any, cuts: Any) -> Any:
 
 
 def level_chances(below: Any) -> Any:
-    """From P(level <= k) at each cut."""
+    """Each level's probability, from P(level <= k) at each cut k."""
     xp = namespace(below)
     edge = xp.zeros_like(below[:, :1])
     padded = xp.concat([edge, below, edge + 1], axis=1)

@@ -107,7 +107,7 @@ class OperatingCurves(ArrayRecord):
 
 
 def _binomial(count: int, chance: float) -> Array:
-    """Not SciPy's, which the slim install lacks."""
+    """The binomial probabilities of 0 to `count` hits. The slim install lacks SciPy's."""
     hits = np.arange(count + 1)
     ways = np.r_[0, np.log((count - hits[:-1]) / hits[1:]).cumsum()]
     return np.asarray(np.exp(ways + hits * np.log(chance) + (count - hits) * np.log1p(-chance)))

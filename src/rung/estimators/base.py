@@ -77,7 +77,7 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def declared_order(y: Any) -> list[Any] | None:
-    """That of an ordered categorical of pandas or Arrow, or of a polars Enum."""
+    """The order of an ordered categorical of pandas or Arrow, or of a polars Enum, or else None."""
     if hasattr(y, "to_pandas"):
         y = y.to_pandas()
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:

@@ -46,7 +46,7 @@ class TableEstimator(OrdinalEstimator):
             return self._model.predict_proba(self._frame(X, reset=False))
 
     def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Dataset:
-        """Its labels are positions in `levels_`."""
+        """X and y as a Dataset, whose labels are positions in `levels_`."""
         frame = self._frame(X, reset=True)
         labels, weights = self._encode(frame, y, sample_weight)
         check_consistent_length(labels, groups)

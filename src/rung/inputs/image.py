@@ -160,7 +160,8 @@ class ImageFeed(Feed):
         return np.array(on_all_cores(lambda pair: of_row(*pair), pairs)).reshape(-1, 3)
 
     def _store(self, path: Path, values: Array) -> None:
-        np.save(packed := io.BytesIO(), values)
+        packed = io.BytesIO()
+        np.save(packed, values)
         with suppress(RungError):
             self.cache.store(path, packed.getvalue())
 

@@ -11,7 +11,7 @@ _SIDE = 224  # Finer detail than this is mostly the camera's noise.
 
 
 class Quality(NamedTuple):
-    """In grey levels. Black padding is left out, and so is its sharp edge."""
+    """How well an image is lit and focused, in grey levels, without its black padding."""
 
     brightness: float
     contrast: float

@@ -21,12 +21,12 @@ def regions(mask: Array) -> Array:
 
 
 def filled(mask: Array) -> Array:
-    """With its holes."""
+    """The mask with its holes filled."""
     outside = regions(np.pad(~mask, 1, constant_values=True))
     return np.asarray(outside[1:-1, 1:-1] != outside[0, 0])
 
 
 def outline(mask: Array) -> Array:
-    """Its pixels that have a side outside it. The frame's own edge does not count."""
+    """The mask's pixels that have a side outside it. The frame's own edge does not count."""
     wide = np.pad(mask, 1, constant_values=True)
     return np.asarray(mask & ~(wide[:-2, 1:-1] & wide[2:, 1:-1] & wide[1:-1, :-2] & wide[1:-1, 2:]))

@@ -87,7 +87,7 @@ class TableInput(Input):
         return {"numbers": ("rows",), "categories": ("rows",)}
 
     def without_last(self, count: int) -> Self:
-        """Without that many of its last columns of numbers."""
+        """A copy that lacks the last `count` columns of numbers."""
         numbers = self.numbers[:-count]
         width = sum(len(_names_of(column)) for column in numbers)
         cut = {name: getattr(self, name)[:width] for name in ("centre", "spread", "medians")}
@@ -174,7 +174,9 @@ class TableInput(Input):
     def column_places(self) -> dict[str, tuple[int, slice]]:
         places, start = {name: (1, slice(i, i + 1)) for i, name in enumerate(self.categories)}, 0
         for column in self.numbers:
-            places[column.name] = (0, slice(start, start := start + len(_names_of(column))))
+            end = start + len(_names_of(column))
+            places[column.name] = (0, slice(start, end))
+            start = end
         return places
 
     def probe(self, rows: int) -> Arrays:

@@ -9,7 +9,7 @@ from rung.learners.featurisers import Front
 
 
 def fit_learner(learner: Learner, task: Task) -> Fitted:
-    """Its predictor takes the arrays of `task.feed`."""
+    """Fit a learner, and wrap its predictor so that it takes the arrays of `task.feed`."""
     fitted = learner.fit(task)
     if not learner.reads_matrix:
         return fitted

@@ -38,7 +38,7 @@ class Predictor(ABC):
 
     @abstractmethod
     def probabilities(self, *arrays: Any) -> Any:
-        """For one batch, as (rows, K). A row's result must not depend on the others."""
+        """One batch's probabilities, (rows, K). A row's result must not depend on the others."""
 
     @abstractmethod
     def stored(self) -> Stored:
@@ -54,7 +54,7 @@ class Predictor(ABC):
     def over_with_features(
         self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
     ) -> tuple[Array, Arrays]:
-        """Also the encoder's features of each column of images, from the same pass."""
+        """The rows' probabilities, and the encoder's features of each image column, in one pass."""
         return self.over(feed, rows, advance), ()
 
     def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:

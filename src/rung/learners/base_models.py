@@ -25,7 +25,7 @@ def base_encoders(dataset: Dataset, given: str | None) -> list[tuple[Column, str
 
 
 def _named_encoders(schema: Schema, given: str | None) -> dict[str, str]:
-    """By column, from `COLUMN=NAME` pairs or from one name for all images, or else all texts."""
+    """Each column's encoder, from `COLUMN=NAME` pairs or one name for all images, else texts."""
     if given is None or given in TABLE_ENCODERS:
         return {}
     if "=" in given:

@@ -145,7 +145,7 @@ def blended(task: Task, fits: dict[str, Fitted]) -> Blend:
 
 
 def best_weights(probs: list[Array], labels: Array, weights: Array) -> Array:
-    """Those of least ranked probability score, with a pull towards equal weights."""
+    """The blend's weights of least ranked probability score, shrunk towards equal weights."""
     from scipy.optimize import nnls
 
     reached = labels[:, None] <= np.arange(probs[0].shape[1])

@@ -49,11 +49,11 @@ class _Fold:
         for _ in range(count):
             rows = self.generator.permutation(total)[: min(int(_ROW_SHARE * total) + 1, _MOST_ROWS)]
             below, above = tails(self.scores[rows], cuts, self.labels[rows])
-            pulls = self.weights[rows] * (below - above)
+            gradients = self.weights[rows] * (below - above)
             curvature = self.weights[rows] * (below * (1 - below) + above * (1 - above) + 1e-3)
             tree = grown(
                 self.matrix[rows],
-                pulls / curvature,
+                gradients / curvature,
                 curvature,
                 self.generator,
                 max_depth=min(MOST_DEPTH, leaves.bit_length() + 3),

@@ -41,7 +41,11 @@ def cumulative_targets(task: Task) -> Array:
 def solve_dense(
     features: Callable[[Array], Array], targets: Array, weights: Array, rows: Array, held: Array
 ) -> Solution:
-    """By the eigenvectors of the smaller Gram matrix, that of the rows or that of the columns."""
+    """Solve a weighted ridge regression for every penalty at once.
+
+    With X'WX = V diag(e) V', the coefficients are V diag(1 / (e + penalty)) V' X'Wy. With fewer
+    rows than columns, the eigenvectors come from the smaller Gram matrix, that of the rows.
+    """
     width, roots = features(rows[:1]).shape[1], np.sqrt(weights).astype(np.float32)[:, None]
     parts = np.array_split(
         np.random.default_rng(0).permutation(rows), 1 + len(rows) * width // _CELLS_AT_ONCE
@@ -86,7 +90,8 @@ def fit_logits(
         return float(weights @ np.square(answers(penalty) - targets).sum(1))
 
     penalty = shrinkage * min(penalties[::-1], key=error)
-    mixing, bias = _fit_mixing(held_answers := answers(penalty), task.labels[valid], weights)
+    held_answers = answers(penalty)
+    mixing, bias = _fit_mixing(held_answers, task.labels[valid], weights)
     per_fold = [each.coefficients(penalty) @ mixing for each in solutions]
     shifts = [each.centre @ own for each, own in zip(solutions, per_fold, strict=True)]
     return Logits(per_fold, bias - np.mean(shifts, 0), softmax(held_answers @ mixing + bias))
@@ -108,7 +113,7 @@ def _fit_mixing(answers: Array, labels: Array, weights: Array) -> tuple[Array, A
     own = (np.arange(count) > np.arange(cuts)[:, None]).astype(np.float64)
     shapes = np.stack([own, np.broadcast_to(own.sum(0) / cuts, own.shape)])
     shapes -= shapes.mean(2, keepdims=True)
-    free = own.size * (count <= _MOST_FREE_LEVELS)
+    free = own.size if count <= _MOST_FREE_LEVELS else 0
     start = np.r_[0, 0, np.log((truth.sum(0) + 0.1) / len(rows)), np.zeros(free)]
     precision = np.r_[0.1, 0.1, np.full(count, 0.01), np.full(free, _DEPARTURE_SD**-2)]
 

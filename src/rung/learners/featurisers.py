@@ -81,7 +81,7 @@ class Featuriser(ABC):
         """Learn from these rows how to turn any row into arrays."""
 
     def restored(self, preprocessing: Input, backbone: object, stored: Stored) -> Front:
-        """From a saved model's preprocessing, its encoder's description and its arrays."""
+        """The fitted featuriser of a saved model, from its preprocessing, encoder and arrays."""
         return Front(preprocessing, self.options)
 
     def used_settings(self) -> set[str]:

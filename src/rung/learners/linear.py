@@ -99,13 +99,16 @@ class Linear(Learner):
         self, design: Design, rows: Array, weights: Array, directions: Mapping[str, int]
     ) -> tuple[Estimate, LinearModel]:
         relaxed = {design.dataset.schema.input_named(name, "relax") for name in self.relax}
-        for name in relaxed & directions.keys():
+        if both := sorted(relaxed & directions.keys()):
             raise RungError(
-                f"{name!r} cannot be relaxed and keep to one direction too. Choose one."
+                f"{both[0]!r} cannot be relaxed and keep to one direction too. Choose one."
             )
         is_relaxed = np.array([term.column in relaxed for term in design.terms], bool)
         signs = np.array(
-            [directions.get(term.column, 0) * (term.kind == "number") for term in design.terms]
+            [
+                directions.get(term.column, 0) if term.kind == "number" else 0
+                for term in design.terms
+            ]
         )
         fit = estimate(design, rows, weights, self.link, is_relaxed, signs)
         per_cut = fit.for_prediction(len(design.dataset.scale), signs)

@@ -54,7 +54,7 @@ class Plan:
     def of(
         cls, columns: Schema, settings: FitSettings, base_models: tuple["Plan", ...] = ()
     ) -> Self:
-        """From settings with every choice made: those of the resolver, or of a saved model."""
+        """The plan of settings with every choice made: the resolver's, or a saved model's."""
 
         def fields_of(part: Any) -> Any:
             return part(*(getattr(settings, name) for name in part._fields))
@@ -80,7 +80,7 @@ class Plan:
         return cls(columns, featuriser, learners, splitting, deciding, base_models, settings)
 
     def changed(self, **values: Any) -> Self:
-        """With other values of some resolved settings. The base models follow only its seed."""
+        """A copy with other values of some settings. The base models follow only its seed."""
         seed = values.get("seed", self.splitting.seed)
         base_models = tuple(each.changed(seed=seed) for each in self.base_models)
         return self.of(self.columns, self.settings.changed(**values), base_models)
@@ -89,7 +89,7 @@ class Plan:
         return any(each.featuriser.uses_torch for each in (self, *self.base_models))
 
     def used_settings(self) -> set[str]:
-        """Of the settings that some models ignore, the names of those that this one reads."""
+        """The names of the settings that this model reads, among those that some models ignore."""
         used = {"learner", "option", "balance", "folds", "rule"} | self.featuriser.used_settings()
         if NETWORK in self.learners:
             used |= {"method", *Schedule._fields}

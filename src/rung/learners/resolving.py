@@ -63,7 +63,7 @@ class Request:
         return not (named & set(_NETWORK_SETTINGS) or given.augment == "paper" or wants_gpu)
 
     def as_begun(self, begun: dict[str, Any]) -> "Request":
-        """For `--resume`: with the choices made at the start, perhaps by an older release."""
+        """The request with the choices of resumed work, which an old release may have made."""
         request = self
         if begun and self.leaves_learners_open:
             request = request.changed(learner=tuple(begun.get("learner") or [NETWORK]))
@@ -128,7 +128,7 @@ class Request:
         return Plan.of(self.dataset.schema, settings, tuple(base_models))
 
     def _for_the_top(self) -> "Request":
-        """For the model on top: the table's own columns, without the base models' settings."""
+        """The request for the model on top: the table alone, without the base models' settings."""
         given = self.given
         own = {name: getattr(given, name) for name in given.model_fields_set - {*_OF_BASE_MODELS}}
         if given.encoder in TABLE_ENCODERS:
@@ -157,7 +157,7 @@ class Request:
         return monotone
 
     def _resolved(self) -> FitSettings:
-        """For one kind of input."""
+        """The settings with every choice made, for a single kind of input."""
         dataset, names = self.dataset, self._learners()
         settings = self._decisions(names).changed(learner=None if names == (NETWORK,) else names)
         left = self._options_for_the_method(names)
@@ -177,7 +177,7 @@ class Request:
         """The request with its rule, its promises and its calibration settled."""
         given, scale = self.given.with_implied(), self.dataset.scale
         if given.refer is not None:
-            scale.referred_level(given.refer)
+            scale.require_referable(given.refer)
         settings = given.filled(rule=given.rule_or(rules.RULE_FOR_METRIC[given.optimize]))
         is_plain_regression = names == ("linear",) and not self.dataset.schema.encoded_columns
         if is_plain_regression and "calibrate" not in given.model_fields_set:

@@ -1,8 +1,8 @@
 """Ridge regression of "is the level above k?" for every k, and a small model that turns its K - 1
 answers into probabilities. The penalty and that model are both fitted on held-out rows.
 
-A narrow table also gets random cosines of its columns (Rahimi and Recht 2007). They do what a
-kernel would, without keeping any training row in the model.
+A narrow table also gets random Fourier features, cos(w . x + b) with random w and b (Rahimi and
+Recht 2007). They do what a kernel would, without keeping any training row in the model.
 """
 
 from dataclasses import dataclass, replace
@@ -18,18 +18,18 @@ from rung.learners import words
 from rung.learners.base import ArrayPredictor, Fitted, Learner, Predictor, Task
 from rung.learners.closed_form import Solution, cumulative_targets, fit_logits, solve_dense
 
-_WAVES = 512  # Per fold.
-_WAVE_HEIGHT = 1 / 16  # At which that many have a variance of 1 together.
-_STRAIGHT_SHARE = 0.3  # The variance of the columns themselves, together.
-_FREEDOM = 3
-_MOST_CURVED_COLUMNS = 200
-_TRIALS, _TRIAL_WAVES, _TRIAL_ROWS = 3, 256, 1500
+_FOURIER_FEATURES = 512  # Per fold.
+_FOURIER_SCALE = 1 / 16  # At which that many have a variance of 1 together.
+_LINEAR_SHARE = 0.3  # The variance of the columns themselves, together.
+_DEGREES_OF_FREEDOM = 3
+_MOST_FOURIER_COLUMNS = 200
+_TRIALS, _TRIAL_FOURIER_FEATURES, _TRIAL_ROWS = 3, 256, 1500
 _MOST_SAMPLED_CELLS = 2**24
 
 
 @dataclass(frozen=True)
 class RidgeModel(ArrayPredictor):
-    """Logits that are linear in the standardised columns, and in any waves over those."""
+    """Logits that are linear in the standardised columns, and in any Fourier features."""
 
     centre: Array
     spread: Array
@@ -45,15 +45,15 @@ class RidgeModel(ArrayPredictor):
         return scaled / xp.sqrt(1 + scaled * scaled / 16)
 
     @property
-    def _straight_height(self) -> float:
-        return float((_STRAIGHT_SHARE / self.centre.shape[0]) ** 0.5) if self.phases.shape[0] else 1
+    def _linear_scale(self) -> float:
+        return float((_LINEAR_SHARE / self.centre.shape[0]) ** 0.5) if self.phases.shape[0] else 1
 
     def expanded(self, matrix: Any) -> Any:
         xp, softened = namespace(matrix), self.softened(matrix)
         if not self.phases.shape[0]:
             return softened
-        waves = xp.cos(softened @ self.frequencies + self.phases)
-        return xp.concat([self._straight_height * softened, _WAVE_HEIGHT * waves], axis=1)
+        fourier = xp.cos(softened @ self.frequencies + self.phases)
+        return xp.concat([self._linear_scale * softened, _FOURIER_SCALE * fourier], axis=1)
 
     def probabilities(self, *arrays: Any) -> Any:
         xp = namespace(arrays[0])
@@ -61,10 +61,10 @@ class RidgeModel(ArrayPredictor):
 
     def column_slopes(self, matrix: Array, direction: Array) -> Array:
         """For each row, the slope of `expanded @ direction` by each softened column."""
-        straight, curved = np.split(direction, [len(self.centre)])
-        by_wave = -np.sin(self.softened(matrix) @ self.frequencies + self.phases) * curved
+        linear, fourier = np.split(direction, [len(self.centre)])
+        by_feature = -np.sin(self.softened(matrix) @ self.frequencies + self.phases) * fourier
         return np.asarray(
-            self._straight_height * straight + _WAVE_HEIGHT * by_wave @ self.frequencies.T
+            self._linear_scale * linear + _FOURIER_SCALE * by_feature @ self.frequencies.T
         )
 
     def slope(self, features: Array) -> Array:
@@ -79,7 +79,7 @@ class Ridge(Learner):
     search_space: ClassVar = {"shrinkage": Range(0.1, 10, log=True)}
 
     shrinkage: float = Field(1, gt=0, le=1e6)  # A factor on the penalty that validates best.
-    waves: int | None = Field(None, ge=0, le=8192)  # Per fold. They let it follow curves.
+    waves: int | None = Field(None, ge=0, le=8192)  # Fourier features per fold.
 
     @classmethod
     def restored(cls, stored: Stored) -> Predictor:
@@ -89,10 +89,12 @@ class Ridge(Learner):
         if isinstance(task.front.as_matrix(*task.feed.take(task.training_rows[:1])), Tokens):
             return words.fit_words(task, self.shrinkage)
         plain, targets, width = _standardiser(task), cumulative_targets(task), task.matrix.shape[1]
-        count = _WAVES * (width <= _MOST_CURVED_COLUMNS) if self.waves is None else self.waves
+        count = self.waves
+        if count is None:
+            count = _FOURIER_FEATURES if width <= _MOST_FOURIER_COLUMNS else 0
 
         def fold(rows: Array, held: Array, seed: int) -> tuple[RidgeModel, Solution]:
-            model = _with_waves(plain, count, task, rows, seed) if count else plain
+            model = _with_fourier_features(plain, count, task, rows, seed) if count else plain
             return model, solve_dense(
                 lambda some: model.expanded(task.matrix[some]),
                 targets,
@@ -103,7 +105,7 @@ class Ridge(Learner):
 
         models, solutions = zip(*task.per_fold(fold), strict=True)
         per_fold, bias, held_out = fit_logits(task, solutions, self.shrinkage)
-        # The folds share the columns, and each brings waves of its own.
+        # The folds share the columns, and each brings Fourier features of its own.
         weights = np.vstack(
             [sum(each[:width] for each in per_fold), *(each[width:] for each in per_fold)]
         )
@@ -128,15 +130,20 @@ def _standardiser(task: Task) -> RidgeModel:
     return RidgeModel(sample.mean(0), spread, nothing.reshape(width, 0), nothing, nothing, nothing)
 
 
-def _with_waves(plain: RidgeModel, count: int, task: Task, rows: Array, seed: int) -> RidgeModel:
-    """Waves are shorter along the columns on which a trial fit of these rows depends, as in the
-    recursive feature machines of Radhakrishnan et al."""
+def _with_fourier_features(
+    plain: RidgeModel, count: int, task: Task, rows: Array, seed: int
+) -> RidgeModel:
+    """The model with `count` Fourier features drawn for these rows.
+
+    Their frequencies are higher along the columns on which a trial fit depends, as in the recursive
+    feature machines of Radhakrishnan et al.
+    """
     generator = np.random.default_rng(seed)
 
     def drawn(count: int, relevance: Array) -> RidgeModel:
         # Student's t gives a Matern kernel, which is less smooth than the Gaussian one.
         directions = generator.normal(size=(len(relevance), count))
-        directions /= np.sqrt(generator.chisquare(_FREEDOM, count) / _FREEDOM)
+        directions /= np.sqrt(generator.chisquare(_DEGREES_OF_FREEDOM, count) / _DEGREES_OF_FREEDOM)
         frequencies = directions * np.sqrt(relevance / relevance.sum())[:, None]
         phases = generator.uniform(0, 2 * np.pi, count).astype(np.float32)
         return replace(plain, frequencies=frequencies.astype(np.float32), phases=phases)
@@ -144,7 +151,7 @@ def _with_waves(plain: RidgeModel, count: int, task: Task, rows: Array, seed: in
     rows, relevance = generator.permutation(rows)[:_TRIAL_ROWS], np.ones(len(plain.centre))
     matrix, weights = task.matrix[rows], task.training_weights[rows, None].astype(np.float32)
     for _ in range(_TRIALS):
-        trial = drawn(_TRIAL_WAVES, relevance)
+        trial = drawn(_TRIAL_FOURIER_FEATURES, relevance)
         expanded = trial.expanded(matrix)
         expanded -= np.average(expanded, 0, weights[:, 0])
         gram = expanded.T @ (weights * expanded) + 0.5 * np.eye(expanded.shape[1])

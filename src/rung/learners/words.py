@@ -1,6 +1,9 @@
-"""Ridge on TF-IDF: the words and pairs of words of a text, each weighted by its rarity."""
+"""Ridge on TF-IDF: the words and pairs of words of a text, each weighted by its IDF.
 
-from dataclasses import dataclass
+The inverse document frequency of a term that n of N training texts have is 1 + log(N / n).
+"""
+
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -24,34 +27,34 @@ def _terms(tokens: Tokens) -> tuple[Any, Any]:
     return xp.concat([ids, pairs], axis=1), xp.concat([mask, mask[:, 1:]], axis=1)
 
 
-def _weighted(tokens: Tokens, rarity: Any) -> tuple[Any, Any]:
+def _weighted(tokens: Tokens, idf: Any) -> tuple[Any, Any]:
     places, mask = _terms(tokens)
     xp = namespace(places)
-    values = gather(rarity, places) * xp.astype(mask, xp.float32)
+    values = gather(idf, places) * xp.astype(mask, xp.float32)
     return places, values / xp.sqrt(xp.sum(values * values, axis=1, keepdims=True) + 1e-12)
 
 
 @dataclass(frozen=True)
 class WordModel(ArrayPredictor):
-    rarity: Array
+    idf: Array = field(metadata={"key": "rarity"})
     weights: Array
     bias: Array
 
     def probabilities(self, *arrays: Any) -> Any:
-        places, values = _weighted(arrays[0], self.rarity)
+        places, values = _weighted(arrays[0], self.idf)
         xp = namespace(places)
         terms = gather(self.weights, places) * values[:, :, None]
         return softmax(xp.sum(terms, axis=1, dtype=xp.float64) + self.bias)
 
 
-def _sparse(task: Task, rarity: Array) -> Any:
+def _sparse(task: Task, idf: Array) -> Any:
     from scipy import sparse
 
     blocks = []
     for rows in np.array_split(np.arange(len(task.labels)), 1 + len(task.labels) // 4096):
-        places, values = _weighted(task.front.as_matrix(*task.feed.take(rows)), rarity)
+        places, values = _weighted(task.front.as_matrix(*task.feed.take(rows)), idf)
         entries = values[values > 0], (np.nonzero(values)[0], places[values > 0])
-        blocks.append(sparse.csr_array(entries, shape=(len(rows), len(rarity))))
+        blocks.append(sparse.csr_array(entries, shape=(len(rows), len(idf))))
     return sparse.vstack(blocks, format="csr")
 
 
@@ -61,9 +64,10 @@ def fit_words(task: Task, shrinkage: float) -> Fitted:
     training = task.training_rows
     texts_with = (_sparse(task, np.ones(_WORDS + _PAIRS, np.float32))[training] > 0).sum(0)
     # A term that one text alone has could only be learnt by heart.
-    rarity = np.where(texts_with > 1, 1 + np.log(len(training) / texts_with.clip(1)), 0)
-    used = np.flatnonzero(rarity := rarity.astype(np.float32))
-    matrix = _sparse(task, rarity)[:, used]
+    idf = np.where(texts_with > 1, 1 + np.log(len(training) / texts_with.clip(1)), 0)
+    idf = idf.astype(np.float32)
+    used = np.flatnonzero(idf)
+    matrix = _sparse(task, idf)[:, used]
     centre, targets = matrix[training].mean(0), cumulative_targets(task)
 
     def solve(rows: Array, held: Array, seed: int) -> Solution:
@@ -78,7 +82,7 @@ def fit_words(task: Task, shrinkage: float) -> Fitted:
 
         return Solution(centre, held_out, coefficients)
 
-    weights = np.zeros((len(rarity), task.level_count), np.float32)
+    weights = np.zeros((len(idf), task.level_count), np.float32)
     logits = fit_logits(task, task.per_fold(solve), shrinkage, _PENALTIES)
     weights[used] = np.mean(logits.weights, 0)
-    return Fitted(WordModel(rarity, weights, logits.bias), logits.held_out)
+    return Fitted(WordModel(idf, weights, logits.bias), logits.held_out)

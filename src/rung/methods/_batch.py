@@ -133,7 +133,7 @@ def can_read(values: Tensor) -> bool:
 
 
 def sent_to(device: torch.device, values: Tensor) -> Tensor:
-    """Only CUDA is sure to copy a temporary before it is freed, so other devices are waited for."""
+    """The values on the device. Only CUDA copies safely in the background, so others wait."""
     return values.to(device, non_blocking=values.is_cpu and device.type == "cuda")
 
 

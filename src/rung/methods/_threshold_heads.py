@@ -130,7 +130,7 @@ class CumulativeLink(_SharedScore):
 
 @register("regression")
 class Regression(Method):
-    """Its probabilities are a normal distribution around the score; `finish` fits the spread."""
+    """One score. The probabilities are a normal distribution around it, fitted by `finish`."""
 
     spread: Tensor
 

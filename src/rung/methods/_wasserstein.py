@@ -95,7 +95,7 @@ def pivot_budget(count: int) -> int:
 
 
 def solve(probs: Tensor, peak: Tensor, *, stop_early: bool) -> tuple[Tensor, Tensor]:
-    """Without `stop_early` the pivots are a fixed number, so that the host never waits."""
+    """Project each row. Without `stop_early` the pivots are fixed, so the host never waits."""
     count = probs.shape[1]
     cuts = count - 1
     index = torch.arange(count, device=probs.device)

@@ -14,7 +14,7 @@ from rung._core.errors import RungError
 
 
 def as_array(values: Any) -> Array:
-    """Also of a torch tensor, or a list of them, with any type, device or gradient."""
+    """The values as a NumPy array, also those of torch tensors of any type or device."""
     if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
         return np.array([as_array(each) for each in values])
     if hasattr(values, "detach"):

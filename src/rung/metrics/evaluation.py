@@ -66,7 +66,7 @@ def evaluation(
 
 
 def one_score(name: str, true: Array, given: Array, count: int, weights: Array | None) -> float:
-    """Of grades, or of probabilities."""
+    """One metric of `given`, which holds grades or probabilities."""
     if given.ndim == 2:
         return probability_summary(true, given, weights)[name]
     return matrix_summary(weighted_matrix(true, given, count, weights), [name])[name]

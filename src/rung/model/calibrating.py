@@ -48,7 +48,7 @@ def calibrated(
     chosen = given.changed(coverage_per_level=per_level.coverage_per_level)
     chosen = chosen.filled(**{name: getattr(old.settings, name) for name in kept}).with_implied()
     if chosen.refer is not None:
-        parts.scale.referred_level(chosen.refer)
+        parts.scale.require_referable(chosen.refer)
     ruled = parts.with_rule(chosen.changed(refer=None, sensitivity=None))
 
     labelled = Labelled(parts, chosen)
@@ -136,7 +136,7 @@ def _strays(reviewer: Reviewer | None, checked: list[dict[str, Check]], count: i
 
 
 def _first_reviewer(parts: Parts, sample: Sample) -> Reviewer | None:
-    """For a model that was saved without one, from the new site's rows alone."""
+    """A reviewer from the new site's rows alone, for a model that was saved without one."""
     places = np.arange(len(sample.rows))
     if len(places) < _FEWEST_ROWS:
         return None
@@ -172,10 +172,15 @@ def _warnings(parts: Parts, true: Array) -> list[str]:
     description = parts.description
     is_trained = np.array(description.decisions.counts) > 0
     absent = parts.scale.labels(np.setdiff1d(np.flatnonzero(is_trained), true))
-    return [
-        "This looks like the data that the model was trained on, which makes it too confident. "
-        "Calibrate on rows that it has not seen."
-    ] * (hash_of_labels(true) == description.training_labels) + [
-        f"None of these rows has the level {listing(absent)}, so the model will seldom give it. "
-        "Draw the rows at random from the new site, and add more if it does occur there."
-    ] * bool(len(absent))
+    warnings = []
+    if hash_of_labels(true) == description.training_labels:
+        warnings.append(
+            "This looks like the data that the model was trained on, which makes it too confident. "
+            "Calibrate on rows that it has not seen."
+        )
+    if len(absent):
+        warnings.append(
+            f"None of these rows has the level {listing(absent)}, so the model will seldom give "
+            "it. Draw the rows at random from the new site, and add more if it does occur there."
+        )
+    return warnings

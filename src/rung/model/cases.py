@@ -31,7 +31,7 @@ class Cases:
         return np.asarray(self._by_case(values).mean()[0])
 
     def decide(self, decider: Decider, raw: Array, is_graded: Array) -> tuple[Decisions, Array]:
-        """Also the row that decided each case. One with no grade counts only if all are so."""
+        """Each case's decisions, and its deciding row. An ungraded row counts only if all are."""
         rows = decider.decide(raw)
         sign = 1 if self.pool == "lowest" else -1
         order = np.lexsort((sign * expected_index(rows.probs), sign * rows.grades, ~is_graded))
@@ -50,5 +50,5 @@ class Cases:
         """The different texts of each case's rows, joined."""
         joined, has_one = np.full(len(self.first_rows), "", object), reasons != ""
         for case, text in dict.fromkeys(zip(self.of_rows[has_one], reasons[has_one], strict=True)):
-            joined[case] += "; " * bool(joined[case]) + text
+            joined[case] = f"{joined[case]}; {text}" if joined[case] else text
         return joined

@@ -31,7 +31,7 @@ def content_of(parts: Parts) -> dict[str, Any]:
 
 
 def packed(parts: Parts, stored: Stored) -> bytes:
-    """With the arrays of the review and of the operating curves."""
+    """The bytes of a weights file: `stored`, the reviewer and the operating curves."""
     for name, part in (("review", parts.reviewer), ("refer", parts.curves)):
         stored = stored | (prefixed(name, part.stored()) if part else {})
     return as_safetensors(stored)

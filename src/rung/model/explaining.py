@@ -41,8 +41,9 @@ def require_explainable(parts: Parts) -> None:
 
 
 def _as_table(parts: Parts) -> Parts:
-    """Of several inputs, the model on top, whose columns include the base models' scores."""
-    if isinstance(stack := parts.predictor, Stack):
+    """The model that reads a table: with several inputs, the one on top of the base models."""
+    stack = parts.predictor
+    if isinstance(stack, Stack):
         return replace(parts, preprocessing=stack.mixed.stacked, predictor=stack.top)
     return parts
 
@@ -53,7 +54,10 @@ def _expected(parts: Parts, feed: Feed, count: int) -> Array:
 
 
 def expected_of_arrays(parts: Parts, *arrays: Array) -> Array:
-    """A table's. Trees and torch both release the GIL, but torch has threads of its own."""
+    """The expected level of each row of a table's arrays.
+
+    Trees are run on several threads. Torch is not, since it has threads of its own.
+    """
     count = len(arrays[0])
     pieces = np.array_split(np.arange(count), 1 if parts.description.encoder else -(-count // 2048))
     feeds = [(ArrayFeed(*(each[rows] for each in arrays)), len(rows)) for rows in pieces]
@@ -128,7 +132,7 @@ def _largest(values: Array, most: int) -> list[int]:
 
 
 def word_reasons(parts: Parts, texts: list[str], max_tokens: int) -> list[str]:
-    """By occlusion: how far the expected level falls when a word is taken out of the text."""
+    """Each text's main words, by how far the expected level falls when one is taken out."""
     found = []
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
         variants = [

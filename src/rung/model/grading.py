@@ -58,8 +58,10 @@ def graded(parts: Parts, rows: Rows) -> Graded:
     feed, raws, reviews = parts.preprocessing.feed(rows.inputs), [], []
     for raw, sample in samples(parts, feed, len(rows.inputs)):
         raws.append(raw)
-        reviews += [parts.reviewer.reviews(sample).reasons] if parts.reviewer else []
-    problems = problems_of(rows, feed, raw := np.concatenate(raws))
+        if parts.reviewer:
+            reviews.append(parts.reviewer.reviews(sample).reasons)
+    raw = np.concatenate(raws)
+    problems = problems_of(rows, feed, raw)
     reasons = np.where(problems == "", np.concatenate(reviews), "") if reviews else None
     return Graded(rows, raw, problems, reasons)
 
@@ -76,7 +78,8 @@ def graded_chunks(
             say(note)
         said, chunk = len(table.notes), graded(parts, rows)
         total += len(chunk.raw)
-        if chunk.reviews is not None and len(places := np.flatnonzero(chunk.reviews != "")):
+        if chunk.reviews is not None and (chunk.reviews != "").any():
+            places = np.flatnonzero(chunk.reviews != "")
             first = first or f"{table.place(places[0])}: {chunk.reviews[places[0]]}"
             flagged += len(places)
         yield chunk

@@ -26,7 +26,7 @@ from rung.review.reviewer import source_warnings
 
 @dataclass
 class Labelled:
-    """Its chunks must be read before anything else is asked of it."""
+    """Labelled data for a trained model. Read its `chunks` before asking for anything else."""
 
     parts: Parts
     settings: LabelSettings
@@ -121,7 +121,8 @@ def evaluate(parts: Parts, data: Any, settings: EvaluateSettings) -> dict[str, A
         chunk = graded(parts, rows)
         require_all(chunk.problems)
         raws.append(chunk.raw)
-        reasons += [] if chunk.reviews is None else [chunk.reviews]
+        if chunk.reviews is not None:
+            reasons.append(chunk.reviews)
     true, groups, weights = labelled.labels, labelled.groups, labelled.weights
     raw, reviews = np.concatenate(raws), np.concatenate(reasons) if reasons else None
     seen = {description.training_labels: "trained", description.calibration_labels: "calibrated"}
@@ -130,8 +131,9 @@ def evaluate(parts: Parts, data: Any, settings: EvaluateSettings) -> dict[str, A
             f"This looks like the data that the model was {verb} on, so these results are too "
             "good. Give new data, or see the results that were printed then."
         )
-    for message in [] if reviews is None else source_warnings((reviews != "").sum(), len(true)):
-        warn(message)
+    if reviews is not None:
+        for message in source_warnings((reviews != "").sum(), len(true)):
+            warn(message)
     decider = description.decisions
     if settings.per:
         cases = labelled.cases(settings.pool)

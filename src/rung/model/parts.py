@@ -40,7 +40,7 @@ class Parts:
         old = self.description.decisions
         rule = {"rule": chosen.rule_or(old.rule), "costs": chosen.costs or old.costs}
         decisions = old.changed(**rule)
-        decisions.cost_matrix()
+        decisions.require_workable_rule()
         if chosen.refer is None and chosen.sensitivity is None:
             return self.with_decisions(decisions, **rule)
         if self.curves is None:

@@ -40,7 +40,7 @@ def _paths(count: int) -> tuple[Array, Array, Array]:
 def contributions(
     outcome: Callable[..., Array], arrays: Arrays, typical: Arrays, places: Places
 ) -> Array:
-    """Of shape (rows, columns). A row's sum is its `outcome` less that of the typical row."""
+    """Shapley values, (rows, columns). A row's add up to its `outcome` less the typical row's."""
     sets, before, after = _paths(len(places))
     owners = [np.zeros(array.shape[1], int) for array in arrays]
     for column, (which, place) in enumerate(places.values()):

@@ -86,7 +86,7 @@ def stacked_parts(top: Parts, bases: Sequence[Parts], mixed: MixedInput) -> Part
 
 
 def image_inputs(parts: Parts) -> dict[str, tuple[ImageInput, Heat | None]]:
-    """By column. Only an image can be unreadable, or have a heat map, which ONNX cannot give."""
+    """Each image column's preprocessing, and its heat map, which is None for an ONNX file."""
     inputs, predictor = parts.preprocessing, parts.predictor
     named = (
         inputs.base_inputs

@@ -90,7 +90,7 @@ def serialised(parts: Parts) -> tuple[dict[str, Any], bytes]:
 
 
 def _checksum(content: dict[str, Any]) -> str:
-    """Of all that decides a grade, whatever the spaces and line ends of the file."""
+    """A hash of all that decides a grade, whatever the spaces and line ends of the file."""
     deciding = {name: each for name, each in content.items() if name not in ("sha256", "versions")}
     return sha256(json.dumps(deciding).encode()).hexdigest()
 

@@ -35,7 +35,7 @@ class Answer(NamedTuple):
 
 
 def decisions(parts: Parts, data: Any, settings: PredictSettings) -> Iterator[Decisions]:
-    """For callers that have no place for a row's error or review."""
+    """The decisions alone, chunk by chunk. A row that cannot be graded is an error here."""
     chunks = _required(graded_chunks(parts, data, settings, shows_reviews=False))
     return (each.decided for each in _answers(parts, chunks, settings, None))
 

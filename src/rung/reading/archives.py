@@ -33,7 +33,8 @@ def on_this_disk(source: str | Path) -> Path:
 def as_given(path: Path) -> str:
     """For messages: the path with the archive in place of the folder that it was unpacked to."""
     for (archive, *_), folder in _unpacked.items():
-        if path.is_relative_to(root := Path(folder.name, archive.name)):
+        root = Path(folder.name, archive.name)
+        if path.is_relative_to(root):
             return str(archive / path.relative_to(root))
     return str(path)
 

@@ -45,7 +45,7 @@ def as_text(column: pd.Series) -> pd.Series:
 
 
 def tidy(text: object) -> str:
-    """Without the spaces and invisible marks that people do not see."""
+    """The text without the spaces and invisible marks that people do not see."""
     visible = re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFC", cell_text(text)))
     return " ".join(visible.split())
 
@@ -56,8 +56,8 @@ def key(text: object) -> str:
     signed = plain.replace("\u2212", "-")
     if re.fullmatch(r"[+-]?\d{1,40}", signed):
         return str(int(signed))
-    if re.fullmatch(PLAIN_NUMBER, signed) and np.isfinite(number := float(signed)):
-        return cell_text(float(f"{number:.12g}"))
+    if re.fullmatch(PLAIN_NUMBER, signed) and np.isfinite(float(signed)):
+        return cell_text(float(f"{float(signed):.12g}"))
     return plain
 
 

@@ -14,7 +14,7 @@ Names = dict[str, list[str]]
 
 
 def names_in_metadata(metadata: dict[bytes, bytes]) -> Names:
-    """From the metadata of a Parquet or an Arrow file."""
+    """Each ClassLabel column's names, from the metadata of a Parquet or an Arrow file."""
     try:
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
         return {
@@ -27,7 +27,7 @@ def names_in_metadata(metadata: dict[bytes, bytes]) -> Names:
 
 
 def names_in_object(source: Any) -> Names:
-    """From a Dataset of the `datasets` library; empty for any other object."""
+    """Each ClassLabel column's names, if the source is a Dataset of the `datasets` library."""
     features = getattr(source, "features", None)
     if not isinstance(features, dict):
         return {}
@@ -45,7 +45,7 @@ def with_names(blank: Table, names: Names) -> Table:
 
 
 def decoded(frame: pd.DataFrame, names: Names) -> pd.DataFrame:
-    """With -1 as missing. Numbers that were sorted as texts, as 1, 10, 2, replace their codes."""
+    """The frame with -1 as missing. Numbers sorted as texts, as 1, 10, 2, replace their codes."""
     for name, each in names.items():
         if name in frame:
             codes = frame[name].astype("Int64")

@@ -50,7 +50,7 @@ def _doubtful(column: Column, values: pd.Series, readings: Readings) -> Array:
 
 @dataclass
 class ColumnReader:
-    """For one file, whose chunks `whole_file` gives afresh if one of them leaves a doubt."""
+    """Reads the typed columns of one file. If a chunk leaves a doubt, it reads `whole_file`."""
 
     columns: tuple[Column, ...]
     settings: FileSettings
@@ -68,7 +68,8 @@ class ColumnReader:
                 vectors = read_vectors(table, _name_in(table, column), column.width, missing)
                 found |= zip(column.parts, vectors.T, strict=True)
             else:
-                values = table.cells[name := _name_in(table, column)]
+                name = _name_in(table, column)
+                values = table.cells[name]
                 if column.codes is not None and (
                     words := table.value_labels.get(name, column.codes)
                 ):

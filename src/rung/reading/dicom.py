@@ -81,7 +81,7 @@ def _adopt_settings_of_first_frame(record: Any) -> None:
 
 
 def _brightness(record: Any, values: Array) -> Array | None:
-    """From 0 for black to 1 for white, or None if the file does not say which values those are."""
+    """The pixels from 0 for black to 1 for white, or None if the file gives no such range."""
     tables = [each for each in record.get("VOILUTSequence") or () if each.get("LUTData")]
     if tables:
         is_little_endian = record.file_meta.TransferSyntaxUID.is_little_endian

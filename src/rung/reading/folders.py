@@ -40,7 +40,8 @@ def find_pictures(folder: Path, notes: list[str] | None = None) -> list[Path]:
         for name in sorted(files):
             if is_hidden(name) or name.lower() in _CLUTTER:
                 continue
-            if is_picture(path := Path(parent, name)):
+            path = Path(parent, name)
+            if is_picture(path):
                 found.append(path)
             else:
                 others.append(spelled(path.relative_to(folder)))

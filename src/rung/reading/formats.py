@@ -101,7 +101,8 @@ def _text_blocks(path: Path, settings: FileSettings, notes: list[str]) -> Iterat
                 f"{path} is not UTF-8, so it is read as {settings.legacy_encoding}; --encoding "
                 "overrides."
             )
-        with io.TextIOWrapper(raw := _open_bytes(path), encoding, newline="") as file:
+        raw = _open_bytes(path)
+        with io.TextIOWrapper(raw, encoding, newline="") as file:
             while block := file.read(_BLOCK) + (rest := file.readline(MAX_LINE_CHARACTERS)):
                 check_unpacked_size(path, raw.tell())
                 if len(rest) == MAX_LINE_CHARACTERS:
@@ -256,7 +257,8 @@ def _arff_rows(path: Path, lines: Iterable[str], declared: dict[str, list[str]])
     names = []
     for _, line in takewhile(lambda each: each[1].lower() != "@data", numbered):
         if found := re.match(r"""(?i)@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(?:{(.*)})?""", line):
-            names.append(name := tidy(_arff_cells(found[1])[0]))
+            name = tidy(_arff_cells(found[1])[0])
+            names.append(name)
             declared |= {name: _arff_cells(found[2])} if found[2] else {}
     yield 0, names
     for number, line in numbered:

@@ -37,7 +37,8 @@ def frame_chunks(
         if any(name is not None and name not in frame.columns for name in frame.index.names):
             frame = frame.reset_index()
         cells = frame.set_axis(column_names(list(frame.columns), blank, expected), axis=1)
-        cells.index = pd.RangeIndex(start, start := start + len(cells))
+        cells.index = pd.RangeIndex(start, start + len(cells))
+        start += len(cells)
         if cells.size:
             yield replace(blank, cells=cells, has_header=any(map(tidy, frame.columns)))
     if start == 1 or not cells.shape[1]:

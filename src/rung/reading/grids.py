@@ -126,7 +126,8 @@ def row_chunks(
     batches = _without_summaries(chain(sample[start:], rows), blank, names, expected)
     stream, is_empty = chain.from_iterable(batches), True
     for row in stream:
-        if len(cells := frame_of(chain([row], islice(stream, chunk_rows(width) - 1)))):
+        cells = frame_of(chain([row], islice(stream, chunk_rows(width) - 1)))
+        if len(cells):
             is_empty = False
             yield replace(blank, cells=cells, has_header=bool(top.headers))
     if is_empty:

@@ -141,7 +141,7 @@ def _is_second_header(first: Cells, rows: list[Cells]) -> bool:
 
 
 def merged_header(first: Cells, second: Cells) -> Cells:
-    """Of a question that spans columns, the first has its name, and the others add their option."""
+    """One header from two rows. A question's later columns add their option to its name."""
     names, question = [], ""
     for upper, lower in zip(map(tidy, first), map(tidy, second), strict=True):
         spans = not upper or upper == question

@@ -47,7 +47,8 @@ def file_content(cell: Any) -> Any:
     if picture.has_transparency_data or not picture.mode.startswith(("I", "F", "L")):
         picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
     picture.info = {}
-    picture.save(file := io.BytesIO(), "TIFF")
+    file = io.BytesIO()
+    picture.save(file, "TIFF")
     return file.getvalue()
 
 

@@ -131,7 +131,7 @@ class _Finder:
         return column
 
     def _code(self, read: Array, distinct: int, filled: int) -> Column | None:
-        """For whole numbers that stand for rows or for categories."""
+        """The column, if its whole numbers stand for rows or for categories."""
         name, named_id = self.name, is_named_as_id(self.name)
         is_padded = bool(self.sample.str.fullmatch(r"0\d+").any())
         if (

@@ -43,7 +43,7 @@ def read_labelled(
 
 
 def words_by_code(labels: dict[Any, str], missing: list[dict[str, Any]]) -> dict[str, str]:
-    """In the order of the codes, and without those in a `missing` range."""
+    """The value labels in the order of their codes, without those in a `missing` range."""
 
     def is_missing(code: Any) -> bool:
         return any(each["lo"] <= code <= each["hi"] for each in missing)

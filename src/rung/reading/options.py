@@ -47,7 +47,7 @@ def with_question(table: Table, question: str) -> Table:
 
 
 def _marked_answers(table: Table, options: dict[str, str]) -> dict[str, Array]:
-    """Where each column says whether its option was chosen."""
+    """Each column's answers, if every column says whether its option was chosen."""
     marks = {name: table.keys(name) for name in options}
     if not all(set(each) <= _MARKED | _UNMARKED for each in marks.values()):
         return {}
@@ -58,7 +58,7 @@ def _marked_answers(table: Table, options: dict[str, str]) -> dict[str, Array]:
 
 
 def _written_answers(table: Table, names: list[str]) -> dict[str, Array]:
-    """Where each column is empty or holds its option. A last one may be a box for comments."""
+    """Each column's answers, if each is empty or holds its option. The last may be comments."""
     texts = {name: as_text(table.cells[name]).str.strip() for name in names}
     single = [name for name in names if len({key(x) for x in texts[name].unique()} - {""}) <= 1]
     if single not in (names, names[:-1]):

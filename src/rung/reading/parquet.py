@@ -53,14 +53,15 @@ def _arrow(path: Path, opened: IO[bytes]) -> tuple[Any, Iterator[Any]]:
     def batches() -> Iterator[Any]:
         size = 0
         for batch in stored:
-            check_unpacked_size(path, size := size + batch.nbytes)
+            size += batch.nbytes
+            check_unpacked_size(path, size)
             yield batch
 
     return reader.schema, batches()
 
 
 def _with_categories(blank: Table, schema: Any) -> Table:
-    """Of categories that are numbers, Parquet keeps whether they had an order, but not which."""
+    """The table with its categorical numbers marked. Parquet does not keep their order."""
     numeric = {field.name for field in schema if pa.types.is_primitive(field.type)}
     is_ordered = {
         tidy(each["field_name"]): each["metadata"]["ordered"]

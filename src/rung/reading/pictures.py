@@ -135,7 +135,7 @@ def _is_dicom(file: IO[bytes]) -> bool:
 
 
 def is_picture(source: Path | bytes) -> bool:
-    """By its extension, or else by its content."""
+    """Whether this is an image, by its extension or else by its content."""
     if isinstance(source, Path) and source.suffix.lower() in _CERTAIN_SUFFIXES:
         return True
     try:
@@ -148,9 +148,10 @@ def is_picture(source: Path | bytes) -> bool:
 
 
 def pixel_count(content: bytes) -> int | None:
-    """From the header alone. None if that is no image's."""
+    """The number of pixels that an image's header declares, or None if it is no image."""
     try:
-        if not _is_dicom(file := io.BytesIO(content)):
+        file = io.BytesIO(content)
+        if not _is_dicom(file):
             return math.prod(_opened(file).size)
         require("pydicom")
         from rung.reading.dicom import declared_pixels
@@ -217,7 +218,7 @@ def _decoded(file: IO[bytes], at_least: int | None) -> tuple[Image.Image, Traits
 
 
 def _low_bytes(file: IO[bytes], stored: Any) -> Array | None:
-    """Of colours with 16 bits, Pillow keeps the high bytes, which 12-bit values hardly reach."""
+    """The low bytes of 16-bit colours. Pillow keeps only the high ones, too few for 12 bits."""
 
     def swapped(tile: Any) -> Any:
         layout, *rest = [tile.args] if isinstance(tile.args, str) else tile.args

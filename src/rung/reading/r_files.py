@@ -64,7 +64,7 @@ def read_r(
 def _chosen(
     found: Any, wanted: str | None, expected: Collection[str], blank: Table
 ) -> pd.DataFrame:
-    """Of several data frames, the first that has any of the expected columns."""
+    """The data frame to read: the wanted one, or the first with any of the expected columns."""
     objects = found if isinstance(found, dict) else {"": found}
     frames = {str(name): each for name, each in objects.items() if isinstance(each, pd.DataFrame)}
     if not frames:
@@ -114,7 +114,7 @@ def _dates(days: Any, attributes: Mapping[str, Any]) -> Any:
 
 
 def _times(seconds: Any, attributes: Mapping[str, Any]) -> Any:
-    """By the clock of their own zone, as dates in any other file are read."""
+    """R's times by the clock of their own zone, as dates in any other file are read."""
     zone = next(iter(attributes.get("tzone", ())), "") or "UTC"
     times = pd.to_datetime(pd.Series(seconds, dtype=float), unit="s", utc=True)
     return times.dt.tz_convert(str(zone)).dt.tz_localize(None).array

@@ -18,7 +18,7 @@ _TOP = 50  # The rows in which a sheet must show its header.
 
 
 class _Range(NamedTuple):
-    """From 0, and without the row and column at which it stops."""
+    """A block of cells, counted from 0, without the row and column at which it stops."""
 
     top: int
     bottom: int
@@ -154,7 +154,7 @@ def _xls_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
 
 
 def _ods_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
-    """Its library tells neither which cells are merged nor which are shown as percentages."""
+    """An OpenDocument file's sheets. Its library marks neither merged cells nor percentages."""
     import python_calamine
 
     file.seek(0)

@@ -76,7 +76,7 @@ class Table:
     def keep_dates(
         self, name: str, first_year: int, missing: Collection[str], dates: Readings
     ) -> None:
-        """For a column that reads the same under this `first_year`, since no year is short."""
+        """Keep parsed dates for another `first_year` too, which is right if no year is short."""
         self._parsed[name, frozenset(missing), first_year] = dates
 
     def keys(self, name: str, missing: Collection[str] = ()) -> pd.Series:

@@ -109,7 +109,7 @@ def _floats(text: pd.Series, readable: Array) -> Array:
 
 
 def _written_numbers(text: pd.Series, present: Array) -> tuple[Array, Array, Array]:
-    """With a decimal point, with a decimal comma, and whether there is a percent sign."""
+    """The cells read with a decimal point, read with a decimal comma, and their percent signs."""
     with suppress(ValueError):  # Most columns need none of the patterns below.
         point = _floats(text, present)
         dot = text.str.find(".").to_numpy()
@@ -202,7 +202,7 @@ def read_dates(column: pd.Series, first_year: int, missing: Collection[str] = ()
 
 
 def usual_first_year() -> int:
-    """Where nothing says more, a year of two digits lies within fifty years of today."""
+    """The earliest year that two digits mean, unless the user says: fifty years ago."""
     return date.today().year - 50
 
 

@@ -46,7 +46,8 @@ def effects(
             axes.xaxis.set_major_locator(MaxNLocator(3))
             axes.ticklabel_format(axis="x", scilimits=(-3, 5), useOffset=False)
         if effect["kind"] == "date":
-            axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=2, maxticks=4))
+            dates = AutoDateLocator(minticks=2, maxticks=4)
+            axes.xaxis.set_major_locator(dates)
             axes.xaxis.set_major_formatter(ConciseDateFormatter(dates))
         axes.set_title(label(effect["column"]), fontsize=8, y=1)
         axes.set_ylim(levels.min() - room, levels.max() + room)
@@ -59,7 +60,7 @@ def effects(
 
 
 def page_effects(entry: Entry, is_narrow: bool) -> Figure:
-    """With margins set by hand, which is far quicker than laying the axes out."""
+    """The columns' effects for the page. Margins are set by hand, which is far quicker."""
     found = entry.first("effects")
     rows = -(-len(found) // 3) if is_narrow else 1
     below = 0.75 if any(each["kind"] == "category" for each in found) else 0.4
@@ -83,7 +84,7 @@ def coefficients(figure: FigureBase, entry: Entry) -> None:
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.errorbar(values, range(len(shown)), xerr=1.96 * errors, fmt="o", color=BLUE, markersize=4)
     names = [
-        label(each["term"], 24) + f" (+{step:g})" * (each["spread"] != 1)
+        label(each["term"], 24) + ("" if each["spread"] == 1 else f" (+{step:g})")
         for each, step in zip(shown, steps, strict=True)
     ]
     axes.set_yticks(range(len(shown)), names, fontsize=8)

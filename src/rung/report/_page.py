@@ -67,13 +67,13 @@ def write_page(
             refuse_existing_file(figure_folder / f"{name}.{figures}", overwrite)
     page, sections = page_of(folders, examples)
     write_text(path, page)
+    if not figures:
+        return path
     entries = [entry for section in sections for entry in section.entries]
-    for name, panel in PANELS.items() if figures else ():
+    for name, panel in PANELS.items():
         if shown := [entry for entry in entries if panel.applies(entry)]:
             with staged(figure_folder / f"{name}.{figures}") as draft:
-                draft.write_bytes(
-                    rendered(panel.figure(shown, titled=len(entries) > 1), str(figures))
-                )
+                draft.write_bytes(rendered(panel.figure(shown, titled=len(entries) > 1), figures))
     return path
 
 
@@ -146,12 +146,13 @@ def _run(entry: Entry) -> Section:
     scored, metric, data = run["evaluation"], entry.metric, run["data"]
     value, baseline = (tables.number(each["metrics"][metric]) for each in (scored, run["baseline"]))
     encoder = run["settings"]["encoder"]
+    model_name = tables.model_name(run) + (f" on {encoder}" if encoder else "")
     lead = [
         (
             f"{tables.metric_name(metric)} is {value} on {scored['rows']} {run['scored_on']} rows, "
             f"against {baseline} for always predicting the median."
         ),
-        f"{tables.model_name(run)}{f' on {encoder}' * bool(encoder)}, with the {run['rule']} rule.",
+        f"{model_name}, with the {run['rule']} rule.",
         *screening.review_share(scored),
     ]
     if folds := run["settings"].get("test_folds"):
@@ -174,7 +175,7 @@ def _run(entry: Entry) -> Section:
     return Section(
         lead=lead,
         warnings=screening.faults(scored)
-        + flattered * (run["scored_on"] != "test")
+        + ([] if run["scored_on"] == "test" else flattered)
         + run["warnings"],
         answers=[
             tables.metrics_table(scored, "Results", headline, run["baseline"], explained=True),

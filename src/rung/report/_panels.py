@@ -36,19 +36,13 @@ def confusion(figure: FigureBase, entry: Entry) -> None:
         aspect="auto",
         interpolation="none",
     )
-    for (row, column), count in np.ndenumerate(counts) if is_written else ():
-        if count:
+    if is_written:
+        size = 8 if len(counts) < 7 else 7
+        for row, column in np.argwhere(counts):
+            text = f"{shares[row, column]:.0%}\n{counts[row, column]}"
             colour = "white" if shares[row, column] > 0.55 else "black"
-            axes.text(
-                column,
-                row,
-                f"{shares[row, column]:.0%}\n{count}",
-                ha="center",
-                va="center",
-                color=colour,
-                fontsize=8 if len(counts) < 7 else 7,
-            )
-    if not is_written:
+            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
+    else:
         figure.colorbar(picture, ax=axes, extend="max", format=lambda share, _: f"{share:.0%}")
     level_ticks(axes.xaxis, entry.levels, room=32)
     level_ticks(axes.yaxis, entry.levels)
@@ -116,8 +110,9 @@ def distributions(
         if len(means) > _MOST_PAIRED_BARS:
             axes.axvline(true, color=ORANGE, linewidth=1)
         variance, form = means[true] @ (places - mean) ** 2, ".2f" if len(means) <= 10 else ".1f"
+        title = f"True {name}" if is_short else name
         axes.set_title(
-            f"{'True ' * is_short}{name}\nmean {mean:{form}}, var {variance:{form}}",
+            f"{title}\nmean {mean:{form}}, var {variance:{form}}",
             fontsize=8,
             y=1,
         )
@@ -135,7 +130,7 @@ def distributions(
 
 
 def page_distributions(entry: Entry, is_narrow: bool) -> Figure:
-    """With margins set by hand, since laying out so many axes would take a third of a report."""
+    """The mean distributions for the page. Margins are set by hand, which is far quicker."""
     rows = -(-len(_shown_levels(entry)) // 3) if is_narrow else 1
     width, height = (4.6, 1.55 * rows) if is_narrow else (10.2, 1.7)
     margins = {"left": 0.55 / width, "right": 1 - 0.08 / width, "wspace": 0.12, "hspace": 0.7}
@@ -286,18 +281,17 @@ class Panel(NamedTuple):
     def figure(self, entries: list[Entry], titled: bool = True) -> Figure:
         """One panel per entry, side by side."""
         longest = max(len(label(level)) for entry in entries for level in entry.levels)
-        margin = (
-            0.045 * longest * (longest > 4 and self.draw in (confusion, class_counts, intervals))
-        )
-        width, height = (
-            (10.2, 1.7 + 0.8 * (self.draw is effects)) if self.on_page else (4.3, 3.2 + margin)
-        )
+        width, height = 4.3, 3.2
+        if self.on_page:
+            width, height = 10.2, 2.5 if self.draw is effects else 1.7
+        elif longest > 4 and self.draw in (confusion, class_counts, intervals):
+            height += 0.045 * longest  # For the slanted names of the levels.
+        if titled:
+            height += 0.25
         columns = 1 if self.on_page else min(len(entries), 2 if len(entries) == 4 else 3)
         rows = -(-len(entries) // columns)
         with styled():
-            figure = Picture(
-                (width * columns, (height + 0.25 * titled) * rows), layout="constrained"
-            )
+            figure = Picture((width * columns, height * rows), layout="constrained")
             parts = figure.subfigures(rows, columns, squeeze=False).flat
             for part, entry in zip(parts, entries, strict=False):
                 self.draw(part, entry)

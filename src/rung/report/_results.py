@@ -84,7 +84,7 @@ def entries_of_set(folder: Path, study: Results, name: str, prefix: str = "") ->
 
 
 def sources_of(given: Iterable[Any]) -> list[Source]:
-    """From folders and models."""
+    """The results of each given folder or model."""
     found = [each._run() if hasattr(each, "_run") else Path(each).expanduser() for each in given]
     if not found:
         raise RungError("Give a model, or the folder of a run or a study.")
@@ -108,7 +108,9 @@ def read_entries(folders: list[Source]) -> list[Entry]:
             entries.append(Entry(name, [folder[0]], [folder[1]]))
         elif study := read_study(folder):
             for each in study["sets"]:
-                prefix = f"{name}: " * (len(folders) > 1) + f"{each}: " * (len(study["sets"]) > 1)
+                prefix = f"{name}: " if len(folders) > 1 else ""
+                if len(study["sets"]) > 1:
+                    prefix += f"{each}: "
                 entries += entries_of_set(folder, study, each, prefix)
         elif (folder / RUN).is_file():
             entries.append(_entry(name, [folder], []))

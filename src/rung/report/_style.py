@@ -66,7 +66,8 @@ class Picture(Figure):
 
     def _repr_png_(self) -> bytes:
         with styled():
-            self.savefig(file := io.BytesIO(), format="png", dpi=110)
+            file = io.BytesIO()
+            self.savefig(file, format="png", dpi=110)
         return file.getvalue()
 
 

@@ -43,7 +43,7 @@ def _html(table: Table) -> str:
 
 
 def show_page(model: Any, examples: bool) -> None:
-    """In a frame, so that the page's styles and the notebook's keep apart."""
+    """Show a model's report in a notebook, within a frame so that their styles keep apart."""
     from rung.report._page import page_of
 
     page, _ = page_of(sources_of([model]), examples)

@@ -26,40 +26,29 @@ def _table(title: str, header: list[str], rows: list[list[str]], note: str) -> T
 
 def coefficients_table(run: Results) -> Table:
     fit, rows = run["linear"], []
+    has_odds = fit["link"] == "logit"
     for each in run["coefficients"]:
-        span = " to ".join(_size(each[end]) or "∞" for end in ("lower", "upper"))
-        odds = [_size(each["odds_ratio"]), span * (each["lower"] is not None)]
-        numbers = [_size(each["estimate"]) or "none", _size(each["se"])]
-        rows.append(
-            [
-                each["term"],
-                *numbers,
-                *odds * (fit["link"] == "logit"),
-                each["problem"] or _p(each["p"]),
-            ]
-        )
-    header = [
-        "Term",
-        "Estimate",
-        "SE",
-        *["Odds ratio", "95% interval"] * (fit["link"] == "logit"),
-        "p",
-    ]
+        row = [each["term"], _size(each["estimate"]) or "none", _size(each["se"])]
+        if has_odds:
+            span = " to ".join(_size(each[end]) or "∞" for end in ("lower", "upper"))
+            row += [_size(each["odds_ratio"]), "" if each["lower"] is None else span]
+        rows.append([*row, each["problem"] or _p(each["p"])])
+    header = ["Term", "Estimate", "SE", *(["Odds ratio", "95% interval"] if has_odds else []), "p"]
     held, incomplete = (fit["rows_left_out"][key] for key in ("held_out", "incomplete"))
-    references = listing((f"{name}: {value}" for name, value in fit["references"].items()), 30)
-    remedy = " (--test-share 0 keeps the test rows)" * (
-        "test" not in run["data"]["splits"]
-        and run["rows"]["test"] > 0
-        and not run["settings"]["test_folds"]
-    )
     note = (
         "A positive estimate raises the level, per unit of a number or against a category's "
         "reference."
-        + f" The references are {references}." * bool(references)
-        + _ERRORS[fit["errors"]]
-        + f" Not used: {held} rows that the split set aside{remedy}." * bool(held)
-        + f" Not used: {incomplete} rows with a missing value." * bool(incomplete)
     )
+    if fit["references"]:
+        references = (f"{name}: {value}" for name, value in fit["references"].items())
+        note += f" The references are {listing(references, 30)}."
+    note += _ERRORS[fit["errors"]]
+    if held:
+        is_cut = "test" not in run["data"]["splits"] and not run["settings"]["test_folds"]
+        remedy = " (--test-share 0 keeps the test rows)" if is_cut and run["rows"]["test"] else ""
+        note += f" Not used: {held} rows that the split set aside{remedy}."
+    if incomplete:
+        note += f" Not used: {incomplete} rows with a missing value."
     total = fit["rows"] + held + incomplete
     return _table(
         f"Estimates with the {fit['link']} link, from {fit['rows']} of {total} rows",
@@ -87,8 +76,8 @@ def tests_table(fit: Results) -> Table:
     def cells(test: Results | None, second: str) -> list[str]:
         if not test:
             return ["", "", ""]
-        prefix = f"{second}_" * is_robust
-        mark = "*" * (not is_robust and test.get("thresholds_cross", False))
+        prefix = f"{second}_" if is_robust else ""
+        mark = "*" if not is_robust and test.get("thresholds_cross") else ""
         return [
             number(test[f"{prefix}statistic"], ".2f") + mark,
             str(test["df"]),
@@ -99,14 +88,15 @@ def tests_table(fit: Results) -> Table:
         [each["column"], *cells(each, "wald"), *cells(odds.get(each["column"]), "score")]
         for each in fit["tests"]
     ]
-    rows += [["All together", "", "", "", *cells(odds[None], "score")]] if odds else []
+    if odds:
+        rows.append(["All together", "", "", "", *cells(odds[None], "score")])
     note = (
         ("Robust Wald and score tests." if is_robust else "Likelihood-ratio tests.")
         + " The first asks whether the column matters. The second asks whether its effect differs "
         "between thresholds; if so, try --option relax=COLUMN."
-        + " * The relaxed thresholds cross in some rows, so this may be too large."
-        * any("*" in row[4] for row in rows)
     )
+    if any("*" in row[4] for row in rows):
+        note += " * The relaxed thresholds cross in some rows, so this may be too large."
     return _table(
         "Tests", ["Column", "Effect: χ²", "df", "p", "Proportional odds: χ²", "df", "p"], rows, note
     )
@@ -115,7 +105,9 @@ def tests_table(fit: Results) -> Table:
 def margins_tables(fit: Results) -> list[Table]:
     if not (effects := fit["marginal_effects"]):
         return []
-    count = len(effects[0]["levels"]) * (len(effects[0]["levels"]) <= _MOST_LEVELS_SHOWN)
+    count = len(effects[0]["levels"])
+    if count > _MOST_LEVELS_SHOWN:
+        count = 0
     rows = [
         [
             each["term"],
@@ -138,8 +130,5 @@ def margins_tables(fit: Results) -> list[Table]:
 def main_tables(run: Results) -> list[Table]:
     if not (fit := run.get("linear")):
         return []
-    return [
-        coefficients_table(run),
-        thresholds_table(fit),
-        *[tests_table(fit)] * bool(fit["tests"]),
-    ]
+    tables = [coefficients_table(run), thresholds_table(fit)]
+    return [*tables, tests_table(fit)] if fit["tests"] else tables

@@ -17,7 +17,7 @@ def faults(scored: Results) -> list[str]:
         elif sum(row) >= _FEWEST_ROWS and not row[index]:
             never_right.append(f"{level} ({sum(row)} rows)")
     return [
-        f"{fault}: the level{'s' * (len(levels) > 1)} {listing(levels, 6)}."
+        f"{fault}: the level{'s' if len(levels) > 1 else ''} {listing(levels, 6)}."
         for fault, levels in (("Never predicted", never_given), ("Never graded right", never_right))
         if levels
     ] + _missed_cases(scored.get("refer"))

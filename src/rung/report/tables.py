@@ -274,7 +274,7 @@ def runs_table(runs: dict[str, Results], metric: str) -> Table:
 
 
 def study_tables(study: Results, most_metrics: int | None = None) -> dict[str, dict[str, Table]]:
-    """By data set, then by kind."""
+    """A study's tables, by data set and then by kind."""
     outcomes = {**({AVERAGE: study["average"]} if study["average"] else {}), **study["sets"]}
     return {
         name: _outcome_tables(study, outcome, most_metrics) for name, outcome in outcomes.items()

@@ -39,4 +39,4 @@ class Norm(ArrayRecord, ABC):
 
     @abstractmethod
     def checks(self, sample: Sample) -> dict[str, Check]:
-        """By name. `EMPTY` is among them, and scores 1 for a row with no input."""
+        """The rows' checks, by name. One is `EMPTY`, which scores 1 for a row with no input."""

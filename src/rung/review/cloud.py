@@ -37,7 +37,7 @@ class Cloud(ArrayRecord):
         return {"centre": centre, "spread": spread, "axes": axes @ turn, "variances": variances}
 
     def distance_check(self, points: Array, reason: str) -> dict[str, Check]:
-        """Its score is the logarithm of the mean squared distance per direction."""
+        """A check that scores the log of the mean squared Mahalanobis distance per direction."""
         if not len(self.centre):
             return {}
         scaled = (points - self.centre) / self.spread

@@ -1,4 +1,16 @@
-"""Limits for the checks, set on held-out rows, and the reasons that they give."""
+"""Deciding which rows a person should review, because they are unlike the training rows.
+
+A `Norm` summarises the training rows, and gives a new row a score on each of several *checks*, such
+as "too dark" or "values out of range". Higher is stranger. The Reviewer holds a *limit* for each
+check, and sends a row for review if any score is above its limit.
+
+Limits come from the scores of held-out training rows. With q(p) their p-quantile,
+
+    limit = max(q(0.99), q(0.9) + 1.5 * (q(0.9) - q(0.5)), the check's own least limit)
+
+So each check flags at most 1% of ordinary rows. The second term stands in for a tail that few rows
+cannot show. For a normal distribution it lies 3.2 standard deviations above the mean.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,9 +31,11 @@ NORMS: dict[str, type[Norm]] = {
     "text": TextNorm,
     "mixed": MixedNorm,
 }
-_FLAGGED_SHARE = 0.01  # The most, of held-out rows, by each check.
-_TAIL = 1.5  # For a bell curve, that is 3.2 deviations above the mean.
+_FLAGGED_SHARE = 0.01
+_FLAGGED_SHARE_AT_A_NEW_SITE = 0.1  # Its rows may hold strays, which must not raise the limits.
+_TAIL = 1.5
 _ANOTHER_SOURCE_ROWS, _ANOTHER_SOURCE_SHARE = 5, 0.2
+# A row that fails the first check of a pair mostly fails the second too, which then goes unsaid.
 _IMPLIED = {("sparse", "missing"), ("dark", "blur")}
 
 
@@ -32,6 +46,8 @@ class Reviews(NamedTuple):
 
 @dataclass(frozen=True)
 class Reviewer:
+    """A summary of the training rows, and each check's limit."""
+
     norm: Norm
     limits: dict[str, float]
 
@@ -39,23 +55,28 @@ class Reviewer:
     def fit(
         cls, kind: str, sample: Sample, folds: Sequence[tuple[Array, Array]]
     ) -> tuple[Self, Reviews]:
-        """Folds are (training, held-out) places in the sample. The latter get their reviews."""
-        trainings = [train for train, _ in folds]
-        norms = [NORMS[kind].fit(sample.part(train)) for train in trainings]
-        checked = [
-            norm.checks(sample.part(held)) for norm, (_, held) in zip(norms, folds, strict=True)
+        """Fit a reviewer, and review each held-out row by the norm of a fold that did not see it.
+
+        Each fold has the places in `sample` of its training rows and of its held-out rows.
+        """
+        fold_norms = [NORMS[kind].fit(sample.part(train)) for train, _ in folds]
+        fold_checks = [
+            norm.checks(sample.part(held))
+            for norm, (_, held) in zip(fold_norms, folds, strict=True)
         ]
-        whole = np.unique(np.concatenate(trainings))
-        norm = norms[0] if len(folds) == 1 else NORMS[kind].fit(sample.part(whole))
-        reviewer, count = cls(norm, _limits(checked)), len(sample.rows)
+        norm = fold_norms[0]
+        if len(folds) > 1:
+            all_training = np.unique(np.concatenate([train for train, _ in folds]))
+            norm = NORMS[kind].fit(sample.part(all_training))
+        reviewer, count = cls(norm, _limits(fold_checks, _FLAGGED_SHARE)), len(sample.rows)
         reviews = Reviews(np.full(count, "", object), np.zeros(count, bool))
-        for checks, (_, held) in zip(checked, folds, strict=True):
+        for checks, (_, held) in zip(fold_checks, folds, strict=True):
             reviews.reasons[held], reviews.is_empty[held] = reviewer.reviews_of(checks)
         return reviewer, reviews
 
     def with_limits_for(self, checked: Sequence[dict[str, Check]]) -> Self:
-        """A limit rises with the bulk of a new site's rows, and never for a few strays."""
-        risen = _limits(checked, flagged_share=0.1)
+        """A copy whose limits are raised to suit a new site, given the checks of its rows."""
+        risen = _limits(checked, _FLAGGED_SHARE_AT_A_NEW_SITE)
         limits = {name: max(self.limits.get(name, new), new) for name, new in risen.items()}
         return replace(self, limits=limits)
 
@@ -63,17 +84,18 @@ class Reviewer:
         return self.reviews_of(self.norm.checks(sample))
 
     def reviews_of(self, checks: dict[str, Check]) -> Reviews:
+        """Compare the scores with the limits, and put each row's failed checks into words."""
         # A model that was saved before a check existed has no limit of its own for it.
-        flags = {
+        fails = {
             name: check.scores > self.limits.get(name, check.least_limit)
             for name, check in checks.items()
         }
-        reasons = np.full(len(flags[EMPTY]), "", object)
-        for row in np.flatnonzero(np.any(list(flags.values()), axis=0)).tolist():
-            found = [name for name in flags if flags[name][row]]
-            named = (name for name in found if not any(_implies(each, name) for each in found))
-            reasons[row] = "; ".join(checks[name].reason(row) for name in named)
-        return Reviews(reasons, flags[EMPTY])
+        reasons = np.full(len(fails[EMPTY]), "", object)
+        for row in np.flatnonzero(np.any(list(fails.values()), axis=0)).tolist():
+            failed = [name for name in fails if fails[name][row]]
+            said = [name for name in failed if not any(_implies(each, name) for each in failed)]
+            reasons[row] = "; ".join(checks[name].reason(row) for name in said)
+        return Reviews(reasons, fails[EMPTY])
 
     def stored(self) -> Stored:
         limits = {name: np.asarray(limit) for name, limit in self.limits.items()}
@@ -86,37 +108,44 @@ class Reviewer:
 
 
 def _implies(first: str, second: str) -> bool:
-    """Whether the second check says nothing new about a row that the first has flagged."""
-    (section, _, one), (other_section, _, other) = first.rpartition("/"), second.rpartition("/")
-    is_within = section == other_section and (
-        one == EMPTY or other == UNLIKE or (one, other) in _IMPLIED
-    )
-    return first != second and (first == EMPTY or is_within)
+    """Whether the second check says nothing new about a row that fails the first.
+
+    With several inputs, a check's name is "input/check". `EMPTY` alone means that all are empty.
+    """
+    if first == second:
+        return False
+    if first == EMPTY:
+        return True
+    first_input, _, first_check = first.rpartition("/")
+    second_input, _, second_check = second.rpartition("/")
+    if first_input != second_input:
+        return False
+    return first_check == EMPTY or second_check == UNLIKE or (first_check, second_check) in _IMPLIED
 
 
-def _limits(
-    checked: Sequence[dict[str, Check]], flagged_share: float = _FLAGGED_SHARE
-) -> dict[str, float]:
+def _limits(checked: Sequence[dict[str, Check]], flagged_share: float) -> dict[str, float]:
+    """Each check's limit, from the checks of several sets of held-out rows."""
     scores = {name: np.concatenate([each[name].scores for each in checked]) for name in checked[0]}
-    # Where most inputs count as empty, as with plain colours, that is what the data is like.
-    limits = {
-        name: float((each == 1).sum() > (each == 0).sum())
-        for name, each in scores.items()
-        if name.endswith(EMPTY)
-    }
-    is_empty = {name: scores.pop(name) > limit for name, limit in limits.items()}
-    for name, own in scores.items():
-        skipped = [each for empty, each in is_empty.items() if _implies(empty, name)]
-        limits[name] = _limit(
-            own[~np.any([np.isnan(own), *skipped], axis=0)],
-            checked[0][name].least_limit,
-            flagged_share,
-        )
+    empty_checks = [name for name in scores if name.endswith(EMPTY)]
+    limits = {name: _limit_for_empty(scores[name]) for name in empty_checks}
+    for name in (name for name in scores if name not in empty_checks):
+        # An empty or missing input has no score that says anything.
+        is_usable = ~np.isnan(scores[name])
+        for empty in empty_checks:
+            if _implies(empty, name):
+                is_usable &= ~(scores[empty] > limits[empty])
+        limits[name] = _limit(scores[name][is_usable], checked[0][name].least_limit, flagged_share)
     return limits
 
 
+def _limit_for_empty(scores: Array) -> float:
+    """0 flags an empty input, which scores 1. But where most are empty, that is normal."""
+    is_usual = (scores == 1).sum() > (scores == 0).sum()
+    return 1.0 if is_usual else 0.0
+
+
 def _limit(scores: Array, least: float, flagged_share: float) -> float:
-    """Few rows do not show their own tail, so it is also drawn out from the bulk of them."""
+    """The formula at the top of this file."""
     if not len(scores):
         return least
     shares = [0.5, 0.9, 1 - flagged_share]
@@ -125,6 +154,7 @@ def _limit(scores: Array, least: float, flagged_share: float) -> float:
 
 
 def source_warnings(flagged: int, rows: int) -> list[str]:
+    """A warning if so many of a file's rows need review that it seems to come from elsewhere."""
     if flagged < max(_ANOTHER_SOURCE_ROWS, _ANOTHER_SOURCE_SHARE * rows):
         return []
     return [

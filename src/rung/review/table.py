@@ -60,7 +60,8 @@ class TableNorm(Cloud, Norm):
             return listing([repr(names[place]) for place in np.flatnonzero(marks)], 3)
 
         def out_of_range(row: int) -> str:
-            name = owners[place := int(beyond[row].argmax())]
+            place = int(beyond[row].argmax())
+            name = owners[place]
             low, high = (each[place] + table.origins.get(name, 0) for each in (self.low, self.high))
             return (
                 f"the value of {name!r} is far outside training's range, {low:.12g} to {high:.12g}"
@@ -104,7 +105,7 @@ def _quantities(table: TableInput) -> tuple[list[int], list[str]]:
 
 
 def _softened(table: TableInput, places: list[int], numbers: Array) -> Array:
-    """With long tails drawn in, or they alone would be flagged."""
+    """Standard scores with long tails drawn in by arcsinh, or those alone would be flagged."""
     centre, spread = (np.array(each)[places] for each in (table.centre, table.spread))
     scaled = np.where(np.isnan(numbers), 0, (numbers - centre) / spread)
     return np.asarray(np.arcsinh(scaled), np.float32)

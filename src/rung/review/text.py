@@ -1,6 +1,6 @@
 """Checks of texts: empty, or made of words that training seldom saw, as in another language."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -16,7 +16,9 @@ _LEAST_UNKNOWN_LIMIT = 0.35
 
 @dataclass(frozen=True)
 class TextNorm(Norm):
-    rarity: Array  # Per token, less that of the average token. The last is for all others.
+    # For each token, minus the log of its frequency, less the mean of that over the training texts.
+    # The last is for all other tokens.
+    surprisal: Array = field(metadata={"key": "rarity"})
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
@@ -24,18 +26,18 @@ class TextNorm(Norm):
         is_chosen[sample.rows] = True
         counts = np.bincount(sample.feed.ids[is_chosen.repeat(sample.feed.lengths)])
         # A word that was used once must not be told from one that never was.
-        rarity = -np.log(np.r_[counts, 0].clip(1))
-        return cls((rarity - np.average(rarity[:-1], weights=counts)).astype(np.float32))
+        surprisal = -np.log(np.r_[counts, 0].clip(1))
+        return cls((surprisal - np.average(surprisal[:-1], weights=counts)).astype(np.float32))
 
     def _excess_of_unknown(self, sample: Sample) -> Array:
         """0 with training's share of unknown words, and near 1 for a long text of nothing else.
 
-        All such words are one token, which is common, so their rarity says nothing.
+        All such words are one token, which is common, so their surprisal says nothing.
         """
         feed, unknown = sample.feed, sample.preprocessing.unknown
         if unknown is None:
             return np.zeros(len(sample.rows))
-        counts = np.exp(self.rarity[-1] - self.rarity.astype(np.float64))
+        counts = np.exp(self.surprisal[-1] - self.surprisal.astype(np.float64))
         counts[counts < 1.5] = 0  # Once cannot be told from never.
         usual = counts.take(unknown, mode="clip") / (counts.sum() + 1)
         found = np.add.reduceat(feed.ids == unknown, feed.starts, dtype=np.int64)[sample.rows]
@@ -44,7 +46,7 @@ class TextNorm(Norm):
 
     def checks(self, sample: Sample) -> dict[str, Check]:
         feed, rows = sample.feed, sample.rows
-        totals = np.add.reduceat(self.rarity.take(feed.ids, mode="clip"), feed.starts)[rows]
+        totals = np.add.reduceat(self.surprisal.take(feed.ids, mode="clip"), feed.starts)[rows]
         is_empty = (feed.texts.iloc[rows].str.strip() == "").to_numpy()
         return {
             EMPTY: Check(is_empty, 0, lambda row: "the text is empty"),

@@ -65,7 +65,8 @@ def read_and_announce(
     data: Any, values: dict[str, Any], begun: list[dict[str, Any]]
 ) -> tuple[Dataset, Audit]:
     """`begun` has the identities of the data sets of any work that is being resumed."""
-    dataset = read_dataset(data, settings := pick(DataSettings, values))
+    settings = pick(DataSettings, values)
+    dataset = read_dataset(data, settings)
     known = [each.get("data") for each in begun]
     if known and dataset.fingerprint not in known:
         forms = earlier_forms(dataset, data, settings)

@@ -25,12 +25,12 @@ class Workspace:
 
     @property
     def draft(self) -> Path:
-        """For the result's files, which move into the folder together."""
+        """The folder for the result's files, which move into place together."""
         return self.folder / DRAFT
 
     @property
     def progress(self) -> Path:
-        """For what `--resume` needs: a checkpoint, or a study's runs and trials."""
+        """The folder for what `--resume` needs: a checkpoint, or a study's runs and trials."""
         return self.draft if self.replaces else self.folder
 
 
@@ -71,7 +71,7 @@ def _require_free(folder: Path, may_reuse: bool) -> None:
 
 
 def _is_empty(folder: Path) -> bool:
-    """But for what a command leaves if it is killed in its first moment."""
+    """Whether a folder is empty, but for what a command leaves if it is killed as it starts."""
     return folder.is_dir() and all(
         each.name == LOCK
         or (each.name == WORK and each.is_dir() and all(map(is_draft, each.iterdir())))

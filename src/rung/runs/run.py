@@ -88,7 +88,7 @@ def train_and_score(
     workspace: Workspace | None = None,
     explain: bool = True,
 ) -> Model:
-    """With a workspace, the run's files are written into its draft."""
+    """Train a model and score it. With a workspace, the run's files go into its draft."""
     start = time.monotonic()
     by_folds = cross_validated(dataset, plan) if plan.splitting.test_folds else None
     trained = train(dataset, plan, workspace)

@@ -57,7 +57,8 @@ def _held_out(trained: Trained, rows: Array, raw: Array | None = None) -> HeldOu
 
 def _joined(parts: list[Any], order: Array) -> Any:
     """Records of the same form as one, array by array."""
-    if isinstance(first := parts[0], tuple):
+    first = parts[0]
+    if isinstance(first, tuple):
         fields = [_joined(list(each), order) for each in zip(*parts, strict=True)]
         return first._make(fields) if hasattr(first, "_make") else tuple(fields)
     return None if first is None else np.concatenate(parts)[order]
@@ -92,7 +93,7 @@ def _metrics(task: Task, rows: Array, predicted: Array) -> Metrics:
 
 
 def validation_scores(trained: Trained, learner: str | None = None) -> Metrics:
-    """Of the model, or of one of its learners as if that were the model."""
+    """The validation metrics of the model, or of one learner as if that were the model."""
     task, held_out, decider = trained.task, trained.held_out, trained.description.decisions
     if learner and len(trained.fits) > 1:
         fitted = trained.fits[learner]
@@ -103,7 +104,7 @@ def validation_scores(trained: Trained, learner: str | None = None) -> Metrics:
 
 
 def _hash_of_rows(dataset: Dataset, rows: Array) -> str:
-    """The same whatever the inputs and, for a given set, whatever the training data."""
+    """A hash of the rows' places and labels, by which two runs know that they share a test set."""
     first_of_set = int((dataset.official == dataset.official[rows[0]]).argmax())
     places = hash_of_labels(np.r_[rows - first_of_set, dataset.labels[rows]])
     return key_of({"rows": places, "levels": dataset.scale.levels})

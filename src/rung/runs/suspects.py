@@ -14,7 +14,7 @@ _WRONG_SHARE = 0.05  # Of all labels, as a prior. It scales the scores, and leav
 
 
 class Suspects(NamedTuple):
-    """Most doubtful first."""
+    """The rows whose label may be wrong, the most doubtful first."""
 
     table: pd.DataFrame
     rows: Array

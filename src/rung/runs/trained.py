@@ -91,7 +91,7 @@ class Trained:
         return reviewer, rows, reviews
 
     def reviews(self, rows: Array) -> Reviews:
-        """Of validation rows, or else of rows that no fold has seen."""
+        """The reviews of validation rows, or else of rows that no fold has seen."""
         reviewer, known, reviews = self._review
         if np.isin(rows[0], known):
             return Reviews(*(each[known.searchsorted(rows)] for each in reviews))

@@ -41,7 +41,7 @@ class Grader:
         self.blank = {name: "" if name == "review" else None for name in example} | {"error": ""}
 
     def quick_answer(self, rows: list[Row]) -> Answer | None:
-        """None unless every row is plain."""
+        """The answer without a table being built, or None unless every row is plain."""
         if (
             not rows
             or any(row.error for row in rows)
@@ -70,13 +70,17 @@ class Grader:
             reader = self._reader_of([row for row in rows if not row.error])
             by_row = self._graded([row for row in rows if not row.error], reader, explain)
             records = [by_row.get(id(row)) or self.blank | {"error": row.error} for row in rows]
-            for row, record in zip(rows, records, strict=True) if heatmaps else ():
-                record["pictures"] = [
-                    {"column": name, **images.shown(row.cells[name], heat, _PICTURE_SIDE)}
-                    for name, (images, heat) in self.images.items()
-                    if not record.get("error") and row.cells[name]
-                ]
+            if heatmaps:
+                for row, record in zip(rows, records, strict=True):
+                    record["pictures"] = [] if record.get("error") else self._pictures(row)
         return self._answer(rows, records, [*notes, *warnings])
+
+    def _pictures(self, row: Row) -> list[Answer]:
+        return [
+            {"column": name, **images.shown(row.cells[name], heat, _PICTURE_SIDE)}
+            for name, (images, heat) in self.images.items()
+            if row.cells[name]
+        ]
 
     def _answer(self, rows: list[Row], records: list[Answer], warnings: list[str]) -> Answer:
         warnings += source_warnings(sum(bool(each.get("review")) for each in records), len(rows))
@@ -110,7 +114,7 @@ class Grader:
         return reader
 
     def _graded(self, rows: list[Row], reader: ColumnReader, explain: bool) -> dict[int, Answer]:
-        """By each row's `id`. A row that fails gets its error, and no entry."""
+        """The answers, by each row's `id`. A row that fails gets its error, and no entry."""
         records: dict[int, Answer] = {}
         waiting, halvings = [rows] if rows else [], 0
         while waiting:
@@ -122,10 +126,10 @@ class Grader:
                     waiting += [part[: len(part) // 2], part[len(part) // 2 :]]
                     continue
                 reason = re.sub(r"^the DataFrame(, row \d+)?[,:]? ", "", without_flags(error))
+                if len(part) > 1:
+                    reason = f"Too many rows have faults to tell which. One: {reason}"
                 for row in part:
-                    row.error = (
-                        "Too many rows have faults to tell which. One: " * (len(part) > 1) + reason
-                    )
+                    row.error = reason
         return records
 
     def _batch(self, rows: list[Row], reader: ColumnReader, explain: bool) -> list[Answer]:
@@ -133,10 +137,9 @@ class Grader:
         for chunk in self.schema.read(_frame(rows), ReadSettings(), reader):
             found = graded(self.parts, chunk)
             own = self._records(found.raw, found.reviews, found.problems)
-            for record, reasons in (
-                zip(own, explaining.reasons(self.parts, chunk), strict=True) if explain else ()
-            ):
-                record["reasons"] = reasons
+            if explain:
+                for record, reasons in zip(own, explaining.reasons(self.parts, chunk), strict=True):
+                    record["reasons"] = reasons
             records += [
                 self.blank | {"error": each["error"]} if each.get("error") else each for each in own
             ]

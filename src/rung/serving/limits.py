@@ -14,7 +14,7 @@ _TABLE_ROWS = 10_000
 
 
 class Refusal(Exception):
-    """Of a whole request."""
+    """The refusal of a whole request, with its HTTP status."""
 
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)

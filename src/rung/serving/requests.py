@@ -89,7 +89,8 @@ def _checked(schema: Schema, given: Any, images: UploadedImages | None) -> Row:
         by_key = {key(name): value for name, value in given.items()}
         given = {name: by_key[key(name)] for name in names if key(name) in by_key} | given
     row = Row({})
-    if isinstance(identifier := given.get(schema.id_column), str | int | float):
+    identifier = given.get(schema.id_column)
+    if isinstance(identifier, str | int | float):
         row.name = str(schema.id_column), cell_text(identifier).strip()
     elif images is not None and schema.sole_image:
         row.name = names[0], cell_text(given[names[0]])

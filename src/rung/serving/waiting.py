@@ -18,7 +18,7 @@ _CLOSING = "The server is stopping. Send the request again."
 
 
 class Waiting:
-    """Only the event loop's thread may use it."""
+    """The requests that are in progress. Only the event loop's thread may use it."""
 
     def __init__(self) -> None:
         self.requests = self._bytes = 0

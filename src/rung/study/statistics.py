@@ -54,7 +54,7 @@ def averaged_runs(runs: list[Run], sets: int) -> list[Run]:
 
 
 def winner_of(summary: dict[str, Any], metric: str) -> str:
-    """By validation rows alone, among the methods that finished the most seeds."""
+    """The best method on validation rows, among those that finished the most seeds."""
     return min(
         summary,
         key=lambda name: (

@@ -103,14 +103,14 @@ class Design:
                     *self.table.categories[term.column]
                 }:
                     slot = slots[Slot("category", term.column, str(value))]
-                    slopes[slot, place] = (value == term.source) - means[place]
+                    slopes[slot, place] = (1 if value == term.source else 0) - means[place]
         return slopes, offsets
 
 
 def _category_terms(
     values: pd.Series, spellings: dict[str, str], wanted: str | None
 ) -> tuple[list[Term], str]:
-    """And the reference, which is by default the first value in sorted order, as in R."""
+    """A category's terms and its reference, by default the first value in sorted order, as in R."""
     name, by_use = str(values.name), values.value_counts().index.tolist()
     kept = by_use[:MOST_CATEGORIES]
     are_numbers = all(is_numeric(each) for each in kept if each)
@@ -122,7 +122,9 @@ def _category_terms(
             each,
         )
     )
-    reference = kept[0] if wanted is None else wanted if wanted in kept else key(wanted)
+    reference = kept[0] if wanted is None else wanted
+    if reference not in kept:
+        reference = key(reference)
     if reference not in kept:
         shown = [spellings.get(each, each) for each in kept if each]
         raise RungError(
@@ -133,8 +135,9 @@ def _category_terms(
         for each in kept
         if each != reference
     ]
-    rare = [Term(f"{name}: any rarer value", name, "category", None)] * (len(by_use) > len(kept))
-    return terms + rare, reference
+    if len(by_use) > len(kept):
+        terms.append(Term(f"{name}: any rarer value", name, "category", None))
+    return terms, reference
 
 
 def aliases(products: Array, terms: list[Term]) -> dict[int, str]:

@@ -25,7 +25,7 @@ _ABSENT_END = 12.0  # How far beyond the last cut lies that of a level without r
 
 @dataclass(frozen=True)
 class Estimate:
-    """On standardised terms, with weights whose mean is 1."""
+    """A model at its maximum likelihood. Terms are standardised, and weights have a mean of 1."""
 
     design: Design
     rows: Array  # In the order of the likelihood's.
@@ -105,11 +105,11 @@ def estimate(
     for attempt in range(3 * np.count_nonzero(directions) + 1):
         point = maximum(start, structure_of(len(present) - 1, is_free & ~is_held, is_relaxed))
         breach = point.coefficients[0, 1:] * directions
-        pull = point.slope.sum(0)[1:] * directions * is_held
+        gradient = point.slope.sum(0)[1:] * directions * is_held
         if breach.max(initial=0) > 0:
             is_held[breach.argmax()] = True
-        elif pull.min(initial=0) < -1e-6 and attempt < np.count_nonzero(directions):
-            is_held[pull.argmin()] = False
+        elif gradient.min(initial=0) < -1e-6 and attempt < np.count_nonzero(directions):
+            is_held[gradient.argmin()] = False
         else:
             break
     left_out |= dict.fromkeys(np.flatnonzero(is_held).tolist(), "is held at 0 by its constraint")

@@ -12,7 +12,7 @@ _HIGHEST = 30.0  # Where the complementary log-log has long reached 1, and does 
 
 
 def distribution(link: Link, values: Any) -> Any:
-    """Of NumPy's arrays or ndonnx's symbols."""
+    """The link's distribution function, for NumPy's arrays or ndonnx's symbols."""
     xp = namespace(values)
     if link == "logit":
         return sigmoid(values)

@@ -24,7 +24,7 @@ def cumulative_effects(fit: Estimate) -> Iterator[tuple[int, Array, Array]]:
         return slopes[:, :-1]
 
     def means_at(settings: dict[int, float]) -> tuple[Array, Array]:
-        """Of P(level <= k) and its slopes, with some terms set to one value in all rows."""
+        """The mean P(level <= k) and its gradient, with some terms set to one value in all rows."""
         places = np.array(list(settings)) + 1
         values = (np.array(list(settings.values())) - fit.centre[places - 1]) / fit.spread[
             places - 1

@@ -1,8 +1,14 @@
 """The likelihood of a cumulative link model, and its maximum by Newton's method.
 
-Each cut has a row of coefficients, the first being the cut itself. A model is a `structure`: for
-each cut and term, the number of its parameter. A term shares one among all cuts under proportional
-odds, has one for each where that is relaxed, and has -1 where it is left out.
+    P(level <= k | x) = F(c_k . x)      log-likelihood = sum_i w_i log(F(upper_i) - F(lower_i))
+
+F is the link's distribution function, and x starts with a 1. A row's two *edges*, lower and upper,
+are c . x at the cuts below and above its level.
+
+Each cut k has a row c_k of coefficients, the first being the cut itself.
+A model is a `structure`: for each cut and term, the number of its parameter. A term shares one
+among all cuts under proportional odds, has one for each where that is relaxed, and has -1 where it
+is left out.
 """
 
 from dataclasses import dataclass
@@ -19,9 +25,9 @@ _MOST_STEPS, _MOST_HALVINGS = 100, 30
 
 
 def structure_of(cuts: int, is_used: Array, is_relaxed: Array) -> Array:
-    """Both masks are per term, without the cuts' own column."""
+    """Number the parameters of a model, given a mask of its used and of its relaxed terms."""
     is_used, is_relaxed = np.r_[True, is_used], np.r_[True, is_relaxed]
-    sizes = is_used * np.where(is_relaxed, cuts, 1)
+    sizes = np.where(is_used, np.where(is_relaxed, cuts, 1), 0)
     numbers = sizes.cumsum() - sizes + np.outer(np.arange(cuts), is_relaxed)
     return np.where(is_used, numbers, -1)
 
@@ -53,7 +59,7 @@ class Blocks(NamedTuple):
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Its rows are sorted by level, and no level is without rows."""
+    """The log-likelihood of rows that are sorted by level. No level is without rows."""
 
     link: Link
     matrix: Array  # With a first column of ones.
@@ -107,24 +113,26 @@ class Point:
     ratios: Array  # The density at each, over the row's chance.
 
     @cached_property
-    def pulls(self) -> Array:
+    def edge_gradients(self) -> Array:
         """The slope of each row's weighted log-likelihood by its two edges."""
         return np.asarray(self.ratios * self.likelihood.weights * [[-1], [1]])
 
     @cached_property
     def slope(self) -> Array:
         matrix = self.likelihood.matrix
-        sums = np.array([self.pulls[:, rows] @ matrix[rows] for rows in self.likelihood.levels])
+        sums = np.array(
+            [self.edge_gradients[:, rows] @ matrix[rows] for rows in self.likelihood.levels]
+        )
         return np.asarray(sums[:-1, 1] + sums[1:, 0])
 
     @cached_property
     def information(self) -> Blocks:
-        """The observed one: minus the second derivatives."""
+        """The observed information: minus the second derivatives."""
         growth, (lower, upper) = density_growth(self.likelihood.link, self.edges), self.ratios
         return self.likelihood.blocks(
-            -self.pulls[0] * (lower + growth[0]),
-            self.pulls[1] * (upper - growth[1]),
-            self.pulls[0] * upper,
+            -self.edge_gradients[0] * (lower + growth[0]),
+            self.edge_gradients[1] * (upper - growth[1]),
+            self.edge_gradients[0] * upper,
         )
 
 
@@ -141,9 +149,10 @@ def maximum(
     tolerance: float = 1e-10,
     information: Blocks | None = None,
 ) -> Point:
-    """From a point that has the structure. `penalties` are precisions of a prior, per parameter.
+    """Climb by Newton's method from a point that has the structure: step = I^-1 gradient.
 
-    Second derivatives cost the most, so those at hand are kept while the steps shrink quickly.
+    `penalties` are the precisions of a normal prior, per parameter. The information I costs the
+    most, so the one at hand is kept while the steps shrink quickly.
     """
     sharing = gathered(np.ones(structure.shape), structure)
     parameters = gathered(point.coefficients, structure) / sharing

@@ -63,10 +63,12 @@ def summary_of(tester: Tester) -> Summary:
     dataset, owners = design.dataset, np.array([term.column for term in design.terms])
     columns = list(dict.fromkeys(owners[fit.is_used].tolist()))
     ordinary = list(dict.fromkeys(owners[fit.is_used & ~fit.is_relaxed].tolist()))
-    tested = ordinary * (len(fit.present) > 2)
-    tester.covariance  # noqa: B018 (computed once, before the threads need it)
+    tested = ordinary if len(fit.present) > 2 else []  # One cut has nothing to differ from.
+    coefficients = coefficients_of(tester)  # First, so that the threads find the covariance cached.
     effects = on_allowed_cores(tester.of_terms, [owners == name for name in columns])
-    masks = [owners == name for name in tested] + [fit.is_used] * bool(tested)
+    masks = [owners == name for name in tested]
+    if tested:
+        masks.append(fit.is_used)
     departures = on_allowed_cores(tester.of_proportional_odds, masks)
     value, count = fit.point.value * fit.mean_weight, len(fit.covariance)
     return Summary(
@@ -77,16 +79,12 @@ def summary_of(tester: Tester) -> Summary:
             "incomplete": design.offered - len(fit.rows),
         },
         missing=design.incomplete,
-        errors="clustered"
-        if tester.clusters is not None
-        else "robust"
-        if tester.is_robust
-        else "model",
+        errors=tester.errors,
         references={
             name: dataset.spellings[name].get(each, each) or "missing"
             for name, each in design.references.items()
         },
-        coefficients=coefficients_of(tester),
+        coefficients=coefficients,
         thresholds=thresholds_of(tester),
         log_likelihood=value,
         aic=2 * count - 2 * value,
@@ -138,7 +136,8 @@ def coefficients_of(tester: Tester) -> list[Coefficient]:
             continue
         at_cuts = [f"{term.name} at {cut}" for cut in _cut_names(fit)]
         for cut, name in enumerate(at_cuts if fit.is_relaxed[place] else [term.name]):
-            if is_unbounded[own := fit.structure[cut, place + 1]]:
+            own = fit.structure[cut, place + 1]
+            if is_unbounded[own]:
                 found.append(Coefficient(term=name, problem="separates the levels", **about))
                 continue
             value = -fit.point.coefficients[cut, place + 1] / spread
@@ -160,7 +159,7 @@ def coefficients_of(tester: Tester) -> list[Coefficient]:
 
 
 def thresholds_of(tester: Tester) -> list[dict[str, Any]]:
-    """For a row whose numbers are 0 and whose categories are the references."""
+    """The cuts and their errors, for a row with numbers of 0 and the reference categories."""
     fit, found = tester.fit, []
     at_zero = np.r_[1, -fit.centre / fit.spread]
     for cut, name in enumerate(_cut_names(fit)):
@@ -173,7 +172,10 @@ def thresholds_of(tester: Tester) -> list[dict[str, Any]]:
 
 
 def _marginal_effects(tester: Tester) -> list[dict[str, Any]]:
-    """On the expected level, and on the chance of each level that has rows."""
+    """Each term's mean effect on the expected level, and on each level's probability.
+
+    By the delta method, an effect with the gradient g has the variance g' V g.
+    """
     fit, found = tester.fit, []
     if fit.is_separated:
         return []
@@ -216,7 +218,8 @@ def warnings_of(tester: Tester) -> list[str]:
         )
     reasons = [f"{design.terms[place].name!r} {why}" for place, why in fit.left_out.items()]
     if reasons:
-        found.append(f"Not estimated: {'; '.join(reasons[:6])}{'; and more' * (len(reasons) > 6)}.")
+        shown = reasons if len(reasons) <= 6 else [*reasons[:6], "and more"]
+        found.append(f"Not estimated: {'; '.join(shown)}.")
     if fit.is_separated:
         names = [
             repr(each.term)

@@ -53,6 +53,6 @@ class Backbone(BaseModel, ABC):
 
 
 def backbone_class(kind: str) -> type[Backbone]:
-    """Each is imported on demand, since its libraries load slowly."""
+    """The Backbone for a kind of input. It is imported late, since its libraries are slow."""
     module = import_module(f"rung.learners.neural.{kind}_backbone")
     return cast(type[Backbone], getattr(module, f"{kind.capitalize()}Backbone"))

@@ -98,7 +98,7 @@ class FrozenEncoder:
     def features(
         self, feed: Feed, rows: Array, advance: Callable[[int], None], is_training: bool = False
     ) -> Array:
-        """From the cache where it has them, and into it where it has not."""
+        """The rows' features. Those that the cache lacks are computed, and added to it."""
         cache, digests = FeatureCache(self._name, not feed.is_costly), feed.digests(rows)
         known = cache.read(set(digests) - {""})
         _, firsts = np.unique(digests.astype("U64"), return_index=True)

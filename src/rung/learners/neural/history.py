@@ -122,7 +122,8 @@ class History:
             "diverged": self.diverged,
         }
         # Through memory, since torch reports a full disk as a bare RuntimeError.
-        torch.save(state, packed := io.BytesIO())
+        packed = io.BytesIO()
+        torch.save(state, packed)
         with staged(self.path) as draft:
             draft.write_bytes(packed.getbuffer())
         now = time.monotonic()

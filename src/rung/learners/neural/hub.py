@@ -31,7 +31,7 @@ class SentenceRecipe(NamedTuple):
 
 
 def repository_and_revision(name: str) -> tuple[str, str | None]:
-    """Of `name@revision`. A local folder is left as it is, even with an @ in its path."""
+    """Split `name@revision`. A local folder is left as it is, even with an @ in its path."""
     if Path(name).is_dir():
         return name, None
     repository, _, revision = name.partition("@")
@@ -128,9 +128,9 @@ def sentence_recipe(name: str) -> SentenceRecipe:
     modes: Any = [
         _POOLING_FLAGS.get(each, each) for each in ([named] if isinstance(named, str) else named)
     ]
-    for mode in set(modes) - set(get_args(Pooling)):
+    if unknown := [mode for mode in modes if mode not in get_args(Pooling)]:
         raise RungError(
-            f"The encoder {name!r} pools by {mode!r}, which Rung lacks. Choose another."
+            f"The encoder {name!r} pools by {unknown[0]!r}, which Rung lacks. Choose another."
         )
     return SentenceRecipe(
         tuple(dict.fromkeys(modes)) or ("mean",),

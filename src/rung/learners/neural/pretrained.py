@@ -139,7 +139,7 @@ def _from_timm(
 
 
 def _leading_tokens(has_class_token: bool, registers: int) -> tuple[int, int] | None:
-    """Without registers, the number of tokens shows what comes before the patches."""
+    """The numbers of class and register tokens, or None if the number of tokens shows them."""
     return (int(has_class_token), registers) if registers else None
 
 

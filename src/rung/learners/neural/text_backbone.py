@@ -94,7 +94,7 @@ def _published(options: EncoderOptions) -> pretrained.Pretrained:
 
 
 def _prefixing(tokenizer: Tokenizer, sentence: SentenceRecipe) -> Tokenizer:
-    """Within the tokenizer, so that users of an exported model need not know of it."""
+    """The tokenizer with the encoder's prefix built in, so that an exported model has it too."""
     steps = [normalizers.Prepend(sentence.prefix)] if sentence.prefix else []
     steps += [normalizers.Lowercase()] if sentence.lower_case else []
     if steps:

@@ -67,7 +67,8 @@ def _load_weights(network: nn.Module, weights: Weights) -> None:
         converted = _for_this_release(part, _take(weights, prefix))
         weights |= {prefix + name: each for name, each in converted.items()}
     own = network.state_dict()
-    for name in sorted(own.keys() ^ weights.keys()):
+    if unmatched := own.keys() ^ weights.keys():
+        name = min(unmatched)
         raise Mismatch(f"{name} is {'missing' if name in own else 'not expected'}")
     for name, each in own.items():
         if weights[name].shape != each.shape:
