@@ -54,6 +54,18 @@ def namespace(array: Any) -> Any:
 
 
 def softmax(logits: Any) -> Any:
+    """Turn logits into probabilities, in a way that can also be exported.
+
+    Args:
+        logits: Shape (rows, levels).
+
+    Returns:
+        exp(logits), scaled so that each row adds up to 1.
+
+    Example:
+        >>> rung.learners.softmax(np.zeros((1, 2))).tolist()
+        [[0.5, 0.5]]
+    """
     if not isinstance(logits, np.ndarray):
         return _onnx("softmax", logits, axis=1)
     powers = np.exp(logits - logits.max(1, keepdims=True))

@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 
 class Range(NamedTuple):
-    """Where tuning looks for an option's value."""
+    """Where tuning looks for an option's value.
+
+    Attributes:
+        low: The least value.
+        high: The greatest value.
+        log: Whether to search evenly over the logarithm.
+
+    Example:
+        >>> search_space = {"lam": rung.methods.Range(0.01, 10, log=True)}
+    """
 
     low: float
     high: float

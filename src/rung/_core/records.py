@@ -14,5 +14,6 @@ class Record(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    def as_json(self) -> dict[str, Any]:
-        return dict(jsonable(self.model_dump()))
+    def as_json(self) -> Any:
+        """A dictionary of plain values."""
+        return jsonable(self.model_dump())

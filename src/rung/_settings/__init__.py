@@ -354,7 +354,7 @@ class FitSettings(TrainSettings):
     """How to train one model: what the user asked for or, once resolved, what is saved."""
 
     learner: Listed | None = _setting(
-        None, "network, boosting, forest, ridge or linear. Several make a blend."
+        None, "Choose the model yourself: network, boosting, forest, ridge, linear, or several."
     )
     method: str | None = _setting(None, "The network's method, such as corn, coral or exp-mse.")
     option: Options = _setting({}, "An option of the method or a learner: lam=0.1. Repeatable.")

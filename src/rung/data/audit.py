@@ -5,7 +5,7 @@ import io
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,10 @@ import pandas as pd
 from rung._core.errors import counted, listing
 from rung._core.jsonable import jsonable
 from rung._core.records import Metrics, Record
+from rung._core.results import Inspection
 from rung._settings import DataSettings
 from rung._settings.config import settings_of
+from rung._settings.keywords import InspectKeywords, documented
 from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
 from rung.data.loading import read_dataset
@@ -82,9 +84,24 @@ class Audit(Record):
         return self.model_copy(update={"duplicates": duplicates, "notes": [], "image_problems": []})
 
 
-def inspect(data: str | Path | pd.DataFrame, **settings: Any) -> dict[str, Any]:
-    """Read data as `fit` would, and describe it. Keywords mirror the flags of `rung inspect`."""
-    return audit_of(read_dataset(data, settings_of(DataSettings, settings))).as_json()
+@documented(DataSettings)
+def inspect(data: str | Path | pd.DataFrame, **settings: Unpack[InspectKeywords]) -> Inspection:
+    """Read data as `fit` would, and describe it, without training.
+
+    Args:
+        data: A table file, a folder of images or a DataFrame.
+        **settings: The flags of `rung inspect`.
+
+    Returns:
+        What `rung inspect --json` prints: the `levels` and their `counts`, the kinds of the
+        `columns`, a note for everything that was assumed, and `warnings`.
+
+    Example:
+        >>> rung.inspect("survey.csv", target="rating")["levels"]
+        ['low', 'medium', 'high']
+    """
+    audit = audit_of(read_dataset(data, settings_of(DataSettings, settings)))
+    return cast(Inspection, audit.as_json())
 
 
 def audit_of(dataset: Dataset, given: Iterable[str] = ()) -> Audit:

@@ -11,11 +11,11 @@ import numpy as np
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError, listing
+from rung._core.results import Level as Level
 from rung._disk.files import undo_spreadsheet_text
 from rung.data.labels import Labels
 from rung.reading.cells import key, tidy
 
-Level = bool | int | float | str
 MAX_LEVELS = 512
 UNLABELLED = -1
 

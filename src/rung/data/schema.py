@@ -292,6 +292,9 @@ class Schema(BaseModel):
         if table.has_header or self.headerless_width is None:
             return table
         names = [f"c{place + 1}" for place in range(self.headerless_width)]
+        of_array = [f"x{place}" for place in range(self.headerless_width)]
+        if self.inputs[0].name in of_array:  # As scikit-learn names them, without the labels.
+            names = of_array
         if width == self.headerless_width - 1:
             names = [name for name in names if name != self.target]
         if width != len(names):

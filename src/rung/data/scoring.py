@@ -1,14 +1,16 @@
 """Scoring predictions that are already in a file, whoever made them."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack, cast
 
 import pandas as pd
 
 from rung._core.errors import RungError, warn
 from rung._core.jsonable import jsonable
+from rung._core.results import Evaluation
 from rung._settings import ScoreSettings
 from rung._settings.config import settings_of
+from rung._settings.keywords import ScoreKeywords, documented
 from rung.data.labels import label_columns
 from rung.data.ordering import find_scale
 from rung.data.scale import UNLABELLED
@@ -18,10 +20,27 @@ from rung.reading.side_columns import groups_in, weights_in
 from rung.reading.tables import read_table
 
 
+@documented(ScoreSettings)
 def score(
-    data: str | Path | pd.DataFrame, truth: str, predicted: str, **settings: Any
-) -> dict[str, Any]:
-    """Compare two columns of labels. Keywords mirror the flags of `rung score`."""
+    data: str | Path | pd.DataFrame, truth: str, predicted: str, **settings: Unpack[ScoreKeywords]
+) -> Evaluation:
+    """Compare two columns of labels: true ones with anyone's predictions, or two raters'.
+
+    Args:
+        data: A table file or a DataFrame.
+        truth: The name of the column of true labels.
+        predicted: The name of the column of predicted labels.
+        **settings: The flags of `rung score`.
+
+    Returns:
+        What `rung score --json` prints: the `metrics`, their 95% `intervals`, the `confusion`
+        matrix, each level's recall in `grades`, and sensitivity and specificity in `cuts`.
+
+    Example:
+        >>> table = pd.DataFrame({"truth": [1, 2, 3, 3], "guess": [1, 2, 2, 3]})
+        >>> rung.score(table, "truth", "guess")["metrics"]["mae"]
+        0.25
+    """
     chosen: ScoreSettings = settings_of(ScoreSettings, settings)
     table = read_table(data, chosen, [truth, predicted])
     names = table.column(truth, "--truth"), table.column(predicted, "--predicted")
@@ -46,4 +65,6 @@ def score(
     result = evaluation(
         scale.levels, true[kept], guessed[kept], groups=groups, weights=weights, names=RATER_METRICS
     )
-    return dict(jsonable({**result, "order_from": origin, "skipped": int((~kept).sum())}))
+    return cast(
+        Evaluation, jsonable({**result, "order_from": origin, "skipped": int((~kept).sum())})
+    )

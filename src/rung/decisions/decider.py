@@ -78,14 +78,14 @@ class Decider(BaseModel):
         )
 
     def require_workable_rule(self) -> None:
-        """Refuse the cost rule without costs that fit the scale, and any monotone columns."""
+        """Refuse the cost rule unless its costs suit the scale and any monotone columns."""
         if self.rule == "cost":
             costs = rules.checked_costs(self.costs, len(self.counts))
             if self.is_monotone:
                 rules.require_ordered(costs)
 
     def with_intervals(self, probs: Array, true: Array, coverage: float, per_level: bool) -> Self:
-        """A copy with intervals, fitted on held-out rows' calibrated probabilities and true levels."""
+        """A copy with intervals, fitted on held-out rows' calibrated probabilities."""
         if per_level:
             bars = intervals.fit_level_bars(probs, true, coverage)
             return self.changed(interval_bar=tuple(bars.tolist()))

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from rung._core.errors import RungError, listing
 from rung._core.progress import progress, say
+from rung._core.results import Prepared
 from rung._core.threads import on_all_cores
 from rung._disk.drafts import staged
 from rung._disk.files import refuse_existing
@@ -17,11 +17,23 @@ from rung.reading.pictures import SUFFIXES, Tone
 _JPEG = (".jpg", ".jpeg")
 
 
-def prepare(images: str | Path, out: str | Path, size: int = 512) -> dict[str, Any]:
+def prepare(images: str | Path, out: str | Path, size: int = 512) -> Prepared:
     """Crop every photograph under `images` to its retina, into a new folder with the same layout.
 
-    PNG, TIFF, BMP, GIF and DICOM files become PNG, and the others JPEG. Unreadable files are
-    listed under `failed`, and the rest are still written.
+    PNG, TIFF, BMP, GIF and DICOM files become PNG, and the others JPEG.
+
+    Args:
+        images: A folder of fundus photographs.
+        out: The folder to write, which must be new or empty.
+        size: The side of each square image, in pixels.
+
+    Returns:
+        The folder as `out`, the number of images as `prepared`, and in `failed` the reason for each
+        file that could not be read. The others are still written.
+
+    Example:
+        >>> rung.prepare("new-photos", "cropped", size=256)["failed"]
+        []
     """
     root, folder = Path(images).expanduser(), Path(out).expanduser()
     refuse_existing(folder, overwrite=False, can_overwrite=False)

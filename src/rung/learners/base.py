@@ -95,11 +95,12 @@ class ArrayPredictor(ArrayRecord, Predictor):
     `probabilities`, from a matrix of shape (rows, columns) to one of shape (rows, levels).
 
     Example:
+        >>> from dataclasses import dataclass
         >>> @dataclass(frozen=True)
-        ... class Logits(ArrayPredictor):
+        ... class Logits(rung.learners.ArrayPredictor):
         ...     weights: np.ndarray
         ...     def probabilities(self, matrix):
-        ...         return softmax(matrix @ self.weights)
+        ...         return rung.learners.softmax(matrix @ self.weights)
     """
 
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
@@ -123,8 +124,9 @@ class Task:
         seed: For whatever is random.
 
     Example:
-        >>> held_out = task.per_fold(lambda rows, held, seed: predicted(rows, held))
-        >>> Fitted(predictor, task.pooled(held_out))
+        >>> def fit(self, task):
+        ...     held_out = task.per_fold(lambda rows, held, seed: predicted(rows, held))
+        ...     return Fitted(fitted_on(task.training_rows), task.pooled(held_out))
     """
 
     feed: Feed  # Past the frozen encoder, if there is one.
@@ -235,7 +237,7 @@ class Fitted(NamedTuple):
         held_out: Probabilities of shape (validation rows, levels), as `Task.pooled` gives them.
 
     Example:
-        >>> Fitted(predictor, task.pooled(held_out))
+        >>> Fitted(predictor, task.pooled(held_out))  # doctest: +SKIP
     """
 
     predictor: Predictor
@@ -267,8 +269,8 @@ class Learner(BaseModel, ABC):
         search_space: A `Range` for each option that a study may tune.
 
     Example:
-        >>> class NearestMean(Learner):
-        ...     predictor = Clouds
+        >>> class NearestMean(rung.learners.Learner):
+        ...     predictor = rung.learners.ArrayPredictor
         ...     shrinkage: float = 1.0
         ...     def fit(self, task): ...
     """

@@ -7,6 +7,7 @@ import numpy as np
 
 from rung._core.arrays import Arrays
 from rung._core.errors import RungError
+from rung._core.results import Exported
 from rung._disk.drafts import staged
 from rung._disk.files import to_json
 from rung.decisions import intervals
@@ -23,7 +24,7 @@ _OPSET, _IR_VERSION = 21, 10
 _MOST_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the graph and its description.
 
 
-def export(parts: Parts, path: Path) -> dict[str, Any]:
+def export(parts: Parts, path: Path) -> Exported:
     description, preprocessing, predictor = parts.description, parts.preprocessing, parts.predictor
     _require_small(sum(each.nbytes for each in predictor.stored().values()))
     try:

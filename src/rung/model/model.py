@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, Self, TypeAlias
+from typing import IO, Any, Self, TypeAlias, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from rung._core.jsonable import jsonable
 from rung._core.later import Later
 from rung._core.notebook import in_notebook
 from rung._core.progress import say
+from rung._core.results import Evaluation, Exported, ModelResults, Written
 from rung._disk.drafts import staged, tidy
 from rung._disk.files import refuse_existing, refuse_existing_file, refuse_inputs
 from rung._disk.products import PREDICTIONS, files_of, finished_record
@@ -26,6 +27,14 @@ from rung._settings import (
     RuleSettings,
 )
 from rung._settings.config import settings_of
+from rung._settings.keywords import (
+    CalibrateKeywords,
+    Costs,
+    EvaluateKeywords,
+    PredictKeywords,
+    ReadKeywords,
+    documented,
+)
 from rung.data.scale import Level
 from rung.model import calibrating, explaining, labelled, pickling, storage, tabulating
 from rung.model.grading import require_all
@@ -34,14 +43,20 @@ from rung.model.predictions import write_csv
 from rung.model.stack import image_inputs
 from rung.reading.pictures import is_picture
 
-Data: TypeAlias = str | Path | pd.DataFrame | Mapping[str, Any] | Sequence[Any] | Array | Image
+Data: TypeAlias = (
+    str | Path | pd.DataFrame | pd.Series | Mapping[str, Any] | Sequence[Any] | Array | Image
+)
 
 
 class Model:
     """A trained model, from `rung.fit` or `rung.load`.
 
-    `data` is a path, a DataFrame, a dict, or a list of dicts, texts, image paths, PIL images or
-    arrays. Further keywords mirror the flags of the command of the same name.
+    Its methods take as `data` a path, a DataFrame, a dict, or a list of dicts, texts, image paths,
+    PIL images or arrays.
+
+    Example:
+        >>> model = rung.load("run")
+        >>> table = model.predict_table("new.csv")
     """
 
     def __init__(self, parts: Parts) -> None:
@@ -49,7 +64,7 @@ class Model:
         self._diagnostics: Later | None = None  # Of the fit that made it.
         self._folder: Path | None = None  # That it was loaded from.
         self._sources: list[Path] = []  # The files that it was made from. No output replaces one.
-        self.results: dict[str, Any] | None = None
+        self.results: ModelResults | None = None
         """What `rung fit --json` or `rung calibrate --json` prints; None for a loaded model."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -79,12 +94,12 @@ class Model:
     def _repr_html_(self) -> str:
         from rung.report.card import card
 
-        return card(repr(self), self.results)
+        return card(repr(self), dict(self.results) if self.results else None)
 
     def _run(self) -> Path | tuple[dict[str, Any], dict[str, Any]]:
         """For the report: the folder of its run, or that run's record and diagnostics."""
         if self._diagnostics and self.results:
-            return self.results, self._diagnostics.value()
+            return dict(self.results), self._diagnostics.value()
         if self._folder and finished_record(self._folder):
             return self._folder
         raise RungError(
@@ -95,9 +110,20 @@ class Model:
     def report(
         self, out: str | Path | None = None, *, examples: bool = True, overwrite: bool = False
     ) -> Path | None:
-        """Write the report of its fit to `out`, and return that.
+        """Write the report of the fit that made this model.
 
-        Without `out`, a notebook shows it, and elsewhere it goes to a new temporary folder.
+        Args:
+            out: The HTML file. Without it, a notebook shows the report, and elsewhere it goes to a
+                new temporary folder.
+            examples: Show examples and identifiers of rows.
+            overwrite: Replace a file that is there.
+
+        Returns:
+            The file, or None if a notebook showed it.
+
+        Example:
+            >>> model.report("fit.html").name
+            'fit.html'
         """
         from rung import report
         from rung.report.card import show_page
@@ -120,22 +146,60 @@ class Model:
         """The training settings, with every choice that Rung made."""
         return dict(jsonable(self._parts.description.settings.model_dump()))
 
-    def predict(self, data: Data, **settings: Any) -> Array:
-        """One of the user's own labels per row. It warns if a row should get a person's review."""
+    @documented(PredictSettings)
+    def predict(self, data: Data, **settings: Unpack[PredictKeywords]) -> Array:
+        """Grade rows. It warns if any should get a person's review.
+
+        Args:
+            data: The rows to grade.
+            **settings: The flags of `rung predict` that say how to read them.
+
+        Returns:
+            One of your own labels for each row.
+
+        Example:
+            >>> model.predict({"size": 2.5, "age": 60, "colour": "red"}).tolist()
+            ['high']
+        """
         chunks = tabulating.decisions(self._parts, data, settings_of(PredictSettings, settings))
         return self._parts.scale.labels(np.concatenate([each.grades for each in chunks]))
 
-    def predict_proba(self, data: Data, **settings: Any) -> Array:
-        """Probabilities of shape (rows, levels)."""
+    @documented(PredictSettings)
+    def predict_proba(self, data: Data, **settings: Unpack[PredictKeywords]) -> Array:
+        """Give each level's probability.
+
+        Args:
+            data: The rows to grade.
+            **settings: The flags of `rung predict` that say how to read them.
+
+        Returns:
+            An array of shape (rows, levels), with columns in the order of `levels`.
+
+        Example:
+            >>> model.predict_proba("new.csv").shape
+            (5, 3)
+        """
         chunks = tabulating.decisions(self._parts, data, settings_of(PredictSettings, settings))
         return np.concatenate([each.probs for each in chunks])
 
+    @documented(PredictSettings)
     def predict_table(
-        self, data: Data, *, keep_index: bool = False, **settings: Any
+        self, data: Data, *, keep_index: bool = False, **settings: Unpack[PredictKeywords]
     ) -> pd.DataFrame:
-        """The table that `rung predict` writes. A bad image gets a reason in `error`.
+        """Grade rows into the table that `rung predict` writes.
 
-        With `keep_index`, it has the index of `data`, so that the two can be joined.
+        Args:
+            data: The rows to grade.
+            keep_index: Give the table the index of `data`, so that the two can be joined.
+            **settings: The flags of `rung predict`.
+
+        Returns:
+            Each row's `prediction`, `expected` level, probabilities, and any reason for `review`.
+            An image that cannot be read gets no grade, and its reason in `error`.
+
+        Example:
+            >>> table = model.predict_table("new.csv")
+            >>> doubtful = table[table["review"] != ""]
         """
         chosen = settings_of(PredictSettings, settings)
         if keep_index and (chosen.per or not isinstance(data, pd.DataFrame | pd.Series)):
@@ -143,8 +207,22 @@ class Model:
         table = pd.concat(tabulating.tables(self._parts, data, chosen, None), ignore_index=True)
         return _indexed_as(data, table) if keep_index else table
 
-    def explain(self, data: Data, **settings: Any) -> pd.DataFrame:
-        """How far each input column moves each row's expected level from `attrs["base"]`."""
+    @documented(ReadSettings)
+    def explain(self, data: Data, **settings: Unpack[ReadKeywords]) -> pd.DataFrame:
+        """Say how far each input column moves each row's expected level, by Shapley values.
+
+        Args:
+            data: The rows to explain.
+            **settings: The flags of `rung predict` that say how to read them.
+
+        Returns:
+            A column for each input. A row's values add up to its expected level, less that of a
+            typical row, which is in `attrs["base"]`.
+
+        Example:
+            >>> list(model.explain("new.csv"))
+            ['size', 'age', 'colour']
+        """
         explaining.require_explainable(self._parts)
         chunks = list(
             self._parts.description.columns.read(data, settings_of(ReadSettings, settings))
@@ -155,6 +233,7 @@ class Model:
         table.attrs["base"] = explaining.base_level(self._parts)
         return _indexed_as(data, table)
 
+    @documented(PredictSettings)
     def write_predictions(
         self,
         data: Data,
@@ -162,9 +241,24 @@ class Model:
         *,
         heatmaps: str | Path | None = None,
         overwrite: bool = False,
-        **settings: Any,
-    ) -> dict[str, int]:
-        """Stream predictions into a CSV file. Returns the counts of `rows` and `failed` rows."""
+        **settings: Unpack[PredictKeywords],
+    ) -> Written:
+        """Write `predict_table` as CSV, a part at a time, so that a file of any size fits.
+
+        Args:
+            data: The rows to grade.
+            out: The CSV file, or an open text stream.
+            heatmaps: A folder for a heat map of each image.
+            overwrite: Replace files that are there.
+            **settings: The flags of `rung predict`.
+
+        Returns:
+            The number of `rows`, and of those that `failed` to get a grade.
+
+        Example:
+            >>> model.write_predictions("new.csv", "grades.csv")
+            {'rows': 5, 'failed': 0}
+        """
         if isinstance(out, str | Path):
             out = Path(out).expanduser()
             # Grades may replace the grades of a run, which nothing reads.
@@ -182,27 +276,56 @@ class Model:
         if folder:
             refuse_existing(folder, overwrite)
             tidy(folder)
-        counts, chosen = {"rows": 0, "failed": 0}, settings_of(PredictSettings, settings)
+        counts, chosen = Written(rows=0, failed=0), settings_of(PredictSettings, settings)
         for table in tabulating.tables(self._parts, data, chosen, folder):
             write_csv(table, out, header=not counts["rows"])
             counts["rows"] += len(table)
             counts["failed"] += int(table["prediction"].isna().sum())
         return counts
 
-    def evaluate(self, data: Data, **settings: Any) -> dict[str, Any]:
-        """What `rung evaluate --json` prints. Of official splits, only the last counts."""
+    @documented(EvaluateSettings)
+    def evaluate(self, data: Data, **settings: Unpack[EvaluateKeywords]) -> Evaluation:
+        """Score the model on labelled rows. Of official splits, only the last counts.
+
+        Args:
+            data: Rows with labels, which the model did not train on.
+            **settings: The flags of `rung evaluate` that say how to read them.
+
+        Returns:
+            What `rung evaluate --json` prints: the `metrics`, their 95% `intervals`, the
+            `confusion` matrix, each level's recall in `grades`, and the screening `cuts`.
+
+        Example:
+            >>> model.evaluate("next-year.csv")["metrics"]["mae"] < 0.5
+            True
+        """
         chosen = settings_of(EvaluateSettings, settings)
-        return dict(jsonable(labelled.evaluate(self._parts, data, chosen)))
+        return cast(Evaluation, jsonable(labelled.evaluate(self._parts, data, chosen)))
 
     def with_rule(
         self,
         rule: str | None = None,
-        costs: Any = None,
+        costs: Costs | None = None,
         *,
         refer: Level | None = None,
         sensitivity: float | None = None,
     ) -> Self:
-        """The same model under another rule, cost matrix or operating point, with no training."""
+        """Change how probabilities become grades, with no training.
+
+        Args:
+            rule: The decision rule, such as "mode", "median" or "balanced-median".
+            costs: A cost for each true level (rows) and predicted level (columns), or their file.
+            refer: Add `refer` to predictions, true where a row may be at this level or higher.
+            sensitivity: The share of such rows that `refer` must catch. By default 0.9.
+
+        Returns:
+            A new model. This one is unchanged.
+
+        Example:
+            >>> screening = model.with_rule(refer="high", sensitivity=0.8)
+            >>> "refer" in screening.predict_table("new.csv")
+            True
+        """
         given = {"rule": rule, "costs": costs, "refer": refer, "sensitivity": sensitivity}
         model = type(self)(self._parts.with_rule(RuleSettings.of(given)))
         model._sources = self._sources
@@ -210,10 +333,22 @@ class Model:
             model._sources = [*self._sources, Path(costs).absolute()]
         return model
 
-    def calibrated(self, data: Data, **settings: Any) -> Self:
-        """The model for a new site, from some of its labelled rows, with no training.
+    @documented(CalibrateSettings)
+    def calibrated(self, data: Data, **settings: Unpack[CalibrateKeywords]) -> Self:
+        """Fit the probabilities, intervals and referrals to a new site, with no training.
 
-        Its `results` compare the two. Of official splits, only the first counts.
+        Args:
+            data: About 100 or more labelled rows of that site. Of official splits, only the first
+                counts.
+            **settings: The flags of `rung calibrate`.
+
+        Returns:
+            A new model, whose `results` have the scores `before` and `after`.
+
+        Example:
+            >>> local = model.calibrated("next-year.csv")
+            >>> local.results["rows"]
+            30
         """
         chosen = settings_of(CalibrateSettings, settings)
         parts, record = calibrating.calibrated(self._parts, data, chosen)
@@ -222,11 +357,32 @@ class Model:
         return model
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
-        """Write a folder that holds no rows or images, and loads offline."""
+        """Write a folder that `rung.load` opens offline. It holds no rows or images.
+
+        Args:
+            path: The folder.
+            overwrite: Replace a model that is there.
+
+        Example:
+            >>> model.save("saved")
+        """
         storage.write(Path(path).expanduser(), self._parts, overwrite)
 
-    def export(self, path: str | Path, *, overwrite: bool = False) -> dict[str, Any]:
-        """Write one ONNX file, after checking it against the model."""
+    def export(self, path: str | Path, *, overwrite: bool = False) -> Exported:
+        """Write one ONNX file, after checking it against the model.
+
+        Args:
+            path: The file.
+            overwrite: Replace a file that is there.
+
+        Returns:
+            The names of the graph's `inputs` and `outputs`, and the `largest_difference` between
+            its probabilities and the model's.
+
+        Example:
+            >>> model.export("model.onnx")["outputs"]
+            ['probabilities', 'grade']
+        """
         from rung.model.export import export
 
         file = Path(path).expanduser()
@@ -242,7 +398,19 @@ def _indexed_as(data: Any, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def load(path: str | Path, *, accelerator: str = "auto") -> Model:
-    """Open a saved model, from its folder, that of its run or study, or an exported ONNX file."""
+    """Open a saved model. Nothing in its files is run as code.
+
+    Args:
+        path: The folder of a model, of its run or of its study, or an exported ONNX file.
+        accelerator: The kind of device for any network: "auto", "cpu", "cuda" or "mps".
+
+    Returns:
+        The model.
+
+    Example:
+        >>> rung.load("run").levels
+        ['low', 'medium', 'high']
+    """
     folder = Path(path).expanduser()
     model = Model(storage.read(folder, accelerator))
     model._folder, model._sources = folder.absolute(), files_of(folder.absolute())

@@ -1,7 +1,8 @@
 """`rung.fit`."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -9,6 +10,8 @@ from rung._core.errors import RungError, listing, require, warn
 from rung._core.progress import quietly, say
 from rung._settings import DataSettings, FitSettings, pick
 from rung._settings.config import Layers, gather
+from rung._settings.keywords import FitKeywords, Name, documented
+from rung.data.arrays import with_labels
 from rung.data.audit import Audit, audit_of
 from rung.data.dataset import Dataset
 from rung.data.earlier import earlier_forms
@@ -17,14 +20,15 @@ from rung.learners import wording
 from rung.learners.plan import Plan
 from rung.learners.registry import NETWORK
 from rung.learners.resolving import Request
-from rung.model.model import Model
+from rung.model.model import Data, Model
 from rung.runs.folders import check_free, latest_record
 from rung.runs.run import run_in_folder, train_and_score
 
 
+@documented(DataSettings, FitSettings)
 def fit(
-    data: str | Path | pd.DataFrame,
-    target: str | None = None,
+    data: Data,
+    target: Name | Iterable[Any] | None = None,
     *,
     out: str | Path | None = None,
     preset: str | None = None,
@@ -32,9 +36,33 @@ def fit(
     resume: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
-    **settings: Any,
+    **settings: Unpack[FitKeywords],
 ) -> Model:
-    """Train a model. Keywords mirror the flags of `rung fit`; without `out`, nothing is written."""
+    """Train a model on labels that have an order, and score it on held-out rows.
+
+    Args:
+        data: A table file, a folder of images or a DataFrame. With the labels themselves as
+            `target`, it may also be an array, or a list of texts or images.
+        target: The name of the column of labels, or one label for each row, as in `fit(X, y)`.
+            A folder of class folders needs none.
+        out: The folder for the model, its results and its report. Without it, nothing is written.
+        preset: A paper's protocol: "dr-paper", "corn-paper" or "corn-talk".
+        config: A TOML file of settings. Keywords beat it, and it beats the preset.
+        resume: Go on with unfinished work in `out`.
+        overwrite: Replace an earlier result in `out`.
+        quiet: Print no progress.
+        **settings: The flags of `rung fit`. Rung chooses whatever is left out.
+
+    Returns:
+        The trained model. Its `results` are what `rung fit --json` prints.
+
+    Example:
+        >>> model = rung.fit("survey.csv", "rating", learner="linear", quiet=True)
+        >>> model.levels
+        ['low', 'medium', 'high']
+    """
+    if pd.api.types.is_list_like(target):
+        data, target = with_labels(data, target)
     require("scipy", "sklearn")
     layers = gather({**settings, "target": target}, (DataSettings, FitSettings), preset, config)
     folder = None if out is None else Path(out).expanduser()

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from rung._core.errors import Interruption, warn, warn_of_crash
 from rung._core.jsonable import jsonable
 from rung._core.later import Later
+from rung._core.results import ModelResults
 from rung._disk.drafts import staged, write_json
 from rung._disk.files import RESULTS_FORMAT, RUN, cannot_write, read_json, remove
 from rung._disk.products import PREDICTIONS, SUSPECTS
@@ -50,7 +51,7 @@ def run_in_folder(
     with claim(folder, identity, resume, overwrite, seconds_to_wait) as workspace:
         if workspace.is_finished:
             model = load(folder)
-            model.results = read_json(folder / RUN, RESULTS_FORMAT)
+            model.results = cast(ModelResults, read_json(folder / RUN, RESULTS_FORMAT))
         else:
             model = train_and_score(dataset, audit, plan, workspace, explain=not in_study)
         if workspace.replaces:

@@ -19,7 +19,17 @@ def serve(
     port: int = 8000,
     token: str | None = None,
 ) -> None:
-    """Answer requests until Ctrl-C. Port 0 takes any free one. `token` defaults to RUNG_TOKEN."""
+    """Grade over HTTP, with a page for people who do not program, until Ctrl-C.
+
+    Args:
+        model: A model, or the folder or ONNX file of one.
+        host: The IP address to listen on. Any that other machines can reach needs a token.
+        port: The port. 0 takes any free one.
+        token: A secret that clients must send. By default the variable RUNG_TOKEN.
+
+    Example:
+        >>> rung.serve(model, port=8000)  # doctest: +SKIP
+    """
     require("fastapi", "python_multipart", "uvicorn")
     from rung.serving.app import application
     from rung.serving.running import Server

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,14 @@ import pandas as pd
 from rung._core.errors import RungError, warn
 from rung._core.notebook import before_importing_tqdm
 from rung._core.progress import quietly, say
+from rung._core.results import StudyResults
 from rung._disk.drafts import staged, write_json, write_text
 from rung._disk.files import STUDY
 from rung._disk.products import DESCRIPTION, WEIGHTS, file_name
 from rung._identity import identifying
 from rung._settings import DataSettings, StudySettings, TrainSettings, pick
 from rung._settings.config import gather
+from rung._settings.keywords import CompareKeywords, documented
 from rung.learners.wording import recipe_text
 from rung.model.description import library_versions
 from rung.report.formats import FORMATS
@@ -30,6 +32,7 @@ from rung.study.record import StudyRecord
 from rung.study.workers import Runner, open_workers, run_jobs
 
 
+@documented(StudySettings, DataSettings, TrainSettings)
 def compare(
     data: str | Path | pd.DataFrame | None = None,
     target: str | None = None,
@@ -42,12 +45,33 @@ def compare(
     resume: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
-    **settings: Any,
-) -> dict[str, Any]:
-    """Compare methods on the same splits, and return what `rung compare --json` prints.
+    **settings: Unpack[CompareKeywords],
+) -> StudyResults:
+    """Compare methods or learners on the same splits, over several seeds, with any tuning.
 
-    Keywords mirror the flags. `data` may be a TOML file of several data sets, and `scheduler` a
-    Dask client or an address. Without `out`, no model or file is kept.
+    Args:
+        data: A table file, a folder of images, a DataFrame, or a TOML file of several data sets.
+        target: The name of the column of labels.
+        out: The folder for the runs, the winner's model and the report. Without it, none is kept.
+        preset: A paper's protocol: "dr-paper", "corn-paper" or "corn-talk".
+        config: A TOML file of settings. Keywords beat it, and it beats the preset.
+        workers: The number of local processes. By default one for each core or GPU.
+        scheduler: A Dask client, or its scheduler's address, to run on a cluster.
+        resume: Go on with unfinished work in `out`.
+        overwrite: Replace an earlier result in `out`.
+        quiet: Print no progress.
+        **settings: The flags of `rung compare`.
+
+    Returns:
+        What `rung compare --json` prints. `winner` is the best on validation rows, and `sets` has
+        each data set's scores, and their differences with intervals.
+
+    Example:
+        >>> study = rung.compare(
+        ...     "survey.csv", "rating", methods=["linear", "ridge"], seeds=2, quiet=True
+        ... )
+        >>> study["methods"]
+        ['linear', 'ridge']
     """
     if isinstance(data, str | Path) and str(data).lower().endswith(".toml") and config is None:
         data, config = None, data
@@ -77,8 +101,8 @@ def compare(
             claim(folder, identity, resume, overwrite) as workspace,
         ):
             fields = _carry_out(study_sets, study, workspace.progress, runner)
-            results = StudyRecord(**fields, identity=identity).as_json()
-            _write(workspace, results)
+            results: StudyResults = StudyRecord(**fields, identity=identity).as_json()
+            _write(workspace, dict(results))
             if workspace.replaces:
                 draw_report(workspace.draft, folder)
         if out is not None and not workspace.replaces:

@@ -1,0 +1,122 @@
+"""The types of the dictionaries that the public functions return.
+
+Each has the keys that its command prints with `--json`, and a test keeps the two equal.
+"""
+
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+
+Level: TypeAlias = bool | int | float | str
+# A value is None where the metric is undefined. Any, so that no caller has to rule that out.
+Metrics: TypeAlias = dict[str, float | Any]
+Details: TypeAlias = dict[str, Any]
+
+
+class Inspection(TypedDict):
+    name: str
+    known_set: str | None
+    kind: str
+    target: str
+    levels: list[Level]
+    order_from: str
+    counts: list[int]
+    splits: dict[str, list[int]]
+    rows: int
+    skipped: int
+    imbalance: Metrics
+    columns: dict[str, str]
+    left_out: dict[str, str]
+    duplicates: Details
+    groups_across_splits: int
+    image_problems: list[str]
+    notes: list[str]
+    warnings: list[str]
+
+
+class Evaluation(TypedDict):
+    rows: int
+    levels: list[Level]
+    metrics: Metrics
+    intervals: dict[str, list[float] | Any]
+    intervals_left_out: dict[str, str]
+    confusion: list[list[int]]
+    grades: list[Details]
+    cuts: list[Details]
+    skipped: NotRequired[int]
+    rule: NotRequired[str]
+    order_from: NotRequired[str]
+    refer: NotRequired[Details]
+    review: NotRequired[Details]
+
+
+class ModelResults(TypedDict, total=False):
+    """The results of a fit or, with the last keys, of a calibration."""
+
+    format_version: int
+    key: str
+    method: str
+    seed: int
+    rule: str
+    levels: list[Level]
+    rows: Any  # The counts by split after a fit, and one count after a calibration.
+    interval_rows: int
+    test: Metrics
+    valid: Metrics
+    learners: dict[str, Details]
+    scored_on: Literal["test", "validation"]
+    scored_rows: str
+    baseline: Details
+    by_rule: dict[str, Metrics]
+    matched_rule: str
+    evaluation: Evaluation
+    referral: Details | Any
+    coefficients: list[Details] | Any
+    linear: Details | Any
+    inputs: Details | Any
+    best_epoch: int
+    history: list[Metrics]
+    history_of: str
+    settings: Details
+    data: Inspection
+    warnings: list[str]
+    identity: Details
+    versions: dict[str, str]
+    seconds: float
+
+    skipped: int
+    counts: list[int]
+    before: Evaluation
+    after: Evaluation
+
+
+class StudyResults(TypedDict):
+    format_version: int
+    optimize: str
+    reference: str
+    methods: list[str]
+    seeds: int
+    trials: int
+    winner: str
+    sets: dict[str, Details]
+    average: Details | Any
+    versions: dict[str, str]
+    runs: list[Details]
+    failed: list[Details]
+    identity: Details
+
+
+class Written(TypedDict):
+    rows: int
+    failed: int
+
+
+class Exported(TypedDict):
+    out: str
+    inputs: list[str]
+    outputs: list[str]
+    largest_difference: float
+
+
+class Prepared(TypedDict):
+    out: str
+    prepared: int
+    failed: list[str]

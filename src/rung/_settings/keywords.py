@@ -1,0 +1,174 @@
+"""The settings as typed keywords, for editors and type checkers.
+
+Each class has the fields of the settings class of the same name, and a test keeps them equal. The
+descriptions stay with those fields, from where `documented` copies them into docstrings.
+"""
+
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+
+from rung._settings import Metric, Rule, Settings
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Name: TypeAlias = str | float  # A column or a label, either of which may be a number.
+Names: TypeAlias = Name | Iterable[Name]
+Costs: TypeAlias = str | Path | Iterable[Iterable[float]]
+
+
+class FileKeywords(TypedDict, total=False):
+    sep: str | None
+    encoding: str | None
+    header: bool | None
+    no_header: bool | None
+    decimal: Literal[".", ","] | None
+    dates: Literal["day-first", "month-first"] | None
+    first_year: int | None
+    sheet: str | None
+    missing: Names | None
+
+
+class ReadKeywords(FileKeywords, total=False):
+    images: str | Path | None
+    image_column: Name | None
+    text: Name | None
+    id_column: Name | None
+
+
+class RowKeywords(TypedDict, total=False):
+    ignore_label: Names | None
+    relabel: Mapping[Any, Any] | Iterable[str] | None
+    group: Name | None
+    weights: Name | None
+
+
+class ScoreKeywords(FileKeywords, RowKeywords, total=False):
+    order: Names | None
+
+
+class CaseKeywords(TypedDict, total=False):
+    per: Name | None
+    pool: Literal["highest", "lowest", "mean"] | None
+
+
+class PredictKeywords(CaseKeywords, ReadKeywords, total=False):
+    explain: bool | None
+
+
+class LabelKeywords(ReadKeywords, RowKeywords, total=False):
+    target: Name | None
+
+
+class EvaluateKeywords(CaseKeywords, LabelKeywords, total=False):
+    pass
+
+
+class DataKeywords(ScoreKeywords, ReadKeywords, total=False):
+    """Without `target`, which `fit` and `compare` take by position."""
+
+    valid: Any
+    test: Any
+    time: Name | None
+    use: Names | None
+    drop: Names | None
+    category: Names | None
+    fundus: bool | None
+
+
+class InspectKeywords(DataKeywords, total=False):
+    target: Name | None
+
+
+class DecisionKeywords(TypedDict, total=False):
+    rule: Rule | None
+    costs: Costs | None
+    refer: Name | None
+    sensitivity: float | None
+    coverage: float | None
+    coverage_per_level: bool | None
+
+
+class CalibrateKeywords(DecisionKeywords, LabelKeywords, total=False):
+    pass
+
+
+class TrainKeywords(DecisionKeywords, total=False):
+    optimize: Metric | None
+    calibrate: bool | None
+    balance: Literal["none", "weights", "sampling"] | None
+    increasing: Names | None
+    decreasing: Names | None
+    test_share: float | None
+    valid_share: float | None
+    split_seed: int | None
+    folds: int | None
+    encoder: str | Path | None
+    pretrained: bool | None
+    tune: Literal["frozen", "partial", "full"] | None
+    hidden: int | str | Iterable[int] | None
+    dropout: float | None
+    batch_norm: bool | None
+    standardize: bool | None
+    image_size: int | None
+    augment: Literal["none", "flips", "paper"] | None
+    max_tokens: int | None
+    epochs: int | None
+    patience: int | None
+    keep: Literal["best", "last"] | None
+    lr: float | None
+    schedule: Literal["constant", "cosine"] | None
+    weight_decay: float | None
+    batch_size: int | None
+    accelerator: Literal["auto", "cpu", "cuda", "mps"] | None
+    devices: int | None
+    precision: Literal["32", "16-mixed", "bf16-mixed"] | None
+    logger: Literal["csv", "tensorboard"] | None
+    examples: bool | None
+
+
+class FitKeywords(DataKeywords, TrainKeywords, total=False):
+    learner: Iterable[str] | None
+    method: str | None
+    option: Mapping[str, Any] | Iterable[str] | None
+    test_folds: int | None
+    seed: int | None
+
+
+class CompareKeywords(DataKeywords, TrainKeywords, total=False):
+    methods: Iterable[str] | None
+    seeds: int | None
+    trials: int | None
+    trial_epochs: int | None
+    threads: int | None
+
+
+def documented(*kinds: type[Settings]) -> Callable[[Function], Function]:
+    """List the fields of these classes in a docstring, below its line for `**settings`."""
+
+    def decorate(function: Function) -> Function:
+        lines = []
+        for line in (function.__doc__ or "").splitlines():
+            lines.append(line)
+            if line.lstrip().startswith("**settings:"):
+                indent = line[: line.index("*")] + "    "
+                lines += ["", *(each for kind in kinds for each in _described(kind, indent))]
+        function.__doc__ = "\n".join(lines)
+        return function
+
+    return decorate
+
+
+def _described(kind: type[Settings], indent: str) -> list[str]:
+    entries = []
+    for name, field in kind.model_fields.items():
+        # A flag is repeated where a keyword takes a list.
+        text = str(field.description).replace("Repeatable.", "It may be a list.")
+        if field.default not in (None, (), {}):
+            text += f" Default: {field.default!r}."
+        entries.append(
+            textwrap.fill(
+                f"- `{name}`: {text}", 100, initial_indent=indent, subsequent_indent=indent + "  "
+            )
+        )
+    return entries
