@@ -124,14 +124,48 @@ def test_tools_that_number_the_labels_by_the_alphabet_keep_their_order(probabili
     np.testing.assert_allclose(by_words[:, [1, 2, 0]], by_numbers, atol=1e-6)
 
 
-def test_the_order_reaches_other_workers_or_is_asked_for():
-    ordered, bare = (
-        rung.CornClassifier(LogisticRegression(), order=each) for each in (WORDS, None)
-    )
-    with parallel_config("threading"):
-        np.testing.assert_allclose(out_of_fold(ordered, Y, n_jobs=2), out_of_fold(bare, Y))
-        with pytest.warns(rung.RungWarning, match="pass order="):
-            out_of_fold(bare, Y, n_jobs=2)
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_the_order_reaches_other_workers(backend):
+    # With more jobs than joblib starts at once, since it makes the rest in another thread.
+    def probabilities(n_jobs):
+        corn = rung.CornClassifier(LogisticRegression())
+        stack = StackingClassifier([("a", corn)], cv=2, n_jobs=n_jobs)
+        return [
+            cross_val_predict(corn, X, Y, cv=8, method="predict_proba", n_jobs=n_jobs),
+            stack.fit(X, Y).transform(X),
+            BaggingClassifier(corn, 2, n_jobs=n_jobs, random_state=0).fit(X, Y).predict_proba(X),
+        ]
+
+    with parallel_config(backend):
+        np.testing.assert_allclose(probabilities(2), probabilities(None))
+
+
+@pytest.mark.parametrize(
+    ("name", "lost"), [("LabelEncoder", type("Renamed", (), {})), ("_CROSS_VAL_PREDICT", None)]
+)
+def test_labels_whose_numbering_cannot_be_read_are_refused(name, lost, monkeypatch):
+    monkeypatch.setattr(f"rung.estimators.encoded.{name}", lost)
+    with pytest.raises(rung.RungError, match="their order is lost"):
+        out_of_fold(rung.CornClassifier(LogisticRegression()), Y)
+
+
+def test_a_fitted_clone_forgets_the_numbering():
+    voting = VotingClassifier([("a", rung.CornClassifier(LogisticRegression()))]).fit(X, Y)
+    assert voting.estimators_[0].fit(X, Y.map(WORDS.index)).levels_.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_the_winner_of_a_search_is_a_model_with_the_users_labels(as_array, tmp_path):
+    inputs = np.asarray(X) if as_array else FRAME[["size", "colour"]]
+    grid = {"learner": ["linear", "ridge"]}
+    winner = GridSearchCV(rung.OrdinalClassifier(), grid, cv=2).fit(inputs, Y).best_estimator_
+    winner.model_.save(tmp_path / "model")
+    model = rung.load(tmp_path / "model")
+    assert model.levels == WORDS
+    assert model.predict(inputs).tolist() == winner.predict(inputs).tolist()
+    assert model.explain(inputs).shape == inputs.shape
+    assert as_array or model.evaluate(FRAME)["metrics"]["mae"] < 0.5
+    assert not hasattr(rung.OrdinalClassifier(), "model_")
 
 
 def test_positions_are_not_taken_for_words():

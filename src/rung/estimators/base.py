@@ -1,7 +1,7 @@
-"""What both estimators share: labels in order, and grades from probabilities."""
+"""What the estimators share: labels in order, and grades from probabilities."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, listing, warn
 from rung.data.wordings import contradiction, recognise
 from rung.decisions import rules
-from rung.estimators.encoded import original_labels
+from rung.estimators.encoded import Encodings, encodings_in_force, original_labels
 from rung.reading.cells import key
 
 
@@ -24,6 +24,13 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     classes_: Array
     levels_: Array
     _costs: Array
+    _encodings: Encodings = ()  # On a clone that one of scikit-learn's tools is about to fit.
+
+    def __sklearn_clone__(self) -> Self:
+        clone: Self = super().__sklearn_clone__()
+        if encodings := encodings_in_force(self._encodings):
+            clone._encodings = encodings
+        return clone
 
     def _encode(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array | None]:
         """Learn the scale. Returns each row's index, and its checked weight."""
@@ -38,7 +45,8 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(X, y)
-        if (originals := original_labels(y, declared)) is not None:
+        originals = original_labels(y, encodings_in_force(self.__dict__.pop("_encodings", ())))
+        if originals is not None:
             declared = _as_numbers(order_of(originals) if declared is None else declared, originals)
         if declared is None:
             if y.dtype.kind == "f" and (y % 1).any():
@@ -67,11 +75,33 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def predict_proba(self, X: Any) -> Array:
-        """Probabilities, with columns in the order of `classes_`."""
+        """Give each level's probability.
+
+        Args:
+            X: Rows like those given to `fit`.
+
+        Returns:
+            An array of shape (rows, levels). As scikit-learn requires, its columns are in the order
+            of `classes_`, which is sorted. `levels_` has the scale's own order.
+
+        Example:
+            >>> rung.LinearClassifier().fit(X, y).predict_proba(X).shape
+            (70, 3)
+        """
         return self._ordered_probabilities(X)[:, self.levels_.argsort()]
 
     def predict(self, X: Any) -> Array:
-        """The label that the decision rule picks."""
+        """Grade rows by the decision rule.
+
+        Args:
+            X: Rows like those given to `fit`.
+
+        Returns:
+            One of the labels for each row.
+
+        Example:
+            >>> grades = rung.LinearClassifier().fit(X, y).predict(X)
+        """
         grades = rules.decide(self._ordered_probabilities(X), self._costs)
         return np.asarray(self.levels_[grades])
 

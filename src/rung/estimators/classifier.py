@@ -16,10 +16,39 @@ from rung.runs.train import train
 
 
 class OrdinalClassifier(TableEstimator):
-    """Parameters are those of `rung.fit`, and None leaves the choice to Rung.
+    """Rung's table models as a scikit-learn classifier. None leaves a choice to Rung.
 
     Every row is used, with none held out for a test. A DataFrame may hold categories, dates and
-    missing values. `settings` takes any further training settings by name.
+    missing values.
+
+    Args:
+        method: The network's method, such as "corn", "coral" or "exp-mse".
+        learner: One of `rung.learners.names()`, or several for a blend.
+        order: The labels, lowest first. It may name levels that no row has. Without it, the order
+            is that of an ordered categorical, of numbers or of a well-known wording.
+        option: Options of the method or the learners, such as `{"leaves": 8}`.
+        optimize: The metric that picks the rule and the epoch.
+        rule: The decision rule, such as "mode" or "median".
+        costs: A cost for each true level (rows) and predicted level (columns).
+        encoder: The network's body: "tabm" or "mlp".
+        hidden: The widths of its hidden layers.
+        dropout: Its dropout rate.
+        folds: The number of folds, whose models are averaged.
+        epochs: The most epochs to train.
+        lr: The learning rate.
+        batch_size: Rows per step.
+        settings: Any further training keywords of `rung.fit`.
+        random_state: Seeds the folds and the training.
+
+    Attributes:
+        levels_: The labels, lowest first.
+        classes_: The labels, sorted, as scikit-learn's metrics assume.
+        model_: The fitted `rung.Model`, to save, explain, export or serve.
+
+    Example:
+        >>> fitted = rung.OrdinalClassifier(learner="ridge").fit(X, y)
+        >>> fitted.model_.levels
+        ['low', 'medium', 'high']
     """
 
     def __init__(
@@ -60,6 +89,19 @@ class OrdinalClassifier(TableEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model on every row.
+
+        Args:
+            X: The inputs, one row each.
+            y: Each row's label.
+            sample_weight: How much each row counts.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> fitted = rung.OrdinalClassifier(learner="ridge").fit(X, y)
+        """
         with quietly():
             dataset = self._dataset(X, y, sample_weight)
         given = {

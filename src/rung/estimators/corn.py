@@ -20,10 +20,25 @@ from rung.estimators.base import OrdinalEstimator
 
 
 class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc]
-    """One copy of `estimator` per cut, each fitted on the rows that reach that cut.
+    """CORN's conditional tasks around any classifier, which makes it ordinal and rank-consistent.
 
-    Chaining their probabilities makes the result rank-consistent. `rule` and `costs` are those of
-    `rung.fit`; `order` lists the labels, lowest first, and may name levels that no row has.
+    Copy k of `estimator` learns P(level > k | level >= k), from the rows that reach level k.
+
+    Args:
+        estimator: A classifier that has `predict_proba`.
+        order: The labels, lowest first. It may name levels that no row has. Without it, the order
+            is that of an ordered categorical, of numbers or of a well-known wording.
+        rule: The decision rule, such as "mode" or "median".
+        costs: A cost for each true level (rows) and predicted level (columns).
+
+    Attributes:
+        estimators_: The fitted copies, or a constant where a task's rows all agree.
+        levels_: The labels, lowest first.
+
+    Example:
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> rung.CornClassifier(LogisticRegression()).fit(X, y).levels_.tolist()
+        ['low', 'medium', 'high']
     """
 
     def __init__(
@@ -45,6 +60,20 @@ class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model on every row.
+
+        Args:
+            X: The inputs, one row each.
+            y: Each row's label.
+            sample_weight: How much each row counts.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> from sklearn.linear_model import LogisticRegression
+            >>> fitted = rung.CornClassifier(LogisticRegression()).fit(X, y)
+        """
         if not hasattr(self.estimator, "predict_proba"):
             raise RungError(
                 f"{self.estimator!r} has no predict_proba. Wrap it in CalibratedClassifierCV."

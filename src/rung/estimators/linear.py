@@ -32,11 +32,29 @@ from rung.model.parts import Parts
 
 
 class LinearClassifier(TableEstimator):
-    """`--learner linear` on all rows: plain maximum likelihood, as R's `clm` fits it.
+    """The cumulative link model on all rows, by plain maximum likelihood, as R's `clm` fits it.
 
-    `relax` names columns whose effect may differ between thresholds, and `reference` maps a
-    category to the value that its others are compared with. After `fit`, `coefficients_` and
-    `thresholds_` are DataFrames by term, and `summary()` adds the tests.
+        P(level <= k | x) = F(threshold_k - coefficients . x)
+
+    Args:
+        link: F: "logit", which gives the proportional odds model, "probit" or "cloglog".
+        relax: The columns whose effect may differ between thresholds.
+        reference: For a column of categories, the value that its others are compared with.
+        order: The labels, lowest first. It may name levels that no row has. Without it, the order
+            is that of an ordered categorical, of numbers or of a well-known wording.
+        rule: The decision rule, such as "mode" or "median".
+        costs: A cost for each true level (rows) and predicted level (columns).
+
+    Attributes:
+        coefficients_: A DataFrame of estimates, errors and odds ratios, by term.
+        thresholds_: A DataFrame of the thresholds and their errors.
+        levels_: The labels, lowest first.
+        model_: The fitted `rung.Model`, to save, explain, export or serve.
+
+    Example:
+        >>> fitted = rung.LinearClassifier().fit(X, y)
+        >>> list(fitted.thresholds_.index)
+        ['low|medium', 'medium|high']
     """
 
     def __init__(
@@ -62,7 +80,20 @@ class LinearClassifier(TableEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Weights make the errors robust, and groups make them clustered."""
+        """Fit the model on every row.
+
+        Args:
+            X: The inputs, one row each.
+            y: Each row's label.
+            sample_weight: How much each row counts. Weights make the errors robust.
+            groups: Each row's cluster, such as its patient. Groups make the errors clustered.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> fitted = rung.LinearClassifier().fit(X, y)
+        """
         options = {"link": self.link, "relax": self.relax, "reference": self.reference or {}}
         learner = registry.create("linear", options)
         assert isinstance(learner, Linear)
@@ -114,7 +145,15 @@ class LinearClassifier(TableEstimator):
         self._summary = Later(lambda: summary.summary_of(tester).as_json())
 
     def summary(self) -> dict[str, Any]:
-        """What `fit --json` has under `linear`, with the `coefficients`."""
+        """Test the columns and the proportional odds, and work out the marginal effects.
+
+        Returns:
+            What `rung fit --json` has under `linear`, with the `coefficients`.
+
+        Example:
+            >>> rung.LinearClassifier().fit(X, y).summary()["link"]
+            'logit'
+        """
         check_is_fitted(self, "_model")
         return deepcopy(dict(self._summary.value()))
 

@@ -60,10 +60,19 @@ def _positions(levels: pd.Index, labels: Any, name: str) -> Array:
 
 
 def scorer(metric: str, order: Sequence[Any] | None = None) -> _Scorer:
-    """A scorer for any classifier. As in scikit-learn, an error is negated, so higher is better.
+    """Make one of Rung's metrics into a scorer for any scikit-learn classifier.
 
-    `order` lists the labels, lowest first. Without it, the order is that of an ordered categorical,
-    of a Rung estimator, of numbers or of a well-known wording.
+    Args:
+        metric: The name of a function of `rung.metrics`, such as "mae", "qwk" or "rps".
+        order: The labels, lowest first. Without it, the order is that of an ordered categorical,
+            of a Rung estimator, of numbers or of a well-known wording.
+
+    Returns:
+        A value for `scoring=`. As in scikit-learn, an error is negated, so higher is better.
+
+    Example:
+        >>> from sklearn.model_selection import cross_val_score
+        >>> scores = cross_val_score(rung.LinearClassifier(), X, y, scoring=rung.scorer("qwk"))
     """
     known = (*MATRIX_METRICS, *_OF_PROBABILITIES)
     if metric not in known:

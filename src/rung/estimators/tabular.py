@@ -22,6 +22,25 @@ _LABEL = "rung level"
 
 class TableEstimator(OrdinalEstimator):
     _model: Model  # Its labels are positions in `levels_`.
+    _target = "label"  # The name of y.
+
+    @property
+    def model_(self) -> Model:
+        """The fitted `rung.Model`, with your own labels, to save, explain, export or serve."""
+        check_is_fitted(self, "_model")
+        parts = self._model._parts
+        columns, settings = parts.description.columns, parts.description.settings
+        levels, named = tuple(self.levels_.tolist()), dict[str, Any](target=self._target)
+        if not hasattr(self, "feature_names_in_"):  # So that an array's columns go by position.
+            named["headerless_width"] = self.n_features_in_
+        if referral := parts.description.decisions.referral:
+            settings = settings.changed(refer=str(levels[referral.at_least]))
+        described = {
+            "levels": levels,
+            "columns": columns.model_copy(update=named),
+            "settings": settings,
+        }
+        return Model(replace(parts, description=parts.description.model_copy(update=described)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -48,6 +67,8 @@ class TableEstimator(OrdinalEstimator):
     def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Dataset:
         """X and y as a Dataset, whose labels are positions in `levels_`."""
         frame = self._frame(X, reset=True)
+        name = getattr(y, "name", None)
+        self._target = name if isinstance(name, str) and name not in frame else "label"
         labels, weights = self._encode(frame, y, sample_weight)
         check_consistent_length(labels, groups)
         kept = np.ones(len(labels), bool) if weights is None else weights > 0
