@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 import rung
 from rung._settings import (
@@ -21,13 +21,15 @@ from rung._settings import (
     TrainSettings,
 )
 from rung.cli import terminal
-from rung.cli.flags import with_flags
+from rung.cli.flags import MAIN, with_flags
 
 app = App(
     name="rung",
     help="Train, compare and ship models whose labels have an order. Start with: rung demo",
     version=rung.__version__,
     help_format="plaintext",
+    group_arguments=Group("Arguments", sort_key=0),
+    group_parameters=Group("Further flags", sort_key=2),
     print_error=False,
     exit_on_error=False,
     suppress_keyboard_interrupt=False,
@@ -42,7 +44,7 @@ def _switch(text: str) -> Parameter:
 
 Data = Annotated[Path, Parameter(help="A table, a folder of class folders, or a known data set.")]
 Saved = Annotated[Path, Parameter(help="The folder of a run, a study or a model, or an ONNX file.")]
-Out = Annotated[Path, Parameter(help="The folder to write.")]
+Out = Annotated[Path, Parameter(help="The folder to write.", group=MAIN)]
 Json = Annotated[bool, _switch("Print one JSON object and nothing else.")]
 Resume = Annotated[bool, _switch("Go on with unfinished work in --out.")]
 Overwrite = Annotated[bool, _switch("Replace an earlier result.")]
@@ -107,7 +109,13 @@ def fit(
     json: Json = False,
     **settings: Any,
 ) -> None:
-    """Train a model, score it and write its report."""
+    """Train a model, score it and write its report.
+
+    rung fit survey.csv --target rating --out run
+    rung fit survey.csv --target rating --order low,medium,high --out run
+    rung fit reviews.csv --target stars --text review --out run
+    rung fit labels.csv --target grade --images photos --group patient --out run
+    """
     given = {
         "preset": preset,
         "config": config,
@@ -154,8 +162,9 @@ def predict(
             lambda: terminal.records(ruled.predict_table(data, **settings)), True, print
         )
     else:
-        counts = ruled.write_predictions(
-            data, out or terminal.csv_output(), heatmaps=heatmaps, overwrite=overwrite, **settings
+        file = out or terminal.csv_output()
+        counts = dict(
+            ruled.write_predictions(data, file, heatmaps=heatmaps, overwrite=overwrite, **settings)
         )
     if out:
         terminal.show(
