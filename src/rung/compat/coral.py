@@ -24,7 +24,17 @@ __all__ = [
 
 
 class CoralLayer(nn.Module):
-    """One shared score plus K-1 biases, which are sorted so that they cannot cross."""
+    """One shared score plus K-1 biases, which are sorted so that they cannot cross.
+
+    Args:
+        size_in: The width of the features.
+        num_classes: K, the number of levels.
+        preinit_bias: Start the biases in falling order, and not at 0.
+
+    Example:
+        >>> coral.CoralLayer(8, 5)(torch.randn(3, 8)).shape
+        torch.Size([3, 4])
+    """
 
     def __init__(self, size_in: int, num_classes: int, preinit_bias: bool = True) -> None:
         super().__init__()
@@ -42,14 +52,40 @@ class CoralLayer(nn.Module):
 def label_to_levels(
     label: Tensor | int, num_classes: int, dtype: torch.dtype = torch.float32
 ) -> Tensor:
-    """Value j answers "is the label above j?" for j in 0..K-2."""
+    """Answer "is the label above j?" for j from 0 to K-2.
+
+    Args:
+        label: A level index.
+        num_classes: K, the number of levels.
+        dtype: The type of the result.
+
+    Returns:
+        Shape (K-1,).
+
+    Example:
+        >>> coral.label_to_levels(2, 5).tolist()
+        [1.0, 1.0, 0.0, 0.0]
+    """
     return levels_from_labelbatch(torch.as_tensor(label).reshape(1), num_classes, dtype)[0]
 
 
 def levels_from_labelbatch(
     labels: Tensor | Iterable[int], num_classes: int, dtype: torch.dtype = torch.float32
 ) -> Tensor:
-    """Row n answers "is label n above j?" for j in 0..K-2."""
+    """Answer "is the label above j?" for each label, and for j from 0 to K-2.
+
+    Args:
+        labels: N level indices.
+        num_classes: K, the number of levels.
+        dtype: The type of the result.
+
+    Returns:
+        Shape (N, K-1).
+
+    Example:
+        >>> coral.levels_from_labelbatch([0, 2], 3).tolist()
+        [[0.0, 0.0], [1.0, 1.0]]
+    """
     # As a list, since torch would look a pandas Series up by its index.
     target = labels if isinstance(labels, Tensor) else torch.tensor(list(labels))
     cuts = torch.arange(num_classes - 1, device=target.device)
@@ -76,6 +112,9 @@ def coral_loss(
 
     Returns:
         A scalar, or shape (N,) with `reduction=None`.
+
+    Example:
+        >>> loss = coral.coral_loss(torch.randn(3, 4), coral.levels_from_labelbatch(target, 5))
 
     Reference:
         Cao, Mirjalili and Raschka 2020, Rank consistent ordinal regression for neural networks.
@@ -108,6 +147,9 @@ def corn_loss(logits: Tensor, y_train: Tensor, num_classes: int) -> Tensor:
     Returns:
         A scalar.
 
+    Example:
+        >>> loss = coral.corn_loss(torch.randn(3, 4), target, 5)
+
     Reference:
         Shi, Cao and Raschka 2021, Deep neural networks for rank-consistent ordinal regression.
     """
@@ -120,7 +162,14 @@ def corn_loss(logits: Tensor, y_train: Tensor, num_classes: int) -> Tensor:
 
 
 class CoralLoss(nn.Module):
-    """`coral_loss` as a module."""
+    """`coral_loss` as a module.
+
+    Args:
+        reduction: "mean", "sum" or None.
+
+    Example:
+        >>> loss = coral.CoralLoss()(torch.randn(3, 4), coral.levels_from_labelbatch(target, 5))
+    """
 
     def __init__(self, reduction: str | None = "mean") -> None:
         super().__init__()
@@ -133,7 +182,14 @@ class CoralLoss(nn.Module):
 
 
 class CornLoss(nn.Module):
-    """`corn_loss` as a module."""
+    """`corn_loss` as a module.
+
+    Args:
+        num_classes: K, the number of levels.
+
+    Example:
+        >>> loss = coral.CornLoss(5)(torch.randn(3, 4), target)
+    """
 
     def __init__(self, num_classes: int) -> None:
         super().__init__()
@@ -144,10 +200,32 @@ class CornLoss(nn.Module):
 
 
 def proba_to_label(probas: Tensor) -> Tensor:
-    """The number of tasks whose probability is above one half."""
+    """Count the tasks whose probability is above one half.
+
+    Args:
+        probas: P(level > j), of shape (N, K-1).
+
+    Returns:
+        Level indices, of shape (N,).
+
+    Example:
+        >>> coral.proba_to_label(torch.tensor([[0.9, 0.6, 0.2]])).tolist()
+        [2]
+    """
     return (probas > 0.5).sum(1)
 
 
 def corn_label_from_logits(logits: Tensor) -> Tensor:
-    """The median level under CORN's chain of conditional probabilities."""
+    """The median level under CORN's chain of conditional probabilities.
+
+    Args:
+        logits: Shape (N, K-1).
+
+    Returns:
+        Level indices, of shape (N,).
+
+    Example:
+        >>> coral.corn_label_from_logits(torch.tensor([[4.0, -4.0]])).tolist()
+        [1]
+    """
     return proba_to_label(full_precision(logits).sigmoid().cumprod(1))

@@ -111,55 +111,172 @@ class _OfConfusion(_OrdinalMetric):
 
 
 class MAE(_OfConfusion, key="mae"):
-    """Mean absolute error, in levels."""
+    """Mean absolute error, in levels.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.MAE(num_classes=5)(probs, target)
+    """
 
 
 class RMSE(_OfConfusion, key="rmse"):
-    """Root mean squared error, in levels."""
+    """Root mean squared error, in levels.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.RMSE(num_classes=5)(probs, target)
+    """
 
 
 class AMAE(_OfConfusion, key="amae"):
-    """Mean of the MAE per true level, over the levels that occur."""
+    """Mean of the MAE per true level, over the levels that occur.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.AMAE(num_classes=5)(probs, target)
+    """
 
 
 class MMAE(_OfConfusion, key="mmae"):
-    """The largest MAE of any true level."""
+    """The largest MAE of any true level.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.MMAE(num_classes=5)(probs, target)
+    """
 
 
 class AUOC(_OfConfusion, key="auoc"):
-    """Area under the uniform ordinal classification index."""
+    """Area under the uniform ordinal classification index.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.AUOC(num_classes=5)(probs, target)
+    """
 
 
 class Accuracy(_OfConfusion, key="accuracy"):
-    """The share of exact grades."""
+    """The share of exact grades.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.Accuracy(num_classes=5)(probs, target)
+    """
 
 
 class OffByOne(_OfConfusion, key="off_by_one"):
-    """The share of grades at most one level away."""
+    """The share of grades at most one level away.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.OffByOne(num_classes=5)(probs, target)
+    """
 
 
 class BalancedAccuracy(_OfConfusion, key="balanced_accuracy"):
-    """Mean recall over the levels that occur."""
+    """Mean recall over the levels that occur.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.BalancedAccuracy(num_classes=5)(probs, target)
+    """
 
 
 class MinimumSensitivity(_OfConfusion, key="minimum_sensitivity"):
-    """The lowest recall of any level that occurs."""
+    """The lowest recall of any level that occurs.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.MinimumSensitivity(num_classes=5)(probs, target)
+    """
 
 
 class GMSEC(_OfConfusion, key="gmsec"):
-    """The geometric mean of the two end levels' recalls."""
+    """The geometric mean of the two end levels' recalls.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.GMSEC(num_classes=5)(probs, target)
+    """
 
 
 class QWK(_OfConfusion, key="qwk"):
-    """Quadratic weighted kappa."""
+    """Quadratic weighted kappa.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.QWK(num_classes=5)(probs, target)
+    """
 
 
 class KendallTauB(_OfConfusion, key="kendall_tau_b"):
-    """Rank correlation, corrected for ties."""
+    """Rank correlation, corrected for ties.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.KendallTauB(num_classes=5)(probs, target)
+    """
 
 
 class RPS(_OrdinalMetric):
-    """Ranked probability score. It needs probabilities."""
+    """Ranked probability score. It needs probabilities.
+
+    Args:
+        num_classes: K, the number of levels.
+        ignore_index: A target whose rows do not count.
+        **kwargs: Those of `torchmetrics.Metric`.
+
+    Example:
+        >>> value = torchmetrics.RPS(num_classes=5)(probs, target)
+    """
 
     higher_is_better = False
     squared_gaps: Tensor

@@ -18,7 +18,17 @@ class OrdinalObjective:
     """A method for a model that keeps its own last layer, with `num_labels` outputs.
 
     Pass `loss` as the Trainer's `compute_loss_func`, and `metrics` as its `compute_metrics`.
-    `options` are the method's, and `class_weight` has a weight for each level.
+
+    Args:
+        method: One of `rung.methods.names()`, such as "corn".
+        num_classes: K, the number of levels.
+        class_weight: A weight for each level.
+        **options: The method's own.
+
+    Example:
+        >>> objective = OrdinalObjective("corn", 5)
+        >>> objective.num_labels
+        4
     """
 
     def __init__(
@@ -46,8 +56,19 @@ class OrdinalObjective:
     ) -> Tensor:
         """This batch's part of the mean loss per row.
 
-        The Trainer adds up the batches of a step, and `num_items_in_batch` counts the rows of all
-        of them. So neither gradient accumulation nor the number of devices changes the gradient.
+        The Trainer adds up the batches of a step. So neither gradient accumulation nor the number
+        of devices changes the gradient.
+
+        Args:
+            outputs: The model's output, or its logits.
+            labels: Level indices, with -100 for none.
+            num_items_in_batch: The number of labelled rows in all batches of the step.
+
+        Returns:
+            A scalar.
+
+        Example:
+            >>> loss = OrdinalObjective("corn", 5).loss(torch.randn(3, 4), target)
         """
         if labels is None:
             raise RungError("The batch has no labels. Name their column 'labels'.")
@@ -60,16 +81,46 @@ class OrdinalObjective:
         return total / torch.as_tensor(rows).flatten()[0].clamp(min=1)
 
     def probs(self, logits: Any) -> Tensor:
-        """Each level's probability, from logits or from the `predictions` of `Trainer.predict`."""
+        """Each level's probability.
+
+        Args:
+            logits: The model's, or the `predictions` of `Trainer.predict`.
+
+        Returns:
+            Shape (..., K).
+
+        Example:
+            >>> probs = OrdinalObjective("corn", 5).probs(torch.randn(3, 4))
+        """
         logits = logits[0] if isinstance(logits, tuple) else logits
         return self._head.probs(self._checked(torch.as_tensor(logits)))
 
     def predict(self, logits: Any) -> Tensor:
-        """The median level's index."""
+        """The median level.
+
+        Args:
+            logits: The model's, or the `predictions` of `Trainer.predict`.
+
+        Returns:
+            Level indices.
+
+        Example:
+            >>> grades = OrdinalObjective("corn", 5).predict(torch.randn(3, 4))
+        """
         return methods.median(self.probs(logits))
 
     def metrics(self, evaluated: Any) -> dict[str, float]:
-        """The metrics of `rung.metrics.summary`, with `rps` and `nll`."""
+        """Score the Trainer's predictions.
+
+        Args:
+            evaluated: What the Trainer gives `compute_metrics`, with `predictions` and `label_ids`.
+
+        Returns:
+            The metrics of `rung.metrics.summary`, with `rps` and `nll`.
+
+        Example:
+            >>> Trainer(model, compute_metrics=objective.metrics)  # doctest: +SKIP
+        """
         count, labels = self._head.num_classes, torch.as_tensor(evaluated.label_ids).flatten()
         is_labelled = labels != _NO_LABEL
         probs = self.probs(evaluated.predictions).reshape(-1, count)[is_labelled]

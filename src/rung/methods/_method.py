@@ -23,7 +23,17 @@ class Method(nn.Module, ABC):
     """An output layer, its loss and its probabilities, kept together so that they always match.
 
     A subclass takes its options as keyword arguments and defines `loss`. By default the layer is
-    linear with `num_outputs` outputs (one per class), and the probabilities are its softmax.
+    linear, and the probabilities are its softmax.
+
+    Args:
+        in_features: The width of the features that the head takes.
+        num_classes: K, the number of levels.
+        num_outputs: The width of the layer. By default K.
+
+    Example:
+        >>> head = rung.methods.create("corn", in_features=8, num_classes=5)
+        >>> outputs = head(torch.randn(3, 8))
+        >>> head.loss(outputs, torch.tensor([0, 4, 2])).backward()
     """
 
     search_space: ClassVar[Mapping[str, Range]] = {}
@@ -38,33 +48,100 @@ class Method(nn.Module, ABC):
         self.linear = nn.Linear(in_features, num_classes if num_outputs is None else num_outputs)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Apply the layer.
+
+        Args:
+            features: Shape (..., in_features).
+
+        Returns:
+            The outputs, of shape (..., width), for `loss`, `probs` and `predict`.
+
+        Example:
+            >>> outputs = head(torch.randn(3, 8))
+        """
         outputs: Tensor = self.linear(features)
         return outputs
 
     @abstractmethod
     def loss(self, outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> Tensor:
-        """The loss of outputs (..., width) against level indices (...) or (..., 1).
+        """The method's loss.
 
-        Keywords: `sample_weight` per row, `class_weight` per level, `ignore_index` (default -100)
-        and `reduction` ("mean", "sum" or "none"). The mean is weighted, and 0 if no row counts.
+        Args:
+            outputs: What the head gave, of shape (..., width).
+            target: Level indices, of shape (...) or (..., 1).
+            **weighting: `sample_weight` per row, `class_weight` per level, `ignore_index` (by
+                default -100) and `reduction` ("mean", "sum" or "none").
+
+        Returns:
+            By default the weighted mean, which is 0 if no row counts.
+
+        Example:
+            >>> loss = head.loss(outputs, target, class_weight=[1, 1, 2, 2, 5])
         """
 
     def probs(self, outputs: Tensor) -> Tensor:
-        """Class probabilities (..., K), in float32 or more."""
+        """Each level's probability.
+
+        Args:
+            outputs: What the head gave, of shape (..., width).
+
+        Returns:
+            Shape (..., K), in float32 or more.
+
+        Example:
+            >>> head.probs(outputs).shape
+            torch.Size([3, 5])
+        """
         return full_precision(outputs).softmax(-1)
 
     def predict(self, outputs: Tensor) -> Tensor:
-        """The median level's index, which is the grade of least absolute error."""
+        """The median level, which is the grade of least absolute error.
+
+        Args:
+            outputs: What the head gave, of shape (..., width).
+
+        Returns:
+            Level indices, of shape (...).
+
+        Example:
+            >>> grades = head.predict(outputs)
+        """
         return median(self.probs(outputs))
 
     def start_from(self, counts: Tensor) -> None:
-        """Optional, before training: use the number of training rows at each level."""
+        """Optional, before training: start from the levels' frequencies.
+
+        Args:
+            counts: The number of training rows at each level.
+
+        Example:
+            >>> head.start_from(target.bincount(minlength=5))
+        """
 
     def finish(self, outputs: Tensor, target: Tensor) -> None:
-        """Optional, after each epoch: fit what the loss leaves open, on held-out outputs."""
+        """Optional, after each epoch: fit what the loss leaves open, on held-out rows.
+
+        Args:
+            outputs: What the head gave, of shape (..., width).
+            target: Those rows' level indices.
+
+        Example:
+            >>> head.finish(outputs.detach(), target)
+        """
 
     def contradicts(self, outputs: Tensor) -> Tensor | None:
-        """Optional, for the report: which rows answer "above j?" in a rank-inconsistent way."""
+        """Optional, for the report: find rows whose answers to "above j?" are rank-inconsistent.
+
+        Args:
+            outputs: What the head gave, of shape (..., width).
+
+        Returns:
+            True for each such row, or None if the method cannot have any.
+
+        Example:
+            >>> head.contradicts(outputs) is None
+            True
+        """
         return None
 
     def _shares(self, counts: Tensor) -> Tensor:
@@ -95,7 +172,20 @@ _NAMES_OF_1_0 = (
 
 
 def register(name: str) -> Callable[[MethodClass], MethodClass]:
-    """A class decorator that makes a `Method` available by name, to `fit` and `compare` too."""
+    """Make a method available by name, to `create`, `fit` and `compare`.
+
+    Args:
+        name: Lower-case letters, digits, - and _.
+
+    Returns:
+        A decorator for a subclass of `Method`, which it returns unchanged.
+
+    Example:
+        >>> @rung.methods.register("my-emd")
+        ... class MyEmd(rung.methods.Method):
+        ...     def loss(self, outputs, target, **weighting):
+        ...         return functional.emd_loss(outputs, target, **weighting)
+    """
 
     def add(method: MethodClass) -> MethodClass:
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
@@ -119,7 +209,15 @@ def _gives_way(name: str, method: type[Method]) -> bool:
 
 
 def names() -> list[str]:
-    """The names that `create` accepts."""
+    """List the methods.
+
+    Returns:
+        The names that `create` accepts.
+
+    Example:
+        >>> "exp-mse" in rung.methods.names()
+        True
+    """
     return list(dict.fromkeys([*_NAMES_OF_1_0, *_registry]))
 
 
@@ -151,7 +249,20 @@ def recorded_defaults(name: str) -> dict[str, Any]:
 
 
 def create(name: str, in_features: int, num_classes: int, **options: Any) -> Method:
-    """Build a method's head, as in `create("corn", in_features=512, num_classes=5)`."""
+    """Build a method's head, to replace a network's last layer.
+
+    Args:
+        name: One of `names()`, such as "corn", "coral" or "exp-mse".
+        in_features: The width of the features that the head takes.
+        num_classes: The number of levels.
+        **options: The method's own, as its loss in `functional` lists them.
+
+    Returns:
+        A module with `loss`, `probs` and `predict`.
+
+    Example:
+        >>> head = rung.methods.create("exp-mse", in_features=512, num_classes=5, lam=0.1)
+    """
     known = default_options(name)
     if strays := sorted(options.keys() - known.keys()):
         option = strays[0]

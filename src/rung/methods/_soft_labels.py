@@ -33,6 +33,10 @@ def binomial_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.binomial_loss(outputs, target)
+
     Reference:
         Liu et al. 2020, Unimodal regularized neuron stick-breaking for ordinal classification.
     """
@@ -69,6 +73,10 @@ def lp_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.lp_loss(outputs, target)
+
     Reference:
         Vargas et al. 2023, Exponential loss regularisation for encouraging ordinal constraint to
         shotgun stocks quality assessment.
@@ -103,6 +111,10 @@ def sord_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.sord_loss(outputs, target)
+
     Reference:
         Diaz and Marathe 2019, Soft labels for ordinal regression.
     """
@@ -132,6 +144,10 @@ def beta_loss(
 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
+
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.beta_loss(outputs, target)
 
     Reference:
         Vargas, Gutierrez and Hervas-Martinez 2022, Unimodal regularisation based on beta
@@ -176,6 +192,10 @@ def triangular_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.triangular_loss(outputs, target)
+
     Reference:
         Vargas et al. 2023, Soft labelling based on triangular distributions for ordinal
         classification.
@@ -211,6 +231,10 @@ def poisson_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.poisson_loss(outputs, target)
+
     Reference:
         Liu et al. 2020, Unimodal regularized neuron stick-breaking for ordinal classification.
     """
@@ -244,6 +268,10 @@ def geometric_loss(
 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
+
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.geometric_loss(outputs, target)
 
     Reference:
         Haas and Huellermeier 2023, Rectifying bias in ordinal observational data using unimodal
@@ -281,6 +309,10 @@ def slace_loss(
 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
+
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.slace_loss(outputs, target)
 
     Reference:
         Nachmani et al. 2025, SLACE: a monotone and balance-sensitive loss function for ordinal

@@ -26,6 +26,10 @@ def ce_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.ce_loss(outputs, target)
+
     Reference:
         Bridle 1990, Probabilistic interpretation of feedforward classification network outputs.
     """
@@ -57,6 +61,10 @@ def exp_mse_loss(
 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
+
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.exp_mse_loss(outputs, target)
 
     Reference:
         The Ordinal-DR-Grading study of diabetic retinopathy.
@@ -93,6 +101,10 @@ def mean_variance_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.mean_variance_loss(outputs, target)
+
     Reference:
         Pan et al. 2018, Mean-variance loss for deep age estimation from a face.
     """
@@ -125,6 +137,10 @@ def wu_wass_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.wu_wass_loss(outputs, target)
+
     Reference:
         Cardoso, Cruz and Albuquerque, Unimodal distributions for ordinal regression.
     """
@@ -142,7 +158,20 @@ def wu_wass_loss(
 
 
 def unimodal_logits(outputs: Tensor) -> Tensor:
-    """Logits that rise and then fall, whatever the outputs are."""
+    """Logits that rise and then fall, whatever the outputs are.
+
+        u_i = min(sum_{j<=i} softplus(z_j), sum_{j>=i} softplus(z_j))
+
+    Args:
+        outputs: Any numbers z, of shape (..., K).
+
+    Returns:
+        Shape (..., K).
+
+    Example:
+        >>> functional.unimodal_logits(torch.randn(3, 4)).shape
+        torch.Size([3, 4])
+    """
     steps = F.softplus(full_precision(outputs), threshold=40)
     return torch.minimum(steps.cumsum(-1), steps.flip(-1).cumsum(-1).flip(-1))
 
@@ -159,6 +188,10 @@ def unimodal_net_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weigh
 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
+
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.unimodal_net_loss(outputs, target)
 
     Reference:
         Cardoso, Cruz and Albuquerque, Unimodal distributions for ordinal regression.
@@ -180,6 +213,10 @@ def emd_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) ->
 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
+
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.emd_loss(outputs, target)
 
     Reference:
         Hou, Yu and Samaras 2016, Squared earth mover's distance-based loss for training deep neural
@@ -210,6 +247,10 @@ def kappa_loss(
 
     Returns:
         A scalar.
+
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.kappa_loss(outputs, target)
 
     Reference:
         de la Torre, Puig and Valls 2018, Weighted kappa loss function for multi-class
@@ -258,6 +299,10 @@ def cost_sensitive_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.cost_sensitive_loss(outputs, target)
+
     Reference:
         Galdran et al. 2020, Cost-sensitive regularization for diabetic retinopathy grading from eye
         fundus images.
@@ -288,6 +333,10 @@ def cdw_ce_loss(
 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
+
+    Example:
+        >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
+        >>> loss = functional.cdw_ce_loss(outputs, target)
 
     Reference:
         Polat et al. 2022, Class distance weighted cross-entropy loss for ulcerative colitis

@@ -40,6 +40,10 @@ def coral_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 1) - torch.arange(4), torch.tensor([0, 4, 2])
+        >>> loss = functional.coral_loss(outputs, target)
+
     Reference:
         Cao, Mirjalili and Raschka 2020, Rank consistent ordinal regression for neural networks with
         application to age estimation.
@@ -67,6 +71,10 @@ def oe_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 4), torch.tensor([0, 4, 2])
+        >>> loss = functional.oe_loss(outputs, target)
+
     Reference:
         Frank and Hall 2001, A simple approach to ordinal classification; Niu et al. 2016, Ordinal
         regression with multiple output CNN for age estimation.
@@ -86,6 +94,10 @@ def ecoc_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -
 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
+
+    Example:
+        >>> outputs, target = torch.randn(3, 4), torch.tensor([0, 4, 2])
+        >>> loss = functional.ecoc_loss(outputs, target)
 
     Reference:
         Barbero-Gomez, Gutierrez and Hervas-Martinez 2022, Error-correcting output codes in the
@@ -121,6 +133,10 @@ def corn_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 4), torch.tensor([0, 4, 2])
+        >>> loss = functional.corn_loss(outputs, target)
+
     Reference:
         Shi, Cao and Raschka 2021, Deep neural networks for rank-consistent ordinal regression based
         on conditional probabilities.
@@ -152,6 +168,10 @@ def clm_loss(
 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
+
+    Example:
+        >>> outputs, target = torch.randn(3, 1) - torch.arange(4), torch.tensor([0, 4, 2])
+        >>> loss = functional.clm_loss(outputs, target)
 
     Reference:
         McCullagh 1980, Regression models for ordinal data.
@@ -199,6 +219,10 @@ def regression_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
+    Example:
+        >>> outputs, target = torch.randn(3, 1), torch.tensor([0, 4, 2])
+        >>> loss = functional.regression_loss(outputs, target, num_classes=5)
+
     Reference:
         Gutierrez et al. 2016, Ordinal regression methods: survey and experimental study.
     """
@@ -209,12 +233,38 @@ def regression_loss(
 
 
 def coral_probs(outputs: Tensor) -> Tensor:
-    """Class probabilities for `coral`, `oe` and `ecoc`. Sorting repairs tasks that contradict."""
+    """The levels' probabilities under `coral`, `oe` and `ecoc`.
+
+        P(level > j) = sigmoid(z_j), sorted so that tasks which contradict are repaired
+
+    Args:
+        outputs: Logits z of shape (..., K-1).
+
+    Returns:
+        Shape (..., K).
+
+    Example:
+        >>> functional.coral_probs(torch.randn(3, 4)).shape
+        torch.Size([3, 5])
+    """
     return clm_probs(outputs)
 
 
 def corn_probs(outputs: Tensor) -> Tensor:
-    """Class probabilities from CORN's conditional tasks."""
+    """The levels' probabilities from CORN's conditional tasks.
+
+        P(level > j) = sigmoid(z_0) * ... * sigmoid(z_j)
+
+    Args:
+        outputs: Logits z of shape (..., K-1).
+
+    Returns:
+        Shape (..., K).
+
+    Example:
+        >>> functional.corn_probs(torch.randn(3, 4)).shape
+        torch.Size([3, 5])
+    """
     outputs = full_precision(outputs)
     # -softplus(-z) and cumsum, because logsigmoid and cumprod do not survive export to ONNX.
     log_reached = F.pad(-F.softplus(-outputs, threshold=40).cumsum(-1), (1, 0))
@@ -222,7 +272,21 @@ def corn_probs(outputs: Tensor) -> Tensor:
 
 
 def clm_probs(outputs: Tensor, link: Link = "logit") -> Tensor:
-    """Class probabilities from the outputs of a cumulative link model."""
+    """The levels' probabilities under a cumulative link model.
+
+        P(level > j) = F(z_j)
+
+    Args:
+        outputs: z of shape (..., K-1): a score minus ordered thresholds.
+        link: F: "logit", "probit" or "cloglog".
+
+    Returns:
+        Shape (..., K).
+
+    Example:
+        >>> functional.clm_probs(torch.randn(3, 4)).shape
+        torch.Size([3, 5])
+    """
     _check_link(link)
     outputs = full_precision(outputs)
     if link == "logit":

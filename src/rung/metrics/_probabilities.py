@@ -63,22 +63,81 @@ def _has_one_peak(probs: Array) -> Array:
 
 
 def rps(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None = None) -> float:
-    """Ranked probability score: the summed squared distance between CDFs, averaged over rows."""
+    """Ranked probability score: the squared distance between cumulative distributions.
+
+        mean over rows of sum_k (P(level <= k) - [true <= k])^2
+
+    Args:
+        y_true: Each row's true level, as an index from 0 to K - 1.
+        probs: The predicted probabilities, of shape (rows, K).
+        num_classes: K, if it is to be checked.
+
+    Returns:
+        0 or more. Lower is better.
+
+    Example:
+        >>> round(rung.metrics.rps([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]), 2)
+        0.3
+    """
     return _average("rps", _squared_gaps(*_paired(y_true, probs, num_classes)))
 
 
 def nll(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None = None) -> float:
-    """Mean negative log probability of the true level, which is floored at 1e-15."""
+    """Negative log-likelihood of the true levels.
+
+        mean(-log(max(P(true level), 1e-15)))
+
+    Args:
+        y_true: Each row's true level, as an index from 0 to K - 1.
+        probs: The predicted probabilities, of shape (rows, K).
+        num_classes: K, if it is to be checked.
+
+    Returns:
+        0 or more. Lower is better.
+
+    Example:
+        >>> round(rung.metrics.nll([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]), 2)
+        0.78
+    """
     return _average("nll", _surprises(*_paired(y_true, probs, num_classes)))
 
 
 def ece(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None = None) -> float:
-    """Expected calibration error of the most probable level, over 15 equal bins."""
+    """Expected calibration error of the most probable level, over 15 equal bins of confidence.
+
+        sum over bins of the bin's share of rows * |its accuracy - its mean confidence|
+
+    Args:
+        y_true: Each row's true level, as an index from 0 to K - 1.
+        probs: The predicted probabilities, of shape (rows, K).
+        num_classes: K, if it is to be checked.
+
+    Returns:
+        From 0 to 1. Lower is better.
+
+    Example:
+        >>> round(rung.metrics.ece([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]), 2)
+        0.45
+    """
     return _average("ece", _overconfidence(*_paired(y_true, probs, num_classes)))
 
 
 def unimodal_share(probs: ArrayLike, num_classes: int | None = None) -> float:
-    """The share of rows that never rise again once they have fallen."""
+    """The share of distributions with one peak.
+
+        mean([the probabilities never rise again once they have fallen])
+
+    Args:
+        probs: The predicted probabilities, of shape (rows, K).
+        num_classes: K, if it is to be checked.
+
+    Returns:
+        From 0 to 1.
+
+    Example:
+        >>> round(rung.metrics.unimodal_share([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]), 2)
+        1.0
+    """
     return _average("unimodal_share", _has_one_peak(_distributions(probs, num_classes)))
 
 

@@ -40,7 +40,20 @@ def indices(values: ArrayLike, num_classes: int, name: str) -> Array:
 
 
 def confusion_matrix(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> Array:
-    """Counts of shape (K, K), with true levels in rows, also for levels that never occur."""
+    """Count the rows by their true and their predicted level.
+
+    Args:
+        y_true: Each row's true level, as an index from 0 to K - 1.
+        y_pred: Each row's predicted level, in the same way.
+        num_classes: K, the number of levels on the scale.
+
+    Returns:
+        Shape (K, K), with true levels in rows, also for levels that never occur.
+
+    Example:
+        >>> rung.metrics.confusion_matrix([0, 1, 1], [0, 0, 1], 2).tolist()
+        [[1, 0], [1, 1]]
+    """
     true = indices(y_true, num_classes, "y_true")
     predicted = indices(y_pred, num_classes, "y_pred")
     if len(true) != len(predicted):

@@ -20,10 +20,21 @@ def write(
     figures: Literal["pdf", "svg", "png"] | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Draw the report of a run, a study or a fitted model, or compare several, and return its path.
+    """Draw the report of a run, a study or a fitted model, or compare several.
 
-    It goes to `out`; by default to `report.html` in a sole folder, and else to `comparison.html`.
-    `figures` also saves each figure in that format, in a folder beside the report.
+    Args:
+        *folders: Fitted models, or folders of runs or studies.
+        out: The HTML file. By default `report.html` in a sole folder, and else `comparison.html`.
+        examples: Show examples and identifiers of rows.
+        figures: Also save each figure in this format, in a folder beside the report.
+        overwrite: Replace a file that is there.
+
+    Returns:
+        The report's path.
+
+    Example:
+        >>> rung.report.write("run", out="public.html", examples=False).name
+        'public.html'
     """
     require("jinja2", "matplotlib", "sklearn")
     from rung.report._page import write_page  # Late, since matplotlib is slow to load.
