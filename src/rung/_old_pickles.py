@@ -31,6 +31,7 @@ _RENAMED_MODULES = {
 }
 _GONE_FROM_LIVING_MODULES = {
     "rung.inputs.text": ("_Lstm", "_Transformer"),
+    "rung.learners.base": ("mean_of_views",),
     "rung.learners.pool": ("PooledReaders",),
 }
 _MOVED = {"rung.estimators.network": ("OrdinalClassifier",)}  # Public, so `rung` has them.
@@ -103,7 +104,12 @@ def run_in(state: dict[str, Any]) -> dict[str, Any]:
 
 def linear_fit_in(state: dict[str, Any]) -> tuple[Any, Any]:
     """Take the statistics and the predictor out of the attributes of 1.1's LinearClassifier."""
-    return state.pop("_tester"), state.pop("_predictor")
+    tester = state.pop("_tester")
+    design = tester.fit.design
+    for owner, name in ((design.dataset, "schema"), (design, "table")):
+        old = getattr(owner, name)  # Built again, so that it gains the fields added since.
+        object.__setattr__(owner, name, type(old).model_validate(_plain(old)))
+    return tester, state.pop("_predictor")
 
 
 def _plain(value: Any) -> Any:

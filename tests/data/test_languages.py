@@ -8,6 +8,23 @@ from support import case
 import rung
 
 SCALES = """
+A1.1|A1.2|A2.1|A2.2|B1.1
+Decisamente no|Più no che sì|Più sì che no|Decisamente sì
+Jamais|Rarement|De temps en temps|Assez souvent|Très souvent
+Lehne stark ab|Lehne ab|Weder noch|Stimme zu|Stimme stark zu
+Localized|Regional|Distant
+Mauvaise|Médiocre|Bonne|Très bonne|Excellente
+Mau|Medíocre|Suficiente|Bom|Muito bom
+Never|Once a year or less|Once a month or less|A few times per month|A few times per week|Every day
+None|Slight|Moderate|Extensive|Complete
+Nooit|Sporadisch|Af en toe|Regelmatig|Dikwijls|Zeer dikwijls|Altijd
+Nunca|Pocas veces|Algunas veces|Bastantes veces|Muchas veces
+Sin importancia|De poca importancia|Moderadamente importante|Importante|Muy importante
+Stimmt nicht|Stimmt wenig|Stimmt mittelmäßig|Stimmt ziemlich|Stimmt sehr
+Tis|T1a|T1b|T2|T3|T4
+U|G|F|E|D|C|B|A|A*
+不及格|及格|中等|良好|优秀
+不可|可|良|優|秀
 Muy en desacuerdo|En desacuerdo|Ni de acuerdo ni en desacuerdo|De acuerdo|Muy de acuerdo
 Muy insatisfecho/a|Insatisfecho/a|Neutral|Satisfecho/a|Muy satisfecho/a
 Nada satisfecho|Poco satisfecho|Bastante satisfecho|Muy satisfecho

@@ -8,7 +8,6 @@ import pytest
 from support import WORDS, python, quick_fit, table
 
 import rung
-from rung.reading import tables
 
 
 def test_a_moved_model_predicts_the_same_in_a_new_process_without_lightning(
@@ -95,7 +94,7 @@ def test_prediction_streams_in_order(table_run, tmp_path, monkeypatch):
     table(1700).drop(columns="id").to_csv(tmp_path / "rows.csv", index=False)
     model, pieces = rung.load(table_run), []
     whole = model.predict(tmp_path / "rows.csv")
-    monkeypatch.setattr(tables, "CELLS_AT_ONCE", 1)
+    monkeypatch.setattr("rung.reading.table.CELLS_AT_ONCE", 1)
     monkeypatch.setattr("rung.model.model.write_csv", lambda part, *_, **__: pieces.append(part))
     model.write_predictions(tmp_path / "rows.csv", io.StringIO())
     assert [len(each) for each in pieces] == [500, 500, 500, 200]

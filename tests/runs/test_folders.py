@@ -189,7 +189,7 @@ def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(cli, photos, vit, tmp
     assert 80_000 < cli("cache", "--json").json["bytes"] <= 100_000
     fit(32)
     assert 80_000 < cli("cache", "--json").json["bytes"] <= 100_000
-    assert len(list(tmp_path.glob("images/whole-32/*"))) > 25
+    assert len(list(tmp_path.glob("images/whole-32*/*"))) > 25
 
 
 def test_threads_that_fill_the_cache_together_keep_to_its_limit(tmp_path, monkeypatch):

@@ -49,7 +49,15 @@ def test_a_balanced_rule_without_calibration_holds_or_warns():
 
 
 @pytest.mark.parametrize(
-    "learner", [None, *(name for name in LEARNERS if not LEARNERS[name].needs_base_models)]
+    "learner",
+    [
+        None,
+        *(
+            name
+            for name, kind in LEARNERS.items()
+            if kind.reads_matrix and not kind.needs_base_models
+        ),
+    ],
 )
 def test_no_learner_collapses_under_a_balanced_rule(learner):
     results = rung.fit(

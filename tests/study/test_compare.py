@@ -168,7 +168,7 @@ def test_a_full_disk_ends_the_study_and_loses_no_run(tmp_path, monkeypatch):
     )
 
     def filling(dataset, found, chosen, *rest, **keywords):
-        if chosen.seed:
+        if chosen.splitting.seed:
             raise Interruption("No space left.")
         return real_run(dataset, found, chosen, *rest, **keywords)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
+from rung._core.errors import listing
 from rung._settings import DataSettings, ScoreSettings
 from rung.data.wordings import is_non_answer
 from rung.reading.cells import MISSING, as_text, key
@@ -24,10 +25,14 @@ class Labels:
         ignored: Iterable[str],
         relabel: Mapping[str, str],
         levels: Iterable[object],
+        codebook: Mapping[str, str],
     ) -> None:
-        """A statistics file's codes are read as their words if `levels` has any of those."""
+        """A statistics file's codes are read as their words if `levels` has any of those.
+
+        `codebook` has the training file's value labels, for a file that has none of its own.
+        """
         self.table, self.column = table, column
-        self.value_labels = table.value_labels.get(column, {})
+        self.value_labels = table.value_labels.get(column, dict(codebook))
         codes = {key(word): code for code, word in self.value_labels.items()}
         codes = {word: code for word, code in codes.items() if word not in self.value_labels}
         self.is_worded = any(key(level) in codes for level in levels)
@@ -36,6 +41,8 @@ class Labels:
 
         self.rows, texts = pd.factorize(as_text(table.cells[column]))
         self.originals = [aliases.get(key(x), x) for x in _with_decimal_points(list(texts), table)]
+        if self.is_worded and column not in table.value_labels:
+            self._note_codebook({key(text) for text in texts})
         self._ignored = {key(aliases.get(key(each), each)) for each in ignored}
         if not self.is_worded:  # Several codes may have the same words.
             words = set(map(key, ignored)) & codes.keys()
@@ -48,6 +55,14 @@ class Labels:
         # A dash is a level only in a scale such as -, +, ++.
         has_plus = any(set(key(text)) == {"+"} for text in self.distinct)
         self._absent = MISSING | self._ignored | (set() if has_plus else _DASHES)
+
+    def _note_codebook(self, found: set[str]) -> None:
+        pairs = [f"{code} = {words}" for code, words in self.value_labels.items() if code in found]
+        if pairs:
+            self.table.note(
+                f"{self.table.source} has codes in {self.column!r}, which are read as in training: "
+                f"{listing(pairs)}. If they mean something else, pass --relabel."
+            )
 
     def renamed(self, text: str) -> str:
         return text if key(text) in self._ignored else self.relabel.get(key(text), text)
@@ -71,7 +86,8 @@ def label_columns(
     answers = [each for each in map(key, words) if not is_non_answer(each)]
     if len(set(answers)) < len(answers):  # Words would merge levels that the codes keep apart.
         words = []
-    return [Labels(*each, ignored, settings.relabel, settings.order or words) for each in columns]
+    levels, codebook = settings.order or words, table.value_labels.get(name, {})
+    return [Labels(*each, ignored, settings.relabel, levels, codebook) for each in columns]
 
 
 def _with_decimal_points(texts: list[str], table: Table) -> list[str]:

@@ -8,6 +8,8 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung.data.scale import Scale
 from rung.data.schema import Schema
+from rung.data.wordings import recognise, without_number
+from rung.reading.cells import key
 
 _MOST_LEVELS = 12  # A longer scale is a score, and no list of answers.
 _MOST_ROWS, _MOST_TERMS, _MOST_VALUES = 3000, 200, 10
@@ -17,6 +19,9 @@ _STANDARD_ERRORS = 3
 
 def top_level_warnings(scale: Scale, scores: Array, labels: Array) -> list[str]:
     """`scores` rise with the level, and come from a fit that did not see the row."""
+    words = [without_number(key(level)) for level in scale.levels]
+    if len(words) <= _MOST_LEVELS and all(words) and recognise(words):
+        return []  # Its words show that the last level belongs to the scale.
     top = len(scale) - 1
     own, next_lower, rest = (
         scores[labels == top],

@@ -66,7 +66,7 @@ def find_scale(columns: Sequence[Labels], order: Sequence[object] | None) -> Fou
     elif isinstance(kind, pd.CategoricalDtype) and kind.ordered:
         scale, origin = _declared_scale(seen, kind.categories), "the ordered categories"
     elif _has_ordered_codes(first):
-        scale, origin = _labelled_scale(seen), "the value labels"
+        scale, origin = _unless_alphabetical(_labelled_scale(seen), seen)
     else:
         scale, origin = _guessed_scale(seen)
     seen.warnings += contradiction(scale.levels)
@@ -120,9 +120,10 @@ def _in_declared_order(seen: _Seen, categories: Iterable[object]) -> list[str]:
 
 def _declared_scale(seen: _Seen, categories: Iterable[object]) -> Scale:
     order = _in_declared_order(seen, categories)
-    if strays := [x for x in _non_answers_at_ends(list(map(key, order))) if x in seen.counts]:
+    ends = _non_answers_at_ends(list(map(key, order)))
+    if strays := [each for each in ends if each in seen.counts]:
         seen.warnings.append(f"{seen.where}: {_may_be_codes(seen, strays)}")
-    return scale_of(order)
+    return scale_of([each for each in order if key(each) in seen.counts or key(each) not in ends])
 
 
 def _labelled_scale(seen: _Seen) -> Scale:
@@ -139,6 +140,27 @@ def _labelled_scale(seen: _Seen) -> Scale:
     _question_codes(seen, {code: label for code, label in used.items() if label in seen.counts})
     span = _with_unused_ends(list(words), list(used))
     return scale_of(_in_declared_order(seen, (words[code] for code in span)))
+
+
+def _unless_alphabetical(scale: Scale, seen: _Seen) -> tuple[Scale, str]:
+    """R numbers a plain factor's words by the alphabet, and saves those codes as value labels."""
+    words = [str(level) for level in scale.levels]
+    by_key = {key(word): word for word in words}
+    is_sorted = words == sorted(words) or list(by_key) == sorted(by_key)
+    if len(words) < 3 or not is_sorted or is_numeric(words[0]):
+        return scale, "the value labels"
+    known = recognise(list(by_key))
+    if not known:
+        seen.warnings.append(
+            f"{seen.where}: its codes follow the alphabet, which may not be the scale's order: "
+            f"{listing(words)}. Check that, and give --order."
+        )
+        return scale, "the value labels"
+    order = [by_key[each] for each in known[1] if each in by_key]
+    if words in (order, order[::-1]):
+        return scale, "the value labels"
+    seen.columns[0].table.note(f"{seen.where}: its codes follow the alphabet, and are not used.")
+    return scale_of(order), known[0]
 
 
 def _with_unused_ends(codes: list[str], used: list[str]) -> list[str]:
@@ -286,6 +308,9 @@ def _likeliest(labels: list[str], seen: _Seen) -> tuple[list[str], str]:
     is_numbered = sum(bool(re.search(r"\d", label)) for label in labels) >= len(labels) - 1
     if is_numbered:
         return sorted(labels, key=_by_its_number), ""
+    letters = [re.fullmatch(r"(.* |)([a-z])[*+-]?", label) for label in labels]
+    if all(letters) and len({each[1] for each in letters if each}) == 1:
+        return sorted(labels), ", since letters may rise or fall"
     if not 3 < len(labels) <= 20:
         return labels, ""
     for stray in sorted(labels, key=seen.counts.__getitem__):
@@ -338,7 +363,8 @@ def _question_codes(seen: _Seen, labels: dict[str, str]) -> None:
         return
     high = [number for number in high if number - main[-1] >= 2 * step]
     is_apart = bool(low) and main[0] - low[0] > len(low) + 1
-    if len(low) > min(4, len(main) - 1) or not (is_apart or (low == [-1] and len(main) > 5)):
+    is_lone = low == [-1] and (len(main) > 5 or main[0] > 0)
+    if len(low) > min(4, len(main) - 1) or not (is_apart or is_lone):
         low = []
     if named := [labels[str(number)] for number in low + high]:
         far = [n for n in low + high if not main[0] - 3 <= n <= main[-1] + 3]

@@ -188,8 +188,7 @@ class Schema(BaseModel):
         of_set = chunk.known_set.ignore if chunk.known_set else ()
         ignored = (*self.ignore_label, *settings.ignore_label, *of_set)
         table, target = chunk.table, self.target_in(chunk, settings.target)
-        table = replace(table, value_labels={target: self.value_labels} | table.value_labels)
-        return Labels(table, target, ignored, saved | given, levels)
+        return Labels(table, target, ignored, saved | given, levels, self.value_labels)
 
     def _chunks(
         self,

@@ -10,7 +10,7 @@ from rung.reading.archives import as_given
 from rung.reading.folders import find_pictures, is_hidden
 
 _SHARD = r"(?P<split>[a-z]+)-\d+-of-\d+(-\w+)?\.(parquet|arrow)"  # As Hugging Face names them.
-_TABLE = r"(?P<split>[a-z]+)\.(parquet|csv|tsv|jsonl?|txt)(\.gz)?"
+_TABLE = r"(?:.+[_-])?(?P<split>[a-z]+)\.(parquet|csv|tsv|jsonl?|txt)(\.gz)?"
 
 
 def split_files(root: Path) -> dict[str, list[Path]]:

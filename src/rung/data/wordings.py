@@ -251,15 +251,21 @@ def _coded(labels: list[str]) -> Found | None:
 def _stages(labels: list[str]) -> Found | None:
     """`IA`, `IB`, `II`, and `T1a`, `T2`. Beside `IIA`, a plain `II` has no certain place."""
     pattern = rf"(|\D*?[ _-]|[cp]?[tnmg])({'|'.join(_ROMAN[::-1])}|\d) ?([a-d]\d?)?"
-    parts = [found for label in labels if (found := re.fullmatch(pattern, label))]
+    # Tis, a carcinoma in situ, comes between T0 and T1.
+    spelled = (re.sub(r"^([cp]?t)is$", r"\g<1>0d", label) for label in labels)
+    parts = [found for label in spelled if (found := re.fullmatch(pattern, label))]
     if len(parts) < len(labels) or len({each[1] for each in parts}) > 1:
         return None
     stages = [(int(x[2]) if x[2].isdigit() else _ROMAN.index(x[2]), x[3] or "") for x in parts]
     order = sorted(zip(stages, labels, strict=True))
-    is_within = any(a[0] == b[0] and b[1].startswith(a[1]) for (a, _), (b, _) in pairwise(order))
+    is_within = any(
+        a[0] == b[0] != 0 and b[1].startswith(a[1]) for (a, _), (b, _) in pairwise(order)
+    )
     # `1d` and `2d` are days, and no stages.
-    has_letters = any(letter.startswith("a") for _, letter in stages) or any(
-        x[3] and not x[2].isdigit() for x in parts
+    has_letters = (
+        any(label.endswith("tis") for label in labels)
+        or any(letter.startswith("a") for _, letter in stages)
+        or any(x[3] and not x[2].isdigit() for x in parts)
     )
     return ("stages", [label for _, label in order]) if has_letters and not is_within else None
 

@@ -150,7 +150,7 @@ def _require_known_learners(learners: object, folder: Path) -> None:
     if unknown := sorted(learners.keys() - registry.names()):
         raise RungError(
             f"{folder} has the learner {unknown[0]!r}, which this Rung lacks. Install the package "
-            "that has it, or upgrade Rung."
+            "that has it. Upgrade Rung if it is one of a later release."
         )
 
 

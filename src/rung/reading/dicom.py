@@ -60,15 +60,17 @@ def _first_frame(record: Any) -> Array:
         ) from None
     except RuntimeError:
         decoders = set(pixels.get_decoder(syntax).available_plugins)
+        other = "pip install python-gdcm, or "
         if syntax == uid.JPEGExtended12Bit and record.BitsStored > 8:
-            decoders.discard("pillow")  # It reads only the 8-bit kind.
+            decoders -= {"pillow", "gdcm"}  # They read only the 8-bit kind.
+            other = ""
         if decoders:
             raise RungError(
                 f"its compressed pixels, in {syntax.name}, are damaged. Copy or export it again."
             ) from None
         raise RungError(
-            f"its compression, {syntax.name}, needs a further decoder. Run pip install "
-            "python-gdcm, or pip install 'pylibjpeg[all]', of which one part is under the GPL."
+            f"its compression, {syntax.name}, needs a further decoder. Run {other}"
+            "pip install 'pylibjpeg[all]', of which one part is under the GPL."
         ) from None
 
 

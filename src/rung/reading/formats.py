@@ -178,6 +178,10 @@ def _guess_separator(sample: list[str]) -> str:
         return max((n for width, n in widths.items() if width > 1), default=0) / widths.total()
 
     best = max(_SEPARATORS, key=agreement)
+    if agreement(" ") > max(agreement(best), 0.5) and re.fullmatch(
+        r'("[^"]*" )+"[^"]*"\s*', lines[0]
+    ):
+        return " "  # As R's write.table has it.
     words = [line.split() for line in lines]
     aligned = len({len(row) for row in words}) == 1 and len(words[0]) > 1
     if (
@@ -267,6 +271,17 @@ def _arff_rows(path: Path, lines: Iterable[str], declared: dict[str, list[str]])
         yield number, _arff_cells(line)
 
 
+def _rows_of_columns(record: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of a table that pandas has written as {column: {row number: cell}}, or else none."""
+    columns = list(record.values())
+    if not columns or not all(isinstance(each, dict) for each in columns):
+        return []
+    numbers = columns[0].keys()
+    if not all(map(str.isdigit, numbers)) or any(each.keys() != numbers for each in columns):
+        return []
+    return [{name: cells[number] for name, cells in record.items()} for number in numbers]
+
+
 def _json_rows(path: Path, settings: FileSettings, is_array: bool) -> Iterator[Row]:
     def records() -> Iterator[tuple[int, dict[str, object]]]:
         lines = _lines(path, settings, [])
@@ -280,7 +295,8 @@ def _json_rows(path: Path, settings: FileSettings, is_array: bool) -> Iterator[R
                         raise json.JSONDecodeError("not an object", "", 0)
                     if is_too_deep(record):
                         raise RecursionError
-                    yield from ((number, each) for each in label_studio.flattened(record))
+                    rows = _rows_of_columns(record) or label_studio.flattened(record)
+                    yield from ((number, each) for each in rows)
         except json.JSONDecodeError as error:
             raise RungError(
                 f"{path}, line {number or error.lineno}: {error.msg}. Write one JSON object per "

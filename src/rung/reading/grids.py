@@ -85,6 +85,8 @@ def row_chunks(
         first = ["", *first]
     if separator:
         width = min(width, len(first))
+    if first[-2:] == ["Approve", "Reject"] and all(len(row) < len(first) for row in body):
+        width = len(first) - 2  # Mechanical Turk names these two for its requester to fill in.
     header = (first + [""] * width)[:width] if top.headers else [""] * width
     second = (texts[heads[1]] + [""] * width)[:width] if top.headers > 1 else [""] * width
     names = column_names(

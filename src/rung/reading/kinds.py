@@ -39,6 +39,7 @@ _MOST_SPELLINGS = 1000
 _MOST_NOMINAL_VALUES = 30
 _MOST_COUNTED = 20_000  # Of a column's fractions, to tell how many differ.
 _READABLE_SHARE = 0.8
+_MISSING_CODES = {-9999, -999, -99, -9, 99, 999, 9999, 99999}
 
 
 @dataclass
@@ -148,6 +149,8 @@ class _Finder:
     def _number(self, numbers: Readings, read: Array, mark: str | None) -> Column:
         if not mark:
             self._question_dots(numbers)
+        if self.name not in self.table.value_labels:  # Or else those get a note.
+            self._question_codes(read)
         percent: Any = None
         if np.any(numbers.in_points):
             percent = "points"
@@ -161,6 +164,17 @@ class _Finder:
             has_thousands=bool((abs(read) >= 1000).any()),
             percent=percent,
         )
+
+    def _question_codes(self, values: Array) -> None:
+        """Name a value such as -99 or 999 that recurs, far from all others."""
+        for code in {values.min(), values.max()} & _MISSING_CODES:
+            others = values[values != code]
+            gap = max(others.min(initial=np.inf) - code, code - others.max(initial=-np.inf))
+            if min(len(others), len(values) - len(others)) >= 3 and gap > np.ptp(others) > 0:
+                self.notes.append(
+                    f"In {self.name!r}, {code:g} lies far from the other values, and is read as a "
+                    f"number. If it stands for a missing one, pass --missing={code:g}."
+                )
 
     def _question_dots(self, numbers: Readings) -> None:
         """Say how `2.053` is read where nothing proves it, or ask if it looks like thousands."""

@@ -4,6 +4,7 @@ from typing import Any
 
 Record = dict[str, Any]
 _ANSWERS = ("choices", "rating", "number", "text", "taxonomy")  # Of a whole task, not of a region.
+_KEYS_OF_A_NEW_TASK = {"id", "data", "meta", "predictions"}
 _LOCAL_FILE = "/data/local-files/?d="
 
 
@@ -12,6 +13,8 @@ def flattened(record: Record) -> list[Record]:
     if "annotation_id" in record and "annotator" in record:
         return [{name: _rating(value) for name, value in record.items()}]  # Its JSON-MIN.
     data, annotations = record.get("data"), record.get("annotations")
+    if annotations is None and record.keys() <= _KEYS_OF_A_NEW_TASK:
+        annotations = []
     if not (isinstance(data, dict) and isinstance(annotations, list)):
         return [record]
     task = {"id": record["id"]} if "id" in record else {}

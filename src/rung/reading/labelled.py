@@ -46,12 +46,12 @@ def words_by_code(labels: dict[Any, str], missing: list[dict[str, Any]]) -> dict
     """The value labels in the order of their codes, without those in a `missing` range."""
 
     def is_missing(code: Any) -> bool:
-        return any(each["lo"] <= code <= each["hi"] for each in missing)
+        is_tagged = pd.isna(code)  # Stata's .a to .z, which R keeps as kinds of NaN.
+        return is_tagged or any(each["lo"] <= code <= each["hi"] for each in missing)
 
-    codes = sorted(labels, key=lambda code: (isinstance(code, str), code))
-    words = {
-        key(code): tidy(labels[code]) or cell_text(code) for code in codes if not is_missing(code)
-    }
+    codes = [code for code in labels if not is_missing(code)]
+    codes.sort(key=lambda code: (isinstance(code, str), code))
+    words = {key(code): tidy(labels[code]) or cell_text(code) for code in codes}
     # The points between a scale's worded ends are often all labelled with a dot or a dash.
     repeats = Counter(words.values())
     return {

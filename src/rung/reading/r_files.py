@@ -109,6 +109,14 @@ def _labelled(values: Any, attributes: Mapping[str, Any]) -> Any:
     return column
 
 
+def _factor(codes: Any, attributes: Mapping[str, Any]) -> Any:
+    """A factor, in which the level that `addNA` makes is missing again."""
+    levels = pd.Series(attributes["levels"], dtype=object)
+    values = levels.reindex(np.ma.filled(codes, 0) - 1)
+    is_ordered = "ordered" in attributes["class"]
+    return pd.Categorical(values, levels.dropna().tolist(), ordered=is_ordered)
+
+
 def _dates(days: Any, attributes: Mapping[str, Any]) -> Any:
     return pd.to_datetime(pd.Series(days, dtype=float), unit="D").array
 
@@ -120,4 +128,11 @@ def _times(seconds: Any, attributes: Mapping[str, Any]) -> Any:
     return times.dt.tz_convert(str(zone)).dt.tz_localize(None).array
 
 
-_CLASSES = {"data.frame": _frame, "Date": _dates, "POSIXct": _times, "haven_labelled": _labelled}
+_CLASSES = {
+    "data.frame": _frame,
+    "factor": _factor,
+    "ordered": _factor,
+    "Date": _dates,
+    "POSIXct": _times,
+    "haven_labelled": _labelled,
+}
