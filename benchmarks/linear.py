@@ -19,7 +19,7 @@ from common import HERE, show
 
 import rung
 
-TESTS = HERE.parent / "tests/linear"
+TESTS = HERE.parent / "tests/learners/likelihood"
 TIMED_CLM = """
 suppressMessages(library(ordinal)); d <- transform(read.csv(commandArgs(TRUE)), y = ordered(y))
 cat(system.time(fit <- clm(y ~ ., data = d))[["elapsed"]], fit$logLik)

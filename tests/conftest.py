@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from types import SimpleNamespace
@@ -7,12 +8,20 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # A crash in the report or the diagnostics would otherwise be a warning, and those are ignored.
 os.environ["RUNG_DEBUG"] = "1"
+# Or each of the many processes that tests start would compile Rung again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 import pytest
 from support import class_folders, table, tiny_bert, tiny_vit
 
 import rung
 from rung.cli import main
+
+
+def pytest_collection_finish():
+    """The libraries' lasting objects need not be searched for garbage again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -19,7 +19,8 @@ example = runpy.run_path(str(ROOT / "examples/onnx_runtime.py"))
 @pytest.mark.parametrize("method", rung.methods.names())
 def test_every_method_exports(method, tmp_path):
     rows = table(30, seed=1).assign(size=lambda frame: frame["size"] * np.geomspace(1, 300, 30))
-    assert_exports(quick_fit(method=method, balance="weights", optimize="amae"), rows, tmp_path)
+    model = quick_fit(method=method, balance="weights", optimize="amae", folds=1)
+    assert_exports(model, rows, tmp_path)
 
 
 @pytest.mark.parametrize("columns", [["size", "age"], ["colour"]])

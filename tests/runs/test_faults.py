@@ -7,6 +7,7 @@ import torch
 from support import disk_full, quick_fit, start_rung, table, wait_for
 
 import rung
+from rung.cli import main
 
 pytestmark = pytest.mark.usefixtures("no_report")
 LONG = [
@@ -33,8 +34,19 @@ def weights(folder):
     return (folder / "model/weights.safetensors").read_bytes()
 
 
+@pytest.fixture(scope="module")
+def unstopped_weights(table_csv, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rung.report.write", lambda folder: None)
+        assert main(list(map(str, ["fit", table_csv, *LONG, "--out", folder]))) == 0
+    return weights(folder)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_fit_resumes_to_the_same_weights(stop, cli, table_csv, tmp_path):
+def test_a_stopped_fit_resumes_to_the_same_weights(
+    stop, cli, table_csv, unstopped_weights, tmp_path
+):
     command = ["fit", table_csv, *LONG, "--out", tmp_path / "stopped"]
     process = start_rung(*command)
     wait_for((tmp_path / "stopped/.work/checkpoint.pt").exists)
@@ -48,8 +60,8 @@ def test_a_stopped_fit_resumes_to_the_same_weights(stop, cli, table_csv, tmp_pat
 
     assert "pass --resume" in cli(*command).err
     assert "lr (0.01 then, 0.5 now)" in cli(*command, "--resume", "--lr", 0.5).err
-    assert cli(*command, "--resume").code == cli(*command[:-1], tmp_path / "whole").code == 0
-    assert weights(tmp_path / "stopped") == weights(tmp_path / "whole")
+    assert cli(*command, "--resume").code == 0
+    assert weights(tmp_path / "stopped") == unstopped_weights
 
 
 def test_a_full_disk_keeps_the_training_for_resume(tmp_path, monkeypatch):
@@ -58,7 +70,9 @@ def test_a_full_disk_keeps_the_training_for_resume(tmp_path, monkeypatch):
     with pytest.raises(rung.RungError, match="differs from its start: the data"):
         quick_fit(table(seed=1), out=tmp_path / "run", resume=True)
     expected = quick_fit().results["test"]
-    monkeypatch.setattr("lightning.pytorch.Trainer.fit", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr(
+        "rung.learners.neural.loop._train_epoch", lambda *_: pytest.fail("trained again")
+    )
     assert quick_fit(out=tmp_path / "run", resume=True).results["test"] == expected
 
 
@@ -126,7 +140,7 @@ def test_mixed_precision_learns_the_same_with_autocasts_weight_cache_on(monkeypa
     settings = {"precision": "bf16-mixed", "batch_size": 8, "accelerator": "cpu"}
     expected = quick_fit(**settings).results["history"]
     monkeypatch.setattr(
-        "lightning.pytorch.plugins.precision.MixedPrecision.autocast_context_manager",
+        "lightning.fabric.plugins.precision.MixedPrecision.forward_context",
         lambda self: torch.autocast("cpu", torch.bfloat16, cache_enabled=True),
     )
     assert quick_fit(**settings).results["history"] == expected
