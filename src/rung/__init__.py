@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rung._core.errors import MissingLibrary as _MissingLibrary
 from rung._core.errors import RungError, RungWarning
-from rung._old_pickles import find_gone_modules as _find_gone_modules
+from rung._old_pickles import provide_gone_modules as _provide_gone_modules
 from rung._version import __version__
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ __all__ = [
     "serve",
 ]
 
-_find_gone_modules()
+_provide_gone_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -72,13 +72,14 @@ def _add_stand_ins(module: ModuleType, names: tuple[str, ...]) -> None:
         setattr(module, name, type(name, (_StandIn,), {}))
 
 
-def find_gone_modules() -> None:
+def provide_gone_modules() -> None:
+    """From now on, let `import` find stand-ins for the modules that old pickles name."""
     sys.meta_path.append(_GoneModules())
 
 
 def saved_model_in(state: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """From the attributes of an old Model: the content of its `model.json`, and its arrays."""
-    if "_network" in state:
+    if "_network" in state:  # Release 1.0.
         content = _plain(state["_description"]) | {"preprocessing": _plain(state["_input"])}
         return content | {"format_version": 1}, _weights_of(state["_network"])
     parts = state["_parts"]

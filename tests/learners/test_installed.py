@@ -1,11 +1,15 @@
 """A learner from a separately installed package, and the options of the default blend."""
 
 import sys
+from dataclasses import dataclass
+from typing import ClassVar
 
+import numpy as np
 import pytest
 from support import ROOT, assert_exports, python, table
 
 import rung
+from rung.learners import ArrayPredictor, Fitted, Learner, Range
 from rung.learners.registry import LEARNERS
 
 NEW = table(20, seed=1)
@@ -66,3 +70,56 @@ def test_an_option_reaches_the_default_blend():
     assert list(small.results["learners"]) == list(usual.results["learners"])
     assert small.results["learners"]["boosting"]["options"]["leaves"] == 2
     assert small.results["history"] != usual.results["history"]
+
+
+@dataclass(frozen=True)
+class Constant(ArrayPredictor):
+    shares: object
+
+    def probabilities(self, matrix):
+        return np.tile(self.shares, (len(matrix), 1))
+
+
+def own_learner(monkeypatch, shares=(0.2, 0.3, 0.5), held_out=None, loaded_as=Constant):
+    class Own(Learner):
+        predictor = loaded_as
+        search_space: ClassVar = {"steps": Range(1, 50)}
+        steps: int = 10
+
+        def fit(self, task):
+            rows = np.tile(held_out or (0.2, 0.3, 0.5), (len(task.validation_rows), 1))
+            return Fitted(Constant(np.array(shares)), rows)
+
+    monkeypatch.setitem(LEARNERS, "own", Own)
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        ({"held_out": (0.5, 0.5)}, "a column for each of"),
+        ({"held_out": (-1, -2, -3)}, "must hold probabilities"),
+        ({"shares": object()}, "'shares' is no array"),
+        ({"loaded_as": ArrayPredictor}, "would not load again"),
+    ],
+)
+def test_a_learners_slip_is_named_at_once(slip, message, monkeypatch):
+    own_learner(monkeypatch, **slip)
+    with pytest.raises(rung.RungError, match=f"Own is at fault.*{message}"):
+        rung.fit(table(), "grade", learner="own", quiet=True)
+
+
+def test_numpys_functions_are_named_at_export(monkeypatch, tmp_path):
+    own_learner(monkeypatch)
+    with pytest.raises(rung.RungError, match="__array_namespace__"):
+        rung.fit(table(), "grade", learner="own", quiet=True).export(tmp_path / "m.onnx")
+
+
+def test_an_integer_option_is_tuned_in_whole_numbers(monkeypatch):
+    own_learner(monkeypatch)
+    X, y = table().drop(columns="grade"), table()["grade"]
+    study = rung.compare(X, y, methods="own", seeds=1, trials=3, workers=1, quiet=True)
+    steps = [
+        each["values"]["steps"] for each in study["sets"]["DataFrame"]["tuning"]["own"]["trials"]
+    ]
+    assert steps[0] == 10
+    assert [type(each) for each in set(steps)] == [int] * 3

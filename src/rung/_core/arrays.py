@@ -98,7 +98,7 @@ def picked(matrix: Any, columns: Any) -> Any:
 
 
 def _onnx(operator: str, *symbols: Any, axis: int) -> Any:
-    """One node, to which the array API would add checks and casts that take longer than it does."""
+    """Emit an ONNX operator directly. ndonnx's version adds checks and casts that are slower."""
     from spox.opset.ai.onnx import v21
 
     result = getattr(v21, operator)(*(each.unwrap_spox() for each in symbols), axis=axis)

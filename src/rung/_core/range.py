@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Range(NamedTuple):
-    """Where tuning looks for an option's value.
+    """Where tuning looks for an option's value. A learner's `int` option gets whole numbers.
 
     Attributes:
         low: The least value.

@@ -135,12 +135,17 @@ class Settings(BaseModel):
                 raise RungError(
                     f"Unknown setting {name!r}. {choices(name, cls.model_fields)}"
                 ) from None
+            if name == "target" and hasattr(values[name], "__len__"):
+                raise RungError(
+                    "Here, target names a column. Add the labels to the data as one, and name it."
+                ) from None
             reason = problem["msg"].removeprefix("Value error, ")
             raise RungError(
                 f"{flag(name)} cannot be {reprlib.repr(values[name])}: {reason}."
             ) from None
 
     def changed(self, **values: Any) -> Self:
+        """A copy with these values."""
         return self.model_copy(update=values)
 
     def filled(self, **defaults: Any) -> Self:
@@ -354,7 +359,7 @@ class FitSettings(TrainSettings):
     """How to train one model: what the user asked for or, once resolved, what is saved."""
 
     learner: Listed | None = _setting(
-        None, "Choose the model yourself: network, boosting, forest, ridge, linear, or several."
+        None, "The kinds of model to blend: network, boosting, forest, ridge, linear or your own."
     )
     method: str | None = _setting(None, "The network's method, such as corn, coral or exp-mse.")
     option: Options = _setting({}, "An option of the method or a learner: lam=0.1. Repeatable.")

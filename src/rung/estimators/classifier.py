@@ -118,7 +118,7 @@ class OrdinalClassifier(TableEstimator):
         )
 
         with quietly():
-            request = Request(dataset, settings)
+            request = Request(dataset, settings).with_learners_named_as_method()
             plan = request.plan()
             if unused := request.unused_flags(plan):
                 warn(unused_warning(unused))

@@ -5,6 +5,7 @@ import numpy as np
 from rung._core.arrays import Stored, part_of
 from rung.learners.base import Fitted, Learner, Predictor, Task
 from rung.learners.blend import Blend, OnMatrix
+from rung.learners.contract import require_sound
 from rung.learners.featurisers import Front
 
 
@@ -13,6 +14,8 @@ def fit_learner(learner: Learner, task: Task) -> Fitted:
     fitted = learner.fit(task)
     if not learner.reads_matrix:
         return fitted
+    if not type(learner).__module__.startswith("rung."):
+        require_sound(learner, fitted, task)
     return fitted._replace(predictor=OnMatrix(task.front.as_matrix, fitted.predictor))
 
 

@@ -108,7 +108,13 @@ class ArrayPredictor(ArrayRecord, Predictor):
 
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         constants = {name: ndonnx.asarray(each) for name, each in values.items() if np.ndim(each)}
-        return replace(self, **constants).probabilities(*symbols)
+        try:
+            return replace(self, **constants).probabilities(*symbols)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise RungError(
+                f"Cannot export {type(self).__name__} ({error}). In its `probabilities`, take "
+                "functions from xp = matrix.__array_namespace__(), and not from NumPy."
+            ) from error
 
 
 @dataclass(frozen=True)
@@ -116,8 +122,10 @@ class Task:
     """What a learner is to learn. Rung makes it, and gives every learner of a model the same.
 
     Attributes:
-        matrix: One row of float32 numbers for each row of the data, held-out ones too.
-        labels: Each row's level, from 0 to `level_count - 1`.
+        matrix: One row of float32 numbers for each row of the data, held-out ones too. A table's
+            numbers are centred and scaled. A missing one is 0, with a further column that marks
+            it, and each value of a category has a column of 0 and 1.
+        labels: Each row's level, from 0 to `level_count - 1`. A level may have no rows.
         training_weights: Each row's weight, with a mean of 1 over the training rows.
         folds: Pairs of arrays: the rows to train on, and the validation rows to predict.
         training_rows: The rows that any fold trains on.
@@ -270,9 +278,9 @@ class Learner(BaseModel, ABC):
 
     Example:
         >>> class NearestMean(rung.learners.Learner):
-        ...     predictor = rung.learners.ArrayPredictor
+        ...     predictor = Clouds  # Your own subclass of ArrayPredictor.
         ...     shrinkage: float = 1.0
-        ...     def fit(self, task): ...
+        ...     def fit(self, task): ...  # doctest: +SKIP
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)

@@ -62,19 +62,23 @@ class Plan:
         names = settings.learner_names
         options: EncoderOptions = fields_of(EncoderOptions)
         kind = columns.kind
-        if base_models:  # Any other encoder is that of the base models.
+        if base_models:
+            # The model on top reads a table. `--encoder` is its own only if it names a table's.
             encoder = settings.encoder if settings.encoder in TABLE_ENCODERS else TABLE_ENCODERS[0]
             kind, options = "table", options._replace(encoder=encoder)
-        network = NetworkLearner.model_construct(
-            method=str(settings.method),
-            options=registry.options_left_by(names, settings.option),
-            schedule=fields_of(Schedule),
-            folds=settings.folds or 1,
-        )
-        learners = {
-            name: network if name == NETWORK else registry.create(name, settings.option)
-            for name in names
-        }
+
+        def learner(name: str) -> Learner:
+            if name != NETWORK:
+                return registry.create(name, settings.option)
+            # Without validation, since its values are settings that have had theirs.
+            return NetworkLearner.model_construct(
+                method=str(settings.method),
+                options=registry.options_left_by(names, settings.option),
+                schedule=fields_of(Schedule),
+                folds=settings.folds or 1,
+            )
+
+        learners = {name: learner(name) for name in names}
         featuriser = featuriser_for(kind, options, has_network=NETWORK in names)
         splitting, deciding = fields_of(Splitting), fields_of(Deciding)
         return cls(columns, featuriser, learners, splitting, deciding, base_models, settings)

@@ -15,6 +15,7 @@ from rung.learners.defaults import Choice, default_learners
 from rung.learners.featurisers import TABLE_ENCODERS, TFIDF, EncoderOptions, featuriser_for
 from rung.learners.plan import Plan
 from rung.learners.registry import NETWORK
+from rung.learners.wording import learners_in
 
 # Without --learner, any of these asks for the network alone.
 _NETWORK_SETTINGS = (
@@ -37,9 +38,11 @@ class Request:
     is_remote: bool = False  # Whether other machines will train it.
 
     def changed(self, **values: Any) -> "Request":
+        """A copy with these settings."""
         return Request(self.dataset, self.given.changed(**values), self.is_remote)
 
     def filled(self, **values: Any) -> "Request":
+        """A copy with these settings wherever the choice is open."""
         return Request(self.dataset, self.given.filled(**values), self.is_remote)
 
     @cached_property
@@ -62,12 +65,20 @@ class Request:
         wants_gpu = given.accelerator in ("cuda", "mps") and not self.dataset.schema.encoded_columns
         return not (named & set(_NETWORK_SETTINGS) or given.augment == "paper" or wants_gpu)
 
+    def with_learners_named_as_method(self) -> "Request":
+        """Results call a blend `ridge+forest` in their `method`, so that may be asked for too."""
+        named = learners_in(self.given.method or "")
+        if named and not self.given.learner:
+            return self.changed(learner=named, method=None)
+        return self
+
     def as_begun(self, begun: dict[str, Any]) -> "Request":
         """The request with the choices of resumed work, which an old release may have made."""
         request = self
         if begun and self.leaves_learners_open:
             request = request.changed(learner=tuple(begun.get("learner") or [NETWORK]))
-        if begun.get("accelerator") in ("cuda", "mps"):  # 1.0 made other choices there.
+        if begun.get("accelerator") in ("cuda", "mps"):
+            # On a GPU, 1.0 trained small tables there too, and fine-tuned an image's encoder.
             if self.given.accelerator == "auto" and not self.dataset.schema.encoded_columns:
                 request = request.changed(accelerator=begun["accelerator"])
             if begun.get("tune") == "full":
@@ -120,11 +131,11 @@ class Request:
         top = self._for_the_top()
         if self.leaves_learners_open:
             top = top.changed(learner=self.default.learners)
-        resolved = top._resolved()
-        # The stored form keeps what was asked of the base models. Any network sets the device.
-        kept = {name: getattr(given, name) for name in _OF_BASE_MODELS}
-        accelerator = resolved.accelerator if resolved.method else given.accelerator
-        settings = resolved.changed(**kept, accelerator=accelerator)
+        # The stored form is the top model's settings, with what was asked of the base models.
+        asked_of_bases = {name: getattr(given, name) for name in _OF_BASE_MODELS}
+        settings = top._resolved().changed(**asked_of_bases)
+        if not settings.method:  # With no network on top, the device is the base models' too.
+            settings = settings.changed(accelerator=given.accelerator)
         return Plan.of(self.dataset.schema, settings, tuple(base_models))
 
     def _for_the_top(self) -> "Request":
@@ -159,6 +170,7 @@ class Request:
     def _resolved(self) -> FitSettings:
         """The settings with every choice made, for a single kind of input."""
         dataset, names = self.dataset, self._learners()
+        # Once resolved, no learner means the network alone, as it did in format 1.
         settings = self._decisions(names).changed(learner=None if names == (NETWORK,) else names)
         left = self._options_for_the_method(names)
         options = EncoderOptions(*(getattr(settings, name) for name in EncoderOptions._fields))
@@ -174,7 +186,7 @@ class Request:
         return settings.filled(folds=5 if is_small else 1)
 
     def _decisions(self, names: tuple[str, ...]) -> FitSettings:
-        """The request with its rule, its promises and its calibration settled."""
+        """The given settings, with the rule, the promises and the calibration settled."""
         given, scale = self.given.with_implied(), self.dataset.scale
         if given.refer is not None:
             scale.require_referable(given.refer)

@@ -19,7 +19,8 @@ def _distributions(probs: ArrayLike, num_classes: int | None) -> Array:
     off = ~((array >= -1e-6).all(1) & (np.abs(array.sum(1) - 1) < 1e-2))
     if off.any():
         raise RungError(
-            f"probs[{off.argmax()}] is not a distribution. Pass head.probs(outputs), not outputs."
+            f"probs[{off.argmax()}] is not a distribution. Give probabilities that add up to 1, "
+            "such as head.probs(outputs)."
         )
     return array
 
@@ -40,8 +41,8 @@ def _average(name: str, values: Array) -> float:
 
 
 def _squared_gaps(true: Array, probs: Array) -> Array:
-    reached = np.arange(probs.shape[1]) >= true[:, None]
-    return np.asarray(np.square(probs.cumsum(1) - reached).sum(1))
+    true_cdf = np.arange(probs.shape[1]) >= true[:, None]
+    return np.asarray(np.square(probs.cumsum(1) - true_cdf).sum(1))
 
 
 def _surprises(true: Array, probs: Array) -> Array:
@@ -49,7 +50,10 @@ def _surprises(true: Array, probs: Array) -> Array:
 
 
 def _overconfidence(true: Array, probs: Array, weights: Array | float = 1.0) -> Array:
-    """Signed as the row's whole bin is, so that the mean is the calibration error."""
+    """Each row's part of ECE: its confidence less its hit, with the sign of its bin's sum.
+
+    |sum of a bin| = sum of (sign of that sum * each gap), so the mean over all rows is ECE.
+    """
     confidence = probs.max(1)
     bins = np.clip(np.ceil(confidence * _ECE_BINS).astype(int) - 1, 0, _ECE_BINS - 1)
     gaps = confidence - (probs.argmax(1) == true)

@@ -94,6 +94,11 @@ def _over_present(values: Array) -> Array:
 
 
 def _tau_b(matrix: Array) -> Array:
+    """(concordant - discordant pairs) / sqrt(pairs untied in true * pairs untied in predicted).
+
+    A cell's rows are concordant with those below it and to its right, and discordant with those
+    below it and to its left.
+    """
     below = matrix.sum(-2, keepdims=True) - matrix.cumsum(-2)
     left_and_same = below.cumsum(-1)
     right_minus_left = below.sum(-1, keepdims=True) - 2 * left_and_same + below
@@ -119,7 +124,15 @@ def _rho(matrix: Array) -> Array:
 def _auoc(matrix: Array) -> Array:
     """The exact integral of UOC (Silva, Pinto and Cardoso 2018).
 
-    UOC is a minimum of lines in beta. Two tangents meet either on the curve, which settles the
+    With s the confusion matrix whose rows add up to 1, d = |row - column| and K' rows that occur,
+
+        UOC(beta) = min over paths of 1 + sum over its cells of (beta * penalty - gain)
+        penalty = s * d / K'        gain = s / (K' + the sum of s * d over all cells)
+
+    A path runs from the first cell to the last, by steps right, down or diagonally. `tangent` finds
+    the best one for a beta, row by row: best[row, j] = cell + min(left, above, above left).
+
+    So UOC is a minimum of lines in beta. Two tangents meet either on the curve, which settles the
     stretch between them, or above it, where a third tangent splits the stretch in two.
     """
     count = matrix.shape[-1]

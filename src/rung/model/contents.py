@@ -19,10 +19,12 @@ from rung.review.reviewer import Reviewer
 
 FORMAT_VERSION = 3
 FIRST_FORMAT_WITH_CHECKSUM = 3
+# `weights_sha256` is the hash of the weights' file, and `sha256` that of the description itself.
 _BESIDE_THE_DESCRIPTION = ("format_version", "preprocessing", "weights_sha256", "sha256")
 
 
 def content_of(parts: Parts) -> dict[str, Any]:
+    """What `model.json` holds, but for its checksums."""
     described = {
         **parts.description.model_dump(),
         "preprocessing": parts.preprocessing.model_dump(),
@@ -42,6 +44,7 @@ def as_safetensors(stored: Stored) -> bytes:
 
 
 def described_by(content: dict[str, Any], file: Path) -> tuple[Description, Input]:
+    """The description and the preprocessing in such content. Errors name `file`."""
     fields = {name: each for name, each in content.items() if name not in _BESIDE_THE_DESCRIPTION}
     try:
         description = Description(**fields)
@@ -52,6 +55,7 @@ def described_by(content: dict[str, Any], file: Path) -> tuple[Description, Inpu
 
 
 def with_safeguards(parts: Parts, stored: Stored) -> Parts:
+    """The parts with their stored reviewer and operating curves, which format 1 lacks."""
     review, refer, kind = (
         part_of(stored, "review"),
         part_of(stored, "refer"),

@@ -103,8 +103,8 @@ class Model:
         if self._folder and finished_record(self._folder):
             return self._folder
         raise RungError(
-            "This model carries no scores of a fit: it was saved alone, or changed since. Use the "
-            "model that rung.fit returned, or load the folder of its run."
+            "This model carries no scores of a fit: it is an estimator's, or was saved alone or "
+            "changed since. Use the model that rung.fit returned, or load the folder of its run."
         )
 
     def report(

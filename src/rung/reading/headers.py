@@ -25,6 +25,9 @@ _RESPONSE = {
     "Risposta",
     "Reactie",
 }
+_MOST_COLUMNS = 200  # Those that are looked at.
+_SHARE_OF_VALUES = 0.8  # A column with so many numbers or dates is one of those.
+_ENOUGH_ROWS = 20  # With fewer, a column's values do not show what is foreign to it.
 
 
 class Top(NamedTuple):
@@ -47,6 +50,7 @@ def find_top(rows: list[Cells], header: bool | None, expected: Collection[str]) 
         return bool(wanted & {key(cell) for cell in row})
 
     def is_title(row: Cells, below: Cells) -> bool:
+        """As `Survey of 2024,,,` is above `id,age,sex,grade`: a few words, where a row has many."""
         if row[0].startswith("#") and reach(row) < width:
             return True
         if len(row) >= usual_length and names_wanted(row):
@@ -55,7 +59,7 @@ def find_top(rows: list[Cells], header: bool | None, expected: Collection[str]) 
         if len(filled) <= min(2, width / 2) and names_wanted(below) and all(below[:width]):
             return True
         short = reach(row) <= width / 2 or (len(filled) == 1 and width > 2) or len(row) < width - 1
-        return short and not _is_value(filled[0] if filled else "0")
+        return short and bool(filled) and not _is_value(filled[0])
 
     titles = 0
     while titles < len(rows) - 2 and is_title(*rows[titles : titles + 2]):
@@ -76,14 +80,18 @@ def _is_value(cell: str) -> bool:
 
 
 def _evidence(row: Cells, below: list[Cells]) -> list[bool]:
-    """For each regular column, whether the row's cell is foreign to it."""
+    """Whether each of the row's cells is foreign to the column below it.
+
+    `age` is foreign to numbers, and `sex` to a column of `f` and `m`. A column of free text or of
+    names shows nothing either way, and gets no entry.
+    """
     foreign = []
-    for place, cell in enumerate(row[:200]):
+    for place, cell in enumerate(row[:_MOST_COLUMNS]):
         column = [key(each[place]) for each in below if place < len(each)]
         column = [each for each in column if each not in MISSING_AMONG_NUMBERS]
         if not column or key(cell) in MISSING_AMONG_NUMBERS:
             continue
-        if sum(map(_is_value, column)) >= 0.8 * len(column):
+        if sum(map(_is_value, column)) >= _SHARE_OF_VALUES * len(column):
             foreign.append(not _is_value(cell) and key(cell) not in column)
         elif key(cell).startswith("__label__") or key(cell) in column:
             foreign.append(False)
@@ -93,6 +101,7 @@ def _evidence(row: Cells, below: list[Cells]) -> list[bool]:
 
 
 def _is_header(row: Cells, below: list[Cells]) -> bool:
+    """Whether the row names the columns: most of its cells are foreign, or none can tell."""
     if len(row) > 2 and row == [str(place) for place in range(len(row))]:
         return True  # What pandas writes for unnamed columns.
     if not below:
@@ -119,11 +128,12 @@ def _words_over_numbers(row: Cells, below: list[Cells]) -> int:
         key(cell) not in MISSING_AMONG_NUMBERS
         and not _is_value(cell)
         and all(place < len(each) and _is_value(each[place]) for each in below)
-        for place, cell in enumerate(row[:200])
+        for place, cell in enumerate(row[:_MOST_COLUMNS])
     )
 
 
 def _is_second_header(first: Cells, rows: list[Cells]) -> bool:
+    """Whether `rows[0]` is a header too, as the questions' wordings are under `Q1,Q2,Q3`."""
     if len(rows) < 2:
         return False
     second, body = rows[0], rows[1:]
@@ -133,10 +143,10 @@ def _is_second_header(first: Cells, rows: list[Cells]) -> bool:
     is_surveymonkey = is_surveymonkey and second != first
     if is_qualtrics or (is_surveymonkey and not any(map(_is_value, second))):
         return True
-    if any(map(_is_value, second[:200])) and len(rows) < 20:
+    if any(map(_is_value, second[:_MOST_COLUMNS])) and len(rows) < _ENOUGH_ROWS:
         return False
     foreign = _evidence(second, body)
-    enough = len(foreign) if len(rows) >= 20 else _words_over_numbers(second, body)
+    enough = len(foreign) if len(rows) >= _ENOUGH_ROWS else _words_over_numbers(second, body)
     return enough >= 3 and all(foreign)
 
 
@@ -163,15 +173,16 @@ def is_summary(rows: list[Cells], certain: int, header: Cells, expected: Collect
     if not re.fullmatch(f"{_TOTAL}|{_STATISTIC}", word) or any(map(key, row[:place])):
         return False
     column = [key(each[place]) for each in above if place < len(each) and key(each[place])]
-    if all(map(_is_value, column)):
+    if all(map(_is_value, column)):  # `Total` below years or amounts.
         return True
     if word == "max" and not _is_largest(row, above):  # Also a name.
         return False
     is_wanted = key(header[place]) in set(map(key, expected))
     is_identifier = len(set(column)) == len(column)
     is_total = bool(re.fullmatch(_TOTAL, word)) and word not in column
-    if not is_wanted and (is_identifier or is_total):
+    if not is_wanted and (is_identifier or is_total):  # `Average` below names that never repeat.
         return True
+    # Among categories, the word may be one of them, so the row's numbers must prove it.
     data = [each for each in rows[:-1] if not _names_a_summary(each[place : place + 1])]
     return word not in column and _sums_up(row, data, is_total)
 
@@ -182,7 +193,7 @@ def _names_a_summary(cells: Cells) -> bool:
 
 def _sums_up(row: Cells, data: list[Cells], is_total: bool) -> bool:
     """Whether one of its numbers is the sum or the mean of a column. `data` may be only its end."""
-    for place, cell in enumerate(row[:200]):
+    for place, cell in enumerate(row[:_MOST_COLUMNS]):
         column = [each[place] for each in data if place < len(each)]
         readings = next(read_numbers([pd.Series([cell, *column])]))
         own, *others = readings.by_convention[readings.proven or "."]

@@ -46,9 +46,9 @@ def file_content(cell: Any) -> Any:
     picture = ImageOps.exif_transpose(cell)
     if picture.has_transparency_data or not picture.mode.startswith(("I", "F", "L")):
         picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
-    picture.info = {}
+    picture.info = {}  # Or else the file would be turned by its EXIF tag once more.
     file = io.BytesIO()
-    picture.save(file, "TIFF")
+    picture.save(file, "TIFF")  # It holds deep and floating-point greys, and is quick to write.
     return file.getvalue()
 
 
@@ -70,7 +70,7 @@ def _picture_of(array: Array) -> Image.Image:
         )
     if array.dtype == np.uint8:
         return Image.fromarray(array)
-    if not is_colour:
+    if not is_colour:  # Grey keeps its depth, and the whole set decides later what is white.
         return Image.fromarray(array.astype(np.float32))
     factor = 255 if array.dtype.kind in "bf" and high <= 1 else 1
     return Image.fromarray(np.round(factor * np.nan_to_num(array)).astype(np.uint8))

@@ -31,9 +31,10 @@ def as_csv(table: Table) -> str:
         line: dict[str, object] = {}
         for name, cell in zip(table.header, row, strict=True):
             plain = name.rstrip(" ↑↓")
-            line |= {f"{plain} {part}".strip(): value for part, value in cell.parts} or {
-                plain: cell.text
-            }
+            if cell.parts:
+                line |= {f"{plain} {part}".strip(): value for part, value in cell.parts}
+            else:
+                line[plain] = cell.text
         lines.append({name: spreadsheet_text(value) for name, value in line.items()})
     text = io.StringIO()
     names = dict.fromkeys(name for line in lines for name in line)

@@ -7,6 +7,7 @@ from rung._disk.products import AVERAGE
 from rung.metrics.confusion import HIGHER_IS_BETTER, as_loss
 from rung.report.formats import Cell, Table
 
+# The JSON of a run, a study, or a part of one. `_core/results.py` has their keys.
 Results = dict[str, Any]
 
 METRICS = {
@@ -128,7 +129,7 @@ def learners_table(run: Results) -> Table:
 def inputs_tables(run: Results) -> list[Table]:
     if not (inputs := run.get("inputs")):
         return []
-    key = next(iter(inputs["all"]))
+    key = next(iter(inputs["all"]))  # The metric of --optimize, or "cost" under --costs.
     name, whole = metric_name(key) if key in METRICS else "Cost", inputs["all"][key]
     rows = []
     for each, scores in inputs["each"].items():
@@ -136,8 +137,8 @@ def inputs_tables(run: Results) -> list[Table]:
         gain = as_loss(key, without) - as_loss(key, whole)
         rows.append(_cells(each, number(alone), number(without), number(gain, "+.3f")))
     note = (
-        f"On validation rows, with quick learners on top, under which all inputs have {name} "
-        f"{number(whole)}. A gain near 0 means that the others already say as much."
+        f"On validation rows, with a quicker blend than the model's, under which all inputs have "
+        f"{name} {number(whole)}. A gain near 0 means that the others already say as much."
     )
     return [
         Table("What each input adds", ["Input", f"{name} alone", "Without it", "Gain"], rows, note)

@@ -8,8 +8,8 @@ Limits come from the scores of held-out training rows. With q(p) their p-quantil
 
     limit = max(q(0.99), q(0.9) + 1.5 * (q(0.9) - q(0.5)), the check's own least limit)
 
-So each check flags at most 1% of ordinary rows. The second term stands in for a tail that few rows
-cannot show. For a normal distribution it lies 3.2 standard deviations above the mean.
+So each check flags about 1% of ordinary rows, or fewer. The second term stands in for a tail that
+few rows cannot show. For a normal distribution it is 3.2 standard deviations above the mean.
 """
 
 from collections.abc import Sequence
@@ -111,6 +111,7 @@ def _implies(first: str, second: str) -> bool:
     """Whether the second check says nothing new about a row that fails the first.
 
     With several inputs, a check's name is "input/check". `EMPTY` alone means that all are empty.
+    `UNLIKE` is the general distance from the training rows, which any other fault explains.
     """
     if first == second:
         return False

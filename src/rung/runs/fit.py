@@ -66,7 +66,7 @@ def fit(
     require("scipy", "sklearn")
     layers = gather({**settings, "target": target}, (DataSettings, FitSettings), preset, config)
     folder = None if out is None else Path(out).expanduser()
-    pick(FitSettings, layers.values())
+    pick(FitSettings, layers.values())  # Refuses a wrong value before any data is read.
     require_known_methods(layers.named_methods())
     if "datasets" in layers.values():
         raise RungError(f"{config} lists data sets, which only rung compare takes. Remove them.")
@@ -111,9 +111,7 @@ def read_and_announce(
 
 def _resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any]) -> Plan:
     request = Request(dataset, pick(FitSettings, layers.values())).as_begun(begun)
-    named = wording.learners_in(request.given.method or "")
-    if named and not request.given.learner:  # A run's or a study's name for them.
-        request = request.changed(learner=named, method=None)
+    request = request.with_learners_named_as_method()
     if layers.named_methods():  # Settings per method are about the network.
         request = request.filled(learner=(NETWORK,))
     if request.leaves_learners_open:

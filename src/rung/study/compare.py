@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -18,7 +19,8 @@ from rung._disk.products import DESCRIPTION, WEIGHTS, file_name
 from rung._identity import identifying
 from rung._settings import DataSettings, StudySettings, TrainSettings, pick
 from rung._settings.config import gather
-from rung._settings.keywords import CompareKeywords, documented
+from rung._settings.keywords import CompareKeywords, Name, documented
+from rung.data.arrays import with_labels
 from rung.learners.wording import recipe_text
 from rung.model.description import library_versions
 from rung.report.formats import FORMATS
@@ -35,7 +37,7 @@ from rung.study.workers import Runner, open_workers, run_jobs
 @documented(StudySettings, DataSettings, TrainSettings)
 def compare(
     data: str | Path | pd.DataFrame | None = None,
-    target: str | None = None,
+    target: Name | Iterable[Any] | None = None,
     *,
     out: str | Path | None = None,
     preset: str | None = None,
@@ -51,7 +53,7 @@ def compare(
 
     Args:
         data: A table file, a folder of images, a DataFrame, or a TOML file of several data sets.
-        target: The name of the column of labels.
+        target: The name of the column of labels, or one label for each row.
         out: The folder for the runs, the winner's model and the report. Without it, none is kept.
         preset: A paper's protocol: "dr-paper", "corn-paper" or "corn-talk".
         config: A TOML file of settings. Keywords beat it, and it beats the preset.
@@ -73,6 +75,8 @@ def compare(
         >>> study["methods"]
         ['linear', 'ridge']
     """
+    if pd.api.types.is_list_like(target):
+        data, target = with_labels(data, target)
     if isinstance(data, str | Path) and str(data).lower().endswith(".toml") and config is None:
         data, config = None, data
     layers = gather(

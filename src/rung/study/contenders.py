@@ -32,6 +32,16 @@ class Contender:
     start: dict[str, Any]  # The values that tuning has to beat.
     unused_flags: list[str]
 
+    @property
+    def whole_numbers(self) -> set[str]:
+        """The names of the options that must be integers."""
+        return {
+            name
+            for learner in self.plan.learners.values()
+            for name, field in type(learner).model_fields.items()
+            if field.annotation in (int, int | None)
+        }
+
     def with_values(self, values: dict[str, float], seed: int) -> Plan:
         options = {name: value for name, value in values.items() if name != RATE}
         rate = values.get(RATE, self.plan.settings.lr)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import optuna
 
+from rung._core.range import Range
 from rung._settings import StudySettings
 from rung.metrics.confusion import as_loss
 from rung.study.contenders import Contender
@@ -19,21 +20,27 @@ from rung.study.workers import Runner, run_jobs
 _BATCH = 4
 
 
+def _distribution(span: Range, is_whole: bool) -> Any:
+    if is_whole:
+        return optuna.distributions.IntDistribution(round(span.low), round(span.high), span.log)
+    return optuna.distributions.FloatDistribution(*span)
+
+
 class _Search:
     def __init__(self, maker: JobMaker, contender: Contender, study: StudySettings) -> None:
         self.maker, self.contender, self.study = maker, contender, study
         sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=_BATCH, constant_liar=True)
         self.optuna = optuna.create_study(sampler=sampler)
         self.space = {
-            name: optuna.distributions.FloatDistribution(*span)
+            name: _distribution(span, name in contender.whole_numbers)
             for name, span in contender.space.items()
         }
         # The defaults are the first trial, so tuning has to beat them.
         start = contender.start
         self.optuna.enqueue_trial(
             {
-                name: float(np.clip(start[name], span.low, span.high))
-                for name, span in contender.space.items()
+                name: type(span.low)(np.clip(start[name], span.low, span.high))
+                for name, span in self.space.items()
                 if start.get(name) is not None
             }
         )

@@ -5,7 +5,11 @@ Notation: theta holds the parameters, l is the log-likelihood, U = dl/dtheta is 
 below follows a chi-square distribution with as many degrees of freedom as it fixes parameters.
 
 The fit's weights have a mean of 1, so `fit.mean_weight` scales l and I back to the user's weights.
-A `structure` says which parameter each term has at each cut; see `newton.py`.
+A `structure` has a row for each cut. Its first column numbers the cut's own parameter, and the
+others those of the terms. With two cuts, [[0, 2, 3, -1], [1, 2, 4, -1]] says that the first term
+has one effect, the second has one at each cut, and the third is left out.
+
+`fit.covariance` is always I^-1. `Tester.covariance` is the one that is reported.
 """
 
 from dataclasses import dataclass
@@ -111,6 +115,7 @@ class Tester:
             wald = _chi_square(self._parameters[tested], self.covariance[np.ix_(tested, tested)])
         smaller = structure_of(len(fit.structure), fit.is_used & ~terms, fit.is_relaxed)
         start = self._start_without(tested, smaller)
+        # Near the fit, its information saves the smaller model from computing its own.
         known = None if start is fit.start else fit.point.information
         fall = fit.point.value - maximum(start, smaller, 0, _TOLERANCE, known).value
         return Statistics(len(tested), max(2 * fall * fit.mean_weight, 0), wald)
