@@ -15,6 +15,7 @@ from rung._core.errors import printable
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 _SECONDS_BETWEEN_LOG_LINES, _SECONDS_BETWEEN_DRAWINGS = 30, 0.3
+_SECONDS_FOR_A_FORECAST = 3
 
 
 class Stopped(BaseException):
@@ -106,3 +107,26 @@ def _reporting(
 
 def is_quiet() -> bool:
     return _quiet.get()
+
+
+class Forecast:
+    """Says once how long a long job will take, from the pace of its first steps."""
+
+    def __init__(self, steps: int, factor: float = 1.0) -> None:
+        """The whole job takes `factor` times as long as its steps."""
+        self._steps, self._factor = steps, factor
+        self._done, self._start, self._has_spoken = 0, time.monotonic(), False
+
+    def advance(self, steps: int) -> None:
+        if not (steps or self._done):  # Work that was skipped says nothing of the pace.
+            self._start = time.monotonic()
+        self._done += steps
+        seconds = time.monotonic() - self._start
+        if self._has_spoken or not self._done or seconds < _SECONDS_FOR_A_FORECAST:
+            return
+        self._has_spoken = True
+        minutes = self._factor * seconds * self._steps / self._done / 60
+        if minutes >= 120:
+            say(f"This will take about {minutes / 60:.0f} hours. See --effort quick.")
+        elif minutes >= 1.5:
+            say(f"This will take about {minutes:.0f} minutes.")

@@ -115,6 +115,13 @@ class CacheUser:
         with suppress(OSError):
             os.utime(path)
 
+    def reserve(self, size: int) -> None:
+        """Free so many bytes of the limit for a scratch file, and store nothing in their place."""
+        with _making_room:
+            self._make_room(min(size, self._limit))
+            self._limit, self._allowance = max(self._limit - size, 0), 0
+            self._is_full = not self._limit
+
     def store(self, path: Path, content: bytes) -> bool:
         """Write a file into the cache, and return whether there was room for it."""
         with _making_room:

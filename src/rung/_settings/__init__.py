@@ -301,6 +301,9 @@ class CalibrateSettings(DecisionSettings, LabelSettings):
 class TrainSettings(DecisionSettings):
     """How to train, whatever the method."""
 
+    effort: Literal["quick", "normal", "best"] = _setting(
+        "normal", "How much time the default recipe may spend."
+    )
     optimize: Metric = _setting("mae", "The metric that picks the rule and the epoch.")
     calibrate: bool = _setting(True, "Calibrate the probabilities on held-out rows.")
     balance: Literal["none", "weights", "sampling"] = _setting(
@@ -334,6 +337,9 @@ class TrainSettings(DecisionSettings):
     augment: Literal["none", "flips", "paper"] | None = _setting(
         None, "The augmentation of images."
     )
+    skip_padding: bool | None = _setting(
+        None, "Leave out an image's black patches. On where the images have some."
+    )
     max_tokens: int | None = _setting(None, "Texts are cut to this many tokens.", ge=4)
 
     epochs: int | None = _setting(None, "The most epochs to train.", ge=1)
@@ -359,9 +365,9 @@ class FitSettings(TrainSettings):
     """How to train one model: what the user asked for or, once resolved, what is saved."""
 
     learner: Listed | None = _setting(
-        None, "The kinds of model to blend: network, boosting, forest, ridge, linear or your own."
+        None, "The kinds of model to blend: network, boosting, forest, ridge, linear, patches, ...."
     )
-    method: str | None = _setting(None, "The network's method, such as corn, coral or exp-mse.")
+    method: str | None = _setting(None, "The method of the network or of patches, such as corn.")
     option: Options = _setting({}, "An option of the method or a learner: lam=0.1. Repeatable.")
     test_folds: int | None = _setting(
         None, "Score every row once, in this many folds, and then fit on all.", ge=2, le=50

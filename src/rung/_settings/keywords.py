@@ -94,6 +94,7 @@ class CalibrateKeywords(DecisionKeywords, LabelKeywords, total=False):
 
 
 class TrainKeywords(DecisionKeywords, total=False):
+    effort: Literal["quick", "normal", "best"] | None
     optimize: Metric | None
     calibrate: bool | None
     balance: Literal["none", "weights", "sampling"] | None
@@ -112,6 +113,7 @@ class TrainKeywords(DecisionKeywords, total=False):
     standardize: bool | None
     image_size: int | None
     augment: Literal["none", "flips", "paper"] | None
+    skip_padding: bool | None
     max_tokens: int | None
     epochs: int | None
     patience: int | None

@@ -15,7 +15,7 @@ MAIN = Group("Main flags", sort_key=1)
 # The settings that most people need. They lead the help of each command that has them.
 _MAIN = (
     *("target", "order", "group", "drop", "text", "images", "test", "optimize", "coverage"),
-    "learner",
+    "effort",
 )
 _READING = Group("Reading a file that is not recognised", sort_key=9)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,17 @@ from pydantic import BaseModel, ConfigDict
 from rung._core.arrays import Array, Arrays
 from rung._core.threads import one_ahead
 
-# From one image's pixels, how much each of its patches raises the expected level.
-Heat = Callable[[Array], Array]
 _GPU_FACTOR = 8  # A CPU is quickest on batches that fit its cache, and a GPU idles on those.
+
+
+class Evidence(NamedTuple):
+    """How much each patch of one image raises the expected level."""
+
+    patches: Array
+    is_absolute: bool  # Whether 1 means the same in every image, and is drawn in full colour.
+
+
+Heat = Callable[[Array], Evidence]  # From the pixels of one image.
 
 
 class Feed(ABC):

@@ -1,8 +1,7 @@
-"""Images: squares of pixels, and the drawing of heat maps."""
+"""Images as squares of pixels."""
 
 import base64
 import io
-import math
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from rung._disk.drafts import staged
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Heat, Input
 from rung.inputs.fundus import find_disc, prepare_fundus
+from rung.inputs.heat_map import heat_map
 from rung.inputs.quality import quality_of
 from rung.reading.pictures import (
     DECODING_VERSION,
@@ -71,12 +71,12 @@ class ImageInput(Input):
     def shown(self, source: Source, heat: Heat | None, side: int) -> dict[str, str]:
         """What the model sees, and its heat map, as JPEG files in base64."""
         picture = self.picture(source)
-        shown = {"image": picture, **({"heat_map": _heat_map(picture, heat)} if heat else {})}
+        shown = {"image": picture, **({"heat_map": heat_map(picture, heat)} if heat else {})}
         return {name: _embedded(each, side) for name, each in shown.items()}
 
     def write_heat_map(self, row: pd.Series, heat: Heat, path: Path) -> None:
         with staged(path, tidies=False) as draft:
-            _heat_map(self.picture(row.iloc[0]), heat).save(draft, "PNG")
+            heat_map(self.picture(row.iloc[0]), heat).save(draft, "PNG")
 
 
 def typical_side(dataset: Dataset, at_most: int) -> int:
@@ -87,22 +87,6 @@ def typical_side(dataset: Dataset, at_most: int) -> int:
     pictures = (open_picture(path, at_least=at_most) for path in paths)
     sides = [find_disc(each).side * each.info["traits"].reduction for each in pictures]
     return min(int(np.median(sides)), at_most)
-
-
-def _heat_map(picture: Image.Image, heat: Heat) -> Image.Image:
-    from matplotlib import colormaps
-
-    pixels = np.array(picture)
-    patches = heat(pixels.transpose(2, 0, 1)[None])
-    grid = patches.clip(min=0).reshape(math.isqrt(len(patches)), -1)
-    # Transformers park information in empty patches, which would outshine the picture.
-    filled = Image.fromarray(pixels.any(2).astype(np.float32))
-    grid *= np.asarray(filled.resize(grid.shape[::-1], Image.Resampling.BOX)) > 0.9
-    strength = Image.fromarray(grid / max(grid.max(), 1e-12))
-    level = np.asarray(strength.resize(picture.size, Image.Resampling.BICUBIC)).clip(0, 1) ** 0.75
-    colours = Image.fromarray(colormaps["inferno"](level, bytes=True)[..., :3])
-    opacity = Image.fromarray((255 * (0.25 + 0.6 * level)).astype(np.uint8))
-    return Image.composite(colours, picture.convert("L").convert("RGB"), opacity)
 
 
 def _embedded(picture: Image.Image, side: int) -> str:

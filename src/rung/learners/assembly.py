@@ -4,33 +4,37 @@ import numpy as np
 
 from rung._core.arrays import Stored, part_of
 from rung.learners.base import Fitted, Learner, Predictor, Task
-from rung.learners.blend import Blend, OnMatrix
+from rung.learners.blend import Blend, OnMatrix, WithoutPatches
 from rung.learners.contract import require_sound
 from rung.learners.featurisers import Front
 
 
 def fit_learner(learner: Learner, task: Task) -> Fitted:
-    """Fit a learner, and wrap its predictor so that it takes the arrays of `task.feed`."""
+    """Fit a learner, and wrap its predictor so that it takes the arrays of `task.whole_feed`."""
     fitted = learner.fit(task)
-    if not learner.reads_matrix:
-        return fitted
-    if not type(learner).__module__.startswith("rung."):
+    if learner.reads_matrix and not type(learner).__module__.startswith("rung."):
         require_sound(learner, fitted, task)
-    return fitted._replace(predictor=OnMatrix(task.front.as_matrix, fitted.predictor))
+    return fitted._replace(predictor=_wrapped(learner, fitted.predictor, task.front))
+
+
+def _wrapped(learner: Learner, predictor: Predictor, front: Front) -> Predictor:
+    if learner.reads_matrix:
+        return OnMatrix(front.as_matrix, predictor)
+    if front.frozen and front.frozen.gives_patches and not learner.reads_patches:
+        return WithoutPatches(predictor)
+    return predictor
 
 
 def restored_learners(
     learners: dict[str, Learner], front: Front, stored: Stored, level_count: int
 ) -> dict[str, Predictor]:
-    """A ValueError or the like says that a saved model's parts do not fit together."""
+    """A saved model's predictors. A ValueError or the like says that they do not fit it."""
     predictors = {}
     for name, learner in learners.items():
         predictor = learner.rebuilt(part_of(stored, name), front, level_count)
-        if learner.reads_matrix:
-            predictor = OnMatrix(front.as_matrix, predictor)
-            if _levels_of(predictor, front) != level_count:
-                raise ValueError(f"{name} has another number of levels")
-        predictors[name] = predictor
+        predictors[name] = _wrapped(learner, predictor, front)
+        if learner.reads_matrix and _levels_of(predictors[name], front) != level_count:
+            raise ValueError(f"{name} has another number of levels")
     return predictors
 
 

@@ -17,7 +17,7 @@ from rung._core.records import Record
 from rung._core.threads import on_allowed_cores
 from rung.data.dataset import Dataset
 from rung.decisions.decider import Decider
-from rung.inputs.base import Feed
+from rung.inputs.base import ArrayFeed, Evidence, Feed
 from rung.inputs.table import Slot, TableInput
 from rung.learners.featurisers import Front
 from rung.metrics import rps
@@ -29,6 +29,14 @@ _FEATURES_NUDGED_AT_ONCE = 256
 
 def seed_for(*parts: int) -> int:
     return int(np.random.SeedSequence(parts).generate_state(1)[0])
+
+
+class Traced(NamedTuple):
+    """The symbols of an exported graph's results."""
+
+    probs: Any
+    features: tuple[Any, ...] = ()  # For each column of images.
+    heats: tuple[Any, ...] = ()  # The same, or None for a column that gives no heat map.
 
 
 class Predictor(ABC):
@@ -57,8 +65,9 @@ class Predictor(ABC):
         """The rows' probabilities, and the encoder's features of each image column, in one pass."""
         return self.over(feed, rows, advance), ()
 
-    def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
-        return self.traced(symbols, examples), ()
+    def traced_whole(self, symbols: Sequence[Any], examples: Arrays) -> "Traced":
+        """As `traced`, with what else an exported model of images gives."""
+        return Traced(self.traced(symbols, examples))
 
     def representation(self, *arrays: Array) -> Array:
         """Coordinates in which rows that it finds alike lie close together."""
@@ -82,7 +91,7 @@ class Predictor(ABC):
             slopes.append((up - down) @ np.arange(up.shape[1]) / (2 * step))
         return np.concatenate(slopes).reshape(features.shape)
 
-    def heat(self, pixels: Array) -> Array:
+    def heat(self, pixels: Array) -> Evidence:
         """How much each patch of one image raises the expected level."""
         raise RungError("Heat maps are for image models. Leave out --heatmaps.")
 
@@ -137,7 +146,7 @@ class Task:
         ...     return Fitted(fitted_on(task.training_rows), task.pooled(held_out))
     """
 
-    feed: Feed  # Past the frozen encoder, if there is one.
+    feed: Feed  # Past the frozen encoder, if there is one, and without any patches.
     front: Front
     labels: Array
     weights: Array | None
@@ -152,6 +161,12 @@ class Task:
     directions: Mapping[str, int] = field(default_factory=dict)  # 1 or -1, by column.
     is_sole_learner: bool = False
     scored_columns: tuple[str, ...] = ()  # The vectors that hold the base models' scores.
+    patch_feed: Feed | None = None  # The features of `feed`, and each image's patches.
+
+    @property
+    def whole_feed(self) -> Feed:
+        """The arrays that the model's blend takes."""
+        return self.patch_feed or self.feed
 
     @property
     def level_count(self) -> int:
@@ -161,6 +176,8 @@ class Task:
     @cached_property
     def matrix(self) -> Array:
         """One row of numbers for each row of the data."""
+        if self.front.frozen and isinstance(self.feed, ArrayFeed):
+            return np.asarray(self.front.as_matrix(*self.feed.arrays))
         return self.feed.map(self.front.as_matrix, np.arange(len(self.labels)))
 
     @cached_property
@@ -287,6 +304,7 @@ class Learner(BaseModel, ABC):
     search_space: ClassVar[Mapping[str, Range]] = {}
     predictor: ClassVar[type[ArrayPredictor]]
     reads_matrix: ClassVar[bool] = True  # Or else the feed's own arrays, such as pixels.
+    reads_patches: ClassVar[bool] = False  # Whether it needs `task.patch_feed`.
     keeps_directions: ClassVar[bool] = False  # Whether it obeys `task.column_directions`.
     needs_base_models: ClassVar[bool] = False  # Whether it is for several inputs only.
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rung._core.arrays import Array, Arrays, Stored, namespace
 from rung.decisions.calibration import Calibration, fit_calibration
-from rung.inputs.base import Feed
-from rung.learners.base import Fitted, Predictor, Task
+from rung.inputs.base import Evidence, Feed
+from rung.learners.base import Fitted, Predictor, Task, Traced
 
 # The pull towards equal weights is as strong as the evidence of this many rows.
 _IMAGINED_ROWS = 2.0
@@ -51,6 +51,22 @@ class OnMatrix(Predictor):
 
 
 @dataclass(frozen=True)
+class WithoutPatches(Predictor):
+    """A network on frozen features, as a predictor of those features and of the patches."""
+
+    inner: Predictor
+
+    def probabilities(self, *arrays: Any) -> Any:
+        return self.inner.probabilities(arrays[0])
+
+    def stored(self) -> Stored:
+        return self.inner.stored()
+
+    def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        return self.inner.traced(symbols[:1], examples[:1])
+
+
+@dataclass(frozen=True)
 class Blend(Predictor):
     """Every model has one, if only of a single member."""
 
@@ -86,11 +102,11 @@ class Blend(Predictor):
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
         return self.mixed(lambda name: self.members[name].traced(symbols, examples))
 
-    def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
+    def traced_whole(self, symbols: Sequence[Any], examples: Arrays) -> Traced:
         if len(self.members) > 1:
-            return super().traced_with_features(symbols, examples)
-        probs, features = self._heaviest.traced_with_features(symbols, examples)
-        return self.mixed(lambda name: probs), features
+            return super().traced_whole(symbols, examples)
+        traced = self._heaviest.traced_whole(symbols, examples)
+        return traced._replace(probs=self.mixed(lambda name: traced.probs))
 
     def stored(self) -> Stored:
         return {
@@ -114,7 +130,7 @@ class Blend(Predictor):
         ]
         return np.asarray(np.sum(slopes, axis=0))
 
-    def heat(self, pixels: Array) -> Array:
+    def heat(self, pixels: Array) -> Evidence:
         return self._heaviest.heat(pixels)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rung.data.dataset import Dataset
 from rung.inputs.table import MOST_CATEGORIES
-from rung.learners.registry import NETWORK
+from rung.learners.registry import NETWORK, PATCHES
 
 _SMALL_TABLE, _LARGE_TABLE, _WIDE_TABLE = 3000, 100_000, 200
 _MOST_CATEGORY_CELLS = 10_000_000
@@ -26,7 +26,7 @@ def default_learners(dataset: Dataset, is_monotone: bool = False) -> Choice:
             ("boosting", "linear"), "monotone columns, which no other learner can promise"
         )
     if dataset.schema.sole_image:
-        return Choice(("ridge",), "images")
+        return Choice(("ridge", PATCHES), "images")
     if dataset.schema.sole_text:
         is_few = dataset.training_rows < _FEWEST_TEXTS_TO_TUNE
         return Choice(

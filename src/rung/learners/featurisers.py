@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from rung._core.arrays import Array, Stored, namespace
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Input
@@ -31,7 +33,9 @@ class EncoderOptions(NamedTuple):
     standardize: bool
     image_size: int | None
     augment: str | None
+    skip_padding: bool | None
     max_tokens: int | None
+    effort: str
     accelerator: str
     seed: int
 
@@ -43,8 +47,10 @@ class EncoderOptions(NamedTuple):
         return self._replace(**open_choices)
 
 
-def mean_of_views(features: Any) -> Any:
+def mean_of_views(features: Any, *patches: Any) -> Any:
     """Frozen features of shape (rows, views, width), as a matrix of shape (rows, width)."""
+    if isinstance(features, np.ndarray) and features.shape[1] == 1:
+        return features[:, 0]  # Without a copy, which for many images would take a gigabyte.
     return namespace(features).mean(features, axis=1)
 
 
@@ -113,17 +119,18 @@ class NeuralEncoder(Featuriser):
 
     kind: str
     has_network: bool
+    gives_patches: bool
     uses_torch: ClassVar[bool] = True
 
     def fit(self, dataset: Dataset, rows: Array) -> Front:
         from rung.learners.neural.building import fitted_front
 
-        return fitted_front(self.kind, self.options, dataset, rows)
+        return fitted_front(self, dataset, rows)
 
     def restored(self, preprocessing: Input, backbone: object, stored: Stored) -> Front:
         from rung.learners.neural.building import restored_front
 
-        return restored_front(self.kind, self.options, preprocessing, backbone, stored)
+        return restored_front(self, preprocessing, backbone, stored)
 
     def used_settings(self) -> set[str]:
         from rung.learners.neural.backbone import backbone_class
@@ -141,8 +148,10 @@ FEATURISERS: dict[tuple[str, str | None], type[Featuriser]] = {
 }
 
 
-def featuriser_for(kind: str, options: EncoderOptions, has_network: bool) -> Featuriser:
+def featuriser_for(
+    kind: str, options: EncoderOptions, has_network: bool, gives_patches: bool
+) -> Featuriser:
     plain = FEATURISERS.get((kind, options.encoder)) or FEATURISERS.get((kind, None))
     if plain and not has_network:
         return plain(options)
-    return NeuralEncoder(options, kind, has_network)
+    return NeuralEncoder(options, kind, has_network, gives_patches)

@@ -67,19 +67,24 @@ class Plan:
             encoder = settings.encoder if settings.encoder in TABLE_ENCODERS else TABLE_ENCODERS[0]
             kind, options = "table", options._replace(encoder=encoder)
 
+        method_options = registry.options_left_by(names, settings.option)
+
         def learner(name: str) -> Learner:
+            if registry.lookup(name).reads_patches:
+                own = registry.create(name, settings.option | {"method": settings.method})
+                return own.model_copy(update={"method_options": method_options})
             if name != NETWORK:
                 return registry.create(name, settings.option)
             # Without validation, since its values are settings that have had theirs.
             return NetworkLearner.model_construct(
                 method=str(settings.method),
-                options=registry.options_left_by(names, settings.option),
+                options=method_options,
                 schedule=fields_of(Schedule),
                 folds=settings.folds or 1,
             )
 
         learners = {name: learner(name) for name in names}
-        featuriser = featuriser_for(kind, options, has_network=NETWORK in names)
+        featuriser = featuriser_for(kind, options, NETWORK in names, registry.reads_patches(names))
         splitting, deciding = fields_of(Splitting), fields_of(Deciding)
         return cls(columns, featuriser, learners, splitting, deciding, base_models, settings)
 
@@ -97,4 +102,6 @@ class Plan:
         used = {"learner", "option", "balance", "folds", "rule"} | self.featuriser.used_settings()
         if NETWORK in self.learners:
             used |= {"method", *Schedule._fields}
+        if registry.reads_patches(self.learners):
+            used.add("method")
         return used.union(*(each.used_settings() for each in self.base_models))

@@ -13,11 +13,12 @@ from rung.learners.boosting import Boosting
 from rung.learners.forest import Forest
 from rung.learners.linear import Linear
 from rung.learners.network import NetworkLearner
+from rung.learners.patches import Patches
 from rung.learners.pool import Pool
 from rung.learners.ridge import Ridge
 
 LearnerClass = TypeVar("LearnerClass", bound=type[Learner])
-NETWORK = "network"
+NETWORK, PATCHES = "network", "patches"
 ENTRY_POINTS = "rung.learners"
 LEARNERS: dict[str, type[Learner]] = {
     NETWORK: NetworkLearner,
@@ -28,6 +29,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "pool": Pool,
 }
 _OF_1_1 = tuple(LEARNERS)  # A later one gives way, since a program may have had its name first.
+LEARNERS[PATCHES] = Patches
 
 
 def register(name: str) -> Callable[[LearnerClass], LearnerClass]:
@@ -109,6 +111,10 @@ def create(name: str, options: Mapping[str, Any]) -> Learner:
         raise RungError(
             f"The option {problem['loc'][0]} cannot be {problem['input']!r}: {problem['msg']}."
         ) from None
+
+
+def reads_patches(learners: Iterable[str]) -> bool:
+    return any(lookup(name).reads_patches for name in learners)
 
 
 def option_names(learners: Iterable[str]) -> list[str]:

@@ -13,6 +13,7 @@ from rung.learners import registry
 from rung.learners.base_models import base_encoders
 from rung.learners.defaults import Choice, default_learners
 from rung.learners.featurisers import TABLE_ENCODERS, TFIDF, EncoderOptions, featuriser_for
+from rung.learners.patches import DEFAULT_METHOD
 from rung.learners.plan import Plan
 from rung.learners.registry import NETWORK
 from rung.learners.wording import learners_in
@@ -23,8 +24,24 @@ _NETWORK_SETTINGS = (
     *("standardize", "epochs", "patience", "keep", "lr", "schedule", "weight_decay", "batch_size"),
     *("devices", "precision", "logger", "balance", "folds"),
 )
-_MAY_GO_UNUSED = (*_NETWORK_SETTINGS, "image_size", "augment", "max_tokens")
-_OF_BASE_MODELS = ("encoder", "pretrained", "tune", "image_size", "augment", "max_tokens")
+_MAY_GO_UNUSED = (
+    *_NETWORK_SETTINGS,
+    "image_size",
+    "augment",
+    "skip_padding",
+    "max_tokens",
+    "effort",
+)
+_OF_BASE_MODELS = (
+    "encoder",
+    "pretrained",
+    "tune",
+    "image_size",
+    "augment",
+    "skip_padding",
+    "max_tokens",
+    "effort",
+)
 _MOST_ROWS_FOR_FOLDS = 10_000
 _TFIDF_TOKENS = 512
 
@@ -85,6 +102,10 @@ class Request:
                 request = request.filled(
                     **{key: begun[key] for key in ("tune", "batch_size", "epochs")}
                 )
+        if (
+            begun and self.dataset.images and not begun.get("skip_padding")
+        ):  # Up to 1.1, every patch was read.
+            request = request.filled(skip_padding=False)
         if begun.get("optimize") == self.given.optimize and not self.given.costs:
             request = request.filled(rule=begun.get("rule"))
         return request
@@ -124,15 +145,18 @@ class Request:
         shared = {name: getattr(given, name) for name in (*_OF_BASE_MODELS, "accelerator", "seed")}
         base_models = []
         for column, encoder in base_encoders(self.dataset, given.encoder):
-            own = FitSettings().changed(**shared | {"encoder": encoder, "learner": ("ridge",)})
-            base_models.append(
-                Request(self.dataset.column_alone(column), own, self.is_remote).plan()
-            )
+            alone = self.dataset.column_alone(column)
+            learners = default_learners(alone).learners if alone.schema.sole_image else ("ridge",)
+            own = FitSettings().changed(**shared | {"encoder": encoder, "learner": learners})
+            base_models.append(Request(alone, own, self.is_remote).plan())
         top = self._for_the_top()
         if self.leaves_learners_open:
             top = top.changed(learner=self.default.learners)
         # The stored form is the top model's settings, with what was asked of the base models.
         asked_of_bases = {name: getattr(given, name) for name in _OF_BASE_MODELS}
+        asked_of_bases["skip_padding"] = (
+            any(each.settings.skip_padding for each in base_models) or None
+        )
         settings = top._resolved().changed(**asked_of_bases)
         if not settings.method:  # With no network on top, the device is the base models' too.
             settings = settings.changed(accelerator=given.accelerator)
@@ -156,6 +180,11 @@ class Request:
             raise RungError(f"--learner lists {repeated[0]} twice. Name each once.")
         if given.encoder == TFIDF and (names != ("ridge",) or not self.dataset.schema.sole_text):
             raise RungError(f"--encoder {TFIDF} is for text, with --learner ridge alone.")
+        if registry.reads_patches(names) and not self.dataset.schema.sole_image:
+            raise RungError(
+                "The learner patches is for images alone. Among several inputs, each column of "
+                "images gets it without being asked. Leave it out of --learner."
+            )
         if not self._is_monotone or monotone == names:
             return names
         others = listing(name for name in names if name not in monotone)
@@ -174,7 +203,10 @@ class Request:
         settings = self._decisions(names).changed(learner=None if names == (NETWORK,) else names)
         left = self._options_for_the_method(names)
         options = EncoderOptions(*(getattr(settings, name) for name in EncoderOptions._fields))
-        if featuriser_for(dataset.schema.kind, options, NETWORK in names).uses_torch:
+        has_patches = registry.reads_patches(names)
+        if has_patches:
+            settings = settings.changed(method=self._method_of_patches(names))
+        if featuriser_for(dataset.schema.kind, options, NETWORK in names, has_patches).uses_torch:
             from rung.learners.neural.recipe import neural_choices
 
             settings = neural_choices(dataset, settings, left, self.is_remote)
@@ -183,7 +215,14 @@ class Request:
         if settings.encoder == TFIDF:
             settings = settings.filled(max_tokens=_TFIDF_TOKENS)
         is_small = dataset.training_rows < _MOST_ROWS_FOR_FOLDS and not settings.valid_share
+        # False is stored as None, as 1.1 has it, so that the key of its work stays the same.
+        settings = settings.changed(skip_padding=settings.skip_padding or None)
         return settings.filled(folds=5 if is_small else 1)
+
+    def _method_of_patches(self, names: tuple[str, ...]) -> str | None:
+        """A study names it as an option. Beside the network, it shares that one's default."""
+        default = None if NETWORK in names else DEFAULT_METHOD
+        return self.given.option.get("method") or self.given.method or default
 
     def _decisions(self, names: tuple[str, ...]) -> FitSettings:
         """The given settings, with the rule, the promises and the calibration settled."""
@@ -207,7 +246,7 @@ class Request:
     def _options_for_the_method(self, names: tuple[str, ...]) -> dict[str, Any]:
         """The options that no learner but the network can mean."""
         left = registry.options_left_by(names, self.given.option)
-        if left and NETWORK not in names:
+        if left and NETWORK not in names and not registry.reads_patches(names):
             option, known = next(iter(left)), registry.option_names(names)
             raise RungError(f"No option {option!r} for {listing(names)}. {choices(option, known)}")
         owners = [

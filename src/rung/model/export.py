@@ -14,7 +14,7 @@ from rung.decisions import intervals
 from rung.decisions.decider import Decider
 from rung.inputs.base import Input
 from rung.learners.base import Predictor
-from rung.model.graph import OWN_PREFIX, Graph
+from rung.model.graph import HEAT_PREFIX, OWN_PREFIX, Graph
 from rung.model.graph_file import graph_metadata, read_graph, with_checksum
 from rung.model.parts import Parts
 
@@ -39,7 +39,9 @@ def export(parts: Parts, path: Path) -> Exported:
     model.ir_version = _IR_VERSION
     # Programs unpack the outputs by their number, so Rung's own are declared only when it loads.
     own = onnx.ModelProto()
-    for output in [each for each in model.graph.output if each.name.startswith(OWN_PREFIX)]:
+    for output in [
+        each for each in model.graph.output if each.name.startswith((OWN_PREFIX, HEAT_PREFIX))
+    ]:
         own.graph.output.append(output)
         model.graph.output.remove(output)
     metadata = {
@@ -97,7 +99,7 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
         else ndonnx.astype(any_symbol[:, :0], ndonnx.from_numpy_dtype(example.dtype))
         for name, example in zip(free, examples, strict=True)
     ]
-    raw, features = predictor.traced_with_features(arguments, examples)
+    raw, features, heats = predictor.traced_whole(arguments, examples)
     decided: Any = decider.decide(raw)
     probs = ndonnx.reshape(decided.probs, (-1, len(decider.counts)))  # So that its width is known.
     outputs = {
@@ -105,11 +107,13 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
         "grade": decided.grades,
     }
     outputs |= dict(zip(("lower", "upper"), decided.bounds or (), strict=False))
-    outputs |= {} if decided.refer is None else {"refer": decided.refer}
+    if decided.refer is not None:
+        outputs["refer"] = decided.refer
     for place, each in enumerate([raw, *features]):
         outputs[f"{OWN_PREFIX}{place}"] = ndonnx.reshape(
             each, ndonnx.concat([probs.dynamic_shape[:1], ndonnx.asarray(np.array([-1]))])
         )
+    outputs |= {f"{HEAT_PREFIX}{n}": each for n, each in enumerate(heats) if each is not None}
     model = ndonnx.build(symbols, outputs)
     for value in (*model.graph.input, *model.graph.output):
         axes = value.type.tensor_type.shape.dim

@@ -10,10 +10,11 @@ import numpy as np
 from rung._core.arrays import Array, Arrays, Stored
 from rung._core.errors import RungError, require
 from rung._core.threads import allowed_threads
-from rung.inputs.base import Feed
+from rung.inputs.base import Evidence, Feed, Heat, Input
 from rung.learners.base import Predictor
 
 OWN_PREFIX = "rung_"  # Of the outputs that only Rung asks the graph for.
+HEAT_PREFIX = "heat_"  # The same, for the heat maps of each column of images.
 
 
 def session_of(content: bytes, is_for_reading: bool = False) -> Any:
@@ -44,6 +45,20 @@ class Graph(Predictor):
             each.name for each in self.session.get_outputs() if each.name.startswith(OWN_PREFIX)
         ]
         return self._run(names, arrays)
+
+    def heat_of(self, column: int, array_name: str, preprocessing: Input) -> Heat | None:
+        """The heat maps of a column of images, counted from 0, if the graph gives them."""
+        output = f"{HEAT_PREFIX}{column}"
+        if output not in [each.name for each in self.session.get_outputs()]:
+            return None
+
+        def heat(pixels: Array) -> Evidence:
+            # The graph needs every input, although the others have no part in this output.
+            arrays = dict(zip(self.array_names, preprocessing.probe(1), strict=True))
+            (patches,) = self._run([output], tuple((arrays | {array_name: pixels}).values()))
+            return Evidence(patches[0], is_absolute=True)
+
+        return heat
 
     def all_outputs(self, *arrays: Array) -> dict[str, Array]:
         """Every output of the graph, by name."""

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from rung._core.arrays import Array, Arrays, Stored, cumulative, namespace, prefixed
-from rung.inputs.base import ArrayFeed, Feed, Heat
+from rung.inputs.base import ArrayFeed, Feed, Heat, Input
 from rung.inputs.image import ImageInput
 from rung.inputs.mixed import MixedFeed, MixedInput
-from rung.learners.base import Predictor
+from rung.learners.base import Predictor, Traced
 from rung.model.graph import Graph
 from rung.model.parts import Parts
 
@@ -45,14 +45,15 @@ class Stack(Predictor):
         return self.top.probabilities(*self._joined(arrays, self._raws(arrays)))
 
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
-        return self.traced_with_features(symbols, examples)[0]
+        return self.traced_whole(symbols, examples).probs
 
-    def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
+    def traced_whole(self, symbols: Sequence[Any], examples: Arrays) -> Traced:
         each = zip(self.bases, *map(self.mixed.per_base_model, (symbols, examples)), strict=True)
-        found = [one.predictor.traced_with_features(own, tuple(like)) for one, own, like in each]
-        joined = self._joined(symbols, [raw for raw, _ in found])
+        found = [one.predictor.traced_whole(own, tuple(like)) for one, own, like in each]
+        joined = self._joined(symbols, [one.probs for one in found])
         probs = self.top.traced(joined, self._joined(examples, self._raws(examples)))
-        return probs, tuple(one for _, features in found for one in features)
+        features = tuple(each for one in found for each in one.features)
+        return Traced(probs, features, tuple(each for one in found for each in one.heats))
 
     def stacked(self, feed: Feed, rows: Array) -> tuple[Arrays, Arrays]:
         """The top model's arrays, and the images' features. Each base model sees only its rows."""
@@ -86,20 +87,20 @@ def stacked_parts(top: Parts, bases: Sequence[Parts], mixed: MixedInput) -> Part
 
 
 def image_inputs(parts: Parts) -> dict[str, tuple[ImageInput, Heat | None]]:
-    """Each image column's preprocessing, and its heat map, which is None for an ONNX file."""
+    """Each image column's preprocessing and heat map. An ONNX file may lack the latter."""
     inputs, predictor = parts.preprocessing, parts.predictor
-    named = (
-        inputs.base_inputs
-        if isinstance(inputs, MixedInput)
-        else [(parts.description.columns.inputs[0].name, inputs)]
-    )
-    owners = (
-        [each.predictor for each in predictor.bases]
-        if isinstance(predictor, Stack)
-        else [predictor] * len(named)
-    )
-    return {
-        name: (base, None if isinstance(owner, Graph) else owner.heat)
-        for (name, base), owner in zip(named, owners, strict=True)
-        if isinstance(base, ImageInput)
-    }
+    named: Sequence[tuple[str, Input]] = [(parts.description.columns.inputs[0].name, inputs)]
+    if isinstance(inputs, MixedInput):
+        named = inputs.base_inputs
+    found: dict[str, tuple[ImageInput, Heat | None]] = {}
+    for place, (name, own) in enumerate(named):
+        if not isinstance(own, ImageInput):
+            continue
+        if isinstance(predictor, Graph):
+            array = f"pixels_{place}" if isinstance(inputs, MixedInput) else "pixels"
+            found[name] = own, predictor.heat_of(len(found), array, inputs)
+        elif isinstance(predictor, Stack):
+            found[name] = own, predictor.bases[place].predictor.heat
+        else:
+            found[name] = own, predictor.heat
+    return found

@@ -88,7 +88,10 @@ def _named(
     if heatmaps and not images:
         raise RungError("Heat maps are for image models. Leave out --heatmaps.")
     if heatmaps and not all(heat for _, heat in images.values()):
-        raise RungError("An ONNX file gives no heat maps. Use the model's folder.")
+        raise RungError(
+            "This ONNX file gives no heat maps, since its model lacks the learner patches. Use the "
+            "model's folder."
+        )
     for chunk in chunks:
         numbers = pd.Series(np.arange(start, start + len(chunk.raw)), name="row")
         start += len(chunk.raw)

@@ -25,7 +25,7 @@ _SHUFFLED_CELLS, _FEWEST_SHUFFLED_ROWS = 4000, 100
 
 def diagnose(dataset: Dataset, scored: Scored, suspects: Suspects, explain: bool) -> dict[str, Any]:
     (rows, raw, decided, *_), trained = scored.main, scored.witness
-    true, feed, blend = dataset.labels[rows], trained.task.feed, trained.blend
+    true, feed, blend = dataset.labels[rows], trained.task.whole_feed, trained.blend
     sample = np.random.default_rng(0).permutation(scored.witness_rows)[:_SAMPLE]
     weights = None if dataset.weights is None else dataset.weights[rows]
     shows_frozen = trained.front.frozen and trained.description.settings.learner

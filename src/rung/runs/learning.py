@@ -7,6 +7,7 @@ from rung._disk.products import CHECKPOINT
 from rung.data.dataset import Dataset
 from rung.data.splits import Split
 from rung.decisions.decider import Decider
+from rung.inputs.patches import PatchFeed
 from rung.inputs.table import TableInput
 from rung.learners.assembly import fit_learner
 from rung.learners.base import Task
@@ -31,9 +32,10 @@ def learn(
     deciding = plan.deciding
     front = plan.featuriser.fit(dataset, split.fitting)
     input_feed, feed = front.feeds(dataset)
-    table = front.preprocessing
+    table, patch_feed = front.preprocessing, feed if isinstance(feed, PatchFeed) else None
     task = Task(
-        feed=feed,
+        feed=patch_feed.features if patch_feed else feed,
+        patch_feed=patch_feed,
         front=front,
         labels=dataset.labels,
         weights=dataset.weights,

@@ -36,7 +36,9 @@ def with_promises(
     valid, valid_probs, warnings = task.validation_rows, decider.probabilities(held_out), []
 
     def probabilities_of(rows: Array) -> Array:
-        return decider.probabilities(predictor.over(task.feed, rows).reshape(-1, task.level_count))
+        return decider.probabilities(
+            predictor.over(task.whole_feed, rows).reshape(-1, task.level_count)
+        )
 
     # After a drift, a threshold from random folds would miss later cases.
     latest = None if dataset.times is None else latest_held_out(dataset, split)

@@ -98,7 +98,7 @@ class Trained:
         return reviewer.reviews(self._sample(rows))
 
     def raw(self, rows: Array) -> Array:
-        return self.blend.over(self.task.feed, rows)
+        return self.blend.over(self.task.whole_feed, rows)
 
     @property
     def diverged(self) -> bool:

@@ -208,7 +208,7 @@ function card(result) {
     "card",
     title,
     ...(row.pictures ?? []).map((each) =>
-      make("div", "pictures", picture(each.image, model.kind === "image" ? "As the model saw it" : each.column), picture(each.heat_map, "Bright raised the grade")),
+      make("div", "pictures", picture(each.image, model.kind === "image" ? "As the model saw it" : each.column), picture(each.heat_map, "Blue and green raised the grade")),
     ),
     make("p", `grade ${row.review ? "doubted" : ""}`, typeof row.prediction === "number" ? `Grade ${row.prediction}` : `${row.prediction}`),
     "lower" in row ? make("p", "quiet", `${percent(model.coverage)} interval: ${span}`) : null,

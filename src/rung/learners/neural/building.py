@@ -1,34 +1,45 @@
 """A neural encoder as a fitted featuriser."""
 
+import numpy as np
+
 from rung._core.arrays import Array, Stored, part_of
 from rung.data.dataset import Dataset
 from rung.inputs.base import Input
 from rung.inputs.image import ImageInput
-from rung.learners.featurisers import EncoderOptions, Front
+from rung.learners.featurisers import EncoderOptions, Front, NeuralEncoder
 from rung.learners.neural.backbone import Backbone, backbone_class
 from rung.learners.neural.devices import find_accelerator, seeded
-from rung.learners.neural.encoder import Encoder
+from rung.learners.neural.encoder import device_of
 from rung.learners.neural.frozen import FrozenEncoder
+from rung.learners.neural.image_encoders import ImageEncoder
 from rung.learners.neural.limits import TooLarge
+from rung.learners.neural.patch_encoder import SAMPLED_IMAGES, PatchEncoder, Projection
 from rung.learners.neural.weight_names import rebuilt
 from rung.reading.pictures import DECODING_VERSION
 
 _MOST_LAYERS = 1000  # Libraries list a network's layers before they build any.
 
 
-def fitted_front(kind: str, options: EncoderOptions, dataset: Dataset, rows: Array) -> Front:
-    preprocessing, backbone = backbone_class(kind).fit(dataset, rows, options)
+def fitted_front(featuriser: NeuralEncoder, dataset: Dataset, rows: Array) -> Front:
+    options = featuriser.options
+    preprocessing, backbone = backbone_class(featuriser.kind).fit(dataset, rows, options)
     if not backbone.is_frozen(options):
         return Front(preprocessing, options, backbone)
     with seeded(options.seed):
         encoder = backbone.build(preprocessing, options, fresh=True).to(options.accelerator)
-    return _frozen_front(preprocessing, options, backbone, encoder)
+    recipe = _recipe(preprocessing, options, backbone)
+    frozen = FrozenEncoder(encoder, recipe)
+    if featuriser.gives_patches:
+        assert isinstance(encoder, ImageEncoder)
+        sampled = np.random.default_rng(0).permutation(rows)[:SAMPLED_IMAGES]
+        frozen = PatchEncoder(encoder, recipe, sampled_rows=sampled)
+    return Front(preprocessing, options, backbone, frozen)
 
 
 def restored_front(
-    kind: str, options: EncoderOptions, preprocessing: Input, saved: object, stored: Stored
+    featuriser: NeuralEncoder, preprocessing: Input, saved: object, stored: Stored
 ) -> Front:
-    backbone = backbone_class(kind).model_validate(saved)
+    options, backbone = featuriser.options, backbone_class(featuriser.kind).model_validate(saved)
     if backbone.architecture and backbone.architecture.depth() > _MOST_LAYERS:
         raise TooLarge
     if not backbone.is_frozen(options):
@@ -36,14 +47,20 @@ def restored_front(
     weights = part_of(stored, "frozen")
     encoder = rebuilt(lambda: backbone.build(preprocessing, options, fresh=False), weights)
     encoder.to(find_accelerator(options.accelerator))
-    return _frozen_front(preprocessing, options, backbone, encoder)
+    recipe = _recipe(preprocessing, options, backbone)
+    frozen = FrozenEncoder(encoder, recipe)
+    if featuriser.gives_patches:
+        axes = part_of(stored, "projection")
+        projection = rebuilt(lambda: Projection(*axes["axes"].shape), axes)
+        frozen = PatchEncoder(encoder, recipe, projection.to(device_of(encoder)))
+    return Front(preprocessing, options, backbone, frozen)
 
 
-def _frozen_front(
-    preprocessing: Input, options: EncoderOptions, backbone: Backbone, encoder: Encoder
-) -> Front:
-    # The cache knows features by all that decides them: this text, and the weights.
+def _recipe(preprocessing: Input, options: EncoderOptions, backbone: Backbone) -> str:
+    """The cache knows features by all that decides them: this text, and the weights."""
     recipe = f"{preprocessing.model_dump_json()} {backbone.model_dump_json()} {options.augment}"
     if isinstance(preprocessing, ImageInput):
         recipe += f" {DECODING_VERSION}"
-    return Front(preprocessing, options, backbone, FrozenEncoder(encoder, recipe))
+    if options.skip_padding:
+        recipe += " without padding"
+    return recipe

@@ -1,7 +1,9 @@
 """The part of a network before its head, and running a module on NumPy's arrays."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +11,9 @@ from torch import Tensor, nn
 from rung._core.arrays import Array, Arrays
 from rung._core.errors import RungError
 from rung.inputs.base import Feed
-from rung.learners.neural.devices import placed
+from rung.learners.neural.devices import placed, torch_threads
 
+Result = TypeVar("Result")
 Tensors = tuple[Tensor, ...]
 
 
@@ -72,6 +75,24 @@ def over_rows(
 ) -> Array:
     """What `on_arrays` makes of these rows, in batches that suit the module's device."""
     return feed.map(on_arrays(module, call), rows, advance, is_on_gpu(module))
+
+
+def on_each_core(
+    module: nn.Module, work: Callable[[Array], Result], batches: list[Array]
+) -> list[Result]:
+    """Do the work of reading and encoding each batch of images.
+
+    On a CPU, each core takes whole batches. So none waits while another decodes, or while a small
+    operation is shared out. On a GPU, a second thread decodes while the card works.
+    """
+    if len(batches) < 2:
+        return list(map(work, batches))
+    if is_on_gpu(module):
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(work, batches))
+    cores = min(torch.get_num_threads(), len(batches))
+    with torch_threads(torch.get_num_threads() // cores), ThreadPoolExecutor(cores) as pool:
+        return list(pool.map(work, batches))
 
 
 def level_slope(probabilities: Callable[[Tensor], Tensor], features: Tensor) -> Array:

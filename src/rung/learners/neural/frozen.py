@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,12 +12,19 @@ from torch import Tensor, nn
 
 from rung._core.arrays import Array, Arrays, Stored
 from rung._core.errors import RungError, warn
-from rung._core.progress import progress, say
-from rung.inputs.base import ArrayFeed, Feed
-from rung.learners.base import Predictor
+from rung._core.progress import Forecast, progress, say
+from rung.inputs.base import ArrayFeed, Evidence, Feed
+from rung.learners.base import Predictor, Traced
 from rung.learners.featurisers import mean_of_views
-from rung.learners.neural.encoder import Encoder, is_on_gpu, layers, on_arrays, over_rows, tensors
-from rung.learners.neural.feature_cache import FeatureCache
+from rung.learners.neural.encoder import (
+    Encoder,
+    is_on_gpu,
+    layers,
+    on_arrays,
+    on_each_core,
+    tensors,
+)
+from rung.learners.neural.feature_cache import FULL, FeatureCache, unwritable
 from rung.learners.neural.tracing import traced
 from rung.learners.neural.weight_names import portable_weights
 
@@ -70,6 +77,8 @@ class FeatureEncoder(Encoder):
 
 @dataclass(frozen=True)
 class FrozenEncoder:
+    gives_patches: ClassVar[bool] = False
+
     module: Encoder
     recipe: str  # All that decides the features, but for the weights.
 
@@ -99,7 +108,19 @@ class FrozenEncoder:
         self, feed: Feed, rows: Array, advance: Callable[[int], None], is_training: bool = False
     ) -> Array:
         """The rows' features. Those that the cache lacks are computed, and added to it."""
-        cache, digests = FeatureCache(self._name, not feed.is_costly), feed.digests(rows)
+        return self.cached(self._name, on_arrays(self.module), feed, rows, advance, is_training)
+
+    def cached(
+        self,
+        name: str,
+        compute: Callable[..., Array],
+        feed: Feed,
+        rows: Array,
+        advance: Callable[[int], None],
+        is_training: bool = False,
+    ) -> Array:
+        """What `compute` makes of the rows' arrays, which the cache keeps under `name`."""
+        cache, digests = FeatureCache(name, not feed.is_costly), feed.digests(rows)
         known = cache.read(set(digests) - {""})
         _, firsts = np.unique(digests.astype("U64"), return_index=True)
         # A file that cannot be read has no digest, and each such row needs its own reason.
@@ -109,17 +130,20 @@ class FrozenEncoder:
             waiting = waiting[feed.lengths[rows[waiting]].argsort(kind="stable")]
         if len(waiting) and is_training:
             say(f"Computing the features of {len(waiting)} rows once, for {cache.folder}")
+        forecast = Forecast(len(waiting) if is_training else 0)
         step, trouble = feed.batch_size(is_on_gpu(self.module)) * _BATCHES_PER_WRITE, None
         for start in range(0, len(waiting), step):
             part = waiting[start : start + step]
-            computed = over_rows(self.module, feed, rows[part], advance)
+            computed = self._computed(compute, feed, rows[part])
+            advance(len(part))
+            forecast.advance(len(part))
             known |= dict(zip(digests[part], computed, strict=True))
             sound = [digests[place] for place in part if rows[place] not in feed.problems]
             try:
                 if not cache.write({digest: known[digest] for digest in sound}):
-                    trouble = "The cache is full, so features are not kept. Raise RUNG_CACHE_GB."
+                    trouble = FULL
             except RungError:
-                trouble = f"Cannot write to {cache.folder}. Set RUNG_CACHE to another folder."
+                trouble = unwritable(cache.folder)
         if trouble and is_training:
             warn(trouble)
         damaged = {digests[place] for place in waiting if rows[place] in feed.problems}
@@ -128,6 +152,15 @@ class FrozenEncoder:
                 feed.take(row[None])  # A copy of a damaged file, which then gets its own reason.
         advance(len(rows) - len(waiting))
         return np.stack([known[digest] for digest in digests])
+
+    def _computed(self, compute: Callable[..., Array], feed: Feed, rows: Array) -> Array:
+        if not feed.is_costly:
+            return feed.map(compute, rows, on_gpu=is_on_gpu(self.module))
+        size = feed.batch_size(is_on_gpu(self.module))
+        batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+        return np.concatenate(
+            on_each_core(self.module, lambda each: compute(*feed.take(each)), batches)
+        )
 
 
 @dataclass(frozen=True)
@@ -157,13 +190,13 @@ class OnFeatures(Predictor):
         return {f"frozen.{name}": each for name, each in weights.items()} | self.inner.stored()
 
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
-        return self.traced_with_features(symbols, examples)[0]
+        return self.traced_whole(symbols, examples).probs
 
-    def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
+    def traced_whole(self, symbols: Sequence[Any], examples: Arrays) -> Traced:
         features = traced(self.encoder.module, symbols, examples)
         probs = self.inner.traced([features], (on_arrays(self.encoder.module)(*examples),))
         reads_images = examples[0].dtype == np.uint8
-        return probs, (mean_of_views(features),) if reads_images else ()
+        return Traced(probs, (mean_of_views(features),), (None,)) if reads_images else Traced(probs)
 
-    def heat(self, pixels: Array) -> Array:
-        return self.encoder.module.heat(pixels, self.inner.slope)
+    def heat(self, pixels: Array) -> Evidence:
+        return Evidence(self.encoder.module.heat(pixels, self.inner.slope), is_absolute=False)

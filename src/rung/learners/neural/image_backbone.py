@@ -2,14 +2,17 @@
 
 from typing import Any, Self
 
+import numpy as np
 from pydantic import PositiveFloat
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError
+from rung._core.threads import on_all_cores
 from rung.data.dataset import Dataset
 from rung.inputs.image import ImageInput, typical_side
+from rung.inputs.padding import black_share
 from rung.learners.featurisers import EncoderOptions
-from rung.learners.neural import pretrained
+from rung.learners.neural import padding, pretrained
 from rung.learners.neural.architecture import Architecture
 from rung.learners.neural.backbone import Backbone
 from rung.learners.neural.encoder import Encoder
@@ -18,6 +21,10 @@ from rung.learners.neural.image_encoders import ImageEncoder
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
 _LARGEST_DEFAULT_SIZE = 448
+# A factor on the side. The encoder's time grows a little faster than its square.
+_ZOOM = {"quick": 0.5625, "normal": 1, "best": 1.4375}
+_SMALLEST_QUICK_SIZE = 112
+_SAMPLED_IMAGES, _LEAST_BLACK_SHARE = 16, 0.02
 _MOST_ROWS_FOR_FLIPS = 1500  # A second view doubles the time, and matters less with more rows.
 
 
@@ -32,21 +39,25 @@ class ImageBackbone(Backbone):
         dataset.require_images()
         can_freeze = options.pretrained and options.augment != "paper"
         options = options.filled(encoder=DEFAULT_ENCODER, tune="frozen" if can_freeze else "full")
-        facts = pretrained.load(str(options.encoder), "image", options.pretrained).facts
-        # Frozen features are computed once, so they can afford more than the published size.
-        keeps_size = options.tune != "frozen" or facts["patch"] in (4, 7)
-        side = min(
-            typical_side(dataset, _LARGEST_DEFAULT_SIZE),
-            facts["size"] if keeps_size else _LARGEST_DEFAULT_SIZE,
-        )
-        options = options.filled(image_size=max(side, 32) // facts["patch"] * facts["patch"])
+        published = pretrained.load(str(options.encoder), "image", options.pretrained)
+        options = options.filled(image_size=_image_size(dataset, options, published.facts))
+        can_skip = options.tune == "frozen" and published.architecture.name in padding.MODEL_TYPES
+        if options.skip_padding and not can_skip:
+            raise RungError(
+                "--skip-padding is for a frozen DINOv2 or ViT of transformers. Leave it out."
+            )
+        if can_skip and options.skip_padding is None:
+            options = options._replace(skip_padding=_is_padded(dataset, options, published.facts))
         if options.tune != "frozen":
             return options.filled(augment="paper" if dataset.schema.fundus else "flips")
         if options.augment == "paper":
             raise RungError("--augment paper changes the features each epoch. Add --tune full.")
         is_cheap = len(dataset.labels) <= _MOST_ROWS_FOR_FLIPS
         # The mirrored view helps the network alone, but adds too little beside other learners.
-        return options.filled(augment="flips" if is_cheap and not is_shared else "none")
+        is_mirrored = is_cheap and not is_shared and options.effort != "quick"
+        return options.filled(
+            augment="flips" if is_mirrored or options.effort == "best" else "none"
+        )
 
     @classmethod
     def training_defaults(cls, dataset: Dataset, options: EncoderOptions) -> dict[str, Any]:
@@ -66,15 +77,11 @@ class ImageBackbone(Backbone):
 
     @classmethod
     def used_settings(cls, options: EncoderOptions) -> set[str]:
-        return {"encoder", "pretrained", "tune", "image_size", "augment"}
+        return {"encoder", "pretrained", "tune", "image_size", "augment", "skip_padding", "effort"}
 
     @classmethod
     def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[ImageInput, Self]:
-        images = ImageInput(
-            size=options.image_size or 0,
-            fundus=dataset.schema.fundus,
-            tone=dataset.images[dataset.schema.inputs[0].name].tone,
-        )
+        images = _preprocessing(dataset, options)
         published = pretrained.load(str(options.encoder), "image", options.pretrained, images.size)
         facts = {name: published.facts[name] for name in ("mean", "std", "leading_tokens")}
         return images, cls(
@@ -95,3 +102,27 @@ class ImageBackbone(Backbone):
                 f"The encoder {options.encoder!r} cannot take images of {size} pixels "
                 f"({str(error)[:120]}). Give its published size with --image-size."
             ) from None
+
+
+def _image_size(dataset: Dataset, options: EncoderOptions, facts: dict[str, Any]) -> int:
+    # Frozen features are computed once, so they can afford more than the published size.
+    keeps_size = options.tune != "frozen" or facts["patch"] in (4, 7)
+    largest = facts["size"] if keeps_size else _LARGEST_DEFAULT_SIZE
+    side = min(typical_side(dataset, _LARGEST_DEFAULT_SIZE), largest)
+    if not keeps_size:
+        side = max(round(side * _ZOOM[options.effort]), min(side, _SMALLEST_QUICK_SIZE))
+    return int(max(side, 32) // facts["patch"] * facts["patch"])
+
+
+def _preprocessing(dataset: Dataset, options: EncoderOptions) -> ImageInput:
+    tone = dataset.images[dataset.schema.inputs[0].name].tone
+    return ImageInput(size=options.image_size or 0, fundus=dataset.schema.fundus, tone=tone)
+
+
+def _is_padded(dataset: Dataset, options: EncoderOptions, facts: dict[str, Any]) -> bool:
+    """Whether a sample of the training images has enough black patches to be worth skipping."""
+    sources = dataset.inputs.iloc[dataset.official == "train", 0]
+    sample = sources.iloc[:: max(1, len(sources) // _SAMPLED_IMAGES)]
+    pictures = on_all_cores(_preprocessing(dataset, options).picture, sample)
+    shares = [black_share(np.asarray(each), facts["patch"]) for each in pictures]
+    return bool(np.mean(shares) >= _LEAST_BLACK_SHARE)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from rung import methods
 from rung._core.arrays import Array, Arrays, Stored
-from rung.inputs.base import Feed
-from rung.learners.base import Predictor
+from rung.inputs.base import Evidence, Feed
+from rung.learners.base import Predictor, Traced
 from rung.learners.neural.encoder import (
     Encoder,
     device_of,
@@ -78,12 +78,12 @@ class Network(Predictor):
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
         return traced(self.module, symbols, examples)
 
-    def traced_with_features(self, symbols: Sequence[Any], examples: Arrays) -> tuple[Any, Arrays]:
+    def traced_whole(self, symbols: Sequence[Any], examples: Arrays) -> Traced:
         if examples[0].dtype != np.uint8:
-            return super().traced_with_features(symbols, examples)
+            return super().traced_whole(symbols, examples)
         both = traced(self.module, symbols, examples, "with_features")
         count = self.folds[0].head.num_classes
-        return both[:, :count], (both[:, count:],)
+        return Traced(both[:, :count], (both[:, count:],), (None,))
 
     def representation(self, *arrays: Array) -> Array:
         return on_arrays(self.module, self.folds[0].encoder)(*arrays)[:, 0]
@@ -96,7 +96,6 @@ class Network(Predictor):
     def slope(self, features: Array) -> Array:
         return level_slope(self.module, *tensors((features,), device_of(self.module)))
 
-    def heat(self, pixels: Array) -> Array:
-        return np.asarray(
-            np.sum([each.encoder.heat(pixels, each.slope_at) for each in self.folds], 0)
-        )
+    def heat(self, pixels: Array) -> Evidence:
+        total = np.sum([each.encoder.heat(pixels, each.slope_at) for each in self.folds], 0)
+        return Evidence(total, is_absolute=False)

@@ -10,7 +10,7 @@ from rung.data.dataset import Dataset
 from rung.learners.featurisers import EncoderOptions
 from rung.learners.neural.backbone import backbone_class
 from rung.learners.neural.devices import accelerator_and_precision, seeded
-from rung.learners.registry import NETWORK
+from rung.learners.registry import NETWORK, reads_patches
 
 _FEWEST_TABLE_ROWS_FOR_A_GPU = 100_000
 
@@ -29,6 +29,10 @@ def neural_choices(
     if NETWORK not in settings.learner_names:
         augment = None if asked.augment == "paper" else asked.augment
         asked = asked._replace(tune="frozen", augment=augment)
+        if reads_patches(settings.learner_names):
+            _require_sound_method(str(settings.method), len(dataset.scale), method_options)
+            defaults = methods.recorded_defaults(str(settings.method))
+            settings = settings.changed(option=defaults | settings.option)
         return settings.changed(**backbone.chosen(dataset, asked, is_shared)._asdict())
 
     if settings.logger == "tensorboard" and not find_spec("tensorboard"):

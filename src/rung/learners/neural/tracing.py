@@ -44,6 +44,7 @@ class _Positional(nn.Module):
 def traced(
     module: nn.Module, symbols: Sequence[Any], examples: Arrays, method: str = "forward"
 ) -> Any:
+    """The symbol of what the module's method gives, or a list if it gives several tensors."""
     import ndonnx
     import spox
 
@@ -72,5 +73,5 @@ def traced(
     for node in model.graph.node:
         del node.metadata_props[:]  # Stack traces, with the paths of this machine.
     arguments = {name: each.unwrap_spox() for name, each in zip(names, symbols, strict=True)}
-    (result,) = spox.inline(model)(**arguments).values()
-    return ndonnx.asarray(result)
+    results = [ndonnx.asarray(each) for each in spox.inline(model)(**arguments).values()]
+    return results[0] if len(results) == 1 else results
