@@ -171,4 +171,4 @@ def test_help_leads_with_examples_and_the_main_flags(cli):
     text = cli("fit", "--help").out
     places = [text.index(each) for each in ("rung fit survey.csv", "--target STR", "--epochs")]
     assert places == sorted(places)
-    assert text.index("--learner") < text.index("--resume") < text.index("--sep")
+    assert text.index("--effort") < text.index("--resume") < text.index("--sep")

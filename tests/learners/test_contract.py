@@ -11,7 +11,11 @@ import rung
 from rung.learners.registry import LEARNERS
 
 NAMES = [
-    *(name for name, kind in LEARNERS.items() if not kind.needs_base_models),
+    *(
+        name
+        for name, kind in LEARNERS.items()
+        if not (kind.needs_base_models or kind.reads_patches)
+    ),
     "ridge,boosting,network",
 ]
 SMALL_NETWORK = {"encoder": "mlp", "hidden": [16], "epochs": 12, "batch_size": 16}
