@@ -1,11 +1,12 @@
-"""The image default beside release 1.0, in cross-validation and then on the test sets.
+"""The default for images beside ridge alone, in cross-validation and then on the test sets.
 
-    python benchmarks/images.py [SET ...]    # idrid, odir, knee, elpv
-    python benchmarks/images.py uneven       # the network alone, on very uneven levels
+    python benchmarks/images.py whole [SET ...]     # idrid, odir, knee, elpv, faces
+    python benchmarks/images.py healthy [SET ...]   # three quarters have the lowest grade
+    python benchmarks/images.py few [SET ...]       # 100 training images
+    python benchmarks/images.py quick|best [SET ...]
+    python benchmarks/images.py test
 
-To save hours, ODIR is every second patient and ELPV every third cell. Each set is also cut down to
-a sample in which three quarters have the lowest grade, as in a screening programme. Both sides get
-the same folds and `--optimize amae`.
+Every fit has `--optimize amae`, and keeps each patient in one fold. ELPV is every third cell.
 """
 
 import statistics
@@ -14,14 +15,12 @@ from importlib.resources import files
 
 import numpy as np
 import pandas as pd
-from common import DATA, of_release, remembered, show
-from sklearn.model_selection import StratifiedGroupKFold
+from common import DATA, remembered, show
 
 import rung
 
-# The default was developed on the folds of seed 100.
-FOLD_SEED = 200
-UNEVEN = (700, 55, 140, 28, 19)
+FOLD_SEED = 200  # The default was developed on other folds.
+RETINAS = ("idrid", "odir")
 
 
 def knees(part):
@@ -45,7 +44,6 @@ def idrid(part):
 
 def odir():
     labels = pd.read_csv(DATA / "odir/labels.csv")
-    labels = labels[labels["patient"].isin(labels["patient"].unique()[::2])]
     paths = [str(DATA / "odir/images" / name) for name in labels["file"]]
     return pd.DataFrame({"image": paths, "grade": labels["grade"], "patient": labels["patient"]})
 
@@ -58,11 +56,18 @@ def elpv():
     return pd.DataFrame({"image": paths, "grade": grades, "patient": cells.index})
 
 
+def faces():
+    labels = pd.read_csv(DATA / "faces/labels.csv")
+    paths = [str(DATA / "faces/images" / name) for name in labels["file"]]
+    return pd.DataFrame({"image": paths, "grade": labels["age"], "patient": labels.index})
+
+
 SETS = {
     "idrid": lambda: idrid("Training"),
     "odir": odir,
     "knee": lambda: knees("train"),
     "elpv": elpv,
+    "faces": faces,
 }
 TESTS = {"idrid": lambda: idrid("Testing"), "knee": lambda: knees("test")}
 
@@ -72,64 +77,73 @@ def mostly_healthy(frame):
     return pd.concat([healthy, others.sample(len(healthy) // 3, random_state=0)])
 
 
-def fit(name, train, test, **settings):
-    if name in ("knee", "elpv"):
-        settings["augment"] = "none"  # What 1.0 too chooses for the whole of these sets.
-    return rung.fit(
-        train,
-        "grade",
-        image_column="image",
-        group="patient",
-        test=test,
-        fundus=name in ("idrid", "odir"),
-        order=range(4 if name == "elpv" else 5),
-        optimize="amae",
-        quiet=True,
-        **settings,
-    ).results
+def fit(name, train, **settings):
+    order = sorted(SETS[name]()["grade"].unique())
+    columns = {"image_column": "image", "group": "patient", "fundus": name in RETINAS}
+    return rung.fit(train, "grade", order=order, optimize="amae", quiet=True, **columns, **settings)
 
 
-def cross_validated(name, is_sample):
-    frame = mostly_healthy(SETS[name]()) if is_sample else SETS[name]()
-    folds = StratifiedGroupKFold(5, shuffle=True, random_state=FOLD_SEED)
-    confusion = sum(
-        np.array(fit(name, frame.iloc[train], frame.iloc[test])["evaluation"]["confusion"])
-        for train, test in folds.split(frame, frame["grade"], frame["patient"])
-    )
-    levels = np.arange(len(confusion))
-    return float(np.mean((confusion * abs(levels - levels[:, None])).sum(1) / confusion.sum(1)))
+def scores(name, train, **settings):
+    metrics = fit(name, train, **settings).results["test"]
+    return [metrics["rps"], metrics["amae"]]
 
 
-def tested(name):
-    results = fit(name, SETS[name](), TESTS[name]())
-    return [results["test"]["amae"], *results["evaluation"]["intervals"]["amae"]]
+def whole(name, settings):
+    if name == "faces":  # It has rows enough for one test set.
+        return scores(name, SETS[name](), split_seed=FOLD_SEED, **settings)
+    return scores(name, SETS[name](), test_folds=5, split_seed=FOLD_SEED, **settings)
 
 
-def uneven_knees():
-    train = knees("train")
-    kept = train.groupby("grade").cumcount() < train["grade"].map(dict(enumerate(UNEVEN)))
-    results = fit("knee", train[kept], knees("test"), learner="network", augment="none")
-    return results["test"]["amae"], results["evaluation"]["grades"][0]["recall"]
+def healthy(name, settings):
+    frame = mostly_healthy(SETS[name]())
+    return scores(name, frame, test_folds=5, split_seed=FOLD_SEED, **settings)
 
 
-def main(names):
-    for is_sample in (False, True):
-        rows = []
-        for name in names:
-            job = (f"images/{name} {is_sample}", cross_validated, name, is_sample)
-            old, new = of_release(*job), remembered(*job)
-            rows.append([name, old, new, new / old])
-        show(["Three quarters healthy" if is_sample else "Whole", "1.0", "Now", "Ratio"], rows)
-        print(f"Geometric mean: {statistics.geometric_mean(row[3] for row in rows):.3f}\n")
-    jobs = {name: (f"images/{name} test", tested, name) for name in names if name in TESTS}
-    show(
-        ["Test set", "1.0", "Now", "95% interval from", "to"],
-        [[name, of_release(*job)[0], *remembered(*job)] for name, job in jobs.items()],
-    )
+def few(name, settings):
+    """The mean of two draws of 100 training images, each tested on 300 of other patients."""
+    found = []
+    for seed in range(2):
+        frame = SETS[name]().sample(frac=1, random_state=seed)
+        train = frame[:100]
+        test = frame[~frame["patient"].isin(train["patient"])][:300]
+        found.append(scores(name, train, test=test, **settings))
+    return np.mean(found, 0).tolist()
+
+
+def tested(name, settings):
+    results = fit(name, SETS[name](), test=TESTS[name](), **settings).results
+    return [
+        results["test"]["rps"],
+        results["test"]["amae"],
+        *results["evaluation"]["intervals"]["amae"],
+    ]
+
+
+def compare(measure, names, first, second):
+    """Show RPS and AMAE under two sets of settings, and the first as a share of the second."""
+    rows = []
+    for name in names:
+        (rps, amae, *interval), (other_rps, other_amae, *_) = (
+            remembered(f"images/{measure.__name__} {name} {each}", measure, name, each)
+            for each in (first, second)
+        )
+        rows.append([name, rps, other_rps, rps / other_rps, amae, other_amae, amae / other_amae])
+        if interval:
+            print(f"{name}: the 95% interval of AMAE is {interval[0]:.2f} to {interval[1]:.2f}.")
+    other = " ".join(second.values()) or "default"
+    show([measure.__name__, "RPS", other, "Share", "AMAE", other, "Share"], rows)
+    shares = (statistics.geometric_mean(row[place] for row in rows) for place in (3, 6))
+    print("Geometric means of the shares: {:.3f} and {:.3f}\n".format(*shares), flush=True)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["uneven"]:
-        show(["Test AMAE", "Recall of the healthy"], [remembered("images/uneven", uneven_knees)])
+    job, *names = sys.argv[1:]
+    names = names or ["idrid", "odir", "knee", "elpv"]
+    if job == "test":
+        compare(tested, TESTS, {}, {"learner": "ridge"})
+    elif job in ("quick", "best"):
+        compare(whole, names, {"effort": job}, {})
     else:
-        main(sys.argv[1:] or list(SETS))
+        compare(
+            {"whole": whole, "healthy": healthy, "few": few}[job], names, {}, {"learner": "ridge"}
+        )
