@@ -365,7 +365,7 @@ class FitSettings(TrainSettings):
     """How to train one model: what the user asked for or, once resolved, what is saved."""
 
     learner: Listed | None = _setting(
-        None, "The kinds of model to blend: network, boosting, forest, ridge, linear, patches, ...."
+        None, "What to blend: network, boosting, forest, ridge, linear, patches or your own."
     )
     method: str | None = _setting(None, "The method of the network or of patches, such as corn.")
     option: Options = _setting({}, "An option of the method or a learner: lam=0.1. Repeatable.")
