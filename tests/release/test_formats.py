@@ -111,10 +111,11 @@ def test_a_run_and_a_study_of_1_0_can_be_overwritten(tmp_path, no_report):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_3.glob("expected/*.csv")))
 def test_a_model_of_format_3_predicts_what_it_did(name):
+    data = FORMAT_1 / "images" if name.startswith("patches") else FORMAT_3 / "rows.csv"
     expected = pd.read_csv(
         FORMAT_3 / f"expected/{name}.csv", dtype={"id": str}, keep_default_na=False
     )
-    predicted = rung.load(FORMAT_3 / name).predict_table(FORMAT_3 / "rows.csv")
+    predicted = rung.load(FORMAT_3 / name).predict_table(data)
     pd.testing.assert_frame_equal(predicted[list(expected)], expected, atol=1e-4, check_dtype=False)
 
 
