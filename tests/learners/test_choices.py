@@ -260,3 +260,17 @@ def test_lists_that_are_no_vectors_are_read_as_before(tmp_path, no_report, monke
         as_in_1_0.setattr("rung.reading.kinds.vector_width", lambda *_: None)
         begun = quick_fit(frame.assign(even=lists), out=tmp_path).results
     assert quick_fit(frame.assign(even=lists), out=tmp_path, resume=True).results == begun
+
+
+def test_options_after_a_learners_name_count():
+    def probabilities(**settings):
+        return rung.fit(table(), "grade", quiet=True, **settings).predict_proba(table())
+
+    named = probabilities(method="ridge:waves=0")
+    assert np.array_equal(named, probabilities(learner="ridge", option={"waves": 0}))
+    assert not np.array_equal(named, probabilities(learner="ridge"))
+
+
+def test_a_tiny_test_set_gets_a_warning():
+    with pytest.warns(rung.RungWarning, match="test set has only 4 of the rows"):
+        rung.fit(table(20), "grade", learner="ridge", quiet=True)

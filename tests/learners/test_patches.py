@@ -269,3 +269,41 @@ def test_a_long_job_says_once_how_long_it_will_take(monkeypatch, capsys):
 def test_a_model_never_gets_anothers_cached_results(fit, blend, spots):
     other = fit("ridge,patches", option={"passes": 2})
     assert not np.allclose(blend.predict_proba(spots[1]), other.predict_proba(spots[1]))
+
+
+def test_a_studys_name_for_it_sets_its_options(fit):
+    settings = fit(None, method="patches:method=corn:passes=1").settings
+    assert (settings["method"], settings["option"]["passes"]) == ("corn", 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "corn", "option": {"method": "coral"}}, "contradicts --option method=coral"),
+        ({"option": {"detector": 9}}, "patches or the method oe. Did you mean 'detectors'"),
+        ({"method": "exp-mse", "option": {"powr": 1}}, "Did you mean 'power'"),
+        ({"learner": None, "option": {"detector": 9}}, "any method. Did you mean 'detectors'"),
+        ({"learner": None, "method": "patches:nonsense=1"}, "No option 'nonsense'"),
+        ({"option": {"detectors": 0}}, "cannot be 0: it must be greater"),
+    ],
+)
+def test_a_slip_in_its_options_is_named(fit, settings, message):
+    with pytest.raises(rung.RungError, match=message):
+        fit(**settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"effort": "quick", "image_size": 32}, "--effort has no effect"),
+        ({"epochs": 2}, "--epochs has no effect.*Only --learner network"),
+    ],
+)
+def test_a_flag_that_it_overrules_is_reported(fit, settings, message):
+    with pytest.warns(rung.RungWarning, match=message):
+        fit(option={"passes": 1}, **settings)
+
+
+def test_a_study_says_how_to_name_a_learner(cli, photos, tmp_path):
+    done = cli("compare", photos, "--learner", "patches", "--out", tmp_path)
+    assert "patches:method=corn" in done.err

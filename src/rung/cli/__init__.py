@@ -17,8 +17,17 @@ from rung._disk.files import cannot_write
 
 
 def _worded(error: Exception) -> str:
-    from cyclopts import MissingArgumentError, UnusedCliTokensError
+    from cyclopts import MissingArgumentError, UnknownOptionError, UnusedCliTokensError
 
+    if (
+        isinstance(error, UnknownOptionError)
+        and "compare" in (error.command_chain or ())
+        and (error.token.keyword or error.token.value).startswith("--learner")
+    ):
+        return (
+            "A study names its learners in --methods, as in "
+            "--methods ridge,patches:method=corn,patches:method=exp-mse."
+        )
     if isinstance(error, UnusedCliTokensError):
         return (
             f"Unexpected {' '.join(error.unused_tokens or ())!r}. Join a list with commas, quote a "

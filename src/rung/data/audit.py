@@ -220,10 +220,10 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
             f"No row has the level {listing(levels[counts == 0])}. If the scale lacks it, give "
             "--order."
         )
-    if ((counts > 0) & (counts < 5)).any():
+    if len(rare := levels[(counts > 0) & (counts < 5)]):
+        named, them = ("the level", "it") if len(rare) == 1 else ("each of the levels", "them")
         warnings.append(
-            f"Fewer than 5 rows have the level {listing(levels[(counts > 0) & (counts < 5)])}, so "
-            "results for it are rough."
+            f"Fewer than 5 rows have {named} {listing(rare)}, so results for {them} are rough."
         )
     if len(counts) > 30 and counts.sum() < 5 * len(counts):
         warnings.append(

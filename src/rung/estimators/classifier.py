@@ -121,7 +121,7 @@ class OrdinalClassifier(TableEstimator):
             request = Request(dataset, settings).with_learners_named_as_method()
             plan = request.plan()
             if unused := request.unused_flags(plan):
-                warn(unused_warning(unused))
+                warn(unused_warning(unused, plan))
             trained = train(dataset, plan, None)
         self._model = trained.model()
         self._costs = trained.description.decisions.cost_matrix()

@@ -1,13 +1,13 @@
 """The learners by name: Rung's own, those that a program registers, and those of other packages."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from rung._core.errors import RungError, choices
+from rung._core.errors import RungError, choices, listing
 from rung.learners.base import Learner
 from rung.learners.boosting import Boosting
 from rung.learners.forest import Forest
@@ -108,8 +108,9 @@ def create(name: str, options: Mapping[str, Any]) -> Learner:
         return kind(**{key: value for key, value in options.items() if key in kind.option_names()})
     except ValidationError as error:
         problem = error.errors()[0]
+        reason = problem["msg"].replace("Input should", "it must")
         raise RungError(
-            f"The option {problem['loc'][0]} cannot be {problem['input']!r}: {problem['msg']}."
+            f"The option {problem['loc'][0]} cannot be {problem['input']!r}: {reason}."
         ) from None
 
 
@@ -125,3 +126,19 @@ def options_left_by(learners: Iterable[str], options: Mapping[str, Any]) -> dict
     """The options that none of these learners has. They are for the network's method."""
     taken = option_names(learners)
     return {name: value for name, value in options.items() if name not in taken}
+
+
+def require_known_options(
+    options: Iterable[str], learners: Sequence[str], method: str | None
+) -> None:
+    """Refuse an option that neither the learners nor the method has. None stands for any method."""
+    from rung import methods
+
+    owners = [method] if method else methods.names()
+    known = option_names(learners) + [
+        option for each in owners for option in methods.default_options(each)
+    ]
+    if unknown := [each for each in options if each not in known]:
+        owner = f"the method {method}" if method else "any method"
+        remedy = choices(unknown[0], known)
+        raise RungError(f"No option {unknown[0]!r} for {listing(learners)} or {owner}. {remedy}")

@@ -16,7 +16,7 @@ from rung.learners.featurisers import TABLE_ENCODERS, TFIDF, EncoderOptions, fea
 from rung.learners.patches import DEFAULT_METHOD
 from rung.learners.plan import Plan
 from rung.learners.registry import NETWORK
-from rung.learners.wording import learners_in
+from rung.learners.wording import learners_in, options_in
 
 # Without --learner, any of these asks for the network alone.
 _NETWORK_SETTINGS = (
@@ -83,10 +83,11 @@ class Request:
         return not (named & set(_NETWORK_SETTINGS) or given.augment == "paper" or wants_gpu)
 
     def with_learners_named_as_method(self) -> "Request":
-        """Results call a blend `ridge+forest` in their `method`, so that may be asked for too."""
-        named = learners_in(self.given.method or "")
-        if named and not self.given.learner:
-            return self.changed(learner=named, method=None)
+        """Results have names such as `ridge+forest:trees=50`, so `method` may be one of those."""
+        name = self.given.method or ""
+        if (named := learners_in(name)) and not self.given.learner:
+            option = self.given.option | options_in(name)
+            return self.changed(learner=named, method=None, option=option)
         return self
 
     def as_begun(self, begun: dict[str, Any]) -> "Request":
@@ -128,6 +129,8 @@ class Request:
             for name in ("tune", "augment")
             if getattr(given, name) != getattr(plan.settings, name)
         }
+        if given.image_size and given.effort == "quick" and plan.settings.learner:
+            overruled.add("effort")  # All that it would do is choose the size.
         used = plan.used_settings() - overruled
         return [
             flag(name)
@@ -182,8 +185,8 @@ class Request:
             raise RungError(f"--encoder {TFIDF} is for text, with --learner ridge alone.")
         if registry.reads_patches(names) and not self.dataset.schema.sole_image:
             raise RungError(
-                "The learner patches is for images alone. Among several inputs, each column of "
-                "images gets it without being asked. Leave it out of --learner."
+                "The learner patches is for images alone, so leave it out of --learner. A column "
+                "of images beside other inputs gets it anyway."
             )
         if not self._is_monotone or monotone == names:
             return names
@@ -221,8 +224,12 @@ class Request:
 
     def _method_of_patches(self, names: tuple[str, ...]) -> str | None:
         """A study names it as an option. Beside the network, it shares that one's default."""
-        default = None if NETWORK in names else DEFAULT_METHOD
-        return self.given.option.get("method") or self.given.method or default
+        as_option, as_flag = self.given.option.get("method"), self.given.method
+        if as_option and as_flag and as_option != as_flag:
+            raise RungError(
+                f"--method {as_flag} contradicts --option method={as_option}. Give only one."
+            )
+        return as_option or as_flag or (None if NETWORK in names else DEFAULT_METHOD)
 
     def _decisions(self, names: tuple[str, ...]) -> FitSettings:
         """The given settings, with the rule, the promises and the calibration settled."""
@@ -257,4 +264,8 @@ class Request:
                 f"{listing(map(repr, left))} is for the learner {owners[0]}, which this model "
                 f"lacks. Pass --learner {owners[0]}, or name the network's --method."
             )
+        if left and registry.reads_patches(names):
+            registry.require_known_options(left, names, self._method_of_patches(names))
+        elif left and not (self.given.method or self.given.learner):
+            registry.require_known_options(left, self.default.learners, None)
         return left

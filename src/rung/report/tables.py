@@ -121,7 +121,8 @@ def learners_table(run: Results) -> Table:
         for name, each in members.items()
     ]
     note = (
-        "On validation rows, which also set the weights, so the blend's row is a little flattering."
+        "On validation rows, which also set the weights, so the blend's row is a little "
+        "flattering. The weights suit the probabilities, so by another metric a member may lead."
     )
     return Table("Learners in the blend", ["Learner", "Weight", *map(_heading, keys)], rows, note)
 

@@ -114,6 +114,7 @@ def _resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any
     request = request.with_learners_named_as_method()
     if layers.named_methods():  # Settings per method are about the network.
         request = request.filled(learner=(NETWORK,))
+    is_network_by_method = request.given.method and not request.given.learner
     if request.leaves_learners_open:
         learners, reason = request.default
         say(f"For {reason}, Rung chooses {listing(learners)}. --learner overrides that.")
@@ -126,6 +127,11 @@ def _resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any
         request = Request(dataset, pick(FitSettings, values)).as_begun(begun)
         plan = request.plan()
     if unused := request.unused_flags(plan):
-        warn(wording.unused_warning(unused))
+        warn(wording.unused_warning(unused, plan))
+    if is_network_by_method and dataset.schema.sole_image and plan.settings.tune == "frozen":
+        say(
+            "--method asks for the network alone. To keep the default blend and change the head "
+            f"of its patches, pass --option method={plan.settings.method} instead."
+        )
     say(f"Recipe: {wording.recipe_text(plan)}")
     return plan

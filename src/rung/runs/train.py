@@ -16,6 +16,7 @@ from rung.runs.learning import learn
 from rung.runs.stacking import learn_stack
 from rung.runs.trained import Trained
 
+_FEWEST_TEST_ROWS = 6
 _SHARE_OFF = 0.35  # Of the asked share.
 _MIX_OFF = 0.08  # Of the test rows, at one level.
 _ROWS_OFF = 10
@@ -61,6 +62,11 @@ def _test_set_warnings(dataset: Dataset, test: Array, asked: float) -> list[str]
                 f"has {own[level]:.0%} at the level {dataset.scale.levels[level]}, against "
                 f"{usual[level]:.0%} of all rows"
             )
+    if not faults and 0 < len(test) < _FEWEST_TEST_ROWS:
+        return [
+            f"The test set has only {len(test)} of the rows, so its scores say little. "
+            "--test-folds 5 scores every row."
+        ]
     if not faults:
         return []
     if dataset.times is not None:

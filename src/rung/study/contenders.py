@@ -107,8 +107,7 @@ def study_sets_of(
 def _contender(
     name: str, dataset: Dataset, layers: Layers, is_remote: bool, begun: dict[str, Any]
 ) -> Contender:
-    first, *pairs = name.split(":")
-    fixed, learners = FitSettings.of({"option": pairs}).option, wording.learners_in(name)
+    first, fixed, learners = name.split(":")[0], wording.options_in(name), wording.learners_in(name)
     values = layers.values(None if learners else first, dataset.known_set)
     values |= {"learner": learners or None, "method": None if learners else first}
     request = Request(dataset, pick(FitSettings, values), is_remote).as_begun(begun)

@@ -113,7 +113,8 @@ def verdict(differences: dict[str, dict[str, Any]], reference: str, seeds: int) 
         if named[finding]
     ]
     if named["unclear"]:
-        others = listing(named["unclear"], 20) if sentences else "any other method"
+        are_all_of_several = not sentences and len(differences) > 1
+        others = "any other method" if are_all_of_several else listing(named["unclear"], 20)
         sentences.append(f"The data cannot tell {others} apart from {reference}.")
     for reason in {each["interval_left_out"] for each in differences.values()} - {None}:
         sentences.append(f"There are no intervals, since {reason}.")

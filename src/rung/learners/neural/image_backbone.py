@@ -77,7 +77,8 @@ class ImageBackbone(Backbone):
 
     @classmethod
     def used_settings(cls, options: EncoderOptions) -> set[str]:
-        return {"encoder", "pretrained", "tune", "image_size", "augment", "skip_padding", "effort"}
+        used = {"encoder", "pretrained", "tune", "image_size", "augment", "skip_padding"}
+        return used | {"effort"} if options.tune == "frozen" else used
 
     @classmethod
     def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[ImageInput, Self]:
