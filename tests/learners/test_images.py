@@ -132,5 +132,5 @@ def test_a_heat_map_lights_up_what_raises_the_grade(kind, vit, tmp_path):
     model = rung.fit(tmp_path / "in", augment="none", quiet=True, **encoder)
     model.write_predictions(tmp_path / "in/1/1.png", tmp_path / "p.csv", heatmaps=tmp_path / "maps")
     heat = np.asarray(Image.open(tmp_path / "maps/1-1.png"), float)
-    colour = heat.max(2) - heat.min(2)  # The photograph itself is drawn in grey.
+    colour = np.abs(heat - np.asarray(Image.open(tmp_path / "in/1/1.png"))).sum(2)
     assert colour[:64, 64:].mean() > 2 * colour[64:, :64].mean()

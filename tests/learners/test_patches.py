@@ -161,7 +161,7 @@ def test_each_option_and_the_seed_count(fit, spots):
     }
     for name, value in changes.items():
         assert not np.allclose(probs(**{name: value}), usual, atol=1e-4), name
-    with pytest.raises(rung.RungError, match="no option 'lamb'"):
+    with pytest.raises(rung.RungError, match="No option 'lamb'"):
         probs(lamb=1)
 
 

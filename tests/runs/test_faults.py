@@ -71,7 +71,7 @@ def test_a_full_disk_keeps_the_training_for_resume(tmp_path, monkeypatch):
         quick_fit(table(seed=1), out=tmp_path / "run", resume=True)
     expected = quick_fit().results["test"]
     monkeypatch.setattr(
-        "rung.learners.neural.loop._train_epoch", lambda *_: pytest.fail("trained again")
+        "rung.learners.neural.loop._Loop._train_epoch", lambda *_: pytest.fail("trained again")
     )
     assert quick_fit(out=tmp_path / "run", resume=True).results["test"] == expected
 

@@ -157,7 +157,7 @@ def test_it_is_exported_whole(clinic, tmp_path):
     with served(loaded) as port:
         (found,) = ask(port, "/predict?heatmaps=true", {"rows": [row]}).json["predictions"]
     assert found["expected"] == pytest.approx(model.predict_table(new[:1])["expected"][0], abs=1e-3)
-    assert [list(each) for each in found["pictures"]] == [["column", "image"]]
+    assert [list(each) for each in found["pictures"]] == [["column", "image", "heat_map"]]
 
 
 def test_no_label_leaks_through_the_stack():
