@@ -97,6 +97,18 @@ def picked(matrix: Any, columns: Any) -> Any:
     return _onnx("gather_elements", matrix, columns, axis=1)
 
 
+def places_in(keys: Any, values: Any) -> Any:
+    """For each value, the place of the last of the sorted keys that is not above it, or else 0."""
+    if isinstance(keys, np.ndarray):
+        return (keys.searchsorted(values, side="right") - 1).clip(0)
+    xp, count = namespace(values), keys.shape[0]
+    places = xp.zeros_like(values)
+    for power in reversed(range(count.bit_length())):  # A binary search, which ONNX lacks.
+        trial = xp.minimum(places + 2**power, xp.asarray(count - 1))
+        places = xp.where(gather(keys, trial) <= values, trial, places)
+    return places
+
+
 def _onnx(operator: str, *symbols: Any, axis: int) -> Any:
     """Emit an ONNX operator directly. ndonnx's version adds checks and casts that are slower."""
     from spox.opset.ai.onnx import v21

@@ -1,7 +1,7 @@
 """What the rest of Rung needs from any kind of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from rung._core.arrays import Array, Arrays
 from rung._core.threads import one_ahead
 
+TOKENS_AT_ONCE = 16_384
 _GPU_FACTOR = 8  # A CPU is quickest on batches that fit its cache, and a GPU idles on those.
 
 
@@ -48,6 +49,14 @@ class Feed(ABC):
     def batch_size(self, on_gpu: bool) -> int:
         return self.rows_at_once * (_GPU_FACTOR if on_gpu and self.is_costly else 1)
 
+    def batches(self, rows: Array, on_gpu: bool = False) -> Iterator[tuple[Array, Arrays]]:
+        """Each batch's positions among the rows, and its arrays. Texts go by their lengths."""
+        lengths = np.zeros(len(rows)) if self.lengths is None else self.lengths[rows]
+        order, size = lengths.argsort(kind="stable"), self.batch_size(on_gpu)
+        for start in range(0, len(rows), size):
+            for positions in _within_memory(order[start : start + size], lengths):
+                yield positions, self.take(rows[positions])
+
     def map(
         self,
         call: Callable[..., Array],
@@ -56,11 +65,7 @@ class Feed(ABC):
         on_gpu: bool = False,
     ) -> Array:
         """What `call` makes of these rows' arrays, in the order of the rows."""
-        lengths = np.zeros(len(rows)) if self.lengths is None else self.lengths[rows]
-        order, result = lengths.argsort(kind="stable"), np.empty(0, np.float32)
-        size = self.batch_size(on_gpu)
-        parts = (order[start : start + size] for start in range(0, len(rows), size))
-        batches = ((positions, self.take(rows[positions])) for positions in parts)
+        batches, result = self.batches(rows, on_gpu), np.empty(0, np.float32)
         for positions, arrays in one_ahead(batches) if on_gpu and self.is_costly else batches:
             part = call(*arrays)
             if not len(result):
@@ -69,6 +74,12 @@ class Feed(ABC):
             if advance:
                 advance(len(positions))
         return result
+
+
+def _within_memory(positions: Array, lengths: Array) -> list[Array]:
+    """Split a batch that its longest text would pad to too many tokens."""
+    size = max(1, int(2 * TOKENS_AT_ONCE // max(lengths[positions].max(), 1)))
+    return [positions[start : start + size] for start in range(0, len(positions), size)]
 
 
 class ArrayFeed(Feed):
@@ -80,6 +91,12 @@ class ArrayFeed(Feed):
 
     def take(self, rows: Array, seed: int | None = None) -> Arrays:
         return tuple(array.take(rows, axis=0) for array in self.arrays)
+
+
+class PartFeed(Feed):
+    """Gives each row's frozen features, and then its parts: an image's patches, a text's tokens."""
+
+    features: ArrayFeed  # Those alone.
 
 
 class Input(BaseModel, ABC):

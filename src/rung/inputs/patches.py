@@ -11,7 +11,7 @@ import numpy as np
 from rung._core.arrays import Array, Arrays
 from rung._disk.cache import CacheUser
 from rung._disk.files import cannot_write
-from rung.inputs.base import ArrayFeed, Feed
+from rung.inputs.base import ArrayFeed, PartFeed
 
 MOST_CHANNELS = 256
 _FEWEST_CHANNELS = 16
@@ -41,7 +41,7 @@ class _Place(NamedTuple):
     steps: Array | None  # What one unit of each channel's byte is worth.
 
 
-class PatchFeed(Feed):
+class PatchFeed(PartFeed):
     """Gives each image's features, its patches, and which of those are no padding.
 
     Their shapes are (rows, views, width), (rows, views, patches, channels) and

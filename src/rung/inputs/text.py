@@ -1,9 +1,7 @@
 """Text as tokens, by an encoder's tokenizer or by a vocabulary of the training texts."""
 
 import hashlib
-from collections import Counter
 from functools import cached_property
-from importlib import import_module
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -11,15 +9,14 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array, Arrays
-from rung._core.errors import require
-from rung.inputs.base import Feed, Heat, Input
+from rung.inputs import vocabulary
+from rung.inputs.base import TOKENS_AT_ONCE, ArrayFeed, Feed, Heat, Input, PartFeed
 from rung.reading.arrow import TEXT
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-_VOCABULARY = 20_000
-_SPECIAL = ("[PAD]", "[UNK]", "[START]")
+MOST_TOKENS = 32_768  # By default. It holds 5,000 words, even if each is read as six fragments.
 _CHARACTERS_PER_TOKEN = 100  # Far above real text; it only spares tokenising a whole book.
 
 
@@ -46,9 +43,11 @@ class TextInput(Input):
         return cls(tokenizer=tokenizer.to_str(), pad=pad, unknown=unknown, max_tokens=max_tokens)
 
     @classmethod
-    def fit(cls, texts: pd.Series, max_tokens: int) -> Self:
-        words = _word_tokenizer(texts.str[: max_tokens * _CHARACTERS_PER_TOKEN])
-        return cls.of_tokenizer(words, max_tokens, 0, 1).model_copy(update={"has_own_words": True})
+    def fit(cls, texts: pd.Series, max_tokens: int, splits_words: bool) -> Self:
+        shortened = texts.str[: max_tokens * _CHARACTERS_PER_TOKEN]
+        tokenizer = vocabulary.tokenizer_of(shortened, splits_words)
+        fitted = cls.of_tokenizer(tokenizer, max_tokens, vocabulary.PAD, vocabulary.UNKNOWN)
+        return fitted.model_copy(update={"has_own_words": True})
 
     @property
     def free_axes(self) -> dict[str, tuple[str, ...]]:
@@ -57,7 +56,9 @@ class TextInput(Input):
     @cached_property
     def tokenizers(self) -> tuple["Tokenizer", "Tokenizer"]:
         """The tokenizer, and one that keeps a token more, which shows that a text is too long."""
-        cutting, longer = (_tokenizers().Tokenizer.from_str(self.tokenizer) for _ in range(2))
+        cutting, longer = (
+            vocabulary.library().Tokenizer.from_str(self.tokenizer) for _ in range(2)
+        )
         longer.enable_truncation(self.max_tokens + 1)
         return cutting, longer
 
@@ -72,6 +73,7 @@ class TextInput(Input):
 
     def probe(self, rows: int) -> Arrays:
         texts = ["not bad at all , really " * (1 + row * rows % 4) for row in range(rows - 1)]
+        texts[:1] = [70 * text for text in texts[:1]]  # Long enough to be read in pieces.
         return self.feed(pd.DataFrame([*texts, ""], dtype=TEXT)).take(np.arange(rows))
 
     def onnx_description(self) -> dict[str, Any]:
@@ -82,53 +84,28 @@ class TextInput(Input):
         return {"text": text if len(text) <= 400 else text[:400] + "…"}
 
 
-def _tokenizers() -> Any:
-    require("tokenizers")
-    return import_module("tokenizers")
-
-
-def _word_tokenizer(texts: pd.Series) -> "Tokenizer":
-    library = _tokenizers()
-    normalizer = library.normalizers.BertNormalizer(lowercase=True, strip_accents=False)
-    splitter = library.pre_tokenizers.BertPreTokenizer()
-    counts = Counter(
-        word
-        for text in texts
-        for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text))
-    )
-    # A word seen once is left unknown, so that the unknown word is trained too.
-    words = [*_SPECIAL, *(word for word, count in counts.most_common(_VOCABULARY) if count > 1)]
-    tokenizer = library.Tokenizer(
-        library.models.WordLevel({word: i for i, word in enumerate(words)}, "[UNK]")
-    )
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
-    tokenizer.post_processor = library.processors.TemplateProcessing(
-        "[START] $A", special_tokens=[("[START]", 2)]
-    )
-    return tokenizer
-
-
 class TextFeed(Feed):
-    rows_at_once = 64
     lengths: Array
 
     def __init__(self, preprocessing: TextInput, texts: pd.Series) -> None:
         super().__init__()
         shortened = texts.str[: preprocessing.max_tokens * _CHARACTERS_PER_TOKEN].tolist()
-        (cutting, longer), tokens, cut = preprocessing.tokenizers, [], 0
-        for text in shortened:
+        (cutting, longer), tokens = preprocessing.tokenizers, []
+        self.is_cut = np.zeros(len(texts), bool)
+        for row, text in enumerate(shortened):
             ids = longer.encode(text).ids
             if len(ids) > preprocessing.max_tokens:
-                ids, cut = cutting.encode(text).ids, cut + 1
+                ids, self.is_cut[row] = cutting.encode(text).ids, True
             tokens.append(ids or [preprocessing.pad])
-        self.texts, self.pad = texts, preprocessing.pad
+        self.texts, self.shortened, self.pad = texts, shortened, preprocessing.pad
         self.lengths = np.array([len(ids) for ids in tokens])
         self.starts = self.lengths.cumsum() - self.lengths
         self.ids = np.fromiter(chain.from_iterable(tokens), np.int32)
-        if cut:
+        self.rows_at_once = int(np.clip(TOKENS_AT_ONCE * len(texts) / max(len(self.ids), 1), 1, 64))
+        if self.is_cut.any():
             self.warnings.append(
-                f"{cut} of {len(texts)} texts are cut to {preprocessing.max_tokens} tokens "
-                "(--max-tokens)."
+                f"{self.is_cut.sum()} of {len(texts)} texts are cut to {preprocessing.max_tokens} "
+                "tokens (--max-tokens)."
             )
         if not preprocessing.has_own_words and (self.ids == preprocessing.unknown).mean() > 0.1:
             self.warnings.append(
@@ -145,3 +122,15 @@ class TextFeed(Feed):
         mask = steps < self.lengths[rows, None]
         ids = np.where(mask, self.ids.take(self.starts[rows, None] + steps, mode="clip"), self.pad)
         return ids.astype(np.int64), mask.astype(np.int64)
+
+
+class EncodedTexts(PartFeed):
+    """Gives each text's frozen features, and then its ids and their mask."""
+
+    def __init__(self, features: ArrayFeed, tokens: Feed) -> None:
+        super().__init__()
+        self.features, self.tokens = features, tokens
+        self.lengths, self.rows_at_once = tokens.lengths, tokens.rows_at_once
+
+    def take(self, rows: Array, seed: int | None = None) -> Arrays:
+        return *self.features.take(rows), *self.tokens.take(rows)
