@@ -6,11 +6,12 @@ from rung._core.arrays import Array, Stored, part_of
 from rung.data.dataset import Dataset
 from rung.inputs.base import Input
 from rung.inputs.image import ImageInput
+from rung.inputs.text import TextInput
 from rung.learners.featurisers import EncoderOptions, Front, NeuralEncoder
 from rung.learners.neural.backbone import Backbone, backbone_class
 from rung.learners.neural.devices import find_accelerator, seeded
 from rung.learners.neural.encoder import device_of
-from rung.learners.neural.frozen import FrozenEncoder
+from rung.learners.neural.frozen import FrozenEncoder, TokenKeepingEncoder
 from rung.learners.neural.image_encoders import ImageEncoder
 from rung.learners.neural.limits import TooLarge
 from rung.learners.neural.patch_encoder import SAMPLED_IMAGES, PatchEncoder, Projection
@@ -25,11 +26,16 @@ def fitted_front(featuriser: NeuralEncoder, dataset: Dataset, rows: Array) -> Fr
     preprocessing, backbone = backbone_class(featuriser.kind).fit(dataset, rows, options)
     if not backbone.is_frozen(options):
         return Front(preprocessing, options, backbone)
+    keeps_tokens = featuriser.gives_parts and isinstance(preprocessing, TextInput)
+    if keeps_tokens:
+        backbone = backbone.model_copy(update={"reads_middle": True})
     with seeded(options.seed):
         encoder = backbone.build(preprocessing, options, fresh=True).to(options.accelerator)
     recipe = _recipe(preprocessing, options, backbone)
     frozen = FrozenEncoder(encoder, recipe)
-    if featuriser.gives_patches:
+    if keeps_tokens:
+        frozen = TokenKeepingEncoder(encoder, recipe)
+    elif featuriser.gives_parts:
         assert isinstance(encoder, ImageEncoder)
         sampled = np.random.default_rng(0).permutation(rows)[:SAMPLED_IMAGES]
         frozen = PatchEncoder(encoder, recipe, sampled_rows=sampled)
@@ -49,7 +55,9 @@ def restored_front(
     encoder.to(find_accelerator(options.accelerator))
     recipe = _recipe(preprocessing, options, backbone)
     frozen = FrozenEncoder(encoder, recipe)
-    if featuriser.gives_patches:
+    if featuriser.gives_parts and isinstance(preprocessing, TextInput):
+        frozen = TokenKeepingEncoder(encoder, recipe)
+    elif featuriser.gives_parts:
         axes = part_of(stored, "projection")
         projection = rebuilt(lambda: Projection(*axes["axes"].shape), axes)
         frozen = PatchEncoder(encoder, recipe, projection.to(device_of(encoder)))

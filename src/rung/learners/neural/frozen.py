@@ -14,6 +14,7 @@ from rung._core.arrays import Array, Arrays, Stored
 from rung._core.errors import RungError, warn
 from rung._core.progress import Forecast, progress, say
 from rung.inputs.base import ArrayFeed, Evidence, Feed
+from rung.inputs.text import EncodedTexts
 from rung.learners.base import Predictor, Traced
 from rung.learners.featurisers import mean_of_views
 from rung.learners.neural.encoder import (
@@ -77,7 +78,7 @@ class FeatureEncoder(Encoder):
 
 @dataclass(frozen=True)
 class FrozenEncoder:
-    gives_patches: ClassVar[bool] = False
+    gives_parts: ClassVar[bool] = False
 
     module: Encoder
     recipe: str  # All that decides the features, but for the weights.
@@ -200,3 +201,29 @@ class OnFeatures(Predictor):
 
     def heat(self, pixels: Array) -> Evidence:
         return Evidence(self.encoder.module.heat(pixels, self.inner.slope), is_absolute=False)
+
+
+@dataclass(frozen=True)
+class TokenKeepingEncoder(FrozenEncoder):
+    """A frozen encoder of texts whose learners get the tokens too."""
+
+    gives_parts: ClassVar[bool] = True
+
+    def before(self, predictor: Predictor) -> Predictor:
+        return OnFeaturesAndTokens(self, predictor)
+
+    def training_feed(self, feed: Feed, row_count: int) -> Feed:
+        features = super().training_feed(feed, row_count)
+        assert isinstance(features, ArrayFeed)
+        return EncodedTexts(features, feed)
+
+
+@dataclass(frozen=True)
+class OnFeaturesAndTokens(OnFeatures):
+    def probabilities(self, *arrays: Array) -> Any:
+        return self.inner.probabilities(on_arrays(self.encoder.module)(*arrays), *arrays)
+
+    def traced_whole(self, symbols: Sequence[Any], examples: Arrays) -> Traced:
+        features = traced(self.encoder.module, symbols, examples)
+        alike = on_arrays(self.encoder.module)(*examples)
+        return Traced(self.inner.traced([features, *symbols], (alike, *examples)))

@@ -100,7 +100,7 @@ class _Whole(nn.Module):
 
 @dataclass(frozen=True)
 class PatchEncoder(FrozenEncoder):
-    gives_patches: ClassVar[bool] = True
+    gives_parts: ClassVar[bool] = True
 
     module: ImageEncoder
     projection: Projection = field(default_factory=lambda: Projection(0, 0))

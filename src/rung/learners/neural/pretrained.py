@@ -82,6 +82,17 @@ def load(
         raise hub.refusal(name, error) from None
 
 
+def vocabulary_of(name: str) -> dict[str, int]:
+    """The tokens of a WordPiece encoder, for which its weights need not be downloaded."""
+    try:
+        hub.fetched(name, hub.CONFIG)  # For a plain message if the Hub cannot be reached.
+        return dict(hub.encoder_file(name, "tokenizer.json")["model"]["vocab"])
+    except RungError:
+        raise
+    except Exception as error:  # As in `load`.
+        raise hub.refusal(name, error) from None
+
+
 @lru_cache(maxsize=2)
 def _load(
     name: str, kind: str, pretrained: bool, size: int | None, changed: int | None

@@ -10,7 +10,7 @@ from rung.data.dataset import Dataset
 from rung.learners.featurisers import EncoderOptions
 from rung.learners.neural.backbone import backbone_class
 from rung.learners.neural.devices import accelerator_and_precision, seeded
-from rung.learners.registry import NETWORK, reads_patches
+from rung.learners.registry import NETWORK, lookup, reads_patches
 
 _FEWEST_TABLE_ROWS_FOR_A_GPU = 100_000
 
@@ -25,8 +25,12 @@ def neural_choices(
         wanted = "cpu"
     accelerator, precision = accelerator_and_precision(wanted, is_remote)
     asked = EncoderOptions(*(getattr(settings, name) for name in EncoderOptions._fields))
-    asked, is_shared = asked._replace(accelerator=accelerator), bool(settings.learner)
+    asked = asked._replace(accelerator=accelerator)
+    # A learner that reads tokens can do without frozen features.
+    others = [name for name in settings.learner_names if name != NETWORK]
+    is_shared = not all(lookup(name).reads_tokens for name in others)
     if NETWORK not in settings.learner_names:
+        is_shared = True
         augment = None if asked.augment == "paper" else asked.augment
         asked = asked._replace(tune="frozen", augment=augment)
         if reads_patches(settings.learner_names):

@@ -7,40 +7,50 @@ from tokenizers import Tokenizer, normalizers
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError
+from rung._core.progress import say
 from rung.data.dataset import Dataset
-from rung.inputs.text import TextInput
+from rung.inputs.prose import are_english
+from rung.inputs.text import MOST_TOKENS, TextInput
 from rung.learners.featurisers import EncoderOptions
 from rung.learners.neural import pretrained
 from rung.learners.neural.backbone import Backbone
 from rung.learners.neural.encoder import Encoder
 from rung.learners.neural.frozen import frozen_defaults
 from rung.learners.neural.hub import Pooling, SentenceRecipe
+from rung.learners.neural.pieces import Pieces
 from rung.learners.neural.text_encoders import Lstm, Transformer
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+BEST_ENCODER = "intfloat/e5-small-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # Fewer rows cannot tune a transformer, and more take hours on a CPU.
 _FEWEST_TO_TUNE, _MOST_TO_TUNE_ON_CPU = 1000, 100_000
+_PIECE_TOKENS = 128  # Attention's cost grows with the square, and sentence encoders learnt on such.
+_SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 500, 2000
 
 
 class TextBackbone(Backbone):
     pooling: tuple[Pooling, ...] = ("mean",)
     unpooled_tokens: int = 0  # Those of a prefix that the encoder leaves out of its mean.
+    pieces: Pieces | None = None  # Where a text may be longer than the encoder reads at once.
+    reads_middle: bool = False  # Whether a middle layer's mean follows the pooled features.
 
     @classmethod
     def chosen(cls, dataset: Dataset, options: EncoderOptions, is_shared: bool) -> EncoderOptions:
+        options, rows = options.filled(max_tokens=MOST_TOKENS), dataset.training_rows
         if options.encoder == "lstm":
             if is_shared:
                 raise RungError(
                     "--encoder lstm has no features for other learners than the network. Use a "
                     "pretrained encoder, or --learner ridge --encoder tfidf."
                 )
-            return options.filled(max_tokens=256)
-        options, rows = options.filled(encoder=DEFAULT_ENCODER), dataset.training_rows
+            return options
+        if options.encoder is None:
+            options = options._replace(encoder=_default_encoder(dataset, options.effort))
+        _published(options)  # An encoder that cannot be had is refused before any work.
         can_tune = rows >= _FEWEST_TO_TUNE and (
             rows <= _MOST_TO_TUNE_ON_CPU or options.accelerator != "cpu"
         )
-        most = _published(options).facts["most_tokens"]
-        options = options._replace(max_tokens=min(options.max_tokens or 128, most))
         return options.filled(tune="full" if can_tune or not options.pretrained else "frozen")
 
     @classmethod
@@ -65,7 +75,7 @@ class TextBackbone(Backbone):
     def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[TextInput, Self]:
         limit = options.max_tokens or 0
         if options.encoder == "lstm":
-            return TextInput.fit(dataset.inputs.iloc[rows, 0], limit), cls()
+            return TextInput.fit(dataset.inputs.iloc[rows, 0], limit, splits_words=False), cls()
         architecture, _, facts, revision = _published(options)
         sentence, tokenizer = facts["sentence"], Tokenizer.from_str(facts["tokenizer"])
         tokenizer.no_padding()
@@ -75,6 +85,7 @@ class TextBackbone(Backbone):
             revision=revision,
             pooling=sentence.pooling,
             unpooled_tokens=0 if pools_all else len(tokenizer.encode(sentence.prefix).ids) - 1,
+            pieces=_pieces(tokenizer, sentence.prefix, limit, facts["most_tokens"]),
         )
         tokenizer = _prefixing(tokenizer, sentence)
         return TextInput.of_tokenizer(tokenizer, limit, facts["pad"], facts["unknown"]), backbone
@@ -86,7 +97,29 @@ class TextBackbone(Backbone):
         has_weights = fresh and options.pretrained
         published = _published(options) if has_weights else None
         network = pretrained.network_for(self.architecture, published, options.tune)
-        return Transformer(network, self.pooling, self.unpooled_tokens)
+        return Transformer(
+            network, self.pooling, self.unpooled_tokens, self.pieces, self.reads_middle
+        )
+
+
+def _default_encoder(dataset: Dataset, effort: str) -> str:
+    english = BEST_ENCODER if effort == "best" else DEFAULT_ENCODER
+    texts = dataset.inputs.iloc[:, 0]
+    sample = texts.iloc[:: 1 + len(texts) // _SAMPLED_TEXTS].str[:_SAMPLED_CHARACTERS]
+    if are_english(sample, pretrained.vocabulary_of(english)):
+        return english
+    say("These texts are not all English, so the encoder is a multilingual one.")
+    return MULTILINGUAL_ENCODER
+
+
+def _pieces(tokenizer: Tokenizer, prefix: str, limit: int, most_at_once: int) -> Pieces | None:
+    if limit <= most_at_once and limit != MOST_TOKENS:
+        return None
+    is_special = tokenizer.encode("a").special_tokens_mask
+    closing = is_special[::-1].index(0)
+    opening = len(tokenizer.encode(prefix.rstrip()).ids) - closing
+    tokens = max(min(_PIECE_TOKENS, most_at_once) - opening - closing, 1)
+    return Pieces(tokens=tokens, opening=opening, closing=closing)
 
 
 def _published(options: EncoderOptions) -> pretrained.Pretrained:

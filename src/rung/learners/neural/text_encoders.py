@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from rung.learners.neural.encoder import Encoder
 from rung.learners.neural.hub import Pooling
+from rung.learners.neural.pieces import Pieces
 
 
 class Lstm(Encoder):
@@ -26,19 +27,36 @@ class Lstm(Encoder):
 class Transformer(Encoder):
     head_lr_factor = 10.0
 
-    def __init__(self, network: Any, pooling: tuple[Pooling, ...], unpooled_tokens: int) -> None:
+    def __init__(
+        self,
+        network: Any,
+        pooling: tuple[Pooling, ...],
+        unpooled_tokens: int,
+        pieces: Pieces | None = None,
+        reads_middle: bool = False,
+    ) -> None:
         super().__init__()
         self.pooling, self.unpooled_tokens = pooling, unpooled_tokens
+        self.pieces, self.reads_middle = pieces, reads_middle
         self.network = network.eval()
         with torch.no_grad():
-            self.out_features = self(*torch.ones(2, 1, 2, dtype=torch.int64)).shape[-1]
+            self.out_features = self._whole(*torch.ones(2, 1, 2, dtype=torch.int64)).shape[-1]
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        states: Tensor = self.network(
-            input_ids=input_ids, attention_mask=attention_mask
-        ).last_hidden_state
-        mask = attention_mask[..., None].to(states.dtype)
-        return torch.cat([self._pooled(states, mask, mode) for mode in self.pooling], -1)
+        if self.pieces:
+            return self.pieces.read(self._whole, input_ids, attention_mask)[:, None]
+        return self._whole(input_ids, attention_mask)[:, None]
+
+    def _whole(self, ids: Tensor, mask: Tensor) -> Tensor:
+        found = self.network(
+            input_ids=ids, attention_mask=mask, output_hidden_states=self.reads_middle
+        )
+        mask = mask[..., None].to(found.last_hidden_state.dtype)
+        pooled = [self._pooled(found.last_hidden_state, mask, mode) for mode in self.pooling]
+        if self.reads_middle:  # The last layer keeps a text's meaning, and drops its style.
+            middle = found.hidden_states[len(found.hidden_states) // 2]
+            pooled.append(self._pooled(middle, mask, "mean"))
+        return torch.cat(pooled, -1)[:, 0]
 
     def _pooled(self, states: Tensor, mask: Tensor, mode: Pooling) -> Tensor:
         if mode == "cls":
