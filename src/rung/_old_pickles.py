@@ -33,6 +33,7 @@ _GONE_FROM_LIVING_MODULES = {
     "rung.inputs.text": ("_Lstm", "_Transformer"),
     "rung.learners.base": ("mean_of_views",),
     "rung.learners.pool": ("PooledReaders",),
+    "rung.learners.words": ("WordModel",),
 }
 _MOVED = {"rung.estimators.network": ("OrdinalClassifier",)}  # Public, so `rung` has them.
 _CACHED_PROPERTIES = ("slots", "tokenizers", "_category_slots")

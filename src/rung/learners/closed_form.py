@@ -11,6 +11,7 @@ from rung.learners.base import Task
 _DEPARTURE_SD = 0.3
 _PENALTIES = 10 ** np.arange(-3, 4.1, 0.25)  # In units of a row's mean squared length.
 _CELLS_AT_ONCE = 2**24
+_LANCZOS_STEPS = 30
 _MOST_FREE_LEVELS = 12
 _MOST_CELLS = 200_000
 
@@ -77,14 +78,48 @@ def solve_dense(
     )
 
 
-def fit_logits(
-    task: Task, solutions: Sequence[Solution], shrinkage: float, penalties: Array = _PENALTIES
-) -> Logits:
+def solve_by_products(kernel: Callable[[Array], Array], targets: Array) -> Callable[[float], Array]:
+    """Solve (K + penalty) a = targets for any penalty, given only products with K.
+
+    Conjugate gradients would search the space of the targets, K targets, K K targets and so on,
+    whatever the penalty. So one basis of that space serves them all (block Lanczos).
+    """
+    basis, products, block = np.empty((len(targets), 0)), [], targets.astype(np.float64)
+    for _ in range(_LANCZOS_STEPS):
+        size = np.linalg.norm(block)
+        for _ in range(2):  # Once leaves rounding errors that grow.
+            block = block - basis @ (basis.T @ block)
+        directions, lengths, _ = np.linalg.svd(block, full_matrices=False)
+        directions = directions[:, lengths > 1e-5 * size]
+        if not directions.size:
+            break
+        basis, block = np.hstack([basis, directions]), kernel(directions)
+        products.append(block)
+    values, vectors = np.linalg.eigh(basis.T @ np.hstack([basis[:, :0], *products]))
+    basis = basis @ vectors
+    projected = basis.T @ targets
+    return lambda penalty: basis @ (projected / (values.clip(0) + penalty)[:, None])
+
+
+def fit_logits(task: Task, solutions: Sequence[Solution], shrinkage: float) -> Logits:
+    penalty, mixing, bias, held_out = choose_penalty(
+        task, lambda each: task.pooled([one.held_out(each) for one in solutions]), shrinkage
+    )
+    per_fold = [each.coefficients(penalty) @ mixing for each in solutions]
+    shifts = [each.centre @ own for each, own in zip(solutions, per_fold, strict=True)]
+    return Logits(per_fold, bias - np.mean(shifts, 0), held_out)
+
+
+def choose_penalty(
+    task: Task, answers: Callable[[float], Array], shrinkage: float, penalties: Array = _PENALTIES
+) -> tuple[float, Array, Array, Array]:
+    """Choose by the validation rows' answers under each penalty.
+
+    Returns the penalty, the matrix and the bias that turn answers into logits, and those rows'
+    probabilities.
+    """
     valid = task.validation_rows
     targets, weights = cumulative_targets(task)[valid], task.training_weights[valid]
-
-    def answers(penalty: float) -> Array:
-        return task.pooled([each.held_out(penalty) for each in solutions])
 
     def error(penalty: float) -> float:
         return float(weights @ np.square(answers(penalty) - targets).sum(1))
@@ -92,9 +127,7 @@ def fit_logits(
     penalty = shrinkage * min(penalties[::-1], key=error)
     held_answers = answers(penalty)
     mixing, bias = _fit_mixing(held_answers, task.labels[valid], weights)
-    per_fold = [each.coefficients(penalty) @ mixing for each in solutions]
-    shifts = [each.centre @ own for each, own in zip(solutions, per_fold, strict=True)]
-    return Logits(per_fold, bias - np.mean(shifts, 0), softmax(held_answers @ mixing + bias))
+    return penalty, mixing, bias, softmax(held_answers @ mixing + bias)
 
 
 def _fit_mixing(answers: Array, labels: Array, weights: Array) -> tuple[Array, Array]:

@@ -14,9 +14,11 @@ from pydantic import Field
 from rung._core.arrays import Array, Stored, namespace, softmax
 from rung._core.range import Range
 from rung.inputs.text import Tokens
-from rung.learners import words
 from rung.learners.base import ArrayPredictor, Fitted, Learner, Predictor, Task
 from rung.learners.closed_form import Solution, cumulative_targets, fit_logits, solve_dense
+from rung.learners.hashed_words import HashedWords
+from rung.learners.scaling import centre_and_spread, softened
+from rung.learners.words import TermModel, Words
 
 _FOURIER_FEATURES = 512  # Per fold.
 _FOURIER_SCALE = 1 / 16  # At which that many have a variance of 1 together.
@@ -24,7 +26,6 @@ _LINEAR_SHARE = 0.3  # The variance of the columns themselves, together.
 _DEGREES_OF_FREEDOM = 3
 _MOST_FOURIER_COLUMNS = 200
 _TRIALS, _TRIAL_FOURIER_FEATURES, _TRIAL_ROWS = 3, 256, 1500
-_MOST_SAMPLED_CELLS = 2**24
 
 
 @dataclass(frozen=True)
@@ -39,21 +40,18 @@ class RidgeModel(ArrayPredictor):
     bias: Array
 
     def softened(self, matrix: Any) -> Any:
-        """Near the standard score for usual values, and within 4 for any outlier."""
-        xp = namespace(matrix)
-        scaled = xp.clip((matrix - self.centre) / self.spread, -1e4, 1e4)
-        return scaled / xp.sqrt(1 + scaled * scaled / 16)
+        return softened(matrix, self.centre, self.spread)
 
     @property
     def _linear_scale(self) -> float:
         return float((_LINEAR_SHARE / self.centre.shape[0]) ** 0.5) if self.phases.shape[0] else 1
 
     def expanded(self, matrix: Any) -> Any:
-        xp, softened = namespace(matrix), self.softened(matrix)
+        xp, scaled = namespace(matrix), self.softened(matrix)
         if not self.phases.shape[0]:
-            return softened
-        fourier = xp.cos(softened @ self.frequencies + self.phases)
-        return xp.concat([self._linear_scale * softened, _FOURIER_SCALE * fourier], axis=1)
+            return scaled
+        fourier = xp.cos(scaled @ self.frequencies + self.phases)
+        return xp.concat([self._linear_scale * scaled, _FOURIER_SCALE * fourier], axis=1)
 
     def probabilities(self, *arrays: Any) -> Any:
         xp = namespace(arrays[0])
@@ -83,11 +81,13 @@ class Ridge(Learner):
 
     @classmethod
     def restored(cls, stored: Stored) -> Predictor:
-        return (words.WordModel if "rarity" in stored else RidgeModel).restored(stored)
+        if "rarity" in stored:
+            return HashedWords.restored(stored)
+        return (TermModel if "terms" in stored else RidgeModel).restored(stored)
 
     def fit(self, task: Task) -> Fitted:
         if isinstance(task.front.as_matrix(*task.feed.take(task.training_rows[:1])), Tokens):
-            return words.fit_words(task, self.shrinkage)
+            return Words(shrinkage=self.shrinkage).fit(task)
         plain, targets, width = _standardiser(task), cumulative_targets(task), task.matrix.shape[1]
         count = self.waves
         if count is None:
@@ -120,14 +120,9 @@ class Ridge(Learner):
 
 
 def _standardiser(task: Task) -> RidgeModel:
-    rows, width = np.random.default_rng(0).permutation(task.training_rows), task.matrix.shape[1]
-    sample = task.matrix[rows[: _MOST_SAMPLED_CELLS // width]]
-    # The floor keeps a nearly constant feature from turning rounding noise into signal.
-    spread = sample.std(0).clip(0.05 * np.median(sample.std(0)) + 1e-6)
-    # A column of 0 and 1 keeps its scale, or its rare value would count as an outlier.
-    spread[((sample == 0) | (sample == 1)).all(0)] = 0.5
     nothing = np.empty(0, np.float32)
-    return RidgeModel(sample.mean(0), spread, nothing.reshape(width, 0), nothing, nothing, nothing)
+    frequencies = nothing.reshape(task.matrix.shape[1], 0)
+    return RidgeModel(*centre_and_spread(task), frequencies, nothing, nothing, nothing)
 
 
 def _with_fourier_features(
