@@ -27,7 +27,7 @@ def fit(data=None, **settings):
 
 def test_a_small_table_gets_a_blend_and_is_told_so(cli, table_csv, tmp_path):
     done = cli("fit", table_csv, "--target", "grade", "--out", tmp_path)
-    assert "up to 3,000 rows, Rung chooses boosting, forest, ridge, linear" in done.err
+    assert "under 10,000 rows, Rung chooses boosting, forest, ridge, linear, perceptron" in done.err
     assert "epochs" not in done.err
     page = (tmp_path / "report.html").read_text()
     for name, each in json.loads((tmp_path / "run.json").read_text())["learners"].items():
@@ -53,7 +53,12 @@ print([name for name in ("torch", "sklearn", "scipy") if name in sys.modules])""
 
 @pytest.mark.parametrize(
     ("rows", "columns", "expected"),
-    [(4000, 2, "network boosting ridge"), (100_001, 1, "network"), (50, 300, "ridge boosting")],
+    [
+        (9999, 2, "boosting forest ridge linear perceptron"),
+        (10_000, 2, "network boosting ridge"),
+        (100_001, 1, "network"),
+        (50, 300, "ridge boosting"),
+    ],
 )
 def test_the_size_of_a_table_decides(rows, columns, expected):
     frame = pd.DataFrame(np.random.default_rng(0).random((rows, columns))).add_prefix("x")

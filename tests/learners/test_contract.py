@@ -14,7 +14,7 @@ NAMES = [
     *(
         name
         for name, kind in LEARNERS.items()
-        if not (kind.needs_base_models or kind.reads_patches)
+        if not (kind.needs_base_models or kind.reads_patches or kind.reads_tokens)
     ),
     "ridge,boosting,network",
 ]

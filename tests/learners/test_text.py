@@ -15,6 +15,7 @@ def test_text_models_learn_and_load_without_their_source(kind, bert, tmp_path):
     settings = (
         {"encoder": "lstm", "hidden": 16} if kind == "lstm" else {"encoder": source, "tune": kind}
     )
+    settings["max_tokens"] = 100
     model = rung.fit(reviews(), "stars", epochs=12, lr=0.01, batch_size=16, quiet=True, **settings)
     assert model.results["test"]["mae"] < model.results["baseline"]["metrics"]["mae"] * 0.7
     model.save(tmp_path / "m")

@@ -233,7 +233,9 @@ class CaseSettings(Settings):
 class PredictSettings(CaseSettings, ReadSettings):
     """The settings of `rung predict`, but for the decision rule."""
 
-    explain: bool = _setting(False, "Add `reasons`: the columns or words that moved each grade.")
+    explain: bool = _setting(
+        False, "Add `reasons`: the columns or sentences that moved each grade."
+    )
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
@@ -365,7 +367,8 @@ class FitSettings(TrainSettings):
     """How to train one model: what the user asked for or, once resolved, what is saved."""
 
     learner: Listed | None = _setting(
-        None, "What to blend: network, boosting, forest, ridge, linear, patches or your own."
+        None,
+        "What to blend: network, boosting, forest, ridge, linear, perceptron, patches or words.",
     )
     method: str | None = _setting(None, "The method of the network or of patches, such as corn.")
     option: Options = _setting({}, "An option of the method or a learner: lam=0.1. Repeatable.")

@@ -4,7 +4,7 @@ import numpy as np
 
 from rung._core.arrays import Stored, part_of
 from rung.learners.base import Fitted, Learner, Predictor, Task
-from rung.learners.blend import Blend, OnMatrix, WithoutPatches
+from rung.learners.blend import Blend, OnMatrix, WithoutParts
 from rung.learners.contract import require_sound
 from rung.learners.featurisers import Front
 
@@ -20,8 +20,9 @@ def fit_learner(learner: Learner, task: Task) -> Fitted:
 def _wrapped(learner: Learner, predictor: Predictor, front: Front) -> Predictor:
     if learner.reads_matrix:
         return OnMatrix(front.as_matrix, predictor)
-    if front.frozen and front.frozen.gives_patches and not learner.reads_patches:
-        return WithoutPatches(predictor)
+    reads_parts = learner.reads_patches or learner.reads_tokens
+    if front.frozen and front.frozen.gives_parts and not reads_parts:
+        return WithoutParts(predictor)
     return predictor
 
 

@@ -146,7 +146,7 @@ class Task:
         ...     return Fitted(fitted_on(task.training_rows), task.pooled(held_out))
     """
 
-    feed: Feed  # Past the frozen encoder, if there is one, and without any patches.
+    feed: Feed  # Past the frozen encoder, if there is one, and without any patches or tokens.
     front: Front
     labels: Array
     weights: Array | None
@@ -161,12 +161,12 @@ class Task:
     directions: Mapping[str, int] = field(default_factory=dict)  # 1 or -1, by column.
     is_sole_learner: bool = False
     scored_columns: tuple[str, ...] = ()  # The vectors that hold the base models' scores.
-    patch_feed: Feed | None = None  # The features of `feed`, and each image's patches.
+    part_feed: Feed | None = None  # The features of `feed`, with each row's patches or tokens.
 
     @property
     def whole_feed(self) -> Feed:
         """The arrays that the model's blend takes."""
-        return self.patch_feed or self.feed
+        return self.part_feed or self.feed
 
     @property
     def level_count(self) -> int:
@@ -304,7 +304,8 @@ class Learner(BaseModel, ABC):
     search_space: ClassVar[Mapping[str, Range]] = {}
     predictor: ClassVar[type[ArrayPredictor]]
     reads_matrix: ClassVar[bool] = True  # Or else the feed's own arrays, such as pixels.
-    reads_patches: ClassVar[bool] = False  # Whether it needs `task.patch_feed`.
+    reads_patches: ClassVar[bool] = False  # Whether it needs an image's patches.
+    reads_tokens: ClassVar[bool] = False  # Whether it needs a text's tokens.
     keeps_directions: ClassVar[bool] = False  # Whether it obeys `task.column_directions`.
     needs_base_models: ClassVar[bool] = False  # Whether it is for several inputs only.
 

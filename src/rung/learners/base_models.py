@@ -10,7 +10,9 @@ _MOST_TEXTS_TO_ENCODE = 10_000
 _PRETRAINED = None  # The default encoder for the column's kind.
 
 
-def base_encoders(dataset: Dataset, given: str | None) -> list[tuple[Column, str | None]]:
+def base_encoders(
+    dataset: Dataset, given: str | None, effort: str
+) -> list[tuple[Column, str | None]]:
     """A column and an encoder for each base model. `given` is the value of `--encoder`."""
     named, found = _named_encoders(dataset.schema, given), list[tuple[Column, str | None]]()
     for column in dataset.schema.encoded_columns:
@@ -19,7 +21,8 @@ def base_encoders(dataset: Dataset, given: str | None) -> list[tuple[Column, str
             continue
         if column.kind == "text":
             found.append((column, TFIDF))
-        if column.kind == "image" or dataset.training_rows <= _MOST_TEXTS_TO_ENCODE:
+        is_few = dataset.training_rows <= _MOST_TEXTS_TO_ENCODE
+        if column.kind == "image" or effort == "best" or (is_few and effort != "quick"):
             found.append((column, _PRETRAINED))
     return found
 

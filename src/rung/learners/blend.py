@@ -51,8 +51,8 @@ class OnMatrix(Predictor):
 
 
 @dataclass(frozen=True)
-class WithoutPatches(Predictor):
-    """A network on frozen features, as a predictor of those features and of the patches."""
+class WithoutParts(Predictor):
+    """A network on frozen features, as a predictor of those features and of patches or tokens."""
 
     inner: Predictor
 

@@ -1,26 +1,32 @@
 """Which learners suit which data."""
 
+import statistics
 from typing import NamedTuple
 
+from rung._core.errors import counted
 from rung.data.dataset import Dataset
+from rung.inputs.prose import WORD
 from rung.inputs.table import MOST_CATEGORIES
-from rung.learners.registry import NETWORK, PATCHES
+from rung.learners.registry import NETWORK, PATCHES, WORDS
 
-_SMALL_TABLE, _LARGE_TABLE, _WIDE_TABLE = 3000, 100_000, 200
+SMALL_TABLE = 10_000  # Under so many rows, each is validated once in five folds.
+_LARGE_TABLE, _WIDE_TABLE = 100_000, 200
 _MOST_CATEGORY_CELLS = 10_000_000
-_FEWEST_TEXTS_TO_TUNE = 1000
+_WHERE_TUNING_PAYS = ((1000, 80), (5000, 200))  # The fewest texts, and their most words on average.
+_SAMPLED_TEXTS = 2000
 
 
 class Choice(NamedTuple):
     learners: tuple[str, ...]
     reason: str  # What about the data decided, to follow "For".
+    folds: int | None = None  # None is the number for any learner.
 
 
-def default_learners(dataset: Dataset, is_monotone: bool = False) -> Choice:
+def default_learners(dataset: Dataset, effort: str = "normal", is_monotone: bool = False) -> Choice:
     """`is_monotone` says that some column may only raise or only lower the grade."""
     if dataset.schema.has_several_inputs:
-        names, reason = default_learners(dataset.table_alone(), is_monotone)
-        return Choice((*names, "pool"), f"several inputs, stacked as {reason}")
+        names, reason, folds = default_learners(dataset.table_alone(), effort, is_monotone)
+        return Choice((*names, "pool"), f"several inputs, stacked as {reason}", folds)
     if is_monotone:
         return Choice(
             ("boosting", "linear"), "monotone columns, which no other learner can promise"
@@ -28,29 +34,50 @@ def default_learners(dataset: Dataset, is_monotone: bool = False) -> Choice:
     if dataset.schema.sole_image:
         return Choice(("ridge", PATCHES), "images")
     if dataset.schema.sole_text:
-        is_few = dataset.training_rows < _FEWEST_TEXTS_TO_TUNE
-        return Choice(
-            ("ridge", NETWORK) if is_few else (NETWORK,), f"{dataset.training_rows} texts"
-        )
-    return _for_a_table(dataset)
+        return _for_texts(dataset, effort)
+    return _for_a_table(dataset, effort)
 
 
-def _for_a_table(dataset: Dataset) -> Choice:
-    rows = dataset.training_rows
-    if rows > _LARGE_TABLE:
-        return Choice((NETWORK,), f"a table of over {_LARGE_TABLE:,} rows")
+def _for_texts(dataset: Dataset, effort: str) -> Choice:
+    rows, texts = dataset.training_rows, dataset.inputs.iloc[:, 0]
+    sample = texts.iloc[:: 1 + len(texts) // _SAMPLED_TEXTS]
+    words = round(statistics.mean(len(WORD.findall(each)) for each in sample))
+    reason = f"{rows:,} texts of about {counted(words, 'word')}"
+    if effort == "quick":
+        return Choice((WORDS,), reason)
+    if any(rows >= fewest and words <= most for fewest, most in _WHERE_TUNING_PAYS):
+        return Choice((WORDS, NETWORK), reason)
+    return Choice((WORDS, "ridge"), reason)
+
+
+def _for_a_table(dataset: Dataset, effort: str) -> Choice:
+    rows, columns = dataset.training_rows, dataset.inputs.shape[1]
+    is_small = rows < SMALL_TABLE
     # But for the network, a category takes a column for each of its values.
     categories = (column.name for column in dataset.schema.inputs if column.kind == "category")
     values = sum(min(dataset.inputs[name].nunique(), MOST_CATEGORIES) for name in categories)
     if rows * values > _MOST_CATEGORY_CELLS:
         return Choice((NETWORK,), "a table with many rows and many category values")
-    columns = dataset.inputs.shape[1]
-    if rows <= _SMALL_TABLE:
-        columns += values
+    if effort == "quick":
+        other = "ridge" if columns > _WIDE_TABLE else "perceptron"
+        return Choice(("boosting", other), "a table in little time", 3 if is_small else 1)
+    if effort == "best":
+        names = (NETWORK, "boosting", "forest", "ridge", "perceptron")
+        if rows > _LARGE_TABLE:
+            return Choice((NETWORK, "boosting", "perceptron"), "the best model of a large table")
+        is_narrow = is_small and columns + values <= _WIDE_TABLE
+        return Choice((*names, "linear") if is_narrow else names, "the best model of a table", 5)
+    if rows > _LARGE_TABLE:
+        return Choice((NETWORK,), f"a table of over {_LARGE_TABLE:,} rows")
     if columns > _WIDE_TABLE:
-        return Choice(("ridge", "boosting"), "a wide table")
-    if rows > _SMALL_TABLE:
-        return Choice((NETWORK, "boosting", "ridge"), f"a table of over {_SMALL_TABLE:,} rows")
+        # With a single fold, a table just over the limit would be five times as quick.
+        folds = 5 if is_small else 4 if rows < 2 * SMALL_TABLE else 3
+        return Choice(("ridge", "boosting"), "a wide table", folds)
+    if not is_small:
+        return Choice((NETWORK, "boosting", "ridge"), f"a table of {SMALL_TABLE:,} rows or more")
+    if columns + values > _WIDE_TABLE:
+        return Choice(("ridge", "boosting", "perceptron"), "a table with many category values")
     return Choice(
-        ("boosting", "forest", "ridge", "linear"), f"a table of up to {_SMALL_TABLE:,} rows"
+        ("boosting", "forest", "ridge", "linear", "perceptron"),
+        f"a table of under {SMALL_TABLE:,} rows",
     )

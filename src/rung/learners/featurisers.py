@@ -47,7 +47,7 @@ class EncoderOptions(NamedTuple):
         return self._replace(**open_choices)
 
 
-def mean_of_views(features: Any, *patches: Any) -> Any:
+def mean_of_views(features: Any, *parts: Any) -> Any:
     """Frozen features of shape (rows, views, width), as a matrix of shape (rows, width)."""
     if isinstance(features, np.ndarray) and features.shape[1] == 1:
         return features[:, 0]  # Without a copy, which for many images would take a gigabyte.
@@ -107,7 +107,9 @@ class TfIdf(Featuriser):
 
     def fit(self, dataset: Dataset, rows: Array) -> Front:
         texts = dataset.inputs.iloc[rows, 0]
-        return Front(TextInput.fit(texts, self.options.max_tokens or 0), self.options)
+        return Front(
+            TextInput.fit(texts, self.options.max_tokens or 0, splits_words=True), self.options
+        )
 
     def used_settings(self) -> set[str]:
         return {"encoder", "max_tokens"}
@@ -119,7 +121,7 @@ class NeuralEncoder(Featuriser):
 
     kind: str
     has_network: bool
-    gives_patches: bool
+    gives_parts: bool  # Whether a learner reads patches or tokens beside any frozen features.
     uses_torch: ClassVar[bool] = True
 
     def fit(self, dataset: Dataset, rows: Array) -> Front:
@@ -149,9 +151,9 @@ FEATURISERS: dict[tuple[str, str | None], type[Featuriser]] = {
 
 
 def featuriser_for(
-    kind: str, options: EncoderOptions, has_network: bool, gives_patches: bool
+    kind: str, options: EncoderOptions, has_network: bool, gives_parts: bool
 ) -> Featuriser:
     plain = FEATURISERS.get((kind, options.encoder)) or FEATURISERS.get((kind, None))
     if plain and not has_network:
         return plain(options)
-    return NeuralEncoder(options, kind, has_network, gives_patches)
+    return NeuralEncoder(options, kind, has_network, gives_parts)

@@ -84,7 +84,7 @@ class Plan:
             )
 
         learners = {name: learner(name) for name in names}
-        featuriser = featuriser_for(kind, options, NETWORK in names, registry.reads_patches(names))
+        featuriser = featuriser_for(kind, options, NETWORK in names, registry.reads_parts(names))
         splitting, deciding = fields_of(Splitting), fields_of(Deciding)
         return cls(columns, featuriser, learners, splitting, deciding, base_models, settings)
 

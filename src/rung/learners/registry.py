@@ -14,11 +14,13 @@ from rung.learners.forest import Forest
 from rung.learners.linear import Linear
 from rung.learners.network import NetworkLearner
 from rung.learners.patches import Patches
+from rung.learners.perceptron import Perceptron
 from rung.learners.pool import Pool
 from rung.learners.ridge import Ridge
+from rung.learners.words import Words
 
 LearnerClass = TypeVar("LearnerClass", bound=type[Learner])
-NETWORK, PATCHES = "network", "patches"
+NETWORK, PATCHES, WORDS = "network", "patches", "words"
 ENTRY_POINTS = "rung.learners"
 LEARNERS: dict[str, type[Learner]] = {
     NETWORK: NetworkLearner,
@@ -29,7 +31,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "pool": Pool,
 }
 _OF_1_1 = tuple(LEARNERS)  # A later one gives way, since a program may have had its name first.
-LEARNERS[PATCHES] = Patches
+LEARNERS |= {"perceptron": Perceptron, PATCHES: Patches, WORDS: Words}
 
 
 def register(name: str) -> Callable[[LearnerClass], LearnerClass]:
@@ -116,6 +118,14 @@ def create(name: str, options: Mapping[str, Any]) -> Learner:
 
 def reads_patches(learners: Iterable[str]) -> bool:
     return any(lookup(name).reads_patches for name in learners)
+
+
+def reads_tokens(learners: Iterable[str]) -> bool:
+    return any(lookup(name).reads_tokens for name in learners)
+
+
+def reads_parts(learners: Sequence[str]) -> bool:
+    return reads_patches(learners) or reads_tokens(learners)
 
 
 def option_names(learners: Iterable[str]) -> list[str]:

@@ -9,13 +9,14 @@ from rung._core.progress import say
 from rung._settings import FitSettings, flag
 from rung.data.dataset import Dataset
 from rung.decisions import rules
+from rung.inputs.text import MOST_TOKENS
 from rung.learners import registry
 from rung.learners.base_models import base_encoders
-from rung.learners.defaults import Choice, default_learners
+from rung.learners.defaults import SMALL_TABLE, Choice, default_learners
 from rung.learners.featurisers import TABLE_ENCODERS, TFIDF, EncoderOptions, featuriser_for
 from rung.learners.patches import DEFAULT_METHOD
 from rung.learners.plan import Plan
-from rung.learners.registry import NETWORK
+from rung.learners.registry import NETWORK, WORDS
 from rung.learners.wording import learners_in, options_in
 
 # Without --learner, any of these asks for the network alone.
@@ -42,8 +43,6 @@ _OF_BASE_MODELS = (
     "max_tokens",
     "effort",
 )
-_MOST_ROWS_FOR_FOLDS = 10_000
-_TFIDF_TOKENS = 512
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Request:
 
     @cached_property
     def default(self) -> Choice:
-        return default_learners(self.dataset, self._is_monotone)
+        return default_learners(self.dataset, self.given.effort, self._is_monotone)
 
     @property
     def _is_monotone(self) -> bool:
@@ -107,6 +106,13 @@ class Request:
             begun and self.dataset.images and not begun.get("skip_padding")
         ):  # Up to 1.1, every patch was read.
             request = request.filled(skip_padding=False)
+        if request.given.learner:
+            request = request.filled(folds=begun.get("folds"))
+        if begun.get("max_tokens") and self.dataset.schema.sole_text:
+            # Up to 1.1, texts were cut short, and the default encoder was always an English one.
+            request = request.filled(max_tokens=begun["max_tokens"])
+            if request.given.learner or not request.leaves_learners_open:
+                request = request.filled(encoder=begun.get("encoder"))
         if begun.get("optimize") == self.given.optimize and not self.given.costs:
             request = request.filled(rule=begun.get("rule"))
         return request
@@ -132,11 +138,23 @@ class Request:
         if given.image_size and given.effort == "quick" and plan.settings.learner:
             overruled.add("effort")  # All that it would do is choose the size.
         used = plan.used_settings() - overruled
+        if self._effort_chooses(plan):
+            used.add("effort")
         return [
             flag(name)
             for name in _MAY_GO_UNUSED
             if name not in used and getattr(given, name) != getattr(defaults, name)
         ]
+
+    def _effort_chooses(self, plan: Plan) -> bool:
+        """Whether --effort has picked the learners, or a text's encoder."""
+        given, schema = self.given, self.dataset.schema
+        usual = default_learners(self.dataset, "normal", self._is_monotone).learners
+        if usual != self.default.learners == tuple(plan.learners):
+            return True
+        if given.encoder or not any(each.kind == "text" for each in schema.inputs):
+            return False
+        return given.effort == "best" or plan.settings.encoder == TFIDF or bool(plan.base_models)
 
     def _stacked_plan(self) -> Plan:
         given = self.given
@@ -147,9 +165,11 @@ class Request:
             )
         shared = {name: getattr(given, name) for name in (*_OF_BASE_MODELS, "accelerator", "seed")}
         base_models = []
-        for column, encoder in base_encoders(self.dataset, given.encoder):
+        for column, encoder in base_encoders(self.dataset, given.encoder, given.effort):
             alone = self.dataset.column_alone(column)
-            learners = default_learners(alone).learners if alone.schema.sole_image else ("ridge",)
+            learners: tuple[str, ...] = ("ridge",) if encoder == TFIDF else (WORDS, "ridge")
+            if alone.schema.sole_image:
+                learners = default_learners(alone, given.effort).learners
             own = FitSettings().changed(**shared | {"encoder": encoder, "learner": learners})
             base_models.append(Request(alone, own, self.is_remote).plan())
         top = self._for_the_top()
@@ -181,8 +201,14 @@ class Request:
         monotone = tuple(name for name in names if registry.lookup(name).keeps_directions)
         if repeated := [name for name in names if names.count(name) > 1]:
             raise RungError(f"--learner lists {repeated[0]} twice. Name each once.")
-        if given.encoder == TFIDF and (names != ("ridge",) or not self.dataset.schema.sole_text):
-            raise RungError(f"--encoder {TFIDF} is for text, with --learner ridge alone.")
+        is_text = bool(self.dataset.schema.sole_text)
+        if given.encoder == TFIDF and not (is_text and names in (("ridge",), (WORDS,))):
+            raise RungError(f"--encoder {TFIDF} is for text, with --learner ridge or words alone.")
+        if registry.reads_tokens(names) and not is_text:
+            raise RungError(
+                "The learner words is for texts alone, so leave it out of --learner. A column of "
+                "texts beside other inputs gets it anyway."
+            )
         if registry.reads_patches(names) and not self.dataset.schema.sole_image:
             raise RungError(
                 "The learner patches is for images alone, so leave it out of --learner. A column "
@@ -204,23 +230,32 @@ class Request:
         dataset, names = self.dataset, self._learners()
         # Once resolved, no learner means the network alone, as it did in format 1.
         settings = self._decisions(names).changed(learner=None if names == (NETWORK,) else names)
+        if names == (WORDS,) and settings.effort == "quick":
+            settings = settings.filled(encoder=TFIDF)
         left = self._options_for_the_method(names)
         options = EncoderOptions(*(getattr(settings, name) for name in EncoderOptions._fields))
         has_patches = registry.reads_patches(names)
         if has_patches:
             settings = settings.changed(method=self._method_of_patches(names))
-        if featuriser_for(dataset.schema.kind, options, NETWORK in names, has_patches).uses_torch:
+        kind, has_parts = dataset.schema.kind, registry.reads_parts(names)
+        if featuriser_for(kind, options, NETWORK in names, has_parts).uses_torch:
             from rung.learners.neural.recipe import neural_choices
 
             settings = neural_choices(dataset, settings, left, self.is_remote)
         else:
             settings = settings.changed(accelerator="cpu")
         if settings.encoder == TFIDF:
-            settings = settings.filled(max_tokens=_TFIDF_TOKENS)
-        is_small = dataset.training_rows < _MOST_ROWS_FOR_FOLDS and not settings.valid_share
+            settings = settings.filled(max_tokens=MOST_TOKENS)
         # False is stored as None, as 1.1 has it, so that the key of its work stays the same.
         settings = settings.changed(skip_padding=settings.skip_padding or None)
-        return settings.filled(folds=5 if is_small else 1)
+        return settings.filled(folds=self._folds(names))
+
+    def _folds(self, names: tuple[str, ...]) -> int:
+        if self.given.valid_share:
+            return 1
+        if self.default.folds and set(names) - {"pool"} == set(self.default.learners):
+            return self.default.folds
+        return 5 if self.dataset.training_rows < SMALL_TABLE else 1
 
     def _method_of_patches(self, names: tuple[str, ...]) -> str | None:
         """A study names it as an option. Beside the network, it shares that one's default."""

@@ -116,7 +116,7 @@ def _resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any
         request = request.filled(learner=(NETWORK,))
     is_network_by_method = request.given.method and not request.given.learner
     if request.leaves_learners_open:
-        learners, reason = request.default
+        learners, reason, _ = request.default
         say(f"For {reason}, Rung chooses {listing(learners)}. --learner overrides that.")
         request = request.changed(learner=learners)
     plan = request.plan()
