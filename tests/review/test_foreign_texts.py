@@ -1,5 +1,8 @@
 """A text in another language goes for review, whatever reads it."""
 
+from string import ascii_lowercase
+
+import numpy as np
 import pytest
 from support import reviews
 
@@ -15,9 +18,10 @@ FOREIGN = [
 def varied_reviews():
     """With a word of its own in each, which makes the unknown word a common one."""
     frame = reviews(300)
-    return frame.assign(
-        review=frame["review"] + " name" + frame.index.astype(str), age=frame.index % 9
-    )
+    names = [
+        "".join(each) for each in np.random.default_rng(0).choice(list(ascii_lowercase), (300, 6))
+    ]
+    return frame.assign(review=frame["review"] + " " + names, age=frame.index % 9)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +35,6 @@ def varied_reviews():
 )
 def test_a_foreign_text_goes_for_review(settings):
     model = rung.fit(varied_reviews(), "stars", **settings)
-    texts = [*FOREIGN, "the plot was superb says somebody"]
+    texts = [*FOREIGN, "the plot was superb somebody"]
     found = model.predict_table({"review": texts, "age": [3] * 4})["review"]
     assert ["are unlike" in each for each in found] == [True, True, True, False]

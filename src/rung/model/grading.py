@@ -13,7 +13,7 @@ from rung.data.schema import Rows
 from rung.inputs.base import Feed
 from rung.model.parts import Parts
 from rung.review.base import Sample
-from rung.review.reviewer import source_warnings
+from rung.review.reviewer import count_strange, source_warnings
 
 _IMAGES_HELD_AT_ONCE = 2048
 
@@ -70,7 +70,7 @@ def graded_chunks(
     parts: Parts, data: Any, settings: ReadSettings, shows_reviews: bool
 ) -> Iterator[Graded]:
     """Unless the caller shows each row's review, a warning gives the first."""
-    said = total = flagged = 0
+    said = total = flagged = strange = 0
     first = ""
     for rows in parts.description.columns.read(data, settings):
         table = rows.chunk.table
@@ -82,10 +82,11 @@ def graded_chunks(
             places = np.flatnonzero(chunk.reviews != "")
             first = first or f"{table.place(places[0])}: {chunk.reviews[places[0]]}"
             flagged += len(places)
+            strange += count_strange(chunk.reviews[places])
         yield chunk
     for note in table.notes[said:]:
         say(note)
-    messages = source_warnings(flagged, total)
+    messages = source_warnings(strange, total)
     if flagged and not shows_reviews:
         opening = messages or [
             f"{flagged} of {counted(total, 'row')} should get a person's review."

@@ -21,7 +21,7 @@ from rung.model.grading import graded, require_all
 from rung.model.parts import Parts
 from rung.reading.side_columns import cases_in, groups_in, weights_in
 from rung.reading.table import Table, joined
-from rung.review.reviewer import source_warnings
+from rung.review.reviewer import count_strange, source_warnings
 
 
 @dataclass
@@ -132,7 +132,7 @@ def evaluate(parts: Parts, data: Any, settings: EvaluateSettings) -> dict[str, A
             "good. Give new data, or see the results that were printed then."
         )
     if reviews is not None:
-        for message in source_warnings((reviews != "").sum(), len(true)):
+        for message in source_warnings(count_strange(reviews), len(true)):
             warn(message)
     decider = description.decisions
     if settings.per:

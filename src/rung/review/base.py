@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from rung._core.arrays import Array, ArrayRecord, Arrays
 
 EMPTY, UNLIKE = "empty", "unlike"
+CUT_SHORT = "its end was not read, since it is longer than the model's limit"
 
 
 class Sample(NamedTuple):
@@ -27,6 +28,8 @@ class Check(NamedTuple):
     scores: Array  # Higher is stranger. NaN for a row that lacks this input.
     least_limit: float  # No row is flagged for less, however alike the held-out rows are.
     reason: Callable[[int], str]  # For a row's place in the sample.
+    has_tail: bool = True  # Whether its limit allows for a tail beyond the held-out rows.
+    is_fixed: bool = False  # Whether the least limit holds however many held-out rows exceed it.
 
 
 @dataclass(frozen=True)

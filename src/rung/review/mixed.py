@@ -92,4 +92,4 @@ def _over_all_rows(check: Check, has_it: Array, column: str | None) -> Check:
     scores, places = np.full(len(has_it), np.nan), has_it.cumsum() - 1
     scores[has_it] = check.scores
     where = f"in {column!r}, " if column else ""
-    return Check(scores, check.least_limit, lambda row: where + check.reason(places[row]))
+    return check._replace(scores=scores, reason=lambda row: where + check.reason(places[row]))

@@ -10,16 +10,17 @@ Limits come from the scores of held-out training rows. With q(p) their p-quantil
 
 So each check flags about 1% of ordinary rows, or fewer. The second term stands in for a tail that
 few rows cannot show. For a normal distribution it is 3.2 standard deviations above the mean.
+A check whose scores are bounded does without it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from rung._core.arrays import Array, Stored, part_of, prefixed
-from rung.review.base import EMPTY, UNLIKE, Check, Norm, Sample
+from rung.review.base import CUT_SHORT, EMPTY, UNLIKE, Check, Norm, Sample
 from rung.review.image import ImageNorm
 from rung.review.mixed import MixedNorm
 from rung.review.table import TableNorm
@@ -36,7 +37,8 @@ _FLAGGED_SHARE_AT_A_NEW_SITE = 0.1  # Its rows may hold strays, which must not r
 _TAIL = 1.5
 _ANOTHER_SOURCE_ROWS, _ANOTHER_SOURCE_SHARE = 5, 0.2
 # A row that fails the first check of a pair mostly fails the second too, which then goes unsaid.
-_IMPLIED = {("sparse", "missing"), ("dark", "blur")}
+_IMPLIED = {("sparse", "missing"), ("dark", "blur"), ("repeats", "order"), ("repeats", "topic")}
+_IMPLIED |= {("unknown", "order"), ("unknown", "topic")}
 
 
 class Reviews(NamedTuple):
@@ -121,6 +123,8 @@ def _implies(first: str, second: str) -> bool:
     second_input, _, second_check = second.rpartition("/")
     if first_input != second_input:
         return False
+    if first_check == "cut":
+        return False
     return first_check == EMPTY or second_check == UNLIKE or (first_check, second_check) in _IMPLIED
 
 
@@ -130,12 +134,15 @@ def _limits(checked: Sequence[dict[str, Check]], flagged_share: float) -> dict[s
     empty_checks = [name for name in scores if name.endswith(EMPTY)]
     limits = {name: _limit_for_empty(scores[name]) for name in empty_checks}
     for name in (name for name in scores if name not in empty_checks):
+        if checked[0][name].is_fixed:
+            limits[name] = checked[0][name].least_limit
+            continue
         # An empty or missing input has no score that says anything.
         is_usable = ~np.isnan(scores[name])
         for empty in empty_checks:
             if _implies(empty, name):
                 is_usable &= ~(scores[empty] > limits[empty])
-        limits[name] = _limit(scores[name][is_usable], checked[0][name].least_limit, flagged_share)
+        limits[name] = _limit(scores[name][is_usable], checked[0][name], flagged_share)
     return limits
 
 
@@ -145,13 +152,22 @@ def _limit_for_empty(scores: Array) -> float:
     return 1.0 if is_usual else 0.0
 
 
-def _limit(scores: Array, least: float, flagged_share: float) -> float:
+def _limit(scores: Array, check: Check, flagged_share: float) -> float:
     """The formula at the top of this file."""
     if not len(scores):
-        return least
+        return check.least_limit
     shares = [0.5, 0.9, 1 - flagged_share]
     middle, high, top = np.quantile(scores.astype(np.float64), shares, method="lower")
-    return float(max(least, top, high + _TAIL * (high - middle)))
+    tail = _TAIL * (high - middle) if check.has_tail else 0
+    return float(max(check.least_limit, top, high + tail))
+
+
+def count_strange(reasons: Iterable[str]) -> int:
+    """How many of these reviews call a row unlike the training rows. A long text need not be."""
+    return sum(
+        any(each and not each.endswith(CUT_SHORT) for each in review.split("; "))
+        for review in reasons
+    )
 
 
 def source_warnings(flagged: int, rows: int) -> list[str]:

@@ -1,12 +1,13 @@
-"""Checks of texts: empty, or made of words that training seldom saw, as in another language."""
+"""Checks of texts: empty, cut short, no prose, or made of words that training seldom saw."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from rung._core.arrays import Array
-from rung.review.base import EMPTY, UNLIKE, Check, Norm, Sample
+from rung._core.arrays import Array, Stored, part_of, prefixed
+from rung.review.base import CUT_SHORT, EMPTY, UNLIKE, Check, Norm, Sample
+from rung.review.prose import ProseNorm
 
 _IMAGINED_TOKENS = 8  # Usual ones, so that one odd word does not condemn a short text.
 _REASON = "its words are unlike those of the training texts"
@@ -18,7 +19,8 @@ _LEAST_UNKNOWN_LIMIT = 0.35
 class TextNorm(Norm):
     # For each token, minus the log of its frequency, less the mean of that over the training texts.
     # The last is for all other tokens.
-    surprisal: Array = field(metadata={"key": "rarity"})
+    surprisal: Array
+    prose: ProseNorm | None  # A model of format 2 has none, and reviews as it did.
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
@@ -27,7 +29,17 @@ class TextNorm(Norm):
         counts = np.bincount(sample.feed.ids[is_chosen.repeat(sample.feed.lengths)])
         # A word that was used once must not be told from one that never was.
         surprisal = -np.log(np.r_[counts, 0].clip(1))
-        return cls((surprisal - np.average(surprisal[:-1], weights=counts)).astype(np.float32))
+        centred = surprisal - np.average(surprisal[:-1], weights=counts)
+        return cls(centred.astype(np.float32), ProseNorm.fit(sample))
+
+    def stored(self) -> Stored:
+        prose = prefixed("prose", self.prose.stored()) if self.prose else {}
+        return {"rarity": self.surprisal} | prose
+
+    @classmethod
+    def restored(cls, stored: Stored) -> Self:
+        prose = part_of(stored, "prose")
+        return cls(stored["rarity"], ProseNorm.restored(prose) if prose else None)
 
     def _excess_of_unknown(self, sample: Sample) -> Array:
         """0 with training's share of unknown words, and near 1 for a long text of nothing else.
@@ -48,7 +60,7 @@ class TextNorm(Norm):
         feed, rows = sample.feed, sample.rows
         totals = np.add.reduceat(self.surprisal.take(feed.ids, mode="clip"), feed.starts)[rows]
         is_empty = (feed.texts.iloc[rows].str.strip() == "").to_numpy()
-        return {
+        checks = {
             EMPTY: Check(is_empty, 0, lambda row: "the text is empty"),
             "unknown": Check(
                 self._excess_of_unknown(sample),
@@ -61,3 +73,7 @@ class TextNorm(Norm):
                 lambda row: _REASON,
             ),
         }
+        if self.prose:
+            checks |= self.prose.checks(sample)
+            checks["cut"] = Check(feed.is_cut[rows], 0, lambda row: CUT_SHORT, is_fixed=True)
+        return checks

@@ -18,7 +18,7 @@ from rung.model.predictions import identifier_name, prediction_columns
 from rung.model.stack import image_inputs
 from rung.reading.conventions import ColumnReader
 from rung.review.base import Sample
-from rung.review.reviewer import source_warnings
+from rung.review.reviewer import count_strange, source_warnings
 from rung.serving import limits
 from rung.serving.plain import PlainRows
 from rung.serving.requests import Row, without_flags
@@ -83,7 +83,8 @@ class Grader:
         ]
 
     def _answer(self, rows: list[Row], records: list[Answer], warnings: list[str]) -> Answer:
-        warnings += source_warnings(sum(bool(each.get("review")) for each in records), len(rows))
+        strange = count_strange(each.get("review") or "" for each in records)
+        warnings += source_warnings(strange, len(rows))
         names = (row.name or ("row", number) for number, row in enumerate(rows, 1))
         predictions = [
             {identifier_name(name, record): value, **record}
