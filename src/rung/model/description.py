@@ -38,6 +38,8 @@ class Description(BaseModel):
     # One for each text and image among several inputs. The alias is the stored key.
     base_models: tuple["Description", ...] = Field((), alias="readers")
     calibration_labels: str | None = None  # As `training_labels`, of the rows given to `calibrate`.
+    # For texts: numbers of words, each with how far it moves the expected level.
+    length_curve: tuple[tuple[float, float], ...] = ()
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

@@ -1,8 +1,8 @@
-"""Why a row got its grade: by columns for a table, and by words for a text."""
+"""Why a row got its grade: by columns for a table, and by its parts for a text."""
 
-import re
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -12,19 +12,18 @@ from rung._core.errors import RungError
 from rung._core.threads import on_allowed_cores
 from rung.data.schema import ENCODED, Rows
 from rung.inputs.base import ArrayFeed, Feed
+from rung.inputs.prose import WORD
 from rung.inputs.table import TableInput
 from rung.inputs.text import TextInput
 from rung.model import shapley
 from rung.model.parts import Parts
 from rung.model.predictions import expected_level
 from rung.model.stack import Stack
+from rung.model.text_reasons import SMALLEST, text_reasons
 from rung.reading.arrow import TEXT
 from rung.reading.cells import cell_text, key, tidy
 
-_MOST_REASONS, _MOST_WORDS = 3, 5
-_SMALLEST = 0.005  # Less would be written as 0.00.
-_TEXTS_AT_ONCE = 32
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:['\u2019]\w+)*")
+_MOST_REASONS, _MOST_WITHIN_A_TEXT = 3, 2
 
 
 def why_unexplained(parts: Parts) -> str:
@@ -99,7 +98,7 @@ def _table_arrays(parts: Parts, inputs: pd.DataFrame) -> Arrays:
 def reasons(parts: Parts, rows: Rows) -> list[str]:
     """Each row's main reasons, with its cells as the user wrote them."""
     if isinstance(parts.preprocessing, TextInput):
-        return word_reasons(parts, rows.inputs.iloc[:, 0].tolist(), parts.preprocessing.max_tokens)
+        return [_reasons_of_text(parts, text) for text in rows.inputs.iloc[:, 0]]
     table, shares = rows.chunk.table, contributions(parts, rows.inputs)
     columns = parts.description.columns.inputs
     names = [table.column(each.name, "an input") for each in columns]
@@ -118,43 +117,43 @@ def reasons(parts: Parts, rows: Rows) -> list[str]:
         )
         return f"{names[place]} = {table.value_labels.get(names[place], {}).get(key(cell), text)}"
 
-    return [
-        "; ".join(
-            f"{named(row, place)} ({own[place]:+.2f})" for place in _largest(own, _MOST_REASONS)
-        )
-        for row, own in enumerate(shares.to_numpy())
-    ]
+    def of_row(row: int, own: Array) -> str:
+        main = _largest(own, _MOST_REASONS)
+        found = [f"{named(row, place)} ({own[place]:+.2f})" for place in main]
+        for column in (columns[place] for place in main):
+            if column.kind == "text" and rows.inputs[column.name].iat[row]:
+                found += _reasons_within(parts, rows.inputs, row, column.name)
+        return "; ".join(found)
+
+    return [of_row(row, own) for row, own in enumerate(shares.to_numpy())]
 
 
 def _largest(values: Array, most: int) -> list[int]:
     order = np.argsort(-np.abs(values), kind="stable")[:most]
-    return [place for place in order if abs(values[place]) >= _SMALLEST]
+    return [place for place in order if abs(values[place]) >= SMALLEST]
 
 
-def word_reasons(parts: Parts, texts: list[str], max_tokens: int) -> list[str]:
-    """Each text's main words, by how far the expected level falls when one is taken out."""
-    found = []
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        variants = [
-            _without_each_word(text, max_tokens) for text in texts[start : start + _TEXTS_AT_ONCE]
-        ]
-        levels = _expected_of_texts(parts, [text for each in variants for text in each.values()])
-        ends = np.cumsum([len(each) for each in variants])
-        for each, own in zip(variants, np.split(levels, ends[:-1]), strict=True):
-            words, falls = list(each), own[0] - own
-            found.append(
-                "; ".join(f"{words[at]} ({falls[at]:+.2f})" for at in _largest(falls, _MOST_WORDS))
-            )
-    return found
+def _reasons_of_text(parts: Parts, text: str) -> str:
+    assert isinstance(parts.preprocessing, TextInput)
+    levels, curve = partial(_expected_of_texts, parts), parts.description.length_curve
+    return "; ".join(map(str, text_reasons(_read_part(parts.preprocessing, text), levels, curve)))
 
 
-def _without_each_word(text: str, max_tokens: int) -> dict[str, str]:
-    """The text itself comes first. Words past the model's limit cannot matter."""
-    words = [word for word, _ in zip(_WORD.finditer(text), range(max_tokens), strict=False)]
-    text = text[: words[-1].end()] if len(words) == max_tokens else text
-    spellings = {word[0].casefold(): word[0] for word in reversed(words)}
+def _read_part(preprocessing: TextInput, text: str) -> str:
+    """Words past the model's limit cannot matter."""
+    unread = next(islice(WORD.finditer(text), preprocessing.max_tokens, None), None)
+    return text[: unread.start()] if unread else text
 
-    def without(folded: str) -> str:
-        return _WORD.sub(lambda word: "" if word[0].casefold() == folded else word[0], text)
 
-    return {"": text} | {spelling: without(folded) for folded, spelling in spellings.items()}
+def _reasons_within(parts: Parts, inputs: pd.DataFrame, row: int, column: str) -> list[str]:
+    """The main reasons inside one text of a row with several inputs."""
+
+    def levels(texts: list[str]) -> Array:
+        varied = inputs.iloc[[row] * len(texts)].reset_index(drop=True)
+        varied[column] = pd.Series(texts, dtype=TEXT)
+        return _expected(parts, parts.preprocessing.feed(varied), len(texts))
+
+    bases = parts.description.base_models
+    curve = next(each.length_curve for each in bases if each.columns.inputs[0].name == column)
+    found = text_reasons(inputs[column].iat[row], levels, curve)
+    return [f"{column}: {each}" for each in found[:_MOST_WITHIN_A_TEXT]]

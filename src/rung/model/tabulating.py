@@ -45,9 +45,11 @@ def tables(
 ) -> Iterator[pd.DataFrame]:
     if settings.explain:
         explaining.require_explainable(parts)
-        base = explaining.base_level(parts)
-        start = "the empty text" if parts.description.columns.sole_text else "a typical row"
-        say(f"Reasons move the expected level from {base:.2f}, that of {start}.")
+        if parts.description.columns.sole_text:
+            say("Each reason's number is how far that part of the text moves the expected level.")
+        else:
+            base = explaining.base_level(parts)
+            say(f"Reasons move the expected level from {base:.2f}, that of a typical row.")
     chunks = graded_chunks(parts, data, settings, shows_reviews=True)
     for ids, decided, reviews, problems, reasons in _answers(parts, chunks, settings, heatmaps):
         shown = problems if image_inputs(parts) else None

@@ -7,7 +7,7 @@ from rung._disk.products import CHECKPOINT
 from rung.data.dataset import Dataset
 from rung.data.splits import Split
 from rung.decisions.decider import Decider
-from rung.inputs.patches import PatchFeed
+from rung.inputs.base import PartFeed
 from rung.inputs.table import TableInput
 from rung.learners.assembly import fit_learner
 from rung.learners.base import Task
@@ -15,9 +15,13 @@ from rung.learners.blend import blended
 from rung.learners.featurisers import Front
 from rung.learners.plan import Deciding, Plan
 from rung.model.description import Description, hash_of_labels, library_versions
+from rung.model.predictions import expected_level
+from rung.model.text_reasons import LengthCurve, length_curve
 from rung.runs.folders import Workspace
 from rung.runs.promises import with_promises
 from rung.runs.trained import Trained
+
+_TEXTS_FOR_A_CURVE = 5000
 
 
 def learn(
@@ -32,10 +36,10 @@ def learn(
     deciding = plan.deciding
     front = plan.featuriser.fit(dataset, split.fitting)
     input_feed, feed = front.feeds(dataset)
-    table, patch_feed = front.preprocessing, feed if isinstance(feed, PatchFeed) else None
+    table, part_feed = front.preprocessing, feed if isinstance(feed, PartFeed) else None
     task = Task(
-        feed=patch_feed.features if patch_feed else feed,
-        patch_feed=patch_feed,
+        feed=part_feed.features if part_feed else feed,
+        part_feed=part_feed,
         front=front,
         labels=dataset.labels,
         weights=dataset.weights,
@@ -68,6 +72,7 @@ def learn(
         spellings=_spellings(dataset, front.preprocessing),
         versions=library_versions() | _encoder_version(front),
         training_labels=hash_of_labels(dataset.labels[dataset.official == "train"]),
+        length_curve=_length_curve(dataset, task.validation_rows, decider.probabilities(held_out)),
     )
     return Trained(
         dataset=dataset,
@@ -82,6 +87,14 @@ def learn(
         curves=promised.curves,
         warnings=warnings + promised.warnings,
     )
+
+
+def _length_curve(dataset: Dataset, rows: Array, probs: Array) -> LengthCurve:
+    if not dataset.schema.sole_text:
+        return ()
+    step = 1 + len(rows) // _TEXTS_FOR_A_CURVE
+    texts = dataset.inputs.iloc[rows[::step], 0].tolist()
+    return length_curve(texts, expected_level(dataset.scale, probs[::step]))
 
 
 def _encoder_version(front: Front) -> dict[str, str]:
