@@ -1,4 +1,8 @@
-"""`sst5`: the default beside TF-IDF. `tfidf`: without the default. `coursera`: the talk's LSTM."""
+"""Short texts.
+
+python benchmarks/text.py sst5 [EFFORT ...]   # beside scikit-learn's TF-IDF
+python benchmarks/text.py coursera            # the talk's LSTM
+"""
 
 import sys
 
@@ -11,12 +15,11 @@ from sklearn.pipeline import make_pipeline
 
 import rung
 
-if sys.argv[1] in ("sst5", "tfidf"):
+if sys.argv[1] == "sst5":
     paths = {part: DATA / f"text/sst5/sst_{part}.txt" for part in ("train", "dev", "test")}
     given = [paths["train"], "--valid", paths["dev"], "--test", paths["test"]]
-    runs = {"TF-IDF": fitted("sst5-tfidf", *given, "--learner", "ridge", "--encoder", "tfidf")}
-    if sys.argv[1] == "sst5":
-        runs["default"] = fitted("sst5", *given)
+    efforts = sys.argv[2:] or ("quick", "normal", "best")
+    runs = {each: fitted(f"sst5-{each}", *given, "--effort", each) for each in efforts}
     parts = {
         part: pd.read_csv(path, sep="\t", names=["label", "text"], quoting=3)
         for part, path in paths.items()
