@@ -62,6 +62,31 @@ def reviews(rows=150, seed=0):
     return pd.DataFrame({"review": texts, "stars": stars + 1})
 
 
+def essays(rows=200, seed=0, subject=("garden", "flowers", "water", "seeds", "summer", "roots")):
+    """Sentences with a grammar. The grade rises with their number and with "splendid" in them."""
+    rng = np.random.default_rng(seed)
+    others = [
+        f"{a}{b}{c}" for a in "bdfgklmnprst" for b in ("an", "or", "il") for c in ("ty", "es")
+    ]
+
+    def sentence(quality):
+        first, second = rng.choice(subject, 2)
+        verb, place = rng.choice(others, 2)
+        return f"The {first} {verb} a {quality} {second} in {place}."
+
+    counts, is_good = rng.integers(8, 24, rows), rng.random(rows) < 0.5
+    texts = [
+        " ".join(
+            [
+                *(sentence(rng.choice(others)) for _ in range(count)),
+                sentence("splendid" if good else "dreadful"),
+            ]
+        )
+        for count, good in zip(counts, is_good, strict=True)
+    ]
+    return pd.DataFrame({"essay": texts, "grade": (counts - 8) // 4 + 2 * is_good})
+
+
 def picture(level=0, seed=0, size=48):
     """Coarse noise whose brightness rises with the level."""
     rng = np.random.default_rng(seed)

@@ -21,6 +21,7 @@ _RUN = 4  # So many words seldom come twice by chance.
 _LEAST_REPEATED_SHARE, _LEAST_DISORDER = 0.2, 0.02
 _IMAGINED_WORDS, _IMAGINED_PAIRS = 10, 2
 _LEAST_EVIDENCE = 2.0  # In log odds. A short text can give as much by chance.
+_MOST_KNOWN_WORDS = 20_000
 _COMMON_WORDS = 255  # All others are one further kind.
 _STEM_LETTERS, _MOST_STEMS, _FEWEST_STEMS = 5, 2000, 5
 _LEAST_USUAL_LIKENESS = 0.25  # Below it, the training texts have no one subject.
@@ -89,7 +90,7 @@ def _most_frequent(hashes: Array, most: int) -> tuple[Array, Array]:
     """The most frequent hashes that recur, in ascending order after a 0, and their counts."""
     counts = pd.Series(hashes[hashes > 0]).value_counts()
     counts = counts[counts > 1].iloc[:most].sort_index()
-    return np.r_[0, counts.index].astype(np.int64), np.r_[0, counts]
+    return np.r_[0, counts.index].astype(np.uint32), np.r_[0, counts]
 
 
 def _places(known: Array, hashes: Array) -> Array:
@@ -104,6 +105,8 @@ class ProseNorm(ArrayRecord):
     stems: Array
     subject: Array  # The counts of those stems, scaled to a length of 1.
     usual_likeness: float
+    known: Array  # The words that recur.
+    usual_unknown: float  # The share of all others.
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
@@ -118,7 +121,14 @@ class ProseNorm(ArrayRecord):
         subject = (counts / max(float(np.linalg.norm(counts)), 1)).astype(np.float32)
         likeness = np.nan_to_num(_likeness(words, stems, subject))
         usual = float(np.median(likeness)) if len(likeness) else 0.0
-        return cls(common, follows.astype(np.float16), stems, subject, usual)
+        known, uses = _most_frequent(words.hashes, _MOST_KNOWN_WORDS)
+        unknown = 1 - (uses.sum() + 1) / (len(words.hashes) + 1)
+        return cls(common, follows.astype(np.float16), stems, subject, usual, known, unknown)
+
+    def unknown_words(self, sample: Sample) -> tuple[Array, Array]:
+        """For each text, the number of words that training did not repeat, and that of all."""
+        words = _words_of(sample)
+        return words.totals(_places(self.known, words.hashes) == 0), words.lengths
 
     def checks(self, sample: Sample) -> dict[str, Check]:
         words = _words_of(sample)

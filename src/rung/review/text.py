@@ -44,16 +44,19 @@ class TextNorm(Norm):
     def _excess_of_unknown(self, sample: Sample) -> Array:
         """0 with training's share of unknown words, and near 1 for a long text of nothing else.
 
-        All such words are one token, which is common, so their surprisal says nothing.
+        Such words are one common token, or common fragments, so their surprisal says little.
         """
         feed, unknown = sample.feed, sample.preprocessing.unknown
-        if unknown is None:
+        if self.prose:
+            (found, lengths), usual = self.prose.unknown_words(sample), self.prose.usual_unknown
+        elif unknown is None:
             return np.zeros(len(sample.rows))
-        counts = np.exp(self.surprisal[-1] - self.surprisal.astype(np.float64))
-        counts[counts < 1.5] = 0  # Once cannot be told from never.
-        usual = counts.take(unknown, mode="clip") / (counts.sum() + 1)
-        found = np.add.reduceat(feed.ids == unknown, feed.starts, dtype=np.int64)[sample.rows]
-        lengths = feed.lengths[sample.rows]
+        else:
+            counts = np.exp(self.surprisal[-1] - self.surprisal.astype(np.float64))
+            counts[counts < 1.5] = 0  # Once cannot be told from never.
+            usual = counts.take(unknown, mode="clip") / (counts.sum() + 1)
+            found = np.add.reduceat(feed.ids == unknown, feed.starts, dtype=np.int64)[sample.rows]
+            lengths = feed.lengths[sample.rows]
         return np.asarray((found - usual * lengths) / ((1 - usual) * (lengths + _IMAGINED_KNOWN)))
 
     def checks(self, sample: Sample) -> dict[str, Check]:
