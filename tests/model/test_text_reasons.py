@@ -63,7 +63,7 @@ def test_the_cost_of_a_long_text_has_a_bound():
     (reason,) = text_reasons("Needle no. " * 2000 + "word " * 3000 + "needle", levels)
     assert len(asked) <= 25
     assert reason.effect == 1
-    assert len(reason.name) < 130
+    assert len(reason.name) < 210
 
 
 def test_length_is_no_reason_where_it_says_nothing():

@@ -10,6 +10,8 @@ REAL = essays(100, seed=1)["essay"]
 SHUFFLE = np.random.default_rng(0).permutation
 SPOILT = {
     "repeats": [*(REAL + " " + REAL.str[:400]), "to the of a and garden " * 80],
+    "far longer": [" ".join(REAL[:20])],
+    "no words": [". , !"],
     "unusual order": [" ".join(SHUFFLE(each.split())) for each in REAL],
     "another subject": list(essays(50, 2, ("engine", "piston", "motor", "wheels"))["essay"]),
 }

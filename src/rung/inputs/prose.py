@@ -7,7 +7,10 @@ from collections.abc import Container, Iterable
 # marks, such as the vowels of Indian scripts, belong to their word.
 _IDEOGRAPHS, _MARKS = r"\u3040-\u9fff", r"\u0300-\u036f\u0900-\u0963\u0966-\u0e4e"
 WORD = re.compile(rf"[{_IDEOGRAPHS}]|(?:[^\W{_IDEOGRAPHS}]|[{_MARKS}])+(?:['\u2019]\w+)*")
-_SENTENCE_END = re.compile(r"[.!?\u061f\u0964][\"'\u201d\u2019)]*\s+|[\u3002\uff01\uff1f]\s*|\n\s*")
+_SENTENCE_END = re.compile(
+    r"(?<=[a-z ]{2})[.!?](?=[A-Z])|"  # Some leave out the space.
+    r"[.!?\u061f\u0964][\"'\u201d\u2019)]*\s+|[\u3002\uff01\uff1f]\s*|\n\s*"
+)
 # English words that say nothing alone. Negations and words of degree do, so they are not here.
 FUNCTION_WORDS = frozenset(
     """

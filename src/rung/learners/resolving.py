@@ -189,6 +189,7 @@ class Request:
         """The request for the model on top: the table alone, without the base models' settings."""
         given = self.given
         own = {name: getattr(given, name) for name in given.model_fields_set - {*_OF_BASE_MODELS}}
+        own["effort"] = given.effort
         if given.encoder in TABLE_ENCODERS:
             own["encoder"] = given.encoder
         return Request(self.dataset.table_alone(), FitSettings().changed(**own), self.is_remote)

@@ -19,7 +19,7 @@ from rung.model import shapley
 from rung.model.parts import Parts
 from rung.model.predictions import expected_level
 from rung.model.stack import Stack
-from rung.model.text_reasons import SMALLEST, text_reasons
+from rung.model.text_reasons import MOST_WORDS_OF_A_SHORT_TEXT, SMALLEST, Reason, text_reasons
 from rung.reading.arrow import TEXT
 from rung.reading.cells import cell_text, key, tidy
 
@@ -118,11 +118,14 @@ def reasons(parts: Parts, rows: Rows) -> list[str]:
         return f"{names[place]} = {table.value_labels.get(names[place], {}).get(key(cell), text)}"
 
     def of_row(row: int, own: Array) -> str:
-        main = _largest(own, _MOST_REASONS)
-        found = [f"{named(row, place)} ({own[place]:+.2f})" for place in main]
-        for column in (columns[place] for place in main):
+        found = []
+        for place in _largest(own, _MOST_REASONS):
+            column = columns[place]
+            found.append(f"{named(row, place)} ({own[place]:+.2f})")
             if column.kind == "text" and rows.inputs[column.name].iat[row]:
-                found += _reasons_within(parts, rows.inputs, row, column.name)
+                within = _reasons_within(parts, rows.inputs, row, column.name)
+                agreeing = [each for each in within if each.effect * own[place] > 0]
+                found += [f"{column.name}: {each}" for each in agreeing[:_MOST_WITHIN_A_TEXT]]
         return "; ".join(found)
 
     return [of_row(row, own) for row, own in enumerate(shares.to_numpy())]
@@ -145,7 +148,7 @@ def _read_part(preprocessing: TextInput, text: str) -> str:
     return text[: unread.start()] if unread else text
 
 
-def _reasons_within(parts: Parts, inputs: pd.DataFrame, row: int, column: str) -> list[str]:
+def _reasons_within(parts: Parts, inputs: pd.DataFrame, row: int, column: str) -> list[Reason]:
     """The main reasons inside one text of a row with several inputs."""
 
     def levels(texts: list[str]) -> Array:
@@ -155,5 +158,7 @@ def _reasons_within(parts: Parts, inputs: pd.DataFrame, row: int, column: str) -
 
     bases = parts.description.base_models
     curve = next(each.length_curve for each in bases if each.columns.inputs[0].name == column)
-    found = text_reasons(inputs[column].iat[row], levels, curve)
-    return [f"{column}: {each}" for each in found[:_MOST_WITHIN_A_TEXT]]
+    text = inputs[column].iat[row]
+    # The other inputs mostly say what the length of a short text would.
+    is_long = len(WORD.findall(text)) > MOST_WORDS_OF_A_SHORT_TEXT
+    return text_reasons(text, levels, curve if is_long else ())

@@ -21,10 +21,12 @@ LengthCurve = tuple[tuple[float, float], ...]  # Numbers of words, each with its
 Levels = Callable[[list[str]], Array]  # The expected level of each text.
 SMALLEST = 0.005  # Less would be written as 0.00.
 _MOST_REASONS = 5
-_MOST_WORDS_OF_A_SHORT_TEXT = 50
+MOST_WORDS_OF_A_SHORT_TEXT = 50
 _MOST_PASSAGES = 24  # Each takes a prediction of the whole text.
-_LONGEST_SENTENCE, _SHOWN_CHARACTERS = 60, 120
+_LONGEST_SENTENCE, _SHOWN_CHARACTERS = 60, 200
+_LEAST_SHARE = 0.02  # Of the largest effect.
 _PHRASE_GAIN = 1.5  # A phrase is named if its effect is this many times that of its words alone.
+_LEAST_FRESH_SHARE = 0.8
 _KNOTS, _ROWS_PER_KNOT, _ROWS_AT_AN_END = 9, 20, 15
 
 
@@ -69,7 +71,10 @@ def _length_effect(text: str, curve: LengthCurve) -> float:
 def text_reasons(text: str, levels: Levels, curve: LengthCurve = ()) -> list[Reason]:
     """The text's main reasons, the largest first."""
     words = list(WORD.finditer(text))
-    length = Reason(f"length, {counted(len(words), 'word')}", _length_effect(text, curve))
+    name = f"length, {counted(len(words), 'word')}"
+    if _length(text) < _LEAST_FRESH_SHARE * len(words):
+        name += f", or {_length(text)} without repeats"
+    length = Reason(name, _length_effect(text, curve))
 
     def effects(shorter: list[str]) -> list[float]:
         whole, *others = levels([text, *shorter])
@@ -79,9 +84,10 @@ def text_reasons(text: str, levels: Levels, curve: LengthCurve = ()) -> list[Rea
         share = np.clip(falls @ by_length / (by_length @ by_length + 1e-12), 0, 1)
         return list(falls - share * by_length)
 
-    is_long = len(words) > _MOST_WORDS_OF_A_SHORT_TEXT
+    is_long = len(words) > MOST_WORDS_OF_A_SHORT_TEXT
     found = _of_passages(text, effects) if is_long else _of_words(text, words, effects)
-    found = [each for each in _by_size([*found, length]) if abs(each.effect) >= SMALLEST]
+    least = max(SMALLEST, _LEAST_SHARE * max((abs(each.effect) for each in found), default=0))
+    found = [each for each in _by_size([*found, length]) if abs(each.effect) >= least]
     if is_long and curve and length not in found[:_MOST_REASONS]:
         return [*found[: _MOST_REASONS - 1], length]
     return found[:_MOST_REASONS]
@@ -108,9 +114,13 @@ def _of_passages(text: str, effects: Callable[[list[str]], list[float]]) -> list
 
 def _quoted(passage: str) -> str:
     shown = " ".join(passage.split()).replace(";", ",")  # Semicolons part the reasons.
-    if len(shown) > _SHOWN_CHARACTERS:
-        shown = shown[:_SHOWN_CHARACTERS].rsplit(" ", 1)[0] + "\u2026"
-    return f"\u201c{shown}\u201d"
+    return f"\u201c{_shortened(shown)}\u201d"
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= _SHOWN_CHARACTERS:
+        return text
+    return text[:_SHOWN_CHARACTERS].rsplit(" ", 1)[0] + "\u2026"
 
 
 def _of_words(
@@ -138,6 +148,9 @@ def _of_words(
         if len(term) == 1:
             return True
         first, last = found[term[:1]], found[term[1:]]
+        if all(len(each) == 1 and is_content(each) for each in term):
+            # Most Chinese words have two characters.
+            return abs(found[term]) > max(abs(first), abs(last)) / _PHRASE_GAIN
         # A short word before a content word mostly changes its sense, as in "not good".
         is_modified = not is_content(term[0]) and is_content(term[1]) and abs(first) > abs(last)
         return is_modified or abs(found[term]) > _PHRASE_GAIN * max(abs(first), abs(last))
@@ -149,5 +162,5 @@ def _of_words(
         if named.isdisjoint(term):
             named.update(term)
             first, last = (words[places[term][at]] for at in (0, len(term) - 1))
-            reasons.append(Reason(text[first.start() : last.end()], found[term]))
+            reasons.append(Reason(_shortened(text[first.start() : last.end()]), found[term]))
     return reasons

@@ -27,6 +27,7 @@ _STEM_LETTERS, _MOST_STEMS, _FEWEST_STEMS = 5, 2000, 5
 _LEAST_USUAL_LIKENESS = 0.25  # Below it, the training texts have no one subject.
 _LEAST_DISTANCE = 0.4  # As a share of the usual likeness.
 _REPEATS, _DISORDER = "it repeats words or passages", "its words are in an unusual order"
+_LEAST_EXCESS, _TOO_LONG = 2, "it is far longer than any training text"
 _OFF_TOPIC = "it seems to be on another subject than the training texts"
 
 
@@ -107,6 +108,7 @@ class ProseNorm(ArrayRecord):
     usual_likeness: float
     known: Array  # The words that recur.
     usual_unknown: float  # The share of all others.
+    longest: int  # In words.
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
@@ -123,7 +125,10 @@ class ProseNorm(ArrayRecord):
         usual = float(np.median(likeness)) if len(likeness) else 0.0
         known, uses = _most_frequent(words.hashes, _MOST_KNOWN_WORDS)
         unknown = 1 - (uses.sum() + 1) / (len(words.hashes) + 1)
-        return cls(common, follows.astype(np.float16), stems, subject, usual, known, unknown)
+        longest = int(words.lengths.max(initial=0))
+        return cls(
+            common, follows.astype(np.float16), stems, subject, usual, known, unknown, longest
+        )
 
     def unknown_words(self, sample: Sample) -> tuple[Array, Array]:
         """For each text, the number of words that training did not repeat, and that of all."""
@@ -138,7 +143,10 @@ class ProseNorm(ArrayRecord):
         if self.usual_likeness < _LEAST_USUAL_LIKENESS:
             distance[:] = np.nan
         disorder = (-order - _LEAST_EVIDENCE) / (words.lengths + _IMAGINED_WORDS)
+        excess = words.lengths / max(self.longest, _IMAGINED_WORDS)
         return {
+            "wordless": Check(words.lengths == 0, 0, lambda row: "it has no words"),
+            "long": Check(excess, _LEAST_EXCESS, lambda row: _TOO_LONG),
             "repeats": Check(_repeated_share(words), _LEAST_REPEATED_SHARE, lambda row: _REPEATS),
             "order": Check(disorder, _LEAST_DISORDER, lambda row: _DISORDER, has_tail=False),
             "topic": Check(distance, _LEAST_DISTANCE, lambda row: _OFF_TOPIC, has_tail=False),

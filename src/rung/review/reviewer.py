@@ -176,7 +176,7 @@ def source_warnings(flagged: int, rows: int) -> list[str]:
         return []
     return [
         f"{flagged} of {rows} rows need review, so this looks like another source than the "
-        "training data, and its probabilities, intervals and referrals cannot be trusted. Check "
-        "the units and columns, or the camera. If they are right, label about 100 of these rows "
-        "and run rung calibrate."
+        "training data, and its probabilities, intervals and referrals cannot be trusted. Read "
+        "their reasons, and check how the data was recorded. If the rows are sound, label about "
+        "100 of them and run rung calibrate."
     ]
