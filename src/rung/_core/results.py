@@ -46,6 +46,20 @@ class Evaluation(TypedDict):
     order_from: NotRequired[str]
     refer: NotRequired[Details]
     review: NotRequired[Details]
+    hand_over: NotRequired[Details]
+    per: NotRequired[str]
+    by: NotRequired[dict[str, dict[str, Details]]]
+    against: NotRequired[dict[str, Metrics]]
+    comparison: NotRequired[Details]
+    changed: NotRequired[list[Details]]
+
+
+class Drift(TypedDict):
+    rows: int
+    shifted: list[str]
+    verdict: str
+    columns: dict[str, Details]
+    grades: Details
 
 
 class ModelResults(TypedDict, total=False):
@@ -68,6 +82,7 @@ class ModelResults(TypedDict, total=False):
     by_rule: dict[str, Metrics]
     matched_rule: str
     evaluation: Evaluation
+    by: dict[str, dict[str, Details]]
     referral: Details | Any
     coefficients: list[Details] | Any
     linear: Details | Any

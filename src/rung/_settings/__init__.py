@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from rung._core.errors import RungError, choices
 from rung._disk.files import is_too_deep
@@ -101,6 +102,14 @@ def _matrix(value: Any) -> Any:
     return [line.replace(",", " ").split() for line in lines if line.strip()]
 
 
+def _count_or_name(value: Any) -> Any:
+    if isinstance(value, str) and not re.fullmatch(r"\s*-?\d+\s*", value):
+        return value
+    if isinstance(value, bool) or not 2 <= float(value) <= 50 or float(value) % 1:
+        raise ValueError("give a number from 2 to 50, or the name of a column")
+    return int(value)
+
+
 Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Real | Path) else v)]
 Listed = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 Repeated = Annotated[tuple[str, ...], BeforeValidator(_repeated)]
@@ -122,6 +131,11 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
+    def by_name(cls) -> dict[str, FieldInfo]:
+        """The fields by their keywords. `copy` is an alias, since pydantic has that name."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
+
+    @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         """Validate, with errors in the user's terms."""
         try:
@@ -133,7 +147,7 @@ class Settings(BaseModel):
             name = str(problem["loc"][0])
             if problem["type"] == "extra_forbidden":
                 raise RungError(
-                    f"Unknown setting {name!r}. {choices(name, cls.model_fields)}"
+                    f"Unknown setting {name!r}. {choices(name, cls.by_name())}"
                 ) from None
             if name == "target" and hasattr(values[name], "__len__"):
                 raise RungError(
@@ -205,10 +219,28 @@ class RowSettings(Settings):
     weights: Name | None = _setting(None, "A column that says how much each row counts.")
 
 
-class ScoreSettings(FileSettings, RowSettings):
+class SubgroupSettings(Settings):
+    """For whom to give scores of their own."""
+
+    by: Repeated = _setting((), "A column, such as the site, to score each value of. Repeatable.")
+
+
+class JudgeSettings(SubgroupSettings):
+    """What to report of a model's scores."""
+
+    prevalence: float | None = _setting(
+        None, "The share of cases at which to state the predictive values of --refer.", gt=0, lt=1
+    )
+
+
+class ScaleSettings(FileSettings, RowSettings):
     """How to read labels with no model at hand."""
 
     order: Listed | None = _setting(None, "The labels, lowest first: low,medium,high.")
+
+
+class ScoreSettings(SubgroupSettings, ScaleSettings):
+    """The settings of `rung score`."""
 
 
 class LabelSettings(ReadSettings, RowSettings):
@@ -222,7 +254,7 @@ class CaseSettings(Settings):
 
     per: Name | None = _setting(None, "A column, such as the patient, to give one grade each.")
     pool: Literal["highest", "lowest", "mean"] | None = _setting(
-        None, "Which of a case's rows gives its grade. By default the highest."
+        None, "Which of a case's rows gives its grade. By default the end that is referred."
     )
 
     def model_post_init(self, context: Any) -> None:
@@ -236,6 +268,9 @@ class PredictSettings(CaseSettings, ReadSettings):
     explain: bool = _setting(
         False, "Add `reasons`: the columns or sentences that moved each grade."
     )
+    copy_: Repeated = Field(
+        (), alias="copy", description="A column to carry into the predictions, or all. Repeatable."
+    )
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
@@ -243,11 +278,19 @@ class PredictSettings(CaseSettings, ReadSettings):
             raise RungError("--explain gives the reasons of one row. Leave out --pool mean.")
 
 
-class EvaluateSettings(CaseSettings, LabelSettings):
+class DriftSettings(ReadSettings):
+    """The settings of `rung drift`."""
+
+    group: Name | None = _setting(
+        None, "A column, such as the patient, whose rows belong together."
+    )
+
+
+class EvaluateSettings(JudgeSettings, CaseSettings, LabelSettings):
     """The settings of `rung evaluate`, but for the decision rule."""
 
 
-class DataSettings(ScoreSettings, LabelSettings):
+class DataSettings(ScaleSettings, LabelSettings):
     """How to read the data that a model learns from."""
 
     valid: Any = _setting(None, "Validation data.")
@@ -267,10 +310,14 @@ class RuleSettings(Settings):
     rule: Rule | None = _setting(None, "The decision rule. By default it matches --optimize.")
     costs: Costs | None = _setting(None, "Costs with a row per true level: '0,1;5,0', or a file.")
     refer: Name | None = _setting(
-        None, "Add `refer`, true where a row may be at this level or higher."
+        None, "Add `refer`, true where a row may be at this level or higher, or at '<=LEVEL'."
     )
     sensitivity: float | None = _setting(
         None, "The share of such rows that `refer` must catch. By default 0.9.", gt=0, lt=1
+    )
+
+    hand_over: float | None = _setting(
+        None, "The share of rows, the most doubtful, to send for review.", ge=0, lt=1
     )
 
     def rule_or(self, default: str) -> str:
@@ -363,7 +410,7 @@ class TrainSettings(DecisionSettings):
     examples: bool = _setting(True, "Show examples and identifiers in the report.")
 
 
-class FitSettings(TrainSettings):
+class FitSettings(JudgeSettings, CaseSettings, TrainSettings):
     """How to train one model: what the user asked for or, once resolved, what is saved."""
 
     learner: Listed | None = _setting(
@@ -372,8 +419,8 @@ class FitSettings(TrainSettings):
     )
     method: str | None = _setting(None, "The method of the network or of patches, such as corn.")
     option: Options = _setting({}, "An option of the method or a learner: lam=0.1. Repeatable.")
-    test_folds: int | None = _setting(
-        None, "Score every row once, in this many folds, and then fit on all.", ge=2, le=50
+    test_folds: Annotated[str | int, BeforeValidator(_count_or_name)] | None = _setting(
+        None, "Score every row once, in this many folds or those of a column, and then fit on all."
     )
     seed: int = _setting(0, "Seeds the splits and the training.", ge=0, lt=2**32)
 
@@ -405,4 +452,4 @@ Chosen = TypeVar("Chosen", bound=Settings)
 
 def pick(kind: type[Chosen], values: Mapping[str, Any]) -> Chosen:
     """The settings of one class, from values meant for several."""
-    return kind.of({key: value for key, value in values.items() if key in kind.model_fields})
+    return kind.of({key: value for key, value in values.items() if key in kind.by_name()})

@@ -43,8 +43,17 @@ class RowKeywords(TypedDict, total=False):
     weights: Name | None
 
 
-class ScoreKeywords(FileKeywords, RowKeywords, total=False):
+class ScaleKeywords(FileKeywords, RowKeywords, total=False):
     order: Names | None
+
+
+class ScoreKeywords(ScaleKeywords, total=False):
+    by: Names | None
+
+
+class JudgeKeywords(TypedDict, total=False):
+    by: Names | None
+    prevalence: float | None
 
 
 class CaseKeywords(TypedDict, total=False):
@@ -54,17 +63,22 @@ class CaseKeywords(TypedDict, total=False):
 
 class PredictKeywords(CaseKeywords, ReadKeywords, total=False):
     explain: bool | None
+    copy: Names | None
+
+
+class DriftKeywords(ReadKeywords, total=False):
+    group: Name | None
 
 
 class LabelKeywords(ReadKeywords, RowKeywords, total=False):
     target: Name | None
 
 
-class EvaluateKeywords(CaseKeywords, LabelKeywords, total=False):
+class EvaluateKeywords(JudgeKeywords, CaseKeywords, LabelKeywords, total=False):
     pass
 
 
-class DataKeywords(ScoreKeywords, ReadKeywords, total=False):
+class DataKeywords(ScaleKeywords, ReadKeywords, total=False):
     """Without `target`, which `fit` and `compare` take by position."""
 
     valid: Any
@@ -85,6 +99,7 @@ class DecisionKeywords(TypedDict, total=False):
     costs: Costs | None
     refer: Name | None
     sensitivity: float | None
+    hand_over: float | None
     coverage: float | None
     coverage_per_level: bool | None
 
@@ -129,11 +144,11 @@ class TrainKeywords(DecisionKeywords, total=False):
     examples: bool | None
 
 
-class FitKeywords(DataKeywords, TrainKeywords, total=False):
+class FitKeywords(JudgeKeywords, CaseKeywords, DataKeywords, TrainKeywords, total=False):
     learner: Iterable[str] | None
     method: str | None
     option: Mapping[str, Any] | Iterable[str] | None
-    test_folds: int | None
+    test_folds: int | str | None
     seed: int | None
 
 
@@ -163,7 +178,7 @@ def documented(*kinds: type[Settings]) -> Callable[[Function], Function]:
 
 def _described(kind: type[Settings], indent: str) -> list[str]:
     entries = []
-    for name, field in kind.model_fields.items():
+    for name, field in kind.by_name().items():
         # A flag is repeated where a keyword takes a list.
         text = str(field.description).replace("Repeatable.", "It may be a list.")
         if field.default not in (None, (), {}):

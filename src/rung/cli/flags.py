@@ -68,7 +68,7 @@ def with_flags(**groups: type[Settings]) -> Callable[[Command], Command]:
         flags = {}
         for place, (title, kind) in enumerate(groups.items(), 3):
             own = Group(title.capitalize(), sort_key=place)
-            for name, field in kind.model_fields.items():
+            for name, field in kind.by_name().items():
                 flags[name] = _flag(name, field, _group_of(name, own))
         leading = [flags.pop(name) for name in _MAIN if name in flags]
         parameters += [*leading, *flags.values()]

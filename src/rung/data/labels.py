@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pandas as pd
 
 from rung._core.errors import listing
-from rung._settings import DataSettings, ScoreSettings
+from rung._settings import ScaleSettings
 from rung.data.wordings import is_non_answer
 from rung.reading.cells import MISSING, as_text, key
 from rung.reading.samples import decimal_mark
@@ -78,7 +78,7 @@ class Labels:
 def label_columns(
     columns: Sequence[tuple[Table, str]],
     ignored: Sequence[str],
-    settings: ScoreSettings | DataSettings,
+    settings: ScaleSettings,
 ) -> list[Labels]:
     """Columns that share a scale. The first decides between a statistics file's codes and words."""
     table, name = columns[0]
