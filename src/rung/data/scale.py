@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from rung._core.arrays import Array
+from rung._core.cut import Cut
 from rung._core.errors import RungError, listing
 from rung._core.results import Level as Level
 from rung._disk.files import undo_spreadsheet_text
@@ -18,6 +19,8 @@ from rung.reading.cells import key, tidy
 
 MAX_LEVELS = 512
 UNLABELLED = -1
+_CONDITION = re.compile("([<>]=?|[\u2264\u2265])(.+)")
+_SIGNS = {"\u2264": "<=", "\u2265": ">="}
 
 
 @dataclass(frozen=True)
@@ -54,18 +57,24 @@ class Scale:
         exact, loose = self._indices
         return exact.get(tidy(label), loose.get(key(label)))
 
-    def require_referable(self, label: str) -> None:
-        """Refuse a value of `--refer` that is off the scale, or that every row would reach."""
-        index = self.find(label)
-        if index is None or index == 0:
-            fault = "is not on the scale" if index is None else "would refer every row"
-            others = listing(self.levels[1:], 20)
-            raise RungError(f"--refer {label!r} {fault}. Choose from: {others}.")
-
-    def referred_level(self, label: str) -> int:
-        """The index of the lowest level that `--refer` is to catch."""
-        self.require_referable(label)
-        return self.find(label) or 0
+    def referred(self, condition: str) -> Cut:
+        """What a value of `--refer` means. A level wins, even one such as "<=50K"."""
+        sign, index = ">=", self.find(condition)
+        if index is None and (parts := _CONDITION.fullmatch(condition.strip())):
+            sign, index = _SIGNS.get(parts[1], parts[1]), self.find(parts[2])
+        if index is None:
+            raise RungError(
+                f"--refer {condition!r} is not on the scale. Choose from: "
+                f"{listing(self.levels[1:], 20)}. For the low end, write '<={self.levels[0]}'."
+            )
+        cut = Cut(index + (sign in ("<=", ">")), is_low=sign.startswith("<"))
+        if not 0 < cut.above < len(self):
+            whom = "every" if (cut.above == 0) != cut.is_low else "no"
+            raise RungError(
+                f"--refer {condition!r} would refer {whom} row. Choose another level; "
+                f"'<={self.levels[0]}' is the lowest alone, and {self.levels[-1]!r} the highest."
+            )
+        return cut
 
     def encode(self, labels: Labels) -> Array:
         """Each row's index, or UNLABELLED where its label is missing or ignored."""

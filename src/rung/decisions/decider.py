@@ -20,6 +20,28 @@ class Decisions(NamedTuple):
     bounds: tuple[Array, Array] | None
     refer: Array | None
 
+    @property
+    def doubt(self) -> Array:
+        return rules.expected_error(self.probs, self.grades)
+
+    def take(self, rows: Array) -> "Decisions":
+        bounds = self.bounds and (self.bounds[0][rows], self.bounds[1][rows])
+        refer = None if self.refer is None else self.refer[rows]
+        return Decisions(self.probs[rows], self.grades[rows], bounds, refer)
+
+
+class HandOver(BaseModel):
+    """Rows whose doubt is over the limit go to a person."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    share: float = Field(gt=0, lt=1)  # That was asked for.
+    limit: NonNegativeFloat
+
+    def takes(self, decided: Decisions) -> Array:
+        # Rows like the one that set the limit must not fall on either side by rounding.
+        return np.asarray(decided.doubt > self.limit * (1 + 1e-5))
+
 
 class Decider(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -33,6 +55,7 @@ class Decider(BaseModel):
     thresholds: Rising | None = None
     interval_bar: Bar | tuple[Bar, ...] | None = None  # For all levels, or for each.
     referral: Referral | None = None
+    hand_over: HandOver | None = None
     # The mean probability of each level, where no calibration has brought it to the level's share.
     believed_shares: tuple[NonNegativeFloat, ...] | None = None
 

@@ -85,6 +85,11 @@ def expected_index(probs: Array) -> Array:
     return np.asarray(probs @ np.arange(probs.shape[1]))
 
 
+def expected_error(probs: Array, grades: Array) -> Array:
+    """Each row's doubt: by how many levels its grade is expected to be off."""
+    return np.asarray((probs * np.abs(np.arange(probs.shape[1]) - grades[:, None])).sum(1))
+
+
 def fit_thresholds(probs: Array, true: Array) -> Array:
     """Thresholds on the mean level that maximise quadratic weighted kappa on held-out rows.
 

@@ -34,7 +34,9 @@ class TableEstimator(OrdinalEstimator):
         if not hasattr(self, "feature_names_in_"):  # So that an array's columns go by position.
             named["headerless_width"] = self.n_features_in_
         if referral := parts.description.decisions.referral:
-            settings = settings.changed(refer=str(levels[referral.at_least]))
+            ends = referral.cut.ends(levels)
+            refer = f"<={ends['at_most']}" if referral.is_low else str(ends["at_least"])
+            settings = settings.changed(refer=refer)
         described = {
             "levels": levels,
             "columns": columns.model_copy(update=named),

@@ -38,6 +38,8 @@ class Deciding(NamedTuple):
     coverage_per_level: bool
     refer: str | None
     sensitivity: float | None
+    hand_over: float | None
+    pool: str | None
 
 
 @dataclass(frozen=True)

@@ -271,7 +271,10 @@ class Request:
         """The given settings, with the rule, the promises and the calibration settled."""
         given, scale = self.given.with_implied(), self.dataset.scale
         if given.refer is not None:
-            scale.require_referable(given.refer)
+            is_low = scale.referred(given.refer).is_low
+            given = given.filled(pool="lowest" if is_low and given.per else None)
+        elif given.prevalence:
+            raise RungError("--prevalence is about the cases of --refer. Give that too.")
         settings = given.filled(rule=given.rule_or(rules.RULE_FOR_METRIC[given.optimize]))
         is_plain_regression = names == ("linear",) and not self.dataset.schema.encoded_columns
         if is_plain_regression and "calibrate" not in given.model_fields_set:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from rung._core.arrays import Array, ArrayRecord, Arrays
 
 EMPTY, UNLIKE = "empty", "unlike"
+IN_DOUBT = "the model is in doubt about its grade"
 CUT_SHORT = "its end was not read, since it is longer than the model's limit"
 
 

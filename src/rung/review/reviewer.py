@@ -20,7 +20,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rung._core.arrays import Array, Stored, part_of, prefixed
-from rung.review.base import CUT_SHORT, EMPTY, UNLIKE, Check, Norm, Sample
+from rung.review.base import CUT_SHORT, EMPTY, IN_DOUBT, UNLIKE, Check, Norm, Sample
 from rung.review.image import ImageNorm
 from rung.review.mixed import MixedNorm
 from rung.review.table import TableNorm
@@ -163,9 +163,9 @@ def _limit(scores: Array, check: Check, flagged_share: float) -> float:
 
 
 def count_strange(reasons: Iterable[str]) -> int:
-    """How many of these reviews call a row unlike the training rows. A long text need not be."""
+    """How many of these reviews call a row unlike the training rows. A long or hard one is not."""
     return sum(
-        any(each and not each.endswith(CUT_SHORT) for each in review.split("; "))
+        any(each and not each.endswith((CUT_SHORT, IN_DOUBT)) for each in review.split("; "))
         for review in reasons
     )
 
