@@ -11,12 +11,15 @@ from rung._core.results import Evaluation
 from rung._settings import ScoreSettings
 from rung._settings.config import settings_of
 from rung._settings.keywords import ScoreKeywords, documented
+from rung.data.judging import with_subgroups
 from rung.data.labels import label_columns
 from rung.data.ordering import find_scale
 from rung.data.scale import UNLABELLED
 from rung.metrics.confusion import RATER_METRICS
 from rung.metrics.evaluation import evaluation
+from rung.metrics.subgroups import Graded
 from rung.reading.side_columns import groups_in, weights_in
+from rung.reading.subgroups import column_of, subgroups_in
 from rung.reading.tables import read_table
 
 
@@ -65,6 +68,11 @@ def score(
     result = evaluation(
         scale.levels, true[kept], guessed[kept], groups=groups, weights=weights, names=RATER_METRICS
     )
+    subgroups = {
+        column_of(labelled, each)[0]: subgroups_in(labelled, each, chosen) for each in chosen.by
+    }
+    graded = Graded(true[kept], guessed[kept], len(scale), groups, weights)
+    result = with_subgroups(result, graded, subgroups)
     return cast(
         Evaluation, jsonable({**result, "order_from": origin, "skipped": int((~kept).sum())})
     )
