@@ -145,10 +145,14 @@ def unimodal_share(probs: ArrayLike, num_classes: int | None = None) -> float:
     return _average("unimodal_share", _has_one_peak(_distributions(probs, num_classes)))
 
 
+def row_losses(true: Array, probs: Array) -> dict[str, Array]:
+    """Each row's part in the two scores that are plain means."""
+    return {"rps": _squared_gaps(true, probs), "nll": _surprises(true, probs)}
+
+
 def probability_summary(true: Array, probs: Array, weights: Array | None) -> dict[str, float]:
     per_row = {
-        "rps": _squared_gaps(true, probs),
-        "nll": _surprises(true, probs),
+        **row_losses(true, probs),
         "ece": _overconfidence(true, probs, 1.0 if weights is None else weights),
         "unimodal_share": _has_one_peak(probs),
     }

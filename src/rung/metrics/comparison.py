@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rung._core.arrays import Array
+from rung.metrics._means import interval_of, mean_of, t_quantile
+from rung.metrics._probabilities import row_losses
 from rung.metrics._uncertainty import (
     MOST_LEVELS_FOR_AUOC,
     too_few_groups,
     units_of,
     weighted_matrices,
 )
-from rung.metrics.confusion import reduce, weighted_matrix
+from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
 
 
 class Difference(NamedTuple):
@@ -82,3 +84,40 @@ def averaged(parts: Sequence[Difference]) -> Difference:
         min(each.draws for each in parts),
         max(each.why_no_interval for each in parts),
     )
+
+
+def differences_of_two(
+    true: Array,
+    grades: tuple[Array, Array],
+    probs: tuple[Array, Array],
+    groups: Array | None,
+    weights: Array | None,
+) -> dict[str, dict[str, float]]:
+    """The first model's metrics minus the second's on the same rows, with 95% intervals."""
+    count, found = probs[0].shape[1], {}
+    units, own = units_of(groups, len(true)), np.ones(len(true)) if weights is None else weights
+    predictions = {"first": {0: grades[0]}, "second": {0: grades[1]}}
+    reach = t_quantile(0.975, mean_of(own, own, units).units - 1)
+    for name in GRADE_METRICS:
+        (each,) = paired_differences(
+            name, true, predictions, "second", count, groups, weights
+        ).values()
+        half = reach * each.row_variance**0.5
+        found[name] = _with_ends(each.mean, [each.mean - half, each.mean + half], groups)
+    first, second = (row_losses(true, each) for each in probs)
+    return found | {
+        name: mean_difference(first[name] - second[name], own, groups) for name in first
+    }
+
+
+def mean_difference(gaps: Array, weights: Array, groups: Array | None) -> dict[str, float]:
+    """The mean of the rows' differences. A weight of 0 leaves a row out."""
+    if not weights.any():
+        return _with_ends(np.nan, [np.nan, np.nan], groups)
+    mean = mean_of(gaps, weights, units_of(groups, len(gaps)))
+    return _with_ends(mean.value, interval_of(mean), groups)
+
+
+def _with_ends(difference: float, ends: list[float], groups: Array | None) -> dict[str, float]:
+    lower, upper = [np.nan, np.nan] if too_few_groups(groups) else ends
+    return {"difference": difference, "lower": lower, "upper": upper}

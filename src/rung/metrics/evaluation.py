@@ -11,6 +11,8 @@ from rung.metrics._probabilities import probability_summary
 from rung.metrics._uncertainty import Uncertainty
 from rung.metrics.confusion import GRADE_METRICS, confusion_matrix, ratio, recall, weighted_matrix
 
+_ROC_STEPS = 60
+
 
 def evaluation(
     levels: Sequence[object],
@@ -78,7 +80,39 @@ def referral_evaluation(is_case: Array, refer: Array, groups: Array | None) -> d
     uncertainty = Uncertainty(true, predicted, 2, groups)
     (rates,) = _cuts((0, 1), confusion_matrix(true, predicted, 2), uncertainty, true)
     del rates["at_least"]
+    # The predictive values are the same shares of the transposed matrix.
+    (values,) = _cuts(
+        (0, 1),
+        confusion_matrix(predicted, true, 2),
+        Uncertainty(predicted, true, 2, groups),
+        predicted,
+    )
+    for name, alike in (("ppv", "sensitivity"), ("npv", "specificity")):
+        rates |= {name: values[alike], f"{name}_interval": values[f"{alike}_interval"]}
     return {"cases": int(true.sum()), "share": float(refer.mean()), **rates}
+
+
+def at_prevalence(rates: dict[str, Any], prevalence: float) -> dict[str, float]:
+    """The predictive values where this share of the rows are cases, by Bayes' rule."""
+    caught, cleared = prevalence * rates["sensitivity"], (1 - prevalence) * rates["specificity"]
+    share = caught + 1 - prevalence - cleared
+    ppv, npv = ratio(np.array([caught, cleared]), np.array([share, 1 - share])).tolist()
+    return {"prevalence": prevalence, "share": share, "ppv": ppv, "npv": npv}
+
+
+def roc(chances: Array, is_case: Array) -> dict[str, Any]:
+    """The sensitivity and the specificity as the threshold falls, and the area under that curve."""
+    own, others = np.sort(chances[is_case]), np.sort(chances[~is_case])
+    # Both kinds of row give thresholds, so that rare cases get a whole curve.
+    steps = [each[:: 1 + len(each) // _ROC_STEPS] for each in (own, others)]
+    thresholds = np.r_[np.inf, np.unique(np.concatenate(steps))[::-1]]
+    missed, cleared = (
+        np.searchsorted(each, thresholds) / (len(each) or np.nan) for each in (own, others)
+    )
+    return {
+        "auc": _auc(chances, is_case, None),
+        "roc": {"sensitivity": (1 - missed).round(4), "specificity": cleared.round(4)},
+    }
 
 
 def _cleared(matrix: Array) -> tuple[Array, Array]:
