@@ -17,7 +17,7 @@ class ImageNorm(Cloud, Norm):
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
-        _, darkness, blur = _faults(sample)
+        _, darkness, blur = faults_of(sample)
         return cls(
             **Cloud.fields_for(sample.features[0], 1e-3),
             darkness=float(np.median(darkness)),
@@ -25,7 +25,7 @@ class ImageNorm(Cloud, Norm):
         )
 
     def checks(self, sample: Sample) -> dict[str, Check]:
-        is_blank, darkness, blur = _faults(sample)
+        is_blank, darkness, blur = faults_of(sample)
         return {
             EMPTY: Check(is_blank, 0, lambda row: "the image is blank"),
             "dark": Check(darkness - self.darkness, np.log(2), lambda row: "the image is too dark"),
@@ -34,6 +34,6 @@ class ImageNorm(Cloud, Norm):
         }
 
 
-def _faults(sample: Sample) -> tuple[Array, Array, Array]:
+def faults_of(sample: Sample) -> tuple[Array, Array, Array]:
     brightness, contrast, detail = sample.feed.qualities(sample.rows).T
     return contrast < 1, -np.log(brightness + 1), np.log((brightness + 1) / (detail + 0.05))

@@ -28,7 +28,7 @@ class MixedNorm(Norm):
     def fit(cls, sample: Sample) -> Self:
         norms = {
             section: _KINDS[section.partition("-")[0]].fit(own)
-            for section, _, _, own in _sections(sample)
+            for section, _, _, own in sections_of(sample)
         }
         return cls(norms, sample.feed.present[sample.rows].all(0))
 
@@ -36,7 +36,7 @@ class MixedNorm(Norm):
         feed, checks = sample.feed, {}
         present, names = feed.present[sample.rows], np.array(list(map(repr, feed.columns)))
         lacking = ~present & self.is_complete
-        for section, column, has_it, own in _sections(sample):
+        for section, column, has_it, own in sections_of(sample):
             for name, check in self.norms[section].checks(own).items():
                 checks[f"{section}/{name}"] = _over_all_rows(check, has_it, column)
         checks.pop(f"table/{EMPTY}", None)  # Beside other inputs, those values are merely missing.
@@ -69,7 +69,7 @@ class MixedNorm(Norm):
         return cls(norms, stored["is_complete"])
 
 
-def _sections(sample: Sample) -> Iterator[tuple[str, str | None, Array, Sample]]:
+def sections_of(sample: Sample) -> Iterator[tuple[str, str | None, Array, Sample]]:
     """Each input's section, its column, which rows have it, and the sample of those."""
     mixed, feed, features = sample.preprocessing, sample.feed, iter(sample.features)
     if mixed.table.column_places():

@@ -81,7 +81,7 @@ class _Words(NamedTuple):
 _WORDS_OF_FEEDS: WeakKeyDictionary[TextFeed, _Words] = WeakKeyDictionary()
 
 
-def _words_of(sample: Sample) -> _Words:
+def words_of(sample: Sample) -> _Words:
     if sample.feed not in _WORDS_OF_FEEDS:
         _WORDS_OF_FEEDS[sample.feed] = _Words.of(sample.feed.shortened)
     return _WORDS_OF_FEEDS[sample.feed].part(sample.rows)
@@ -112,7 +112,7 @@ class ProseNorm(ArrayRecord):
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
-        words = _words_of(sample)
+        words = words_of(sample)
         common, _ = _most_frequent(words.hashes, _COMMON_WORDS)
         kinds, count = _places(common, words.hashes), len(common)
         pairs = (np.roll(kinds, 1) * count + kinds)[words.positions > 0]
@@ -132,11 +132,11 @@ class ProseNorm(ArrayRecord):
 
     def unknown_words(self, sample: Sample) -> tuple[Array, Array]:
         """For each text, the number of words that training did not repeat, and that of all."""
-        words = _words_of(sample)
+        words = words_of(sample)
         return words.totals(_places(self.known, words.hashes) == 0), words.lengths
 
     def checks(self, sample: Sample) -> dict[str, Check]:
-        words = _words_of(sample)
+        words = words_of(sample)
         kinds = _places(self.common, words.hashes)
         order = words.totals(self.follows[np.roll(kinds, 1), kinds] * (words.positions > 0))
         distance = 1 - _likeness(words, self.stems, self.subject) / max(self.usual_likeness, 1e-6)

@@ -1,0 +1,109 @@
+"""Whether new rows, taken together, are distributed as the training rows were.
+
+Each signal is compared by Kolmogorov and Smirnov's distance: the largest gap between the old and
+the new share of rows up to some value. A gap counts if chance cannot explain it, allowing for the
+number of signals, and if it is large enough to matter.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rung._core.arrays import Array, ArrayRecord
+from rung.decisions.decider import Decider
+from rung.decisions.doubt import grades_by_rule, place_of
+from rung.decisions.intervals import effective_count
+
+MOST_REFERENCE_ROWS = 10_000
+LEAST_GAP = 0.1  # As for a normal distribution that has moved by a quarter of its spread.
+_FALSE_ALARMS = 0.05
+_QUANTILES = np.linspace(0.05, 0.95, 19)
+
+
+@dataclass(frozen=True)
+class Reference(ArrayRecord):
+    """What the training rows were like. It holds quantiles and shares, and no row."""
+
+    edges: Array  # (signals, quantiles)
+    shares: Array  # Of the rows that have the signal, those up to each edge and then those below.
+    counts: Array  # The rows that have each signal, with a group's rows as about one.
+    grade_shares: Array  # (rules, levels), of held-out rows.
+    graded: int
+
+    @classmethod
+    def fit(
+        cls, values: Array, units: Array, decider: Decider, probs: Array, graded_units: Array
+    ) -> Self:
+        """`probs` are those of held-out rows, and `graded_units` their units."""
+        edges = np.zeros((values.shape[1], len(_QUANTILES)), np.float32)
+        for own, column in zip(edges, values.T, strict=True):
+            if len(present := np.sort(column[~np.isnan(column)])):
+                own[:] = present[(_QUANTILES * len(present)).astype(int)]
+        tally = Tally.of(edges, values)
+        grade_shares = np.full((place_of("cost") + 1, probs.shape[1]), np.nan)
+        some = probs[:: 1 + len(probs) // MOST_REFERENCE_ROWS]
+        for own, grades in zip(grade_shares, grades_by_rule(decider, some), strict=False):
+            own[:] = np.bincount(grades, minlength=len(own)) / len(grades)
+        counts = tally.counts * effective_count(units) / len(units)
+        graded = min(effective_count(graded_units), len(some))
+        return cls(edges, tally.shares.astype(np.float32), counts, grade_shares, graded)
+
+    def without_costs(self) -> Self:
+        shares = self.grade_shares
+        return replace(self, grade_shares=np.r_[shares[:-1], np.nan * shares[-1:]])
+
+    def compared(self, new: "Tally", independence: float) -> "Gaps":
+        """`independence` is the effective number of the new rows, as a share of their number."""
+        gaps, counts = np.abs(new.shares - self.shares).max(1), new.counts * independence
+        tests = len(gaps) + 1  # With the grades.
+        is_shifted = gaps > least_sure_gap(self.counts, counts, tests)
+        # A stuck signal has one value. The training rows had another at least this often:
+        below = np.where(self.edges < new.least[:, None], self.shares[:, : len(_QUANTILES)], 0)
+        above = np.where(self.edges > new.most[:, None], 1 - self.shares[:, len(_QUANTILES) :], 0)
+        at = self.edges == new.least[:, None]
+        beside = np.where(at, 1 - np.subtract(*np.split(self.shares, 2, axis=1)), 0)
+        others = np.maximum(below.max(1) + above.max(1), beside.max(1)) * self.counts
+        # The log of the chance that all of those would fall among the training rows.
+        by_chance = -others * np.log1p(counts / self.counts.clip(1))
+        is_stuck = (new.least == new.most) & (by_chance < math.log(_FALSE_ALARMS / 5 / tests))
+        return Gaps(gaps, is_shifted, is_stuck, tests)
+
+
+def least_sure_gap(old: Array, new: Array, tests: int) -> Array:
+    """The gap that counts between samples of these sizes, by Smirnov's bound and Bonferroni's."""
+    scale = 1 / np.maximum(old, 1e-9) + 1 / np.maximum(new, 1e-9)
+    return np.asarray(np.sqrt(math.log(2 * tests / _FALSE_ALARMS) / 2 * scale).clip(LEAST_GAP))
+
+
+class Gaps(NamedTuple):
+    gaps: Array
+    is_shifted: Array
+    is_stuck: Array
+    tests: int
+
+
+class Tally(NamedTuple):
+    """Rows counted against a reference's edges. Those of several parts add up."""
+
+    within: Array  # Up to each edge, and then below each.
+    counts: Array
+    least: Array
+    most: Array
+
+    @classmethod
+    def of(cls, edges: Array, values: Array) -> Self:
+        within = np.zeros((len(edges), 2 * edges.shape[1]))
+        for own, at, column in zip(within, edges, np.sort(values.T), strict=True):
+            own[:] = np.r_[column.searchsorted(at, "right"), column.searchsorted(at, "left")]
+        extremes = (each.reduce(values, initial=np.nan) for each in (np.fmin, np.fmax))
+        return cls(within, (~np.isnan(values)).sum(0), *extremes)
+
+    def joined(self, other: "Tally") -> "Tally":
+        least, most = np.fmin(self.least, other.least), np.fmax(self.most, other.most)
+        return Tally(self.within + other.within, self.counts + other.counts, least, most)
+
+    @property
+    def shares(self) -> Array:
+        return np.asarray(self.within / self.counts.clip(1)[:, None])
