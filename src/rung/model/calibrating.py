@@ -10,16 +10,18 @@ from rung._core.errors import RungError, counted, listing, require, warn
 from rung._core.records import Record
 from rung._settings import CalibrateSettings
 from rung.data.splits import folds_of_all
-from rung.decisions import intervals
 from rung.decisions.decider import Decider
-from rung.decisions.referral import OperatingCurves
 from rung.model.description import hash_of_labels
 from rung.model.grading import problems_of, require_all, samples
-from rung.model.labelled import Labelled, scores
-from rung.model.parts import Parts, referral_for
+from rung.model.labelled import Labelled
+from rung.model.outcome import Outcome
+from rung.model.parts import Parts
+from rung.model.promises import Judged, promised
 from rung.reading.cells import codes_of
 from rung.review.base import Check, Sample
+from rung.review.drift import Reference
 from rung.review.reviewer import Reviewer
+from rung.review.signals import signals_of
 
 _FEWEST_ROWS = 20
 _FOLDS = 10
@@ -43,16 +45,16 @@ def calibrated(
 ) -> tuple[Parts, CalibrationRecord]:
     require("scipy")
     old, levels = parts.description, parts.description.levels
-    kept = ("coverage", "refer", "sensitivity")
+    kept = ("coverage", "refer", "sensitivity", "hand_over")
     per_level = given if "coverage_per_level" in given.model_fields_set else old.settings
     chosen = given.changed(coverage_per_level=per_level.coverage_per_level)
     chosen = chosen.filled(**{name: getattr(old.settings, name) for name in kept}).with_implied()
     if chosen.refer is not None:
-        parts.scale.require_referable(chosen.refer)
-    ruled = parts.with_rule(chosen.changed(refer=None, sensitivity=None))
+        parts.scale.referred(chosen.refer)
+    ruled = parts.with_rule(chosen.changed(refer=None, sensitivity=None, hand_over=0))
 
     labelled = Labelled(parts, chosen)
-    raw, checked, reviewer = _through_model(parts, labelled, data)
+    raw, checked, reviewer, signals = _through_model(parts, labelled, data)
     true, groups, weights = labelled.labels, labelled.groups, labelled.weights
     if len(true) < _FEWEST_ROWS:
         raise RungError(
@@ -66,21 +68,15 @@ def calibrated(
         )
     strays = _strays(reviewer, checked, len(true))
     decider, held_out = _refitted(ruled, raw, true, units, weights, strays)
-    curves, warnings = OperatingCurves.fit(held_out, true, units, False), _warnings(parts, true)
+    warnings, cases = _warnings(parts, true), labelled.cases(None)
     if strays.any():
         warnings.append(
             f"Left out of the calibration: {counted(int(strays.sum()), 'row')} that would go for "
             "review even at this site. rung predict on the same file says why."
         )
-    if chosen.coverage:
-        decider = decider.with_intervals(held_out, true, chosen.coverage, chosen.coverage_per_level)
-        warnings += intervals.warnings(
-            true, units, levels, chosen.coverage, chosen.coverage_per_level
-        )
-    if chosen.refer is not None:
-        referral = referral_for(chosen.refer, chosen.sensitivity, parts.scale, curves)
-        decider = decider.changed(referral=referral)
-        warnings += referral.warnings(chosen.refer)
+    judged = Judged.of(decider, held_out, true, units, cases)
+    decider, curves, doubts, faults = promised(decider, chosen, parts.scale, judged, judged, False)
+    warnings += faults
     for message in warnings:
         warn(message)
 
@@ -92,11 +88,12 @@ def calibrated(
         reviews = None
         if by and checked:
             reviews = np.concatenate([by.reviews_of(each).reasons for each in checked])
-        return scores(levels, decider, true, decider.decide_on(probs), reviews, groups, weights)
+        outcome = Outcome(true, decider.decide_on(probs), reviews, groups, weights)
+        return outcome.per_case(cases, decider).scores(levels, decider)
 
-    return replace(
-        new, description=description, reviewer=reviewer, curves=curves
-    ), CalibrationRecord(
+    reference = Reference.fit(signals, units, decider, held_out, units)
+    new = replace(new, description=description, reviewer=reviewer, reference=reference)
+    return replace(new, curves=curves, doubts=doubts), CalibrationRecord(
         rows=len(true),
         skipped=labelled.skipped,
         counts=np.bincount(true, minlength=len(levels)).tolist(),
@@ -109,21 +106,22 @@ def calibrated(
 
 def _through_model(
     parts: Parts, labelled: Labelled, data: Any
-) -> tuple[Array, list[dict[str, Check]], Reviewer | None]:
-    """The raw probabilities, the present reviewer's checks, and a reviewer for the new site."""
-    raws, checked, first = [], [], None
+) -> tuple[Array, list[dict[str, Check]], Reviewer | None, Array]:
+    """The raw probabilities, the reviewer's checks, one for the new site, and drift's signals."""
+    raws, checked, signals, first = [], [], [], None
     for rows in labelled.chunks(data, "first"):
         feed, own = parts.preprocessing.feed(rows.inputs), []
         for raw, sample in samples(parts, feed, len(rows.inputs)):
             own.append(raw)
             checked += [parts.reviewer.norm.checks(sample)] if parts.reviewer else []
+            signals.append(signals_of(parts.description.columns, sample).values)
             first = first or sample
         raws.append(np.concatenate(own))
         require_all(problems_of(rows, feed, raws[-1]))
     assert first
-    if parts.reviewer:
-        return np.concatenate(raws), checked, parts.reviewer.with_limits_for(checked)
-    return np.concatenate(raws), checked, _first_reviewer(parts, first)
+    old = parts.reviewer
+    reviewer = old.with_limits_for(checked) if old else _first_reviewer(parts, first)
+    return np.concatenate(raws), checked, reviewer, np.concatenate(signals)
 
 
 def _strays(reviewer: Reviewer | None, checked: list[dict[str, Check]], count: int) -> Array:

@@ -10,11 +10,13 @@ from safetensors.numpy import save
 
 from rung._core.arrays import Stored, part_of, prefixed
 from rung._disk.files import unreadable
+from rung.decisions.doubt import DoubtCurves
 from rung.decisions.referral import OperatingCurves
 from rung.inputs.base import Input
 from rung.inputs.registry import INPUTS
 from rung.model.description import Description
 from rung.model.parts import Parts
+from rung.review.drift import Reference
 from rung.review.reviewer import Reviewer
 
 FORMAT_VERSION = 3
@@ -33,8 +35,14 @@ def content_of(parts: Parts) -> dict[str, Any]:
 
 
 def packed(parts: Parts, stored: Stored) -> bytes:
-    """The bytes of a weights file: `stored`, the reviewer and the operating curves."""
-    for name, part in (("review", parts.reviewer), ("refer", parts.curves)):
+    """The bytes of a weights file: `stored`, and what the model keeps of its held-out rows."""
+    kept = {
+        "review": parts.reviewer,
+        "refer": parts.curves,
+        "doubt": parts.doubts,
+        "drift": parts.reference,
+    }
+    for name, part in kept.items():
         stored = stored | (prefixed(name, part.stored()) if part else {})
     return as_safetensors(stored)
 
@@ -55,13 +63,14 @@ def described_by(content: dict[str, Any], file: Path) -> tuple[Description, Inpu
 
 
 def with_safeguards(parts: Parts, stored: Stored) -> Parts:
-    """The parts with their stored reviewer and operating curves, which format 1 lacks."""
-    review, refer, kind = (
-        part_of(stored, "review"),
-        part_of(stored, "refer"),
-        parts.description.columns.kind,
+    """The parts with what was kept of their held-out rows. Earlier formats have less of it."""
+    review, refer, doubt, drift = (
+        part_of(stored, each) for each in ("review", "refer", "doubt", "drift")
     )
-    reviewer = Reviewer.restored(kind, review) if review else None
     return replace(
-        parts, reviewer=reviewer, curves=OperatingCurves.restored(refer) if refer else None
+        parts,
+        reviewer=Reviewer.restored(parts.description.columns.kind, review) if review else None,
+        curves=OperatingCurves.restored(refer) if refer else None,
+        doubts=DoubtCurves.restored(doubt) if doubt else None,
+        reference=Reference.restored(drift) if drift else None,
     )

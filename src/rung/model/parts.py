@@ -4,15 +4,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from rung._core.cut import cases_text
 from rung._core.errors import RungError, warn
 from rung._core.progress import say
 from rung._settings import RuleSettings
 from rung.data.scale import Scale
 from rung.decisions.decider import Decider
+from rung.decisions.doubt import DoubtCurves
 from rung.decisions.referral import OperatingCurves, Referral
 from rung.inputs.base import Input
 from rung.learners.base import Predictor
 from rung.model.description import Description
+from rung.review.drift import Reference
 from rung.review.reviewer import Reviewer
 
 
@@ -24,6 +27,9 @@ class Parts:
     # A model of format 1 lacks these until it is calibrated.
     reviewer: Reviewer | None = None
     curves: OperatingCurves | None = None
+    # One of format 2 lacks these likewise.
+    doubts: DoubtCurves | None = None
+    reference: Reference | None = None
 
     @cached_property
     def scale(self) -> Scale:
@@ -41,8 +47,35 @@ class Parts:
         rule = {"rule": chosen.rule_or(old.rule), "costs": chosen.costs or old.costs}
         decisions = old.changed(**rule)
         decisions.require_workable_rule()
-        if chosen.refer is None and chosen.sensitivity is None:
-            return self.with_decisions(decisions, **rule)
+        parts = self.with_decisions(decisions, **rule)
+        if decisions.costs != old.costs:
+            parts = replace(
+                parts,
+                doubts=self.doubts and self.doubts.without_costs(),
+                reference=self.reference and self.reference.without_costs(),
+            )
+        if chosen.refer is not None or chosen.sensitivity is not None:
+            parts = parts._with_referral(chosen)
+        if chosen.hand_over is not None:
+            return parts._handing_over(chosen.hand_over)
+        if old.hand_over and (decisions.rule, decisions.costs) != (old.rule, old.costs):
+            return parts._handing_over(old.hand_over.share)  # Other grades have other doubts.
+        return parts
+
+    def _handing_over(self, share: float) -> Self:
+        decisions = self.description.decisions
+        if not share:
+            return self.with_decisions(decisions.changed(hand_over=None), hand_over=None)
+        if self.doubts is None:
+            raise RungError(
+                "This model was saved by Rung 1.1 or before, which kept nothing to set --hand-over "
+                "with. Pass it to rung calibrate, with labelled rows that it did not train on."
+            )
+        hand_over = self.doubts.hand_over(decisions.rule, share)
+        say(self.doubts.outlook(decisions.rule, share))
+        return self.with_decisions(decisions.changed(hand_over=hand_over), hand_over=share)
+
+    def _with_referral(self, chosen: RuleSettings) -> Self:
         if self.curves is None:
             raise RungError(
                 "This model was saved by Rung 1.0, which kept nothing to set --refer with. Pass "
@@ -54,9 +87,10 @@ class Parts:
         if referral.specificity is not None:
             say(
                 f"Referring from a chance of {referral.threshold:.2g}. On held-out rows, that "
-                f"cleared {referral.specificity:.0%} of those below {point.refer}."
+                f"cleared {referral.specificity:.0%} of those that are not "
+                f"{cases_text(referral.cut.ends(self.scale.levels))}."
             )
-        for message in referral.warnings(point.refer):
+        for message in referral.warnings(self.scale.levels):
             warn(message)
         if self.description.columns.time and self.curves.is_from_folds:
             warn(
@@ -64,21 +98,25 @@ class Parts:
                 "miss more cases than promised. Pass --refer to rung calibrate with recent rows, "
                 "or to rung fit."
             )
-        return self.with_decisions(
-            decisions.changed(referral=referral),
-            **rule,
-            refer=point.refer,
-            sensitivity=point.sensitivity,
-        )
+        decisions = self.description.decisions.changed(referral=referral)
+        return self.with_decisions(decisions, refer=point.refer, sensitivity=point.sensitivity)
+
+    def pool(self, given: str | None) -> str:
+        """Which row gives a case its grade: as asked, as fitted, or the end that is referred."""
+        settings, referral = self.description.settings, self.description.decisions.referral
+        if given or settings.per:
+            return given or settings.pool or "highest"
+        return "lowest" if referral and referral.is_low else "highest"
 
 
 def referral_for(
     refer: str | None, sensitivity: float | None, scale: Scale, curves: OperatingCurves
 ) -> Referral:
-    level = scale.referred_level(str(refer))
-    if not curves.cases[level - 1]:
+    cut = scale.referred(str(refer))
+    referral = curves.referral(cut, len(scale), sensitivity or 0)
+    if referral is None:
         raise RungError(
-            f"No held-out row has the level {scale.levels[level]} or higher, so nothing can set "
-            "the threshold of --refer. Name a lower level, or add such rows."
+            f"No held-out row has the level {cases_text(cut.ends(scale.levels))}, so nothing can "
+            "set the threshold of --refer. Name a level nearer the middle, or add such rows."
         )
-    return curves.referral(level, sensitivity or 0)
+    return referral
