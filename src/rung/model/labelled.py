@@ -1,4 +1,4 @@
-"""Labelled data for a trained model, and the model's scores on it."""
+"""Labelled data for a trained model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,22 +6,20 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError, warn
 from rung._core.progress import say
-from rung._settings import EvaluateSettings, LabelSettings
-from rung.data.scale import UNLABELLED, Level
+from rung._settings import LabelSettings
+from rung.data.scale import UNLABELLED
 from rung.data.schema import Rows
-from rung.decisions.decider import Decider, Decisions
-from rung.metrics.evaluation import evaluation, referral_evaluation
 from rung.model.cases import Cases
-from rung.model.description import hash_of_labels
-from rung.model.grading import graded, require_all
 from rung.model.parts import Parts
+from rung.reading.cells import as_text
 from rung.reading.side_columns import cases_in, groups_in, weights_in
+from rung.reading.subgroups import column_of, subgroups_in
 from rung.reading.table import Table, joined
-from rung.review.reviewer import count_strange, source_warnings
 
 
 @dataclass
@@ -34,17 +32,24 @@ class Labelled:
     _labels: list[Array] = field(default_factory=list)
     _sides: list[Table] = field(default_factory=list)  # The cells of the columns below.
     _names: dict[str, str] = field(default_factory=dict)
+    _ids: list[pd.Series] = field(default_factory=list)
 
     def chunks(
-        self, data: Any, split: Literal["first", "last"], per: str | None = None
+        self,
+        data: Any,
+        split: Literal["first", "last"],
+        per: str | None = None,
+        by: Sequence[str] = (),
     ) -> Iterator[Rows]:
         schema, settings, scale = self.parts.description.columns, self.settings, self.parts.scale
         whole_file = partial(schema.labelled_chunks, data, settings, split)
         reader = schema.column_reader(settings, whole_file)
+        start = 1
         for chunk in whole_file():
             table = chunk.table
             given = {"group": settings.group, "weights": settings.weights, "per": per}
             saved = {"group": schema.group or chunk.group, "weights": schema.weights}
+            saved["per"] = self.parts.description.settings.per
             self._names = {
                 **{
                     role: found
@@ -53,17 +58,21 @@ class Labelled:
                 },
                 **{role: table.column(name, f"--{role}") for role, name in given.items() if name},
             }
+            self._names |= {f"by {each}": column_of(table, each)[0] for each in by}
             encoded = scale.encode(schema.labels_in(chunk, settings, scale.levels))
             kept = encoded != UNLABELLED
             if (weighed := self._names.get("weights")) and kept.any():
                 own = table.take(kept)
                 kept[kept] = weights_in(own, weighed, settings, is_whole=False) > 0
             self.skipped += int((~kept).sum())
+            numbers, start = pd.Series(start + np.flatnonzero(kept), name="row"), start + len(kept)
             if kept.any():
                 table = table.take(kept)
                 self._labels.append(encoded[kept])
                 self._sides.append(table.with_cells(table.cells[list({*self._names.values()})]))
-                yield schema.rows(replace(chunk, table=table), settings, reader)
+                rows = schema.rows(replace(chunk, table=table), settings, reader)
+                self._ids.append(numbers if rows.ids is None else rows.ids)
+                yield rows
         for note in table.notes:
             say(note)
         if not self._labels:
@@ -71,6 +80,13 @@ class Labelled:
             raise RungError(f"{table.source} has no labelled rows{weight}. Check --target{flag}.")
         if "weights" in self._names and not settings.weights:
             say(f"Rows are weighted by {self._names['weights']!r}, as in training.")
+        if "per" in self._names and not per:
+            say(f"The rows of each {self._names['per']!r} are one case, as in training.")
+        elif saved["per"] and "per" not in self._names:
+            warn(
+                f"The model's promises are per {saved['per']!r}, which {table.source} lacks. Each "
+                "row counts as a case."
+            )
 
     @cached_property
     def labels(self) -> Array:
@@ -86,62 +102,25 @@ class Labelled:
         name = self._names.get("weights")
         return weights_in(joined(self._sides), name, self.settings) if name else None
 
-    def cases(self, pool: str | None) -> Cases:
-        return Cases(cases_in(joined(self._sides), self._names["per"]), pool or "highest")
+    @property
+    def ids(self) -> Array:
+        """Each row's identifier, or else its number from 1."""
+        return np.asarray(pd.concat(self._ids), object)
 
+    def cases(self, pool: str | None) -> Cases | None:
+        name = self._names.get("per")
+        return Cases(cases_in(joined(self._sides), name), self.parts.pool(pool)) if name else None
 
-def scores(
-    levels: Sequence[Level],
-    decider: Decider,
-    true: Array,
-    decided: Decisions,
-    reviews: Array | None,
-    groups: Array | None,
-    weights: Array | None,
-) -> dict[str, Any]:
-    result = evaluation(
-        levels, true, decided.grades, decided.probs, groups, decided.bounds, weights
-    )
-    if decider.referral and decided.refer is not None:
-        level = decider.referral.at_least
-        measured = referral_evaluation(true >= level, decided.refer, groups)
-        result["refer"] = {
-            "at_least": levels[level],
-            "asked": decider.referral.sensitivity,
-            **measured,
+    @property
+    def case_column(self) -> str:
+        return self._names["per"]
+
+    def case_names(self) -> Array:
+        """For each row, the name of its case."""
+        return np.asarray(as_text(joined(self._sides).cells[self.case_column]).str.strip(), object)
+
+    def subgroups(self, by: Sequence[str]) -> dict[str, pd.Categorical]:
+        return {
+            self._names[f"by {each}"]: subgroups_in(joined(self._sides), each, self.settings)
+            for each in by
         }
-    if reviews is not None:
-        result["review"] = {"rows": int((reviews != "").sum()), "share": (reviews != "").mean()}
-    return result
-
-
-def evaluate(parts: Parts, data: Any, settings: EvaluateSettings) -> dict[str, Any]:
-    description, labelled, raws, reasons = parts.description, Labelled(parts, settings), [], []
-    for rows in labelled.chunks(data, "last", settings.per):
-        chunk = graded(parts, rows)
-        require_all(chunk.problems)
-        raws.append(chunk.raw)
-        if chunk.reviews is not None:
-            reasons.append(chunk.reviews)
-    true, groups, weights = labelled.labels, labelled.groups, labelled.weights
-    raw, reviews = np.concatenate(raws), np.concatenate(reasons) if reasons else None
-    seen = {description.training_labels: "trained", description.calibration_labels: "calibrated"}
-    if verb := seen.get(hash_of_labels(true)):
-        warn(
-            f"This looks like the data that the model was {verb} on, so these results are too "
-            "good. Give new data, or see the results that were printed then."
-        )
-    if reviews is not None:
-        for message in source_warnings(count_strange(reviews), len(true)):
-            warn(message)
-    decider = description.decisions
-    if settings.per:
-        cases = labelled.cases(settings.pool)
-        true, decided = cases.labels(true), cases.decide(decider, raw, np.ones(len(raw), bool))[0]
-        groups = None if groups is None else groups[cases.first_rows]
-        weights = None if weights is None else cases.mean(weights)
-        reviews = None if reviews is None else cases.reasons(reviews)
-    else:
-        decided = decider.decide(raw)
-    result = scores(description.levels, decider, true, decided, reviews, groups, weights)
-    return {**result, "skipped": labelled.skipped, "rule": decider.rule}

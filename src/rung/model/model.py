@@ -15,12 +15,13 @@ from rung._core.jsonable import jsonable
 from rung._core.later import Later
 from rung._core.notebook import in_notebook
 from rung._core.progress import say
-from rung._core.results import Evaluation, Exported, ModelResults, Written
+from rung._core.results import Drift, Evaluation, Exported, ModelResults, Written
 from rung._disk.drafts import staged, tidy
 from rung._disk.files import refuse_existing, refuse_existing_file, refuse_inputs
 from rung._disk.products import PREDICTIONS, files_of, finished_record
 from rung._settings import (
     CalibrateSettings,
+    DriftSettings,
     EvaluateSettings,
     PredictSettings,
     ReadSettings,
@@ -30,13 +31,14 @@ from rung._settings.config import settings_of
 from rung._settings.keywords import (
     CalibrateKeywords,
     Costs,
+    DriftKeywords,
     EvaluateKeywords,
     PredictKeywords,
     ReadKeywords,
     documented,
 )
 from rung.data.scale import Level
-from rung.model import calibrating, explaining, labelled, pickling, storage, tabulating
+from rung.model import calibrating, drifting, evaluating, explaining, pickling, storage, tabulating
 from rung.model.grading import require_all
 from rung.model.parts import Parts
 from rung.model.predictions import write_csv
@@ -284,11 +286,18 @@ class Model:
         return counts
 
     @documented(EvaluateSettings)
-    def evaluate(self, data: Data, **settings: Unpack[EvaluateKeywords]) -> Evaluation:
+    def evaluate(
+        self,
+        data: Data,
+        *,
+        against: "Model | str | Path | None" = None,
+        **settings: Unpack[EvaluateKeywords],
+    ) -> Evaluation:
         """Score the model on labelled rows. Of official splits, only the last counts.
 
         Args:
             data: Rows with labels, which the model did not train on.
+            against: Another model, or its folder or file, to compare with on the same rows.
             **settings: The flags of `rung evaluate` that say how to read them.
 
         Returns:
@@ -300,7 +309,28 @@ class Model:
             True
         """
         chosen = settings_of(EvaluateSettings, settings)
-        return cast(Evaluation, jsonable(labelled.evaluate(self._parts, data, chosen)))
+        other = load(against) if isinstance(against, str | Path) else against
+        result = evaluating.evaluate(self._parts, data, chosen, other._parts if other else None)
+        return cast(Evaluation, jsonable(result))
+
+    @documented(DriftSettings)
+    def drift(self, data: Data, **settings: Unpack[DriftKeywords]) -> Drift:
+        """Find the inputs that are no longer distributed as in training. It needs no labels.
+
+        Args:
+            data: New rows; a few hundred are enough.
+            **settings: The flags of `rung drift`.
+
+        Returns:
+            What `rung drift --json` prints: the names of the `shifted` columns, a `verdict`, each
+            of the `columns` with its `change`, and the shares of the `grades` before and now.
+
+        Example:
+            >>> model.drift(pd.read_csv("next-year.csv").assign(age=99))["shifted"]
+            ['age']
+        """
+        chosen = settings_of(DriftSettings, settings)
+        return cast(Drift, jsonable(drifting.drift(self._parts, data, chosen)))
 
     def with_rule(
         self,
@@ -309,6 +339,7 @@ class Model:
         *,
         refer: Level | None = None,
         sensitivity: float | None = None,
+        hand_over: float | None = None,
     ) -> Self:
         """Change how probabilities become grades, with no training.
 
@@ -316,7 +347,9 @@ class Model:
             rule: The decision rule, such as "mode", "median" or "balanced-median".
             costs: A cost for each true level (rows) and predicted level (columns), or their file.
             refer: Add `refer` to predictions, true where a row may be at this level or higher.
+                "<=LEVEL" refers the low end.
             sensitivity: The share of such rows that `refer` must catch. By default 0.9.
+            hand_over: The share of rows, the most doubtful, to send for review. 0 sends none.
 
         Returns:
             A new model. This one is unchanged.
@@ -327,6 +360,7 @@ class Model:
             True
         """
         given = {"rule": rule, "costs": costs, "refer": refer, "sensitivity": sensitivity}
+        given["hand_over"] = hand_over
         model = type(self)(self._parts.with_rule(RuleSettings.of(given)))
         model._sources = self._sources
         if isinstance(costs, str | Path):
