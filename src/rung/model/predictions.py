@@ -9,8 +9,9 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._disk.files import spreadsheet_text
 from rung.data.scale import Scale
-from rung.decisions.decider import Decisions
+from rung.decisions.decider import Decider, Decisions
 from rung.decisions.rules import expected_index
+from rung.review.base import IN_DOUBT
 
 # An identifier with one of these names becomes `id`.
 _OWN_COLUMNS = ("prediction", "expected", "lower", "upper", "error", "split", "truth")
@@ -20,6 +21,15 @@ def expected_level(scale: Scale, probs: Array) -> Array:
     """The mean label where labels are numbers, and else the mean position from 0."""
     is_worded = isinstance(scale.levels[0], str)
     return expected_index(probs) if is_worded else np.asarray(probs @ np.array(scale.levels))
+
+
+def with_handed_over(reviews: Array | None, decider: Decider, decided: Decisions) -> Array | None:
+    """The reviews, with a further reason in the rows that `--hand-over` takes."""
+    if reviews is None or not decider.hand_over:
+        return reviews
+    reasons, places = reviews.copy(), np.flatnonzero(decider.hand_over.takes(decided))
+    reasons[places] = [f"{each}; {IN_DOUBT}" if each else IN_DOUBT for each in reviews[places]]
+    return reasons
 
 
 def prediction_columns(
@@ -33,6 +43,7 @@ def prediction_columns(
     if decided.bounds is not None:
         columns["lower"], columns["upper"] = map(scale.labels, decided.bounds)
     optional = {"error": problems, "review": reviews, "refer": decided.refer}
+    optional["doubt"] = decided.doubt
     return columns | {name: each for name, each in optional.items() if each is not None}
 
 
@@ -58,10 +69,11 @@ def prediction_table(
 
 
 def write_csv(table: pd.DataFrame, file: IO[str], header: bool = True) -> None:
-    safe = {}
+    safe, is_own = {}, True
     for name, column in table.items():
-        if name == "expected" or str(name).startswith("p_"):
+        if is_own and (name in ("expected", "doubt") or str(name).startswith("p_")):
             column = column.round(8) if pd.api.types.is_float_dtype(column) else column
+        is_own = is_own and name != "doubt"  # The user's own columns follow, and stay as they are.
         if not pd.api.types.is_numeric_dtype(column):
             column = pd.Series([spreadsheet_text(value) for value in column], column.index, object)
         safe[spreadsheet_text(name)] = column

@@ -1,6 +1,7 @@
 """The tables that `predict` gives, per row or per case."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,9 +18,10 @@ from rung.model import explaining
 from rung.model.cases import Cases
 from rung.model.grading import Graded, graded_chunks, require_all
 from rung.model.parts import Parts
-from rung.model.predictions import prediction_table
+from rung.model.predictions import prediction_table, with_handed_over
 from rung.model.stack import image_inputs
-from rung.reading.cells import as_text
+from rung.reading.cells import as_text, key
+from rung.reading.samples import holds_images
 from rung.reading.side_columns import cases_in
 from rung.reading.table import joined
 
@@ -32,6 +34,8 @@ class Answer(NamedTuple):
     reviews: Array | None
     problems: Array
     reasons: Array | None = None
+    copied: pd.DataFrame | None = None
+    decided_by: Array | None = None  # The identifier of each case's deciding row.
 
 
 def decisions(parts: Parts, data: Any, settings: PredictSettings) -> Iterator[Decisions]:
@@ -51,13 +55,47 @@ def tables(
             base = explaining.base_level(parts)
             say(f"Reasons move the expected level from {base:.2f}, that of a typical row.")
     chunks = graded_chunks(parts, data, settings, shows_reviews=True)
-    for ids, decided, reviews, problems, reasons in _answers(parts, chunks, settings, heatmaps):
+    if (per := parts.description.settings.per) and not settings.per:
+        say(f"The model's promises are per {per!r}. For such grades, add --per {shlex.quote(per)}.")
+    for answer in _answers(parts, chunks, settings, heatmaps):
+        ids, decided, reviews, problems, reasons, copied, decided_by = answer
         shown = problems if image_inputs(parts) else None
+        if (doubted := with_handed_over(reviews, parts.description.decisions, decided)) is not None:
+            reviews = np.where(problems == "", doubted, "")
         table = prediction_table(ids, parts.scale, decided, reviews, shown)
         if reasons is not None:
             reasons = np.where(problems == "", reasons, "")
-            table = table.rename(columns={"reasons": "id"}).assign(reasons=reasons)
-        yield table
+            table = table.rename(columns={"reasons": "id"})
+            table.insert(table.shape[1] - 1, "reasons", reasons)  # Before `doubt`, which is newer.
+        if decided_by is not None:
+            name = "deciding_row" if table.columns[0] == "decided_by" else "decided_by"
+            table[name] = np.where(problems == "", decided_by, "")
+        yield table if copied is None else _with_copied(table, copied, str(ids.name))
+
+
+def _copied(chunk: Graded, names: tuple[str, ...]) -> pd.DataFrame | None:
+    """The cells that `--copy` names, as the file has them."""
+    table = chunk.rows.chunk.table
+    if not names:
+        return None
+    if "all" in map(key, names) and not table.find("all"):
+        found = [name for name in table.names if not holds_images(table.cells[name])]
+    else:
+        found = list(dict.fromkeys(table.column(name, "--copy") for name in names))
+    if held := [name for name in found if holds_images(table.cells[name])]:
+        raise RungError(f"--copy cannot carry {held[0]!r}, which holds images. Leave it out.")
+    return table.cells[found].reset_index(drop=True)
+
+
+def _with_copied(table: pd.DataFrame, copied: pd.DataFrame, identifier: str) -> pd.DataFrame:
+    """A column that has the name of one of Rung's own gets `input_` before it."""
+    columns: dict[str, pd.Series] = {}
+    for name in (each for each in copied if each != identifier or each != table.columns[0]):
+        free = name
+        while free in table or free in columns or (free != name and free in copied):
+            free = f"input_{free}"
+        columns[free] = copied[name]
+    return pd.concat([table, pd.DataFrame(columns)], axis=1) if columns else table
 
 
 def _required(chunks: Iterator[Graded]) -> Iterator[Graded]:
@@ -71,11 +109,12 @@ def _answers(
 ) -> Iterator[Answer]:
     named = _named(parts, chunks, heatmaps)
     if settings.per:
-        yield _per_case(parts, (chunk for _, chunk in named), settings)
+        yield _per_case(parts, named, settings)
         return
     for ids, chunk in named:
         decided = parts.description.decisions.decide(chunk.raw)
-        yield Answer(ids, decided, chunk.reviews, chunk.problems, _reasons(parts, chunk, settings))
+        reasons, copied = _reasons(parts, chunk, settings), _copied(chunk, settings.copy_)
+        yield Answer(ids, decided, chunk.reviews, chunk.problems, reasons, copied)
 
 
 def _reasons(parts: Parts, chunk: Graded, settings: PredictSettings) -> Array | None:
@@ -119,9 +158,14 @@ def _write_heat_maps(
             preprocessing.write_heat_map(sources.iloc[row], heat, file)
 
 
-def _per_case(parts: Parts, chunks: Iterator[Graded], settings: PredictSettings) -> Answer:
+def _per_case(
+    parts: Parts, chunks: Iterator[tuple[pd.Series, Graded]], settings: PredictSettings
+) -> Answer:
     owners, raws, troubles, doubts, reasons = [], [], [], [], []
-    for chunk in chunks:
+    names, copies = [], []
+    for ids, chunk in chunks:
+        names.append(ids.to_numpy(object))
+        copies.append(_copied(chunk, settings.copy_))
         table = chunk.rows.chunk.table
         name = table.column(str(settings.per), "--per")
         owners.append(table.with_cells(table.cells[[name]]))
@@ -132,7 +176,7 @@ def _per_case(parts: Parts, chunks: Iterator[Graded], settings: PredictSettings)
             np.full(len(chunk.raw), "", object) if chunk.reviews is None else chunk.reviews
         )
     table, problems = joined(owners), np.concatenate(troubles)
-    cases, is_graded = Cases(cases_in(table, name), settings.pool or "highest"), problems == ""
+    cases, is_graded = Cases(cases_in(table, name), parts.pool(settings.pool)), problems == ""
     has_grade = cases.mean(is_graded) > 0
     # The image that could not be read may have been the worse one.
     if unread := list(problems[~is_graded & has_grade[cases.of_rows]]):
@@ -141,9 +185,8 @@ def _per_case(parts: Parts, chunks: Iterator[Graded], settings: PredictSettings)
             f"first: {unread[0]}"
         )
     reviews = np.where(is_graded, np.concatenate(doubts), "one of its images could not be read")
-    decided, deciding_rows = cases.decide(
-        parts.description.decisions, np.concatenate(raws), is_graded
-    )
+    decider = parts.description.decisions
+    decided, deciding_rows = cases.decide(decider, decider.decide(np.concatenate(raws)), is_graded)
     return Answer(
         as_text(table.cells[name].iloc[cases.first_rows]).str.strip(),
         decided,
@@ -152,4 +195,6 @@ def _per_case(parts: Parts, chunks: Iterator[Graded], settings: PredictSettings)
         else None,
         np.where(has_grade, "", cases.reasons(problems)),
         np.concatenate(reasons)[deciding_rows] if settings.explain else None,  # type: ignore[arg-type]
+        pd.concat(copies).iloc[deciding_rows].reset_index(drop=True) if settings.copy_ else None,
+        None if cases.pool == "mean" else np.concatenate(names)[deciding_rows],
     )

@@ -101,6 +101,7 @@ def predict_operation(about: dict[str, Any]) -> dict[str, Any]:
         **({"review": {"type": "string"}} if about["has_review"] else {}),
         **({"refer": {"type": ["boolean", "null"]}} if about["referral"] else {}),
         **({"reasons": {"type": "string"}} if about["has_reasons"] else {}),
+        "doubt": number | {"description": "By how many levels the grade is expected to be off."},
         "pictures": {"type": "array", "items": _object(picture, ["column", "image"])},
     }
     result = {

@@ -14,7 +14,7 @@ from rung._settings import ReadSettings
 from rung.model import explaining
 from rung.model.grading import graded
 from rung.model.parts import Parts
-from rung.model.predictions import identifier_name, prediction_columns
+from rung.model.predictions import identifier_name, prediction_columns, with_handed_over
 from rung.model.stack import image_inputs
 from rung.reading.conventions import ColumnReader
 from rung.review.base import Sample
@@ -95,7 +95,9 @@ class Grader:
         )
 
     def _records(self, raw: Array, reviews: Array | None, problems: Array | None) -> list[Answer]:
-        decided = self.parts.description.decisions.decide(raw)
+        decider = self.parts.description.decisions
+        decided = decider.decide(raw)
+        reviews = with_handed_over(reviews, decider, decided)
         columns = prediction_columns(
             self.parts.scale, decided, reviews, problems if self.images else None
         )

@@ -213,7 +213,7 @@ function card(result) {
     make("p", `grade ${row.review ? "doubted" : ""}`, typeof row.prediction === "number" ? `Grade ${row.prediction}` : `${row.prediction}`),
     "lower" in row ? make("p", "quiet", `${percent(model.coverage)} interval: ${span}`) : null,
     row.review ? make("p", "review", make("b", "", "A person should look: "), `${row.review}.`) : null,
-    row.refer ? make("p", "refer", make("b", "", "Refer: "), `it may be ${model.referral.at_least} or higher.`) : null,
+    row.refer ? make("p", "refer", make("b", "", "Refer: "), "at_most" in model.referral ? `it may be ${model.referral.at_most} or lower.` : `it may be ${model.referral.at_least} or higher.`) : null,
     bars(result),
     row.reasons ? reasons(row.reasons) : null,
   );
