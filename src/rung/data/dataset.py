@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from rung.data.scale import Scale
 from rung.data.schema import ENCODED, Schema
 from rung.reading.columns import Column
 from rung.reading.pictures import Tone
+
+_SPLIT_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Dataset:
     images: dict[str, CheckedImages] = field(default_factory=dict)  # By column.
     weights: Array | None = None
     times: Array | None = None
+    cases: Array | None = None  # Those of `--per`, numbered from 0.
+    test_folds: Array | None = None  # Each row's fold, where a column gives them.
+    subgroups: dict[str, pd.Categorical] = field(default_factory=dict)  # Those of `--by`.
+    sources: dict[str, str] = field(default_factory=dict)  # Each official split's file.
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # Of categories, by key.
     known_set: str | None = None
     skipped: int = 0
@@ -82,6 +89,14 @@ class Dataset:
         inputs = self.inputs[[column.name]].iloc[rows].reset_index(drop=True)
         return self.with_inputs([column], inputs, images=images)
 
+    def source_of(self, row: int) -> str:
+        """Its official split and its file, since identifiers may start again in each split."""
+        file = self.sources.get(self.official[row], self.name)
+        if self.schema.sole_image and isinstance(path := self.inputs.iat[row, 0], str):
+            file = "/".join(Path(path).parts[-2:])
+        is_split = len(self.sources) > 1
+        return f"the {_SPLIT_NAMES[self.official[row]]} set, {file}" if is_split else file
+
     @property
     def training_rows(self) -> int:
         """How many rows are not in a given validation or test set."""
@@ -93,7 +108,8 @@ class Dataset:
         alone = np.arange(len(self.labels))
         copies = self.copies if self.schema.encoded_columns else alone
         copies = copies if self.binding_copies is None else self.binding_copies
-        return copies if self.groups is None else duplicates.merged(copies, self.groups)
+        ties = [each for each in (self.groups, self.cases) if each is not None]
+        return duplicates.merged(copies, *ties) if ties else copies
 
     @cached_property
     def fingerprint(self) -> str:
@@ -103,7 +119,7 @@ class Dataset:
         digest.update(pd.util.hash_pandas_object(content, index=False).to_numpy().tobytes())
         for values in (self.labels, self.units, self.official == "valid", self.official == "test"):
             digest.update(values.astype(np.int64).tobytes())
-        for numbers in (self.weights, self.times):
+        for numbers in (self.weights, self.times, self.cases, self.test_folds):
             digest.update(b"" if numbers is None else numbers.tobytes())
         for each in self.images.values():
             digest.update(b"" if each.tone == Tone() else each.tone.model_dump_json().encode())

@@ -10,7 +10,7 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError, counted
-from rung._settings import DataSettings
+from rung._settings import DataSettings, FitSettings
 from rung.data import duplicates, known
 from rung.data.dataset import Dataset
 from rung.data.entities import repeating_entity
@@ -23,6 +23,7 @@ from rung.data.ordering import FoundScale, find_scale
 from rung.data.roles import find_roles
 from rung.data.scale import UNLABELLED
 from rung.data.schema import Rows, Schema
+from rung.data.sides import with_sides, without_sides
 from rung.data.sources import Chunk, chunks
 from rung.reading.arrow import TEXT
 from rung.reading.cells import as_text, codes_of
@@ -45,9 +46,11 @@ class _Part(NamedTuple):
     weightless: int
 
 
-def read_dataset(source: Any, settings: DataSettings) -> Dataset:
-    splits = _splits(source, settings)
+def read_dataset(source: Any, settings: DataSettings, asked: FitSettings | None = None) -> Dataset:
+    """`asked` names any columns that a fit is to be scored by."""
+    splits, asked = _splits(source, settings), asked or FitSettings()
     first = splits["train"]
+    settings = without_sides(first.table, settings, asked)
     schema, left_out, notes = find_roles(first, settings)
     withheld = [splits.pop(split) for split in _unlabelled(splits, schema, settings)]
     targets = _targets(splits, schema, settings)
@@ -73,7 +76,7 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
         leaks = find_leaks(schema, left_out, rows, labels, scale, settings)
         used = {column.name for column in schema.inputs}
         warnings += [leak.warning() for leak in leaks if used.issuperset(leak.columns)]
-        warnings += repeating_entity(schema, left_out, rows, labels)
+        warnings += [] if asked.per else repeating_entity(schema, left_out, rows, labels)
     if settings.order is None and schema.table_columns:
         warnings += top_level_warnings(
             scale, *column_scores(schema, rows.inputs, labels, len(scale))
@@ -101,6 +104,7 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
             for column in schema.inputs
             if column.kind == "category"
         },
+        sources={split: Path(splits[split].table.source).name for split in targets},
         known_set=known_set,
         skipped=sum(len(each.rows) for each in targets.values()) - len(inputs) - weightless,
         left_out=left_out,
@@ -108,6 +112,7 @@ def read_dataset(source: Any, settings: DataSettings) -> Dataset:
         notes=tuple(dict.fromkeys([*of_files, *notes])),
         warnings=tuple(warnings),
     )
+    dataset = with_sides(dataset, [part.rows.chunk.table for part in parts], settings, asked)
     return _with_copies(dataset, [part.rows for part in parts])
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError
+from rung._core.errors import RungError, counted, warn
 from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
 
@@ -21,7 +21,7 @@ class Splitting(NamedTuple):
     valid_share: float | None = None
     split_seed: int | None = None
     folds: int | None = None
-    test_folds: int | None = None
+    test_folds: int | str | None = None
     seed: int = 0
     coverage: float | None = None
     refer: str | None = None
@@ -117,9 +117,16 @@ def outer_folds(dataset: Dataset, splitting: Splitting) -> list[Array]:
         raise RungError(
             "--test-folds would train on later rows than --time tests. Pass one of them."
         )
-    return folds_of_all(
-        dataset.labels, dataset.units, splitting.test_folds or 1, splitting.test_seed
-    )
+    if (given := dataset.test_folds) is None:
+        count = int(splitting.test_folds or 1)
+        return folds_of_all(dataset.labels, dataset.units, count, splitting.test_seed)
+    pairs = np.unique(np.c_[dataset.units, given], axis=0)
+    if shared := int((np.bincount(pairs[:, 0]) > 1).sum()):
+        warn(
+            f"The folds of {splitting.test_folds!r} part {counted(shared, 'group')} or sets of "
+            "copies, which flatters the results."
+        )
+    return [np.flatnonzero(given == fold) for fold in np.unique(given)]
 
 
 def _hold_out(dataset: Dataset, rows: Array, share: float, seed: int) -> tuple[Array, Array]:

@@ -31,6 +31,7 @@ def doubtful_examples(
         shown.append(
             {
                 "id": f"{dataset.ids.name} {dataset.ids[row]}",
+                "source": dataset.source_of(row),
                 "truth": true[place],
                 "prediction": suspects.grades[place],
                 "probability_of_truth": suspects.probs[place, true[place]],

@@ -94,7 +94,11 @@ def read_and_announce(
 ) -> tuple[Dataset, Audit]:
     """`begun` has the identities of the data sets of any work that is being resumed."""
     settings = pick(DataSettings, values)
-    dataset = read_dataset(data, settings)
+    dataset = read_dataset(
+        data,
+        settings,
+        pick(FitSettings, {name: values.get(name) for name in ("by", "per", "test_folds")}),
+    )
     known = [each.get("data") for each in begun]
     if known and dataset.fingerprint not in known:
         forms = earlier_forms(dataset, data, settings)

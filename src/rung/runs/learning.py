@@ -85,6 +85,7 @@ def learn(
         held_out=held_out,
         input_feed=input_feed,
         curves=promised.curves,
+        doubts=promised.doubts,
         warnings=warnings + promised.warnings,
     )
 

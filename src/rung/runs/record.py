@@ -46,6 +46,7 @@ class RunRecord(Record):
     by_rule: dict[str, Metrics]
     matched_rule: str
     evaluation: dict[str, Any]
+    by: dict[str, Any] = {}  # noqa: RUF012
     referral: dict[str, Any] | None = None
     coefficients: list[dict[str, Any]] | None = None  # These two after `--learner linear`.
     linear: dict[str, Any] | None = None

@@ -17,14 +17,15 @@ from rung._disk.files import RESULTS_FORMAT, RUN, cannot_write, read_json, remov
 from rung._disk.products import PREDICTIONS, SUSPECTS
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
+from rung.decisions.decider import Decider
 from rung.learners.plan import Plan
 from rung.model.model import Model, load
-from rung.model.predictions import prediction_table, write_csv
+from rung.model.predictions import prediction_table, with_handed_over, write_csv
 from rung.runs.diagnostics import diagnose
 from rung.runs.folders import Workspace, claim
 from rung.runs.identity import identity_of
 from rung.runs.record import RunRecord
-from rung.runs.scoring import HeldOut, Scored, cross_validated, record_of, score_held_out
+from rung.runs.scoring import Scored, cross_validated, record_of, score_held_out
 from rung.runs.stacking import what_inputs_add
 from rung.runs.suspects import Suspects, find_suspects
 from rung.runs.train import train
@@ -111,18 +112,25 @@ def train_and_score(
     else:
         remove(workspace.draft / "model")  # Of a start that was stopped here.
         model.save(workspace.draft / "model")
-        diagnostics = _write_results(workspace.draft, dataset, scored, record, explain)
+        diagnostics = _write_results(
+            workspace.draft, dataset, scored, trained.description.decisions, record, explain
+        )
         model._diagnostics = Later(None, diagnostics)
     return model
 
 
 def _write_results(
-    folder: Path, dataset: Dataset, scored: Scored, record: RunRecord, explain: bool
+    folder: Path,
+    dataset: Dataset,
+    scored: Scored,
+    decider: Decider,
+    record: RunRecord,
+    explain: bool,
 ) -> dict[str, Any]:
     shown = (name for name in ("test", "valid") if name in scored.parts)
     _write_tables(
         folder / PREDICTIONS,
-        (_predictions(dataset, name, scored.parts[name]) for name in shown),
+        (_predictions(dataset, name, scored, decider) for name in shown),
     )
     suspects = find_suspects(dataset, scored)
     _write_tables(folder / SUSPECTS, [suspects.table])
@@ -149,9 +157,10 @@ def _diagnostics(
     return dict(jsonable({"format_version": RESULTS_FORMAT, **found}))
 
 
-def _predictions(dataset: Dataset, split: str, part: HeldOut) -> pd.DataFrame:
-    ids = dataset.ids.iloc[part.rows]
-    table = prediction_table(ids, dataset.scale, part.decided, part.reviews.reasons)
+def _predictions(dataset: Dataset, split: str, scored: Scored, decider: Decider) -> pd.DataFrame:
+    part = scored.parts[split]
+    reviews = with_handed_over(part.reviews.reasons, decider, part.decided)
+    table = prediction_table(dataset.ids.iloc[part.rows], dataset.scale, part.decided, reviews)
     table.insert(1, "truth", dataset.scale.labels(dataset.labels[part.rows]))
     table.insert(1, "split", split)
     return table

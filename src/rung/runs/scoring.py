@@ -17,9 +17,10 @@ from rung.learners.base import Task
 from rung.learners.plan import Plan
 from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
 from rung.model.description import hash_of_labels
-from rung.model.labelled import scores
+from rung.model.outcome import Outcome
 from rung.review.reviewer import Reviews
 from rung.runs.identity import key_of
+from rung.runs.promises import cases_among
 from rung.runs.record import Baseline, LearnerResult, RowCounts, RunRecord
 from rung.runs.train import train
 from rung.runs.trained import Trained
@@ -88,7 +89,10 @@ def score_held_out(trained: Trained, by_folds: Scored | None) -> Scored:
 
 def _metrics(task: Task, rows: Array, predicted: Array) -> Metrics:
     weights = None if task.weights is None else task.weights[rows]
-    matrix = weighted_matrix(task.labels[rows], predicted, task.level_count, weights)
+    return _of_matrix(weighted_matrix(task.labels[rows], predicted, task.level_count, weights))
+
+
+def _of_matrix(matrix: Array) -> Metrics:
     return {name: float(reduce(name, matrix)) for name in GRADE_METRICS}
 
 
@@ -126,10 +130,14 @@ def record_of(
     groups, weights = (
         None if each is None else each[main.rows] for each in (dataset.groups, dataset.weights)
     )
-    evaluated = jsonable(
-        scores(levels, decider, true, main.decided, main.reviews.reasons, groups, weights)
-    )
+    subgroups = {name: each[main.rows] for name, each in dataset.subgroups.items()}
+    outcome = Outcome(true, main.decided, main.reviews.reasons, groups, weights, subgroups)
+    outcome = outcome.per_case(cases_among(dataset, settings.pool, main.rows), decider)
+    evaluated = jsonable(outcome.scores(levels, decider, settings.prevalence))
+    evaluated |= {"per": settings.per} if settings.per else {}
     median = int(np.cumsum(decider.counts).searchsorted(sum(decider.counts) / 2))
+    medians = np.full(len(outcome.true), median)
+    always_median = weighted_matrix(outcome.true, medians, len(levels), outcome.weights)
     history_of, history, best_epoch = trained.learning_curve()
     return RunRecord(
         key=key_of(identity),
@@ -156,14 +164,13 @@ def record_of(
         },
         scored_on="test" if has_test else "validation",
         scored_rows=_hash_of_rows(dataset, main.rows),
-        baseline=Baseline(
-            level=levels[median], metrics=_metrics(task, main.rows, np.full(len(true), median))
-        ),
+        baseline=Baseline(level=levels[median], metrics=_of_matrix(always_median)),
         by_rule={
             name: _metrics(task, main.rows, main.grades[name]) for name in ("plain", "matched")
         },
         matched_rule=RULE_FOR_METRIC[settings.optimize],
         evaluation=evaluated,
+        by=evaluated.get("by", {}),
         referral=decider.referral and decider.referral.described(levels),
         coefficients=summary and summary["coefficients"],
         linear=summary and {key: each for key, each in summary.items() if key != "coefficients"},

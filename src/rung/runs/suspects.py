@@ -54,6 +54,8 @@ def find_suspects(dataset: Dataset, scored: Scored) -> Suspects:
         "split": splits[order],
         "review": reasons[order],
     }
+    if len(dataset.sources) > 1 or dataset.schema.sole_image:
+        columns["source"] = np.array([dataset.source_of(row) for row in rows], object)
     name = "id" if dataset.ids.name in columns else dataset.ids.name
     table = pd.DataFrame({name: dataset.ids.to_numpy()[rows], **columns})
     return Suspects(table, rows, grades[order], probs[order])

@@ -9,6 +9,7 @@ import numpy as np
 from rung._core.arrays import Array, Arrays
 from rung.data.dataset import Dataset
 from rung.data.splits import Split
+from rung.decisions.doubt import DoubtCurves
 from rung.decisions.referral import OperatingCurves
 from rung.inputs.base import Feed
 from rung.inputs.mixed import MixedInput
@@ -23,7 +24,9 @@ from rung.model.parts import Parts
 from rung.model.stack import stacked_parts
 from rung.review.base import Sample
 from rung.review.cloud import MOST_ROWS
+from rung.review.drift import MOST_REFERENCE_ROWS, Reference
 from rung.review.reviewer import Reviewer, Reviews
+from rung.review.signals import signals_of
 
 _ROWS_FOR_A_LOSS = 500
 
@@ -40,6 +43,7 @@ class Trained:
     held_out: Array  # The blend's uncalibrated probabilities of the validation rows.
     input_feed: Feed  # Before any frozen encoder.
     curves: OperatingCurves
+    doubts: DoubtCurves
     warnings: list[str]
     base_models: tuple["Trained", ...] = ()
     mixed: MixedInput | None = None
@@ -49,7 +53,17 @@ class Trained:
         return self.task.front
 
     def model(self) -> Model:
-        return Model(replace(self.parts, reviewer=self._review[0], curves=self.curves))
+        parts = replace(self.parts, reviewer=self._review[0], reference=self._reference())
+        return Model(replace(parts, curves=self.curves, doubts=self.doubts))
+
+    def _reference(self) -> Reference:
+        rows, decider = self.task.training_rows, self.description.decisions
+        most = MOST_ROWS if self.input_feed.is_costly else MOST_REFERENCE_ROWS
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
+        columns, units = self.description.columns, self.dataset.units
+        signals = signals_of(columns, self._sample(rows), is_training=True)
+        probs, valid = decider.probabilities(self.held_out), self.task.validation_rows
+        return Reference.fit(signals.values, units[rows], decider, probs, units[valid])
 
     @property
     def top(self) -> Parts:

@@ -1,0 +1,63 @@
+"""The columns that `fit` scores by: those of `--by`, `--per` and `--test-folds`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from rung._core.arrays import Array
+from rung._core.errors import RungError
+from rung._settings import DataSettings, FitSettings
+from rung.data.dataset import Dataset
+from rung.reading.side_columns import cases_in
+from rung.reading.subgroups import column_of, subgroups_in
+from rung.reading.table import Table, joined
+
+_MOST_FOLDS = 50
+
+
+def without_sides(table: Table, settings: DataSettings, asked: FitSettings) -> DataSettings:
+    """The settings under which the columns of cases and of folds are no inputs."""
+    named = {"--per": asked.per, "--test-folds": asked.test_folds}
+    found = [table.column(name, flag) for flag, name in named.items() if isinstance(name, str)]
+    if settings.target and table.find(settings.target) in found:
+        raise RungError(f"{settings.target!r} holds the labels, so it cannot name cases or folds.")
+    return settings.changed(drop=(*settings.drop, *found)) if found else settings
+
+
+def with_sides(
+    dataset: Dataset, tables: Sequence[Table], settings: DataSettings, asked: FitSettings
+) -> Dataset:
+    """`tables` has the data set's rows, by official split."""
+
+    def whole(name: str, flag: str) -> Table:
+        cells = (each.cells[[each.column(name, flag)]].set_axis([name], axis=1) for each in tables)
+        return joined(each.with_cells(own) for each, own in zip(tables, cells, strict=True))
+
+    names = {request: column_of(tables[0], request)[0] for request in asked.by}
+    subgroups = {
+        name: subgroups_in(whole(name, "--by"), request, settings)
+        for request, name in names.items()
+    }
+    cases = folds = None
+    if asked.per:
+        name = tables[0].column(asked.per, "--per")
+        cases = cases_in(whole(name, "--per"), name)
+    if isinstance(asked.test_folds, str):
+        folds = _folds_in(tables[0], tables[0].column(asked.test_folds, "--test-folds"))
+    return replace(dataset, subgroups=subgroups, cases=cases, test_folds=folds)
+
+
+def _folds_in(table: Table, name: str) -> Array:
+    found = table.keys(name)
+    if (is_empty := (found == "").to_numpy()).any():
+        place = table.place(int(is_empty.argmax()), name)
+        raise RungError(f"{place} is empty. --test-folds needs every row's fold.")
+    codes, values = pd.factorize(found, sort=True)
+    if not 2 <= len(values) <= _MOST_FOLDS:
+        raise RungError(
+            f"{table.source}: --test-folds needs 2 to {_MOST_FOLDS} folds, and {name!r} has "
+            f"{len(values)} values. Name another column, or give a number."
+        )
+    return np.asarray(codes)
