@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, MultipleLocator
 from rung.report._results import Entry
 from rung.report._style import BLUE, GREY, label, styled
 
-_MOST_COLUMNS = 15
+_MOST_COLUMNS, _LONGEST_TICK = 15, 14
 
 
 def importance(figure: FigureBase, entry: Entry) -> None:
@@ -19,7 +19,7 @@ def importance(figure: FigureBase, entry: Entry) -> None:
     axes.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE)
     axes.set_yticks(range(len(ranked)), [label(name, 36) for name, _ in ranked], fontsize=8)
     axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.set_xlabel("Rise in RPS")
+    axes.set_xlabel("Rise in the error of the probabilities (RPS)")
 
 
 def effects(
@@ -27,7 +27,12 @@ def effects(
 ) -> None:
     found = entry.first("effects")
     levels = np.concatenate([each["levels"] for each in found])
-    room = 0.08 * np.ptp(levels) + 1e-3
+    room, is_worded = 0.08 * np.ptp(levels) + 1e-3, isinstance(entry.levels[0], str)
+    if is_worded:  # The axis reaches out to whole levels, which have names.
+        levels = np.array([np.floor(levels.min()), np.ceil(levels.max() + 1e-9)]).clip(
+            0, len(entry.levels) - 1
+        )
+        room = 0.1
     grid = figure.subplots(rows, max(3, -(-len(found) // rows)), squeeze=False, gridspec_kw=margins)
     for axes, effect in zip_longest(grid.flat, found):
         if effect is None:
@@ -54,6 +59,9 @@ def effects(
         if axes in grid[:, 0]:
             axes.set_ylabel("Expected level")
             axes.yaxis.set_major_locator(MaxNLocator(4))
+            if is_worded:
+                ticks = range(int(levels[0]), int(levels[1]) + 1, 1 + int(np.ptp(levels)) // 6)
+                axes.set_yticks(ticks, [label(entry.levels[each], _LONGEST_TICK) for each in ticks])
         else:
             axes.set_yticks([])
         axes.tick_params(labelsize=8)
@@ -65,7 +73,12 @@ def page_effects(entry: Entry, is_narrow: bool) -> Figure:
     rows = -(-len(found) // 3) if is_narrow else 1
     below = 0.75 if any(each["kind"] == "category" for each in found) else 0.4
     width, height = 4.6 if is_narrow else 10.2, (1.5 + below) * rows
-    margins = {"left": 0.62 / width, "right": 1 - 0.15 / width, "wspace": 0.18}
+    longest = max(len(label(each, _LONGEST_TICK)) for each in entry.levels)
+    margins = {
+        "left": max(0.62, 0.35 + 0.07 * longest) / width,
+        "right": 1 - 0.15 / width,
+        "wspace": 0.18,
+    }
     margins |= {"bottom": below / height, "top": 1 - 0.25 / height, "hspace": (below + 0.25) / 1.25}
     with styled():
         figure = Figure((width, height))

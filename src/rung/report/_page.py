@@ -15,7 +15,7 @@ from rung._disk.files import damaged, refuse_existing_file, refuse_inputs
 from rung._disk.products import files_of
 from rung._version import __version__
 from rung.metrics.confusion import GRADE_METRICS, RATER_METRICS
-from rung.report import estimates, screening, tables
+from rung.report import estimates, judging, screening, tables
 from rung.report._panels import PANELS
 from rung.report._results import (
     Entry,
@@ -118,7 +118,7 @@ def _pictures(entries: list[Entry]) -> list[dict[str, Any]]:
             if panel.on_page
             else [_encoded(panel.figure([entry], titled=False)), None]
             for entry in entries
-            if panel.applies(entry)
+            if panel.applies(entry) and panel.is_worth_showing(entry)
         }
         if images:
             groups.append({"name": name, "panel": panel, "images": images})
@@ -144,21 +144,27 @@ def _content(folders: list[Source]) -> tuple[str, list[Section]]:
 def _run(entry: Entry) -> Section:
     run = entry.runs[0]
     scored, metric, data = run["evaluation"], entry.metric, run["data"]
-    value, baseline = (tables.number(each["metrics"][metric]) for each in (scored, run["baseline"]))
+    error, baseline = (each["metrics"]["mae"] for each in (scored, run["baseline"]))
     encoder = run["settings"]["encoder"]
     model_name = tables.model_name(run) + (f" on {encoder}" if encoder else "")
     lead = [
+        judging.summary(scored, run["scored_on"]),
         (
-            f"{tables.metric_name(metric)} is {value} on {scored['rows']} {run['scored_on']} rows, "
-            f"against {baseline} for always predicting the median."
+            f"A grade is off by {error:.2f} levels on average. Always giving the median level, "
+            f"{run['baseline']['level']}, would be off by {baseline:.2f}."
         ),
-        f"{model_name}, with the {run['rule']} rule.",
         *screening.review_share(scored),
+        *judging.subgroup_verdicts(scored),
     ]
+    if per := scored.get("per"):
+        lead.append(f"A case is all the rows of one {per}. Examples and probabilities go by rows.")
     if folds := run["settings"].get("test_folds"):
+        fits = (
+            f"one of {folds} fits" if isinstance(folds, int) else f"a fit, by the folds of {folds},"
+        )
         lead.append(
-            f"Each row was scored by one of {folds} fits that did not see it. The saved model "
-            "was then fitted on all."
+            f"Each row was scored by {fits} that did not see it. The saved model was then fitted "
+            "on all."
         )
     flattered = [
         (
@@ -180,13 +186,14 @@ def _run(entry: Entry) -> Section:
         answers=[
             tables.metrics_table(scored, "Results", headline, run["baseline"], explained=True),
             *screening.referral_tables(scored, run.get("referral")),
-            *([tables.learners_table(run)] if tables.is_blend(run) else []),
+            *judging.subgroup_tables(scored),
             *tables.inputs_tables(run),
             *estimates.main_tables(run),
         ],
         entries=[entry],
         details=[
             *(estimates.margins_tables(run["linear"]) if run.get("linear") else []),
+            *([tables.learners_table(run)] if tables.is_blend(run) else []),
             tables.grades_table(scored),
             tables.cuts_table(scored),
             tables.metrics_table(
@@ -198,7 +205,12 @@ def _run(entry: Entry) -> Section:
             _shapes([entry]),
             tables.counts_table(data),
             tables.imbalance_table({data["name"]: data}),
-            Table("Settings", ["Setting", "Value"], settings),
+            Table(
+                "Settings",
+                ["Setting", "Value"],
+                settings,
+                f"{model_name}, with the {run['rule']} rule.",
+            ),
         ],
         notes=data["notes"],
     )

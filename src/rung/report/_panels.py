@@ -15,13 +15,15 @@ from rung._core.arrays import Array
 from rung.metrics.confusion import HIGHER_IS_BETTER, ratio
 from rung.report._columns import coefficients, effects, importance, page_effects
 from rung.report._results import Entry
+from rung.report._screening_panels import has_roc, page_subgroups, roc, subgroup_count, subgroups
 from rung.report._style import BLUE, GREY, ORANGE, Picture, label, level_ticks, styled
-from rung.report.tables import METRICS, metric_name
+from rung.report.tables import IN_LEVELS, METRICS, metric_name
 
 _MOST_WRITTEN_LEVELS = 8
 _MOST_DISTRIBUTIONS = 7
 _MOST_PAIRED_BARS = 25
 _FEWEST_IN_A_BIN = 10
+_LONGEST_TICK = 14
 
 
 def confusion(figure: FigureBase, entry: Entry) -> None:
@@ -80,10 +82,24 @@ def _legend(axes: Any, columns: int) -> None:
     legend.set_in_layout(True)
 
 
+def _with_unit(key: str) -> str:
+    return metric_name(key) + (", in levels" if key in IN_LEVELS else "")
+
+
 def _shown_levels(entry: Entry) -> Array:
     present = np.flatnonzero(entry.confusion.sum(1))
     places = np.linspace(0, len(present) - 1, _MOST_DISTRIBUTIONS).round().astype(int)
     return np.asarray(present[np.unique(places)])
+
+
+def _has_short_levels(entry: Entry) -> bool:
+    return all(len(str(level)) <= 3 for level in entry.levels)
+
+
+def _room_for_ticks(entry: Entry) -> float:
+    """The further inches that slanted names of levels take."""
+    longest = min(max(len(str(level)) for level in entry.levels), _LONGEST_TICK)
+    return 0 if _has_short_levels(entry) else 0.055 * longest
 
 
 def distributions(
@@ -94,7 +110,7 @@ def distributions(
         for key in ("distributions", "raw_distributions")
     )
     places, shown = np.arange(len(means)), _shown_levels(entry)
-    is_short = all(len(str(level)) <= 3 for level in entry.levels)
+    is_short = _has_short_levels(entry)
     grid = figure.subplots(rows, -(-len(shown) // rows), squeeze=False, gridspec_kw=margins)
     top = 1.05 * max(means[shown].max(), raw[shown].max())
     for axes, true in zip_longest(grid.flat, shown):
@@ -116,11 +132,8 @@ def distributions(
             fontsize=8,
             y=1,
         )
-        level_ticks(
-            axes.xaxis,
-            entry.levels if is_short else range(len(means)),
-            most=7 if len(means) < 8 else 4,
-        )
+        names = [label(each, _LONGEST_TICK) for each in entry.levels]
+        level_ticks(axes.xaxis, names, most=7 if len(means) < 8 else 4, room=21 if is_short else 0)
         axes.set_ylim(0, top)
         if axes in grid[:, 0]:
             axes.set_ylabel("Probability")
@@ -132,9 +145,15 @@ def distributions(
 def page_distributions(entry: Entry, is_narrow: bool) -> Figure:
     """The mean distributions for the page. Margins are set by hand, which is far quicker."""
     rows = -(-len(_shown_levels(entry)) // 3) if is_narrow else 1
-    width, height = (4.6, 1.55 * rows) if is_narrow else (10.2, 1.7)
-    margins = {"left": 0.55 / width, "right": 1 - 0.08 / width, "wspace": 0.12, "hspace": 0.7}
-    margins |= {"bottom": 0.27 / height, "top": 1 - 0.4 / height}
+    ticks = _room_for_ticks(entry)
+    width, height = (4.6, (1.55 + ticks) * rows) if is_narrow else (10.2, 1.7 + ticks)
+    margins = {
+        "left": 0.55 / width,
+        "right": 1 - 0.08 / width,
+        "wspace": 0.12,
+        "hspace": 0.7 + ticks,
+    }
+    margins |= {"bottom": (0.27 + ticks) / height, "top": 1 - 0.4 / height}
     with styled():
         figure = Figure((width, height))
         distributions(figure, entry, rows, margins)
@@ -202,7 +221,7 @@ def learning_curves(figure: FigureBase, entry: Entry) -> None:
     top.set_ylabel("Loss")
     learner = run.get("history_of", "network")
     unit = "Boosting, in steps of 10 trees" if learner == "boosting" else "Epoch"
-    bottom.set(xlabel=unit, ylabel=metric_name(name) if name in METRICS else "Cost")
+    bottom.set(xlabel=unit, ylabel=_with_unit(name) if name in METRICS else "Cost")
     bottom.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     _legend(top, 3)
 
@@ -214,7 +233,7 @@ def tuning(figure: FigureBase, entry: Entry) -> None:
     best = (np.fmax if entry.metric in HIGHER_IS_BETTER else np.fmin).accumulate(scores)
     axes.plot(numbers, scores, "o", color=BLUE, label="trial")
     axes.step(numbers, best, where="post", color=ORANGE, label="best so far", zorder=1)
-    axes.set(xlabel="Trial", ylabel=f"Validation {metric_name(entry.metric)}")
+    axes.set(xlabel="Trial", ylabel=f"Validation {_with_unit(entry.metric)}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     _legend(axes, 2)
 
@@ -246,7 +265,7 @@ def intervals(figure: FigureBase, entry: Entry) -> None:
             dtype=float,
         )
         axes.bar(range(len(entry.levels)), values.mean(0), color=BLUE)
-        axes.set_ylabel(metric_name(key))
+        axes.set_ylabel(_with_unit(key))
     top.axhline(
         entry.runs[0]["settings"]["coverage"],
         color=ORANGE,
@@ -266,7 +285,11 @@ def remaining_error(figure: FigureBase, entry: Entry) -> None:
     axes.plot(curves[0]["shares"], errors, color=BLUE, label="the least certain")
     axes.axhline(errors[0], color=GREY, linestyle="--", linewidth=1, label="any at random")
     axes.xaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
-    axes.set(xlabel="Rows that a person grades", ylabel="MAE of the rest", ylim=(0, None))
+    axes.set(
+        xlabel="Rows that a person grades",
+        ylabel="Mean error of the rest, in levels",
+        ylim=(0, None),
+    )
     _legend(axes, 2)
 
 
@@ -277,13 +300,16 @@ class Panel(NamedTuple):
     applies: Callable[[Entry], Any] = lambda entry: True
     # A wide panel's figures for a wide and a narrow page.
     on_page: Callable[[Entry, bool], Figure] | None = None
+    is_worth_showing: Callable[[Entry], bool] = lambda entry: True  # On the page.
 
     def figure(self, entries: list[Entry], titled: bool = True) -> Figure:
         """One panel per entry, side by side."""
         longest = max(len(label(level)) for entry in entries for level in entry.levels)
         width, height = 4.3, 3.2
         if self.on_page:
-            width, height = 10.2, 2.5 if self.draw is effects else 1.7
+            width, height = 10.2, 2.5 if self.draw is effects else 1.7 + _room_for_ticks(entries[0])
+            if self.draw is subgroups:
+                height = 0.7 + 0.24 * max(map(subgroup_count, entries))
         elif longest > 4 and self.draw in (confusion, class_counts, intervals):
             height += 0.045 * longest  # For the slanted names of the levels.
         if titled:
@@ -327,6 +353,21 @@ PANELS = {
             "A predicted bar much lower than the true one means that the model avoids that level.",
         ),
         Panel(
+            roc,
+            "Referring: the ROC curve",
+            "A lower threshold catches more cases, and refers more rows needlessly. The nearer "
+            "the curve comes to the top left, the better.",
+            has_roc,
+        ),
+        Panel(
+            subgroups,
+            "Subgroups",
+            "Bars are 95% intervals, and the dashed line is all rows. An orange diamond differs "
+            "from the rest beyond chance. A hollow dot has too few rows to judge.",
+            subgroup_count,
+            on_page=page_subgroups,
+        ),
+        Panel(
             remaining_error,
             "The error that remains",
             "What is gained when a person grades the rows on which the model expects to err the "
@@ -360,6 +401,7 @@ PANELS = {
             "Learning curves",
             "A validation loss that rises while the training loss falls is overfitting. The "
             "metric is on validation rows, with the model's calibration and rule.",
+            is_worth_showing=lambda entry: len(entry.runs[0]["history"]) > 1,
         ),
         Panel(
             tuning,

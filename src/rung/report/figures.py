@@ -26,6 +26,8 @@ __all__ = [
     "learning_curves",
     "reliability",
     "remaining_error",
+    "roc",
+    "subgroups",
     "tsne",
     "tuning",
 ]
@@ -218,3 +220,33 @@ def coefficients(*folders: _Source) -> Figure:
         >>> figure = rung.report.figures.coefficients(model)
     """
     return _figure("coefficients", folders)
+
+
+def roc(*folders: _Source) -> Figure:
+    """The ROC curve of a fit with `refer`, and the model's own threshold on it.
+
+    Args:
+        *folders: Fitted models, or folders of runs or studies.
+
+    Returns:
+        A matplotlib figure, with a panel for each run or method.
+
+    Example:
+        >>> figure = rung.report.figures.roc("runs/screen")  # doctest: +SKIP
+    """
+    return _figure("roc", folders)
+
+
+def subgroups(*folders: _Source) -> Figure:
+    """Each subgroup's mean error and bias with their intervals, for a fit with `by`.
+
+    Args:
+        *folders: Fitted models, or folders of runs.
+
+    Returns:
+        A matplotlib figure, with a panel for each run.
+
+    Example:
+        >>> figure = rung.report.figures.subgroups("runs/screen")  # doctest: +SKIP
+    """
+    return _figure("subgroups", folders)

@@ -1,8 +1,9 @@
 """What someone who relies on a model must know: its blind spots, reviews and referrals."""
 
+from rung._core.cut import cases_text
 from rung._core.errors import counted, listing
 from rung.report.formats import Cell, Table
-from rung.report.tables import Results, metric_name, number, with_span
+from rung.report.tables import Results, metric_name, number, unit_of, with_span
 
 _FEWEST_ROWS = 3  # A level with fewer is often missed by luck alone.
 
@@ -36,7 +37,17 @@ def _missed_cases(refer: Results | None) -> list[str]:
 def review_share(scored: Results) -> list[str]:
     if not (review := scored.get("review")):
         return []
-    return [f"Sent for review: {review['rows']} of {scored['rows']} rows ({review['share']:.1%})."]
+    unit = unit_of(scored)
+    texts = [
+        f"Sent for review: {review['rows']} of {scored['rows']} {unit} ({review['share']:.1%})."
+    ]
+    if taken := scored.get("hand_over"):
+        texts.append(
+            f"The most doubtful {taken['share']:.0%} go to a person. The mean error of the rest "
+            f"is {number(taken['remaining_mae'], '.2f')} levels, against "
+            f"{scored['metrics']['mae']:.2f} for all {unit}."
+        )
+    return texts
 
 
 def referral_tables(scored: Results, referral: Results | None = None) -> list[Table]:
@@ -48,8 +59,8 @@ def referral_tables(scored: Results, referral: Results | None = None) -> list[Ta
         f"{found['share']:.0%}",
     ]
     note = (
-        f"On these {scored['rows']} rows, of which {found['cases']} are such cases. Sensitivity is "
-        "the share of the cases that are referred, and specificity that of the others that are not."
+        f"Of these {scored['rows']} {unit_of(scored)}, {found['cases']} should be referred. "
+        "Sensitivity is the share of those that are, and specificity that of the rest that are not."
     )
     if referral:
         note += (
@@ -59,9 +70,31 @@ def referral_tables(scored: Results, referral: Results | None = None) -> list[Ta
             f"{referral['sensitivity']:g} or more with {referral['confidence']:.0%} confidence."
         )
     header = ["Sensitivity", "Specificity", "Referred"]
-    return [
-        Table(f"Referring {found['at_least']} or higher", header, [list(map(Cell, cells))], note)
+    main = Table(f"Referring {cases_text(found)}", header, [list(map(Cell, cells))], note)
+    return [main, _predictive_values(found, scored["rows"])] if "ppv" in found else [main]
+
+
+def _predictive_values(found: Results, count: int) -> Table:
+    rows = [
+        [
+            f"{found['cases'] / count:.1%}, as here",
+            with_span(found, "ppv"),
+            with_span(found, "npv"),
+            f"{found['share']:.0%}",
+        ]
     ]
+    if stated := found.get("at_prevalence"):
+        values = (
+            number(stated[key], form)
+            for key, form in (("ppv", ".2f"), ("npv", ".3f"), ("share", ".0%"))
+        )
+        rows.append([f"{stated['prevalence']:.1%}", *values])
+    note = (
+        "Prevalence is the share that should be referred. The positive predictive value (PPV) is "
+        "the share of referrals that are right, and the negative one (NPV) that of the all-clears."
+    )
+    header = ["Prevalence", "PPV", "NPV", "Referred"]
+    return Table("Predictive values", header, [list(map(Cell, row)) for row in rows], note)
 
 
 def calibration_table(result: Results) -> Table:

@@ -37,6 +37,7 @@ METRICS = {
     "coverage": ("Coverage", "The share of intervals that hold the true level."),
     "width": ("Width", "The number of levels in an interval, on average."),
 }
+IN_LEVELS = ("mae", "amae", "rmse", "mmae", "width")
 _HEADLINE = ("mae", "amae", "auoc", "qwk", "kendall_tau_b", "balanced_accuracy", "accuracy")
 _MARKS = "The best is in bold, and the second best in italics or underlined."
 
@@ -51,11 +52,20 @@ def _heading(key: str) -> str:
     )
 
 
+def heading_with_unit(key: str) -> str:
+    name = metric_name(key)
+    return _heading(key).replace(name, f"{name}, levels") if key in IN_LEVELS else _heading(key)
+
+
+def unit_of(scored: Results) -> str:
+    return "cases" if scored.get("per") else "rows"
+
+
 def number(value: float | None, form: str = ".3f") -> str:
     return "n/a" if value is None else format(value, form)
 
 
-def _span(interval: list[float | None] | None, form: str = ".3f") -> str:
+def span(interval: list[float | None] | None, form: str = ".3f") -> str:
     return (
         ""
         if not interval or None in interval
@@ -80,7 +90,11 @@ def metrics_table(
 ) -> Table:
     rows = []
     for key in (key for key in keys if key in scored["metrics"]):
-        row = [_heading(key), number(scored["metrics"][key]), _span(scored["intervals"].get(key))]
+        row = [
+            heading_with_unit(key),
+            number(scored["metrics"][key]),
+            span(scored["intervals"].get(key)),
+        ]
         row += (
             [number(baseline["metrics"][key]) if key in baseline["metrics"] else ""]
             if baseline
@@ -109,7 +123,7 @@ def metrics_table(
 def headline_table(run: Results) -> Table:
     scored, keys = run["evaluation"], [*headline(run["settings"]["optimize"]), "coverage", "width"]
     rows = f"{scored['rows']} {run['scored_on']}"
-    title = f"{model_name(run)} with the {run['rule']} rule, on {rows} rows"
+    title = f"{model_name(run)} with the {run['rule']} rule, on {rows} {unit_of(scored)}"
     return metrics_table(scored, title, keys, run["baseline"])
 
 
@@ -155,8 +169,8 @@ def model_name(run: Results) -> str:
 
 
 def with_span(entry: Results, name: str) -> str:
-    span = _span(entry[f"{name}_interval"], ".2f")
-    return number(entry[name], ".2f") + (f" ({span})" if span else "")
+    ends = span(entry[f"{name}_interval"], ".2f")
+    return number(entry[name], ".2f") + (f" ({ends})" if ends else "")
 
 
 def grades_table(scored: Results) -> Table:
@@ -262,12 +276,12 @@ def runs_table(runs: dict[str, Results], metric: str) -> Table:
     for key in headline(metric):
         values = [run["evaluation"]["metrics"][key] for run in runs.values()]
         spans = [
-            _span(run["evaluation"]["intervals"].get(key), ".2f") if key == metric else ""
+            span(run["evaluation"]["intervals"].get(key), ".2f") if key == metric else ""
             for run in runs.values()
         ]
         texts = [
-            number(value) + (f" ({span})" if span else "")
-            for value, span in zip(values, spans, strict=True)
+            number(value) + (f" ({ends})" if ends else "")
+            for value, ends in zip(values, spans, strict=True)
         ]
         columns[_heading(key)] = _ranked(key, values, texts, [None] * len(runs))
     return _from_columns(
@@ -323,7 +337,7 @@ def _outcome_tables(study: Results, outcome: Results, most_metrics: int | None) 
             Cell(name),
             Cell(number(each["difference"], "+.3f"), parts=(("", each["difference"]),)),
             Cell(
-                _span(each["interval"], "+.3f"),
+                span(each["interval"], "+.3f"),
                 parts=tuple(zip(("low", "high"), each["interval"], strict=True)),
             ),
             Cell(each["finding"]),
