@@ -11,6 +11,7 @@ import rung
 from rung._settings import (
     DataSettings,
     DecisionSettings,
+    DriftSettings,
     EvaluateSettings,
     FitSettings,
     LabelSettings,
@@ -188,13 +189,35 @@ def evaluate(
     data: Data,
     /,
     *,
+    against: Annotated[
+        Path | None, Parameter(help="Another model, to compare with on the same rows.")
+    ] = None,
     accelerator: Accelerator = "auto",
     json: Json = False,
     **settings: Any,
 ) -> None:
     """Score a model on labelled data, with intervals and screening cuts."""
     ruled = _ruled(model, accelerator, settings)
-    terminal.show(lambda: ruled.evaluate(data, **settings), json, terminal.evaluation)
+    other = rung.load(against, accelerator=accelerator) if against else None
+    terminal.show(
+        lambda: ruled.evaluate(data, against=other, **settings), json, terminal.evaluation
+    )
+
+
+@app.command(sort_key=4.2)
+@with_flags(data=DriftSettings)
+def drift(
+    model: Saved,
+    data: Annotated[Path, Parameter(help="New rows or images. They need no labels.")],
+    /,
+    *,
+    accelerator: Accelerator = "auto",
+    json: Json = False,
+    **settings: Any,
+) -> None:
+    """Say which inputs have shifted since training, and how the grades have moved."""
+    loaded = rung.load(model, accelerator=accelerator)
+    terminal.show(lambda: loaded.drift(data, **settings), json, terminal.drift)
 
 
 @app.command(sort_key=4.5)

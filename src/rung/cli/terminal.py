@@ -13,6 +13,7 @@ from typing import Any
 from rung._core.errors import counted, listing, printable
 from rung._core.progress import say
 from rung._disk.files import to_json
+from rung.report import judging
 from rung.report.formats import Cell, Table
 
 Results = dict[str, Any]
@@ -132,20 +133,35 @@ def inspection(audit: Results) -> None:
 
 
 def evaluation(scored: Results) -> None:
-    from rung.report.tables import cuts_table, grades_table, metrics_table
+    from rung.report.tables import cuts_table, grades_table, metrics_table, unit_of
 
-    table(metrics_table(scored, f"{scored['rows']} rows scored, {scored['skipped']} skipped"))
+    table(
+        metrics_table(
+            scored, f"{scored['rows']} {unit_of(scored)} scored, {scored['skipped']} skipped"
+        )
+    )
     table(grades_table(scored))
     table(cuts_table(scored))
     _screening(scored, None)
+    if "against" in scored:
+        for each in judging.comparison_tables(scored):
+            table(each)
+        line(f"\n{judging.comparison_verdict(scored)}")
+
+
+def drift(found: Results) -> None:
+    for each in judging.drift_tables(found):
+        table(each)
+    line(f"\n{found['verdict']}")
 
 
 def _screening(scored: Results, referral: Results | None) -> None:
     from rung.report import screening
 
-    for each in screening.referral_tables(scored, referral):
+    for each in (*screening.referral_tables(scored, referral), *judging.subgroup_tables(scored)):
         table(each)
-    if texts := [*screening.faults(scored), *screening.review_share(scored)]:
+    texts = [*screening.faults(scored), *screening.review_share(scored)]
+    if texts := [*texts, *judging.subgroup_verdicts(scored)]:
         line("\n" + "\n".join(texts))
 
 
