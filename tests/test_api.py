@@ -95,11 +95,14 @@ def test_the_examples_run(tmp_path, monkeypatch):
         ("Fit", ["Data", "Fit"]),
         ("Compare", ["Data", "Train", "Study"]),
         ("Inspect", ["Data"]),
-        *((name, [name]) for name in ("Score", "Read", "Predict", "Evaluate", "Calibrate")),
+        *(
+            (name, [name])
+            for name in ("Score", "Read", "Predict", "Evaluate", "Drift", "Calibrate")
+        ),
     ],
 )
 def test_the_typed_keywords_are_the_settings(typed, kinds):
-    fields = {name for kind in kinds for name in getattr(_settings, f"{kind}Settings").model_fields}
+    fields = {name for kind in kinds for name in getattr(_settings, f"{kind}Settings").by_name()}
     by_position = {"target"} if typed in ("Fit", "Compare") else set()
     keys = getattr(keywords, f"{typed}Keywords").__optional_keys__
     assert keys - {"no_header"} == fields - by_position
@@ -119,7 +122,10 @@ def test_the_typed_results_are_the_records():
     assert results.StudyResults.__annotations__.keys() == keys(StudyRecord)
     assert results.ModelResults.__annotations__.keys() == keys(RunRecord, CalibrationRecord)
     model = rung.fit(table(), "grade", learner="linear", refer="high", quiet=True)
-    scored = rung.score(table(), "grade", "grade") | model.evaluate(table(seed=1))
+    judged = {"by": "colour", "per": "id", "against": model}
+    scored = model.with_rule(hand_over=0.1).evaluate(table(seed=1), **judged)
+    scored |= rung.score(table(), "grade", "grade")
+    assert results.Drift.__annotations__.keys() == model.drift(table()).keys()
     assert results.Evaluation.__annotations__.keys() == scored.keys()
 
 

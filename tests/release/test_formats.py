@@ -25,7 +25,7 @@ def test_a_saved_model_predicts_what_it_did(name):
     predicted = (
         rung.load(FORMAT_1 / name)
         .predict_table(FORMAT_1 / data)
-        .drop(columns="error", errors="ignore")
+        .drop(columns=["error", "doubt"], errors="ignore")
     )
     expected = pd.read_csv(FORMAT_1 / f"expected/{name}.csv", dtype={"id": str})
     pd.testing.assert_frame_equal(predicted, expected, atol=1e-4, check_dtype=False)
