@@ -92,13 +92,14 @@ def differences_of_two(
     probs: tuple[Array, Array],
     groups: Array | None,
     weights: Array | None,
+    names: Sequence[str] = GRADE_METRICS,
 ) -> dict[str, dict[str, float]]:
     """The first model's metrics minus the second's on the same rows, with 95% intervals."""
     count, found = probs[0].shape[1], {}
     units, own = units_of(groups, len(true)), np.ones(len(true)) if weights is None else weights
     predictions = {"first": {0: grades[0]}, "second": {0: grades[1]}}
     reach = t_quantile(0.975, mean_of(own, own, units).units - 1)
-    for name in GRADE_METRICS:
+    for name in names:
         (each,) = paired_differences(
             name, true, predictions, "second", count, groups, weights
         ).values()

@@ -40,27 +40,40 @@ class Graded(NamedTuple):
 
 def by_subgroup(graded: Graded, columns: Mapping[str, Mapping[str, Array]]) -> dict[str, Any]:
     """`columns` has, for each column and each of its values, a mask of the rows."""
-    found = {
-        column: {name: _scores(graded.take(rows)) for name, rows in subgroups.items()}
+    found = findings_of(graded, columns)
+    return {
+        column: {
+            name: _scores(graded.take(rows))
+            | {"findings": found.get((column, name), []), "too_small": (column, name) not in found}
+            for name, rows in subgroups.items()
+        }
         for column, subgroups in columns.items()
     }
-    tests = [
-        (
-            found[column][name],
-            measure,
-            test,
-            0.5 if len(subgroups) == 2 else 1,
-        )  # Two mirror each other.
+
+
+def findings_of(
+    graded: Graded, columns: Mapping[str, Mapping[str, Array]]
+) -> dict[tuple[str, str], list[str]]:
+    """How each subgroup that is large enough to judge differs from the other rows."""
+    tests = {
+        (column, name): own
         for column, subgroups in columns.items()
         for name, rows in subgroups.items()
-        for measure, test in _tests(graded, rows).items()
-    ]
-    tail = _FALSE_FINDINGS / 2 / max(sum(each[-1] for each in tests), 1)
-    for scores, measure, test, _ in tests:
-        scores["too_small"] = False
-        if test.is_clear(tail):
-            scores["findings"].append(_FINDINGS[measure][test.statistic > 0])
-    return found
+        if (own := _tests(graded, rows))
+    }
+    # The tests of a column's only two subgroups mirror each other, and count once.
+    count = sum(
+        len(own) / (2 if len(columns[column]) == 2 else 1) for (column, _), own in tests.items()
+    )
+    tail = _FALSE_FINDINGS / 2 / max(count, 1)
+    return {
+        subgroup: [
+            _FINDINGS[name][bool(test.statistic > 0)]
+            for name, test in own.items()
+            if test.is_clear(tail)
+        ]
+        for subgroup, own in tests.items()
+    }
 
 
 def bias_of(graded: Graded) -> tuple[float, list[float]]:
@@ -91,8 +104,6 @@ def _scores(graded: Graded) -> dict[str, Any]:
         "rows": len(true),
         "metrics": metrics,
         "intervals": intervals,
-        "findings": [],
-        "too_small": True,
     }
 
 
