@@ -112,6 +112,9 @@ def test_a_run_and_a_study_of_1_0_can_be_overwritten(tmp_path, no_report):
 @pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_3.glob("expected/*.csv")))
 def test_a_model_of_format_3_predicts_what_it_did(name):
     data = FORMAT_1 / "images" if name.startswith("patches") else FORMAT_3 / "rows.csv"
+    data = {"judged": FORMAT_3 / "judged.csv", "words": FORMAT_3 / "essays.csv"}.get(
+        name.split("-")[0], data
+    )
     expected = pd.read_csv(
         FORMAT_3 / f"expected/{name}.csv", dtype={"id": str}, keep_default_na=False
     )
@@ -131,3 +134,12 @@ def test_a_run_of_1_1_on_texts_in_groups_is_the_same_work(tmp_path):
     settings = {"text": "review", "group": "chat", "encoder": "lstm", "hidden": 4, "epochs": 1}
     rung.fit(FORMAT_2 / "chats.csv", "stars", out=folder, resume=True, **settings)
     assert (folder / "run.json").read_bytes() == before
+
+
+def test_a_model_of_format_3_keeps_what_judging_needs():
+    model, rows = rung.load(FORMAT_3 / "judged"), pd.read_csv(FORMAT_3 / "judged.csv")
+    assert model.drift(rows)["shifted"] == []
+    assert model.drift(rows.assign(age=rows["age"] + 20))["shifted"] == ["age"]
+    scored = model.with_rule("mode", refer="high", hand_over=0.5).evaluate(rows)
+    assert scored["per"] == "patient"
+    assert scored["hand_over"]["share"] == pytest.approx(0.5, abs=0.2)
