@@ -112,6 +112,10 @@ class Schema(BaseModel):
         reader = whole or self.column_reader(settings, found)
         return (self.rows(chunk, settings, reader) for chunk in found())
 
+    def tables(self, source: Any, settings: ReadSettings) -> Iterator[Table]:
+        """A table's cells in chunks, whether or not it has the model's inputs."""
+        return (chunk.table for chunk in self._chunks(source, settings, every_row=True))
+
     def named_cells(self, source: Any) -> Iterator[tuple[Table, dict[str, str]]]:
         """A table in chunks, with its own name for each input and for any identifier."""
         settings = ReadSettings()
@@ -120,6 +124,7 @@ class Schema(BaseModel):
             if self.sole_column:
                 names = {self.inputs[0].name: self._sole_input(chunk, table, settings)}
             else:
+                self._require_inputs(table)
                 names = {
                     each.name: table.column(each.name, "an input of the model")
                     for each in self.inputs
@@ -247,12 +252,7 @@ class Schema(BaseModel):
         id_column = table.column(settings.id_column, "--id-column") if settings.id_column else None
         id_column = id_column or (self.id_column and table.find(self.id_column))
         if not self.sole_column:
-            absent = [column.name for column in self.inputs if not table.find(column.name)]
-            if absent:
-                raise RungError(
-                    f"{table.source} lacks inputs of the model: {listing(map(repr, absent))}. "
-                    f"Add them; a cell may be empty. It has: {listing(table.cells.columns)}."
-                )
+            self._require_inputs(table)
             inputs = reader.read(table)
             for column in self.encoded_columns:
                 inputs[column.name], own = _optional(chunk, column, reader.settings.missing)
@@ -269,6 +269,13 @@ class Schema(BaseModel):
             inputs = values.to_frame(self.inputs[0].name)
         ids = as_text(table.cells[id_column]).str.strip() if id_column else None
         return Rows(inputs, ids, problems, chunk)
+
+    def _require_inputs(self, table: Table) -> None:
+        if absent := [column.name for column in self.inputs if not table.find(column.name)]:
+            raise RungError(
+                f"{table.source} lacks inputs of the model: {listing(map(repr, absent), 50)}. "
+                f"Add them; a cell may be empty. It has: {listing(table.cells.columns)}."
+            )
 
     def _sole_input(self, chunk: Chunk, table: Table, settings: ReadSettings) -> str:
         flag, given = "--image-column", settings.image_column

@@ -25,6 +25,7 @@ from rung.reading.vectors import read_vectors
 
 _OTHER = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-first"}
 _FLAGS = {each: f"--decimal '{each}'" if each in ".," else f"--dates {each}" for each in _OTHER}
+TWO_READINGS = "has two readings"
 _AT_STAKE = "at stake"  # Cells that make sense as they are, and that the other convention changes.
 _ENOUGH_PROOFS = 3  # Fewer could be slips of the hand.
 
@@ -135,11 +136,7 @@ class ColumnReader:
             for position in np.flatnonzero(faulty).tolist():
                 reason = f"is not a usable {column.kind}. Write it like {plain}."
                 if not np.isnan(readings.by_convention[_OTHER[convention]][position]):
-                    doubt = (
-                        "is written unlike the others"
-                        if unreadable[position]
-                        else "has two readings"
-                    )
+                    doubt = "is written unlike the others" if unreadable[position] else TWO_READINGS
                     reason = f"{doubt}. Write it like {plain}."
                 text = str(texts.iloc[position])[:60]
                 found.setdefault(position, f"{column.name}: {text!r} {reason}")

@@ -19,6 +19,7 @@ from rung._disk.files import is_too_deep
 from rung._settings import FileSettings
 from rung.reading import label_studio
 from rung.reading.cells import tidy
+from rung.reading.table import Upload
 from rung.reading.values import is_number
 
 Row = tuple[int, list[Any]]
@@ -44,11 +45,14 @@ _UNICODE = (
 _ANY, _UNKNOWN_TYPE = "iso-8859-1", "application/octet-stream"
 
 
-def unpacked_limit(path: Path) -> int:
-    return max(2**28, 200 * path.stat().st_size)
+def unpacked_limit(path: Path | Upload) -> int:
+    """An upload is unpacked in a server's memory, so its own size gains it nothing."""
+    return 2**28 if isinstance(path, Upload) else max(2**28, 200 * path.stat().st_size)
 
 
-def check_unpacked_size(path: Path, size: int) -> None:
+def check_unpacked_size(path: Path | Upload, size: int) -> None:
+    if isinstance(path, Upload) and size > unpacked_limit(path):
+        raise RungError(f"{path} unpacks to over 256 MB. Send it in parts.")
     if size > unpacked_limit(path):
         raise RungError(
             f"{path} unpacks to over 256 MB and over 200 times its size. "
@@ -62,7 +66,9 @@ def is_gzipped(path: Path) -> bool:
 
 
 def _open_bytes(path: Path) -> IO[bytes]:
-    return cast(IO[bytes], gzip.open(path)) if is_gzipped(path) else path.open("rb")
+    if not is_gzipped(path):
+        return path.open("rb")
+    return cast(IO[bytes], gzip.open(path.open("rb") if isinstance(path, Upload) else path))
 
 
 def _binary(path: Path) -> RungError:

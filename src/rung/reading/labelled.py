@@ -10,7 +10,7 @@ import pandas as pd
 from rung._core.errors import RungError
 from rung.reading.cells import cell_text, key, tidy
 from rung.reading.formats import check_unpacked_size
-from rung.reading.table import Table
+from rung.reading.table import Table, Upload
 
 PROGRAMS = {"sav": "SPSS", "por": "SPSS", "dta": "Stata", "sas7bdat": "SAS", "xport": "SAS"}
 
@@ -21,14 +21,17 @@ def read_labelled(
     """The rows, with declared missing codes as missing, and `blank` with what the file declares."""
     import pyreadstat
 
-    read: Any = getattr(pyreadstat, f"read_{kind}")
+    def read(**options: Any) -> Any:
+        source = path.open("rb") if isinstance(path, Upload) else path
+        return getattr(pyreadstat, f"read_{kind}")(source, **options)
+
     options = {} if kind == "por" else {"encoding": encoding}
     try:
         # Only if it is asked to keep the missing codes does it say which they are.
         keeping = {"user_missing": True} if kind == "sav" else {}
-        _, facts = read(path, metadataonly=True, **options, **keeping)
+        _, facts = read(metadataonly=True, **options, **keeping)
         check_unpacked_size(path, 8 * (facts.number_rows or 0) * facts.number_columns)
-        frame, whole = read(path, **options)
+        frame, whole = read(**options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise RungError(
             f"{blank.source} is not a readable {PROGRAMS[kind]} file ({error}). Save it again, or "

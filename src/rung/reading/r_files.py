@@ -5,6 +5,7 @@ import gzip
 import lzma
 import warnings
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,9 +35,9 @@ def read_r(
 ) -> tuple[pd.DataFrame, Table]:
     """A data frame, and `blank` with the order of its factors and with its value labels."""
     with path.open("rb") as file:
-        opener = _OPENERS.get(file.read(2), open)
+        opener = _OPENERS.get(file.read(2), nullcontext)
     try:
-        with opener(path, "rb") as file:
+        with path.open("rb") as packed, opener(packed) as file:
             content = file.read(unpacked_limit(path) + 1)
         check_unpacked_size(path, len(content))
         # It warns of each class that it does not know, such as a tibble's, and then reads it.

@@ -12,6 +12,8 @@ from typing import IO, Any, NamedTuple
 from rung._core.errors import RungError, choices, require
 from rung.reading.cells import key
 from rung.reading.formats import Row, check_unpacked_size
+from rung.reading.signatures import format_of
+from rung.reading.table import Upload
 from rung.reading.values import Share
 
 _TOP = 50  # The rows in which a sheet must show its header.
@@ -54,6 +56,21 @@ def sheet_rows(
                 f"{path} is not a readable {kind} file ({type(error).__name__}). If it is a "
                 "workbook, save it again as xlsx, without a password."
             ) from None
+
+
+def sheet_names(upload: Upload) -> list[str]:
+    """The visible sheets of a workbook. Any other file, and a damaged one, has none."""
+    if (kind := format_of(upload)) not in _READERS:
+        return []
+    library, read = _READERS[kind]
+    require(library)
+    try:
+        if kind != "xls":
+            entries = zipfile.ZipFile(upload.open("rb")).infolist()
+            check_unpacked_size(upload, sum(each.file_size for each in entries))
+        return [each.name for each in read(upload.open("rb")) if not each.is_hidden]
+    except Exception:  # Reading its rows will say what is wrong.
+        return []
 
 
 def _chosen(

@@ -20,7 +20,7 @@ MAX_COLUMNS = 20_000
 
 @dataclass(frozen=True)
 class Upload:
-    """A table's text that must not touch the disk, with as much of a Path as its readers use."""
+    """A file that must not touch the disk, with as much of a Path as its readers use."""
 
     name: str
     content: bytes

@@ -42,8 +42,6 @@ def table_chunks(
     blank = Table(pd.DataFrame(), name, decimal=settings.decimal)
     try:
         kind = format_of(path)
-        if isinstance(source, Upload) and (kind != "text" or formats.is_gzipped(path)):
-            raise RungError(f"{source} is no plain text. Save it as CSV.")
         if kind == "text":
             yield from _text_chunks(path, settings, expected, blank, every_row)
         else:
