@@ -28,6 +28,10 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
         return table.column(name, flag) if name else None
 
     dropped = {table.column(name, "--drop") for name in settings.drop}
+    names_inputs = settings.use and list(map(key, settings.use)) != ["all"]
+    if not names_inputs and (own := _columns_of_predictions(table.names, settings.target)):
+        dropped |= set(own)
+        notes.append(f"Left out {own[0]!r} to {own[-1]!r}, which are a model's own predictions.")
     categories = {table.column(name, "--category") for name in settings.category}
     group = named(settings.group, "--group") or chunk.group
     id_column = named(settings.id_column, "--id-column")
@@ -78,7 +82,8 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
         kind = "mixed" if len(inputs) > 1 else kinds[0]
     if kind != "image" and not id_column:
         identifiers = [column.name for column in others if column.kind == "identifier"]
-        identifiers += [name for name in table.names if name in dropped and table.is_unique(name)]
+        given = {table.column(name, "--drop") for name in settings.drop}
+        identifiers += [name for name in table.names if name in given and table.is_unique(name)]
         id_column = next(iter(identifiers), None)
     is_fundus = bool(chunk.known_set) if settings.fundus is None else settings.fundus
     is_unicode = (settings.encoding or "utf").lower().startswith("utf")
@@ -102,6 +107,15 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
     if kind not in ENCODED:
         notes += [found[each.name].fault for each in others if each.kind == "unreadable"]
     return Roles(schema, tuple(others), notes)
+
+
+def _columns_of_predictions(names: list[str], target: str | None) -> list[str]:
+    """Those that Rung added to a file, as the page does. A model must not learn from them."""
+    if "prediction" not in names or "doubt" not in names:
+        return []
+    own = names[names.index("prediction") : names.index("doubt") + 1]
+    is_rungs = own[1:2] == ["expected"] and own[2].startswith("p_")
+    return [name for name in own if name != target] if is_rungs else []
 
 
 def _only_prose(findings: list[Finding]) -> str | None:
