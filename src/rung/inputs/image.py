@@ -31,6 +31,7 @@ from rung.reading.pictures import (
 )
 
 _THUMBNAIL = 224
+_LARGEST_PREVIEW = 448
 
 
 class ImageInput(Input):
@@ -71,7 +72,12 @@ class ImageInput(Input):
     def shown(self, source: Source, heat: Heat | None, side: int) -> dict[str, str]:
         """What the model sees, and its heat map, as JPEG files in base64."""
         picture = self.picture(source)
-        shown = {"image": picture, **({"heat_map": heat_map(picture, heat)} if heat else {})}
+        canvas = picture
+        if (
+            side > _LARGEST_PREVIEW
+        ):  # For a close look, with the detail that the model does without.
+            canvas = self.model_copy(update={"size": side}).picture(source)
+        shown = {"image": canvas, **({"heat_map": heat_map(picture, heat, canvas)} if heat else {})}
         return {name: _embedded(each, side) for name, each in shown.items()}
 
     def write_heat_map(self, row: pd.Series, heat: Heat, path: Path) -> None:

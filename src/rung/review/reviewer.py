@@ -35,7 +35,8 @@ NORMS: dict[str, type[Norm]] = {
 _FLAGGED_SHARE = 0.01
 _FLAGGED_SHARE_AT_A_NEW_SITE = 0.1  # Its rows may hold strays, which must not raise the limits.
 _TAIL = 1.5
-_ANOTHER_SOURCE_ROWS, _ANOTHER_SOURCE_SHARE = 5, 0.2
+ANOTHER_SOURCE_ROWS, ANOTHER_SOURCE_SHARE = 5, 0.2
+ORDINARY_REVIEWS = (CUT_SHORT, IN_DOUBT)
 # A row that fails the first check of a pair mostly fails the second too, which then goes unsaid.
 _IMPLIED = {("sparse", "missing"), ("dark", "blur"), ("repeats", "order"), ("repeats", "topic")}
 _IMPLIED |= {("unknown", "order"), ("unknown", "topic")}
@@ -165,14 +166,14 @@ def _limit(scores: Array, check: Check, flagged_share: float) -> float:
 def count_strange(reasons: Iterable[str]) -> int:
     """How many of these reviews call a row unlike the training rows. A long or hard one is not."""
     return sum(
-        any(each and not each.endswith((CUT_SHORT, IN_DOUBT)) for each in review.split("; "))
+        any(each and not each.endswith(ORDINARY_REVIEWS) for each in review.split("; "))
         for review in reasons
     )
 
 
 def source_warnings(flagged: int, rows: int) -> list[str]:
     """A warning if so many of a file's rows need review that it seems to come from elsewhere."""
-    if flagged < max(_ANOTHER_SOURCE_ROWS, _ANOTHER_SOURCE_SHARE * rows):
+    if flagged < max(ANOTHER_SOURCE_ROWS, ANOTHER_SOURCE_SHARE * rows):
         return []
     return [
         f"{flagged} of {rows} rows need review, so this looks like another source than the "

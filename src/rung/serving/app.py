@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import AsyncIterator, Callable
-from importlib.resources import files
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from pydantic import TypeAdapter
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
+from rung._core.progress import quietly
 from rung._version import __version__
 from rung.model.parts import Parts
 from rung.reading.table import Upload
@@ -16,14 +17,11 @@ from rung.serving import describing, limits
 from rung.serving.grader import Grader
 from rung.serving.guard import OPEN_PATHS, Guard
 from rung.serving.limits import Refusal
+from rung.serving.page_files import PAGE_FILES
 from rung.serving.requests import rows_of_files, rows_of_json
+from rung.serving.sheets import sheet_of
 from rung.serving.waiting import Waiting
 
-_PAGE = {
-    "/": ("page.html", "html"),
-    "/page.css": ("page.css", "css"),
-    "/page.js": ("page.js", "javascript"),
-}
 _QUICK_BYTES, _QUICK_ROWS = 16_384, 8  # Such a request is done sooner than a thread would start it.
 _MOST_FILES = 1000
 
@@ -43,11 +41,23 @@ def _switch(request: Request, name: str) -> bool:
     return value in ("true", "1")
 
 
-def _page_file(name: str, kind: str) -> Callable[[], Any]:
-    content = (files("rung.serving") / name).read_bytes()
+def _side(request: Request) -> int:
+    text = request.query_params.get("side", str(limits.PICTURE_SIDE))
+    if not (text.isdecimal() and len(text) < 5 and 16 <= int(text) <= limits.LARGEST_PICTURE_SIDE):
+        raise Refusal(422, f"Give a side from 16 to {limits.LARGEST_PICTURE_SIDE}.")
+    return int(text)
 
+
+def _answers(request: Request) -> dict[str, str]:
+    try:
+        return TypeAdapter(dict[str, str]).validate_json(request.query_params.get("answers", "{}"))
+    except ValueError:
+        raise Refusal(422, "Give answers as a JSON object of texts.") from None
+
+
+def _page_file(content: bytes, media_type: str) -> Callable[[], Any]:
     async def send() -> Response:
-        return Response(content, media_type=f"text/{kind}")
+        return Response(content, media_type=media_type)
 
     return send
 
@@ -81,6 +91,10 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
     app.state.waiting = waiting
     schema = parts.description.columns
 
+    def require_this_model(request: Request) -> None:
+        if request.query_params.get("model", about["fingerprint"]) != about["fingerprint"]:
+            raise Refusal(409, "The server now has another model. Ask for /model again.")
+
     @app.get("/health", summary="Whether the server is up")
     async def health() -> Response:
         return _json({"status": "ok"})
@@ -92,9 +106,9 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
     @app.post("/predict", summary="Grade rows", openapi_extra=describing.predict_operation(about))
     async def predict(request: Request) -> Response:
         explain, heatmaps = (_switch(request, name) for name in ("explain", "heatmaps"))
+        side = _side(request) if heatmaps else None
         async with waiting.body_of(request) as body:
-            if request.query_params.get("model", about["fingerprint"]) != about["fingerprint"]:
-                raise Refusal(409, "The server now has another model. Ask for /model again.")
+            require_this_model(request)
             is_form = request.headers.get("content-type", "").startswith("multipart/")
             uploads = await _uploads(request, body) if is_form else None
             if not (is_form or explain) and grader.plain.table and len(body) <= _QUICK_BYTES:
@@ -108,11 +122,27 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
                     if uploads is None
                     else rows_of_files(schema, uploads)
                 )
-                return _json(grader.answer(rows, notes, explain, heatmaps))
+                if side and side > limits.PICTURE_SIDE:
+                    limits.require_few(len(rows), 1)
+                return _json(grader.answer(rows, notes, explain, side))
 
             return await waiting.in_turn(request, work)
 
-    for path, file in _PAGE.items():
+    @app.post("/read", include_in_schema=False)  # It is the page's own, and may change with it.
+    async def read(request: Request) -> Response:
+        async with waiting.body_of(request) as body:
+            require_this_model(request)
+            is_form = request.headers.get("content-type", "").startswith("multipart/")
+            if not is_form or len(uploads := await _uploads(request, body)) != 1:
+                raise Refusal(422, "Upload one file, as multipart/form-data.")
+
+            def work() -> Response:
+                with quietly():
+                    return _json(sheet_of(schema, uploads[0], _answers(request)))
+
+            return await waiting.in_turn(request, work)
+
+    for path, file in PAGE_FILES.items():
         app.get(path, include_in_schema=False)(_page_file(*file))
     if token:
         _describe_token(app.openapi())

@@ -9,6 +9,7 @@ from rung.inputs.table import TableInput
 from rung.model import explaining
 from rung.model.parts import Parts
 from rung.model.stack import image_inputs
+from rung.review import reviewer
 from rung.serving import limits
 
 _CELLS: dict[str, dict[str, Any]] = {
@@ -54,6 +55,11 @@ def description(parts: Parts) -> dict[str, Any]:
         "coverage": parts.description.settings.coverage,
         "referral": decider.referral and decider.referral.described(parts.scale.levels),
         "has_review": parts.reviewer is not None,
+        "another_source": {
+            "rows": reviewer.ANOTHER_SOURCE_ROWS,
+            "share": reviewer.ANOTHER_SOURCE_SHARE,
+            "ordinary_reviews": reviewer.ORDINARY_REVIEWS,
+        },
         "has_reasons": not explaining.why_unexplained(parts),
         "has_heatmaps": any(heat for _, heat in image_inputs(parts).values()),
         "fingerprint": hashlib.sha256(parts.description.model_dump_json().encode()).hexdigest()[
@@ -111,6 +117,7 @@ def predict_operation(about: dict[str, Any]) -> dict[str, Any]:
     query = [
         ("explain", "boolean", "Add `reasons`."),
         ("heatmaps", "boolean", "Add `pictures`, with any heat maps."),
+        ("side", "integer", "Of the pictures, in pixels. Over 448 is for one row only."),
         ("model", "string", "The `fingerprint` from /model. Any other model answers with 409."),
     ]
     return {

@@ -24,7 +24,6 @@ from rung.serving.plain import PlainRows
 from rung.serving.requests import Row, without_flags
 
 Answer = dict[str, Any]
-_PICTURE_SIDE = 448
 _MOST_HALVINGS = 200  # Each costs another reading of the rows.
 
 
@@ -59,25 +58,26 @@ class Grader:
         )
         return self._answer(rows, self._records(raw, reviews, None), [])
 
-    def answer(self, rows: list[Row], notes: list[str], explain: bool, heatmaps: bool) -> Answer:
+    def answer(self, rows: list[Row], notes: list[str], explain: bool, side: int | None) -> Answer:
+        """With a `side`, each image comes back as a picture of that size, with any heat map."""
         if explain:
             limits.require_few(len(rows), limits.EXPLAINED_ROWS)
             if reason := explaining.why_unexplained(self.parts):
                 raise limits.Refusal(422, without_flags(RungError(reason)))
-        elif not notes and (quick := self.quick_answer(rows)):
+        elif not (notes or side) and (quick := self.quick_answer(rows)):
             return quick
         with quietly(), storing_nothing(), collecting_warnings() as warnings:
             reader = self._reader_of([row for row in rows if not row.error])
             by_row = self._graded([row for row in rows if not row.error], reader, explain)
             records = [by_row.get(id(row)) or self.blank | {"error": row.error} for row in rows]
-            if heatmaps:
+            if side:
                 for row, record in zip(rows, records, strict=True):
-                    record["pictures"] = [] if record.get("error") else self._pictures(row)
-        return self._answer(rows, records, [*notes, *warnings])
+                    record["pictures"] = [] if record.get("error") else self._pictures(row, side)
+        return self._answer(rows, records, [*notes, *map(without_flags, warnings)])
 
-    def _pictures(self, row: Row) -> list[Answer]:
+    def _pictures(self, row: Row, side: int) -> list[Answer]:
         return [
-            {"column": name, **images.shown(row.cells[name], heat, _PICTURE_SIDE)}
+            {"column": name, **images.shown(row.cells[name], heat, side)}
             for name, (images, heat) in self.images.items()
             if row.cells[name]
         ]

@@ -11,11 +11,12 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rung.serving.limits import Refusal
+from rung.serving.page_files import PAGE_FILES
 
-OPEN_PATHS = ("/", "/health", "/page.css", "/page.js")  # These say nothing of the model.
+OPEN_PATHS = ("/health", *PAGE_FILES)  # These say nothing of the model.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    "img-src data: blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 _HEADERS = [
     (b"content-security-policy", _POLICY.encode()),

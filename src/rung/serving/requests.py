@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,11 @@ from rung.serving import limits
 from rung.serving.limits import Refusal
 from rung.serving.uploads import UploadedImages
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".xls")
+_TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".json", ".jsonl", ".arff", ".gz", ".xlsx", ".xls", ".ods"),
+    *(".parquet", ".arrow", ".feather", ".sav", ".dta", ".sas7bdat", ".xpt", ".rds", ".rdata"),
+)
+_FLAG = re.compile(r"(?<![\w'-])--[a-z]")
 _FORM = 'Send JSON of the form {"rows": [{"COLUMN": VALUE}]}, or files as multipart/form-data.'
 
 
@@ -54,7 +59,7 @@ def rows_of_files(schema: Schema, files: list[Upload]) -> tuple[list[Row], list[
             for row, each in zip(rows, files, strict=True)
         ], []
     if len(tables) != 1:
-        raise Refusal(422, "Upload one CSV file, with any images that its rows name.")
+        raise Refusal(422, "Upload one table, with any images that its rows name.")
     limits.require_few_pieces(tables[0].content)
     records: list[dict[str, Any]] = []
     try:
@@ -77,8 +82,10 @@ def rows_of_files(schema: Schema, files: list[Upload]) -> tuple[list[Row], list[
 
 def without_flags(error: RungError | str) -> str:
     """A client cannot pass the command line's flags."""
-    first, *others = str(error).split(". ")
-    return ". ".join([first, *(each for each in others if " --" not in each)]).rstrip(".") + "."
+    text = re.sub(r" \([^()]*--[a-z][^()]*\)", "", str(error))
+    first, *others = re.split(r"(?<=[.;?]) ", text)
+    kept = [first, *(each for each in others if not _FLAG.search(each))]
+    return re.sub(r"; (?=[A-Z])", ". ", " ".join(kept)).rstrip(".;?") + "."
 
 
 def _checked(schema: Schema, given: Any, images: UploadedImages | None) -> Row:
