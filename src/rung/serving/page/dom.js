@@ -1,0 +1,47 @@
+// Whatever comes from a user or a model enters the page as text, never as markup.
+
+/** @typedef {Node | string | null | undefined | false} Child */
+
+/**
+ * @template {HTMLElement} [T=HTMLElement]
+ * @param {string} id
+ * @param {new () => T} [_kind] The element's class, for the type checker.
+ */
+export const byId = (id, _kind) => /** @type {T} */ (document.getElementById(id));
+
+/** @param {Child[]} children */
+const present = (children) => /** @type {(Node | string)[]} */ (children.filter(Boolean));
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {string | Partial<HTMLElementTagNameMap[Tag]>} properties A class, or any properties.
+ * @param {Child[]} children
+ */
+export function make(tag, properties, ...children) {
+  const element = document.createElement(tag);
+  if (typeof properties !== "string") Object.assign(element, properties);
+  else if (properties) element.className = properties;
+  element.append(...present(children));
+  return element;
+}
+
+/**
+ * @param {string} id By which it keeps the focus when it is drawn again.
+ * @param {string} className
+ * @param {() => void} onclick
+ * @param {Child[]} children
+ */
+export const button = (id, className, onclick, ...children) =>
+  make("button", { id, type: "button", className, onclick }, ...children);
+
+/**
+ * Replace an element's content, and leave the focus where it was.
+ * @param {HTMLElement} parent
+ * @param {Child[]} children
+ */
+export function fill(parent, ...children) {
+  const focused = parent.contains(document.activeElement) && document.activeElement?.id;
+  parent.replaceChildren(...present(children));
+  if (focused) byId(focused)?.focus({ preventScroll: true });
+}
