@@ -320,4 +320,6 @@ def test_the_slim_wheel_is_built_from_its_sdist(tmp_path):
     command = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, slim]
     subprocess.run(command, check=True, capture_output=True)
     (wheel,) = tmp_path.glob(f"rung_slim-{rung.__version__}-*.whl")
-    assert {"rung/__init__.py", "rung/serving/page.js"} <= set(zipfile.ZipFile(wheel).namelist())
+    assert {"rung/__init__.py", "rung/serving/page/main.js"} <= set(
+        zipfile.ZipFile(wheel).namelist()
+    )

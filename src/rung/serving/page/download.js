@@ -1,0 +1,55 @@
+// A batch as CSV: the user's own columns and order, the model's columns, and the person's grades.
+
+import { make } from "./dom.js";
+import { errorOf, state } from "./state.js";
+
+/** @param {unknown} value */
+function csvCell(value) {
+  const text = String(value ?? "");
+  const isFormula = /^(\s*[=+\-@]|[\t\r])/.test(text) && !/^[+-]?[\d.,]+(e[+-]?\d+)?%?$/i.test(text);
+  return /[",;\r\n]/.test(text) || isFormula
+    ? `"${isFormula ? "'" : ""}${text.replaceAll('"', '""')}"`
+    : text;
+}
+
+/** The column of the person's grades: the model's own column of labels, unless that is in use. @param {Batch} batch */
+export function decisionColumn(batch) {
+  const placeOf = (/** @type {string} */ name) =>
+    batch.header.findIndex((each) => each.toLowerCase() === name.toLowerCase());
+  let name = state.model.target;
+  while (placeOf(name) >= 0 && batch.rows.some((row) => row.cells[placeOf(name)].trim()))
+    name = `checked_${name}`;
+  return batch.header[placeOf(name)] ?? name;
+}
+
+/** @param {Batch} batch */
+function csvOf(batch) {
+  const keys = Object.keys(batch.rows.find((row) => row.result && !errorOf(row))?.result ?? {});
+  const inner = keys
+    .slice(keys.indexOf("prediction") + 1)
+    .filter((key) => !["error", "doubt", "reasons"].includes(key));
+  // rung fit knows the model's columns by this order, and does not learn from them.
+  const added = ["prediction", ...inner, "error", "doubt"];
+  const decided = decisionColumn(batch);
+  const own = batch.header.includes(decided) ? batch.header : [...batch.header, decided];
+  const lines = batch.rows.map((row) => {
+    /** @type {Record<string, unknown>} */
+    const result = { ...row.result, error: errorOf(row) || (row.result ? "" : "Not graded yet.") };
+    const cells = own.map((name, place) =>
+      name === decided ? state.model.levels[row.decision ?? -1] : row.cells[place],
+    );
+    return [...cells, ...added.map((key) => result[key])];
+  });
+  const header = [...own.map((name) => (added.includes(name) ? `input_${name}` : name)), ...added];
+  return [header, ...lines].map((line) => `${line.map(csvCell).join(",")}\n`).join("");
+}
+
+/** @param {Batch} batch */
+export function download(batch) {
+  // The mark at the start tells Excel that this is UTF-8.
+  const href = URL.createObjectURL(new Blob([`\ufeff${csvOf(batch)}`], { type: "text/csv" }));
+  const stem = batch.kind === "file" ? batch.name.replace(/\.[a-z0-9.]+(?= \(\d+\)$|$)/i, "") : batch.kind;
+  make("a", { href, download: `${stem}-graded.csv` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  batch.isUnsaved = false;
+}
