@@ -27,6 +27,12 @@ def model():
             "size",
             "missing values went from 0% to 33%",
         ),
+        (
+            {"age": NEW["age"].mask(NEW.index % 20 == 0, 999)},
+            "age",
+            "wild values went from 0% to 5%",
+        ),
+        ({"age": NEW["age"].mask(NEW.index % 20 == 0)}, "age", "missing values went from 0% to 5%"),
         ({"colour": "red"}, "colour", "every row has 'red'"),
         ({"colour": NEW["colour"].replace("red", "pink")}, "colour", "went from"),
     ],

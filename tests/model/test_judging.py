@@ -313,3 +313,17 @@ def test_a_column_gives_the_test_folds(tmp_path):
     ):
         with pytest.raises(rung.RungError, match=message):
             fit(data, test_folds="fold")
+
+
+def test_what_was_set_per_case_is_not_quietly_used_otherwise(model):
+    by_case, new = fit(patients(800, 0), per="patient", refer="high"), patients(400, 1)
+    assert by_case.results["baseline"]["level"] == "high"  # Of the rows it is medium.
+    with pytest.raises(rung.RungError, match="by its highest row"):
+        by_case.with_rule(refer="<=low")
+    with pytest.warns(rung.RungWarning, match="add --per patient"):
+        model.evaluate(new, against=by_case)
+    with pytest.warns(rung.RungWarning, match="'colour' varies within a case"):
+        assert list(by_case.evaluate(new, by="colour,age")["by"]) == ["colour", "age"]
+    assert by_case.drift(pd.concat([new[:12]] * 50))["shifted"] == []
+    with pytest.raises(rung.RungError, match="give it with --test"):
+        fit(table().assign(part=["train", "test"] * 120), test_folds="part")

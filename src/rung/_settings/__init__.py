@@ -154,6 +154,8 @@ class Settings(BaseModel):
                     "Here, target names a column. Add the labels to the data as one, and name it."
                 ) from None
             reason = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "less_than" and problem["ctx"]["lt"] == 1:
+                reason += ", as 0.2 is for 20%"
             raise RungError(
                 f"{flag(name)} cannot be {reprlib.repr(values[name])}: {reason}."
             ) from None

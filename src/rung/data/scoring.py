@@ -69,7 +69,8 @@ def score(
         scale.levels, true[kept], guessed[kept], groups=groups, weights=weights, names=RATER_METRICS
     )
     subgroups = {
-        column_of(labelled, each)[0]: subgroups_in(labelled, each, chosen) for each in chosen.by
+        column_of(labelled, each)[0]: subgroups_in(labelled, each, chosen)
+        for each in labelled.listed(chosen.by)
     }
     graded = Graded(true[kept], guessed[kept], len(scale), groups, weights)
     result = with_subgroups(result, graded, subgroups)

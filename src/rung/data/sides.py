@@ -35,7 +35,7 @@ def with_sides(
         cells = (each.cells[[each.column(name, flag)]].set_axis([name], axis=1) for each in tables)
         return joined(each.with_cells(own) for each, own in zip(tables, cells, strict=True))
 
-    names = {request: column_of(tables[0], request)[0] for request in asked.by}
+    names = {request: column_of(tables[0], request)[0] for request in tables[0].listed(asked.by)}
     subgroups = {
         name: subgroups_in(whole(name, "--by"), request, settings)
         for request, name in names.items()
@@ -55,6 +55,11 @@ def _folds_in(table: Table, name: str) -> Array:
         place = table.place(int(is_empty.argmax()), name)
         raise RungError(f"{place} is empty. --test-folds needs every row's fold.")
     codes, values = pd.factorize(found, sort=True)
+    if {"train", "test"} <= set(values):
+        raise RungError(
+            f"{table.source}: {name!r} marks one split, and --test-folds would train on its test "
+            "rows too. Save those as a file of their own, and give it with --test."
+        )
     if not 2 <= len(values) <= _MOST_FOLDS:
         raise RungError(
             f"{table.source}: --test-folds needs 2 to {_MOST_FOLDS} folds, and {name!r} has "

@@ -123,8 +123,8 @@ def outer_folds(dataset: Dataset, splitting: Splitting) -> list[Array]:
     pairs = np.unique(np.c_[dataset.units, given], axis=0)
     if shared := int((np.bincount(pairs[:, 0]) > 1).sum()):
         warn(
-            f"The folds of {splitting.test_folds!r} part {counted(shared, 'group')} or sets of "
-            "copies, which flatters the results."
+            f"Rows that belong together, as a group or as copies, are in different folds of "
+            f"{splitting.test_folds!r} in {counted(shared, 'instance')}. That flatters the results."
         )
     return [np.flatnonzero(given == fold) for fold in np.unique(given)]
 

@@ -53,8 +53,8 @@ class Referral(BaseModel):
             return []
         return [
             f"--refer refers nearly every row: it clears {self.specificity:.0%} of the held-out "
-            f"rows that are not {level}. Lower --sensitivity, or hold out more cases, as "
-            "--folds 5 does."
+            f"rows that are not {level}. Lower --sensitivity, or give the model more cases or "
+            "better inputs."
         ]
 
     def _few_cases(self, level: object) -> list[str]:

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rung._core.arrays import Array
-from rung.metrics._grades import matrix_summary
 from rung.metrics._means import interval_of, mean_of, t_quantile
 from rung.metrics._probabilities import probability_summary
 from rung.metrics._uncertainty import FEWEST_GROUPS, Uncertainty, too_few_groups, units_of
-from rung.metrics.confusion import GRADE_METRICS, weighted_matrix
+from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
 from rung.metrics.evaluation import referral_evaluation
 
 FEWEST_ROWS = 20
@@ -90,7 +89,8 @@ def _weights_and_units(graded: Graded) -> tuple[Array, Array]:
 
 def _scores(graded: Graded) -> dict[str, Any]:
     true, predicted, count, groups, weights, probs, is_case, refer = graded
-    metrics = matrix_summary(weighted_matrix(true, predicted, count, weights), GRADE_METRICS)
+    matrix = weighted_matrix(true, predicted, count, weights)
+    metrics = {name: float(reduce(name, matrix)) for name in GRADE_METRICS}
     uncertainty = Uncertainty(true, predicted, count, groups, weights)
     intervals = {name: uncertainty.of_metric(name) for name in GRADE_METRICS}
     metrics["bias"], intervals["bias"] = bias_of(graded)

@@ -50,7 +50,7 @@ def calibrated(
     chosen = given.changed(coverage_per_level=per_level.coverage_per_level)
     chosen = chosen.filled(**{name: getattr(old.settings, name) for name in kept}).with_implied()
     if chosen.refer is not None:
-        parts.scale.referred(chosen.refer)
+        parts.require_same_end(chosen.refer)
     ruled = parts.with_rule(chosen.changed(refer=None, sensitivity=None, hand_over=0))
 
     labelled = Labelled(parts, chosen)

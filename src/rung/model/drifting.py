@@ -16,7 +16,7 @@ from rung.model.grading import problems_of, samples
 from rung.model.parts import Parts
 from rung.reading.cells import codes_of
 from rung.reading.side_columns import group_keys_in
-from rung.review.drift import Gaps, Reference, Tally, least_sure_gap
+from rung.review.drift import Gaps, Reference, Tally, least_sure_gap, share_of_ones
 from rung.review.signals import Signal, signals_of
 
 _SAMPLED_ROWS_OF_A_CHUNK = 500
@@ -66,6 +66,7 @@ def drift(parts: Parts, data: Any, settings: DriftSettings) -> dict[str, Any]:
 def _read(parts: Parts, reference: Reference, data: Any, settings: DriftSettings) -> _Seen:
     schema, tallies, groups, sample = parts.description.columns, list[Tally](), [], []
     grades, unread = np.zeros(len(parts.scale)), 0
+    usual_group = schema.group or parts.description.settings.per
     for rows in schema.read(data, settings):
         feed, table = parts.preprocessing.feed(rows.inputs), rows.chunk.table
         found = [
@@ -79,13 +80,18 @@ def _read(parts: Parts, reference: Reference, data: Any, settings: DriftSettings
         grades += np.bincount(decided.grades[is_read], minlength=len(grades))
         unread += int((~is_read).sum())
         sample.append(values[:: 1 + len(values) // _SAMPLED_ROWS_OF_A_CHUNK].copy())
-        saved = (schema.group and table.find(schema.group)) or rows.chunk.group
+        saved = (usual_group and table.find(usual_group)) or rows.chunk.group
         if group := settings.group or saved:
             groups.append(group_keys_in(table, group)[is_read])
     for note in table.notes:
         say(note)
     if not grades.any():
         raise RungError(f"No row of {table.source} could be read. rung predict says why.")
+    if usual_group and not groups:
+        warn(
+            f"{table.source} lacks {usual_group!r}, so its rows count as unrelated. If several are "
+            "of one, that can raise a false alarm; name their column with --group."
+        )
     if unread:
         warn(f"Left out {counted(unread, 'row')} whose image could not be read.")
     effective = effective_count(codes_of(pd.concat(groups))) if groups else int(grades.sum())
@@ -100,7 +106,8 @@ def _columns(parts: Parts, reference: Reference, seen: _Seen, gaps: Gaps) -> dic
         for each, least in zip(seen.signals, seen.tally.least, strict=True)
     ]
     is_stuck = gaps.is_stuck & np.array(can_stick, bool)
-    is_shifted = is_stuck | gaps.is_shifted
+    is_fault = np.array([each.is_fault for each in seen.signals], bool)
+    is_shifted = is_stuck | gaps.is_shifted | (is_fault & gaps.has_multiplied)
     order = np.lexsort((gaps.gaps, is_shifted, is_stuck))
     places = {seen.signals[place].column: place for place in order if seen.tally.counts[place]}
     columns = {}
@@ -124,9 +131,7 @@ def _change(
     if signal.kind == "share":
         if is_stuck:
             return f"every row has {signal.name}"
-        # The share below an edge of 1 is that of the zeros, as is the share up to an edge of 0.
-        of_zeros = old.edges.shape[1] if old.edges[place, 0] else 0
-        before, now = (f"{1 - each.shares[place, of_zeros]:.0%}" for each in (old, new))
+        before, now = (f"{share_of_ones(old.edges, each.shares)[place]:.0%}" for each in (old, new))
         return f"the share of {signal.name} went from {before} to {now}"
     if signal.kind == "mixture" or not len(values):
         return f"there is a change in {signal.name}"
@@ -136,7 +141,7 @@ def _change(
     before, now = (_shown(each, signal) for each in (edges[len(edges) // 2], np.median(values)))
     spans = (
         " to ".join(_shown(each, signal) for each in ends)
-        for ends in (edges[[0, -1]], np.quantile(values, [0.05, 0.95]))
+        for ends in (edges[[0, -1]], np.quantile(values, [0.05, 0.95], method="nearest"))
     )
     return "{} went from {} to {}; nine in ten were {}, and are {}".format(
         signal.name, before, now, *spans

@@ -1,5 +1,6 @@
 """`rung evaluate`: a model's scores on labelled data, alone or against another model."""
 
+import shlex
 from dataclasses import replace
 from typing import Any
 
@@ -41,6 +42,11 @@ def evaluate(
     if cases:
         result["per"] = labelled.case_column
     if other:
+        if (per := other.description.settings.per) and not cases:
+            warn(
+                f"The other model's promises are per {per!r}, and these scores are per row. To be "
+                f"fair to it, add --per {shlex.quote(per)}."
+            )
         # The other model reads its own inputs, and the same labels.
         shared = {name: getattr(parts.description.columns, name) for name in _OF_THE_LABELS}
         changes = {
@@ -105,7 +111,8 @@ def _against(
         columns |= {"refer": new.refer, "other_refer": old.refer}
         counts |= {"referrals": (more != 0).sum(), "newly_missed": (is_case & (more < 0)).sum()}
         is_changed |= more != 0
-        gains = np.where(is_case & (more < 0), -len(parts.scale), gains)
+        depth = np.abs(true - referral.cut.above)  # A graver case is a greater loss.
+        gains = np.where(is_case & (more < 0), -len(parts.scale) - depth, gains)
     elif referral or other_referral:
         warn("The two models do not refer the same levels, so their referrals are not compared.")
     changed = np.flatnonzero(is_changed)

@@ -58,7 +58,7 @@ class Labelled:
                 },
                 **{role: table.column(name, f"--{role}") for role, name in given.items() if name},
             }
-            self._names |= {f"by {each}": column_of(table, each)[0] for each in by}
+            self._names |= {f"by {each}": column_of(table, each)[0] for each in table.listed(by)}
             encoded = scale.encode(schema.labels_in(chunk, settings, scale.levels))
             kept = encoded != UNLABELLED
             if (weighed := self._names.get("weights")) and kept.any():
@@ -120,7 +120,8 @@ class Labelled:
         return np.asarray(as_text(joined(self._sides).cells[self.case_column]).str.strip(), object)
 
     def subgroups(self, by: Sequence[str]) -> dict[str, pd.Categorical]:
+        table = joined(self._sides)
         return {
-            self._names[f"by {each}"]: subgroups_in(joined(self._sides), each, self.settings)
-            for each in by
+            self._names[f"by {each}"]: subgroups_in(table, each, self.settings)
+            for each in table.listed(by)
         }

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
+from rung._core.errors import warn
 from rung.data.judging import with_subgroups
 from rung.data.scale import Level
 from rung.decisions.decider import Decider, Decisions, HandOver
@@ -31,6 +32,9 @@ class Outcome(NamedTuple):
         if cases is None:
             return self
         decided, firsts = cases.decide(decider, self.decided)[0], cases.first_rows
+        for name, each in self.subgroups.items():
+            if (each.codes != each.codes[firsts][cases.of_rows]).any():
+                warn(f"{name!r} varies within a case, and each case goes by its first row's value.")
         groups = None if self.groups is None else self.groups[firsts]
         return Outcome(
             cases.labels(self.true),

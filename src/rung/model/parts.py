@@ -83,6 +83,7 @@ class Parts:
             )
         saved = self.description.settings
         point = chosen.filled(refer=saved.refer, sensitivity=saved.sensitivity).with_implied()
+        self.require_same_end(str(point.refer))
         referral = referral_for(point.refer, point.sensitivity, self.scale, self.curves)
         if referral.specificity is not None:
             say(
@@ -101,9 +102,22 @@ class Parts:
         decisions = self.description.decisions.changed(referral=referral)
         return self.with_decisions(decisions, refer=point.refer, sensitivity=point.sensitivity)
 
+    def require_same_end(self, refer: str) -> None:
+        """A model of cases has learnt nothing of their rows at the other end."""
+        settings, is_low = self.description.settings, self.scale.referred(refer).is_low
+        old, pool = self.description.decisions.referral, settings.pool or "highest"
+        is_other_end = pool == ("highest" if is_low else "lowest")
+        if settings.per and is_other_end and not (old and old.is_low == is_low):
+            raise RungError(
+                f"This model grades each {settings.per!r} by its {pool} row, so --refer {refer!r} "
+                "would miss many. Pass that --refer to rung fit."
+            )
+
     def pool(self, given: str | None) -> str:
         """Which row gives a case its grade: as asked, as fitted, or the end that is referred."""
         settings, referral = self.description.settings, self.description.decisions.referral
+        if given and settings.per and given != (settings.pool or "highest"):
+            warn(f"The model's promises were not set for --pool {given}, and may not hold.")
         if given or settings.per:
             return given or settings.pool or "highest"
         return "lowest" if referral and referral.is_low else "highest"

@@ -56,7 +56,7 @@ def tables(
             say(f"Reasons move the expected level from {base:.2f}, that of a typical row.")
     chunks = graded_chunks(parts, data, settings, shows_reviews=True)
     if (per := parts.description.settings.per) and not settings.per:
-        say(f"The model's promises are per {per!r}. For such grades, add --per {shlex.quote(per)}.")
+        say(f"The model's promises and shares hold per {per!r}. Add --per {shlex.quote(per)}.")
     for answer in _answers(parts, chunks, settings, heatmaps):
         ids, decided, reviews, problems, reasons, copied, decided_by = answer
         shown = problems if image_inputs(parts) else None
@@ -81,7 +81,7 @@ def _copied(chunk: Graded, names: tuple[str, ...]) -> pd.DataFrame | None:
     if "all" in map(key, names) and not table.find("all"):
         found = [name for name in table.names if not holds_images(table.cells[name])]
     else:
-        found = list(dict.fromkeys(table.column(name, "--copy") for name in names))
+        found = list(dict.fromkeys(table.column(name, "--copy") for name in table.listed(names)))
     if held := [name for name in found if holds_images(table.cells[name])]:
         raise RungError(f"--copy cannot carry {held[0]!r}, which holds images. Leave it out.")
     return table.cells[found].reset_index(drop=True)

@@ -1,5 +1,6 @@
 """The subgroups that `--by` names: a column's values, or bands of its numbers or dates."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -89,11 +90,17 @@ def _by_period(days: Array) -> pd.Categorical:
     return pd.Categorical(np.where(np.isnan(days), MISSING, periods.astype(str)), [*names, MISSING])
 
 
+def _naturally(text: str) -> list[object]:
+    """A key by which "site 2" comes before "site 10", and "$25,000" before "$100,000"."""
+    parts = re.split(r"(\d[\d,]{0,20})", text)
+    return [int(each.replace(",", "")) if place % 2 else each for place, each in enumerate(parts)]
+
+
 def _by_value(table: Table, name: str, found: pd.Series) -> pd.Categorical:
     counts = found[found != ""].value_counts()
     kept = counts.index[: _MOST_SUBGROUPS - (len(counts) > _MOST_SUBGROUPS)].tolist()
     numbers = pd.to_numeric(kept, "coerce")
-    kept = sorted(kept, key=float if np.isfinite(numbers).all() else None)
+    kept = sorted(kept, key=float if np.isfinite(numbers).all() else _naturally)
     firsts, words = ~found.duplicated().to_numpy(), table.value_labels.get(name, {})
     spellings = dict(zip(found[firsts], as_text(table.cells[name])[firsts], strict=True))
     names = {each: words.get(each, tidy(spellings[each])) for each in kept} | {"": MISSING}

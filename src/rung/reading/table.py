@@ -120,6 +120,14 @@ class Table:
             raise RungError(f"{self.source}: {name!r} could be any of {found}. Rename one.")
         return found[0] if found else self.aliases.get(key(name))
 
+    def listed(self, names: Iterable[str]) -> list[str]:
+        """The names, with `a,b` taken apart where those are columns and the whole is none."""
+        found = []
+        for name in names:
+            parts = name.split(",")
+            found += parts if not self.find(name) and all(map(self.find, parts)) else [name]
+        return found
+
     def column(self, name: str, purpose: str) -> str:
         found = self.find(name)
         if found is None:

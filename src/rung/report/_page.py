@@ -153,6 +153,7 @@ def _run(entry: Entry) -> Section:
             f"A grade is off by {error:.2f} levels on average. Always giving the median level, "
             f"{run['baseline']['level']}, would be off by {baseline:.2f}."
         ),
+        *judging.referral_summary(scored),
         *screening.review_share(scored),
         *judging.subgroup_verdicts(scored),
     ]

@@ -17,7 +17,7 @@ from rung.report._columns import coefficients, effects, importance, page_effects
 from rung.report._results import Entry
 from rung.report._screening_panels import has_roc, page_subgroups, roc, subgroup_count, subgroups
 from rung.report._style import BLUE, GREY, ORANGE, Picture, label, level_ticks, styled
-from rung.report.tables import IN_LEVELS, METRICS, metric_name
+from rung.report.tables import IN_LEVELS, METRICS, metric_name, unit_of
 
 _MOST_WRITTEN_LEVELS = 8
 _MOST_DISTRIBUTIONS = 7
@@ -64,7 +64,7 @@ def class_counts(figure: FigureBase, entry: Entry) -> None:
     wrong = counts.sum(0) - right
     axes.bar(places + shift, wrong, width, right, color=ORANGE, label="predicted, wrong")
     level_ticks(axes.xaxis, entry.levels)
-    axes.set(xlabel="Level", ylabel="Rows")
+    axes.set(xlabel="Level", ylabel=unit_of(entry.runs[0]["evaluation"]).capitalize())
     _legend(axes, 3)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rung._core.cut import cases_text
 from rung._core.errors import counted, listing
 from rung.metrics.subgroups import FEWEST_ROWS
 from rung.report.formats import Cell, Table
@@ -43,6 +44,20 @@ def _with_span(each: Results, key: str, form: str) -> str:
     return number(each["metrics"][key], form) + (f" ({ends})" if ends else "")
 
 
+def _is_most(subgroup: Results, scored: Results) -> bool:
+    return bool(2 * subgroup["rows"] > scored["rows"])
+
+
+def referral_summary(scored: Results) -> list[str]:
+    refer = scored.get("refer")
+    if not refer or refer["sensitivity"] is None:
+        return []
+    return [
+        f"It refers {refer['share']:.0%} of all {unit_of(scored)}, and so catches "
+        f"{refer['sensitivity']:.0%} of those that are {cases_text(refer)}."
+    ]
+
+
 def subgroup_tables(scored: Results) -> list[Table]:
     forms = {"accuracy": ".0%", "mae": ".2f", "bias": "+.2f"}
     header = ["Exact", "Mean error, levels", "Bias, levels"]
@@ -56,7 +71,9 @@ def subgroup_tables(scored: Results) -> list[Table]:
     )
 
     def row(name: str, each: Results) -> list[object]:
-        finding = "too few to judge" if each["too_small"] else ", ".join(each["findings"])
+        finding = ", ".join(each["findings"])
+        if each["too_small"]:
+            finding = "too few others" if _is_most(each, scored) else "too few to judge"
         return [name, each["rows"], *(_with_span(each, *pair) for pair in forms.items()), finding]
 
     return [
@@ -78,13 +95,17 @@ def subgroup_verdicts(scored: Results) -> list[str]:
             for name, each in subgroups.items()
             if each["findings"]
         ]
-        small = [name for name, each in subgroups.items() if each["too_small"]]
+        small = [
+            name
+            for name, each in subgroups.items()
+            if each["too_small"] and not _is_most(each, scored)
+        ]
         text = f"By {column}, " + (
             f"these differ from the rest beyond chance: {listing(found, 8)}."
             if found
             else "no subgroup clearly differs from the rest."
         )
-        if len(small) == len(subgroups):
+        if all(each["too_small"] for each in subgroups.values()):
             text = (
                 f"By {column}, there are too few to judge. That takes {FEWEST_ROWS} "
                 f"{unit_of(scored)} in a subgroup, and as many outside it."

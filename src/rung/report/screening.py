@@ -43,8 +43,9 @@ def review_share(scored: Results) -> list[str]:
     ]
     if taken := scored.get("hand_over"):
         texts.append(
-            f"The most doubtful {taken['share']:.0%} go to a person. The mean error of the rest "
-            f"is {number(taken['remaining_mae'], '.2f')} levels, against "
+            f"Those include the most doubtful {taken['share']:.0%}, by a limit that took "
+            f"{taken['asked']:.0%} in training. The mean error of the rest is "
+            f"{number(taken['remaining_mae'], '.2f')} levels, against "
             f"{scored['metrics']['mae']:.2f} for all {unit}."
         )
     return texts
@@ -64,8 +65,8 @@ def referral_tables(scored: Results, referral: Results | None = None) -> list[Ta
     )
     if referral:
         note += (
-            f" A row is referred from a chance of {referral['threshold']:.2g}. That was set on "
-            f"{referral['cases']} held-out cases, with a group's rows as about one, for a "
+            f" Referring starts at a chance of {referral['threshold']:.2g}. That was set on the "
+            f"equal of {referral['cases']} unrelated held-out ones that should be referred, for a "
             "sensitivity of "
             f"{referral['sensitivity']:g} or more with {referral['confidence']:.0%} confidence."
         )

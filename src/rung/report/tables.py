@@ -185,7 +185,12 @@ def grades_table(scored: Results) -> Table:
         for each in scored["grades"]
     ]
     note = "Recall is the share of a true level graded exactly right, with its 95% interval."
-    return Table("Each level", ["Level", "Rows", "Recall", *map(metric_name, extra)], rows, note)
+    return Table(
+        "Each level",
+        ["Level", unit_of(scored).capitalize(), "Recall", *map(metric_name, extra)],
+        rows,
+        note,
+    )
 
 
 def cuts_table(scored: Results) -> Table:
@@ -201,7 +206,7 @@ def cuts_table(scored: Results) -> Table:
     ]
     note = (
         "Sensitivity is the share of such rows that are caught, and specificity the share of the "
-        "others that are cleared."
+        "others that are cleared, by the grade alone. A referral has a threshold of its own."
     )
     return Table(
         "Screening for a level or higher",

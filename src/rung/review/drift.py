@@ -18,6 +18,7 @@ from rung.decisions.intervals import effective_count
 
 MOST_REFERENCE_ROWS = 10_000
 LEAST_GAP = 0.1  # As for a normal distribution that has moved by a quarter of its spread.
+_LEAST_FAULTS, _LEAST_FACTOR = 0.02, 3  # Of missing, wild or new values.
 _FALSE_ALARMS = 0.05
 _QUANTILES = np.linspace(0.05, 0.95, 19)
 
@@ -68,7 +69,25 @@ class Reference(ArrayRecord):
         # The log of the chance that all of those would fall among the training rows.
         by_chance = -others * np.log1p(counts / self.counts.clip(1))
         is_stuck = (new.least == new.most) & (by_chance < math.log(_FALSE_ALARMS / 5 / tests))
-        return Gaps(gaps, is_shifted, is_stuck, tests)
+        return Gaps(gaps, is_shifted, is_stuck, self._has_multiplied(new, counts, tests), tests)
+
+    def _has_multiplied(self, new: "Tally", counts: Array, tests: int) -> Array:
+        """For signals of 0 and 1: whether a rare event has become far less rare."""
+        before, now = (share_of_ones(self.edges, each.shares) for each in (self, new))
+        events = (before * self.counts + now * counts).clip(1e-9)
+        # Chernoff's bound on the chance that so many of all events would fall among the new rows.
+        seen = (now * counts / events).clip(1e-9, 1 - 1e-9)
+        due = (counts / (counts + self.counts).clip(1e-9)).clip(1e-9, 1 - 1e-9)
+        surprise = events * (
+            seen * np.log(seen / due) + (1 - seen) * np.log((1 - seen) / (1 - due))
+        )
+        is_large = now > np.maximum(_LEAST_FAULTS, _LEAST_FACTOR * before)
+        return np.asarray(is_large & (surprise > math.log(5 * tests / _FALSE_ALARMS)))
+
+
+def share_of_ones(edges: Array, shares: Array) -> Array:
+    """The zeros are the rows up to an edge of 0, or else those below an edge of 1."""
+    return np.asarray(1 - np.where(edges[:, 0] == 0, shares[:, 0], shares[:, edges.shape[1]]))
 
 
 def least_sure_gap(old: Array, new: Array, tests: int) -> Array:
@@ -81,6 +100,7 @@ class Gaps(NamedTuple):
     gaps: Array
     is_shifted: Array
     is_stuck: Array
+    has_multiplied: Array
     tests: int
 
 

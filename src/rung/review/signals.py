@@ -15,6 +15,7 @@ from rung.review.mixed import sections_of
 from rung.review.prose import words_of
 
 _MIXTURES = 16  # Many features, or many values of a category, are added up into this many signals.
+_WILD = 8  # In standard deviations, as a code such as 999 is.
 Kind = Literal["number", "share", "mixture"]
 
 
@@ -25,6 +26,7 @@ class Signal(NamedTuple):
     value: str = ""  # The key of a category's value, which `name` has as {}.
     origin: float = 0.0  # Of a number.
     can_stick: bool = False  # Whether one value in every row is a fault.
+    is_fault: bool = False  # Whether a few more such rows matter already.
 
 
 class Signals(NamedTuple):
@@ -44,7 +46,7 @@ def signals_of(schema: Schema, sample: Sample, is_training: bool = False) -> Sig
                 whole[has_it] = values
                 found.append((signal, whole))
             if column:
-                found.append((Signal(column, "share", "missing values"), ~has_it))
+                found.append((Signal(column, "share", "missing values", is_fault=True), ~has_it))
     columns = [np.empty((len(sample.rows), 0)), *(values for _, values in found)]
     return Signals([signal for signal, _ in found], np.column_stack(columns).astype(np.float32))
 
@@ -81,7 +83,7 @@ def _of_a_table(sample: Sample, is_training: bool) -> list[tuple[Signal, Array]]
     (numbers, codes), missing = sample.feed.take(sample.rows), sample.feed.missing[sample.rows]
     kinds, found = {each.name: each.kind for each in table.numbers}, []
     for order, (name, (_, place)) in enumerate(table.column_places().items()):
-        found.append((Signal(name, "share", "missing values"), missing[:, order]))
+        found.append((Signal(name, "share", "missing values", is_fault=True), missing[:, order]))
         if name in table.categories:
             found += _of_a_category(name, table.categories[name], codes[:, order], is_training)
         elif kinds[name] == "vector":
@@ -90,7 +92,12 @@ def _of_a_table(sample: Sample, is_training: bool) -> list[tuple[Signal, Array]]
             signal = Signal(
                 name, "number", "its median", origin=table.origins.get(name, 0), can_stick=True
             )
-            found.append((signal, numbers[:, place.start]))
+            values, at = numbers[:, place.start], place.start
+            is_wild = np.abs(values - table.centre[at]) > _WILD * table.spread[at]
+            found += [
+                (signal, values),
+                (Signal(name, "share", "wild values", is_fault=True), is_wild),
+            ]
     return found
 
 
@@ -100,7 +107,7 @@ def _of_a_category(
     is_new = codes < 0
     if is_training:  # Good and Turing: a new value is about as likely as one that was seen once.
         is_new |= np.bincount(codes + 1)[codes + 1] == 1
-    found = [(Signal(name, "share", "values that training did not see"), is_new)]
+    found = [(Signal(name, "share", "values that training did not see", is_fault=True), is_new)]
     for start in range(min(_MIXTURES, len(known))):
         own = known[start::_MIXTURES]
         text = ("{}" if own[0] else "missing values") + (" and others" if own[1:] else "")

@@ -135,7 +135,10 @@ def record_of(
     outcome = outcome.per_case(cases_among(dataset, settings.pool, main.rows), decider)
     evaluated = jsonable(outcome.scores(levels, decider, settings.prevalence))
     evaluated |= {"per": settings.per} if settings.per else {}
-    median = int(np.cumsum(decider.counts).searchsorted(sum(decider.counts) / 2))
+    counts = np.array(decider.counts)
+    if trained_cases := cases_among(dataset, settings.pool, task.training_rows):
+        counts = np.bincount(trained_cases.labels(dataset.labels[task.training_rows]))
+    median = int(counts.cumsum().searchsorted(counts.sum() / 2))
     medians = np.full(len(outcome.true), median)
     always_median = weighted_matrix(outcome.true, medians, len(levels), outcome.weights)
     history_of, history, best_epoch = trained.learning_curve()
