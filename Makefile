@@ -32,6 +32,8 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund && npm run --silent check; \
+	else echo "Without Node.js, the page's scripts are not checked."; fi
 
 $(VENV)/.plain: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

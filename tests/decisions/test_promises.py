@@ -10,8 +10,14 @@ from support import ROOT, table, uneven
 
 import rung
 from rung._core.arrays import softmax
+from rung._core.cut import Cut
 from rung.decisions.decider import Decider
-from rung.decisions.referral import OperatingCurves
+from rung.decisions.referral import OperatingCurves, chances_by_cut
+
+
+def referral_of(probs, true, units):
+    curves = OperatingCurves.fit(chances_by_cut(probs), true, units, True)
+    return curves.referral(Cut(2), probs.shape[1], 0.9)
 
 
 def drawn(rows, seed, copies=1):
@@ -29,10 +35,7 @@ EVERYONE = drawn(40_000, 999)
     ("rows", "copies", "least"), [(150, 1, 0.92), (2000, 1, 0.92), (600, 4, 0.92), (30, 1, 0.6)]
 )
 def test_the_sensitivity_is_reached_as_often_as_stated(rows, copies, least):
-    referrals = [
-        OperatingCurves.fit(*drawn(rows, seed, copies), True).referral(2, 0.9)
-        for seed in range(300)
-    ]
+    referrals = [referral_of(*drawn(rows, seed, copies)) for seed in range(300)]
     cases = EVERYONE[0][EVERYONE[1] >= 2]
     reached = np.mean([each.refers(cases).mean() >= 0.9 for each in referrals])
     stated = np.mean([each.confidence for each in referrals])
@@ -74,7 +77,7 @@ def run(tmp_path_factory):
 def test_a_fit_keeps_both_promises_and_reports_their_cost(run, tmp_path):
     model, new = rung.load(run), uneven(6000, 1)
     found, scored = model.predict_table(new), model.evaluate(new)
-    assert list(found)[-4:] == ["lower", "upper", "review", "refer"]
+    assert list(found)[-5:] == ["lower", "upper", "review", "refer", "doubt"]
     assert found["refer"][new["grade"] >= 2].mean() == scored["refer"]["sensitivity"] > 0.9
     assert (~found["refer"])[new["grade"] < 2].mean() == scored["refer"]["specificity"] > 0.5
     assert min(each["coverage"] for each in scored["grades"]) > 0.75
@@ -198,4 +201,4 @@ def test_a_model_of_format_1_gains_review_and_refer_by_calibrating():
         old.with_rule(refer=old.levels[1])
     labelled = pd.concat([rows] * 8).assign(label=lambda frame: old.predict(frame))
     new = old.calibrated(labelled, target="label", refer=old.levels[1])
-    assert list(new.predict_table(rows))[-2:] == ["review", "refer"]
+    assert list(new.predict_table(rows))[-3:] == ["review", "refer", "doubt"]

@@ -62,7 +62,9 @@ def test_image_encoders_repeat_themselves_and_save_published_names(kind, config,
         for path in (tmp_path / "model/weights.safetensors", source / "model.safetensors")
     )
     assert {
-        name for name in stored if not name.startswith(("network.", "review.", "refer."))
+        name
+        for name in stored
+        if not name.startswith(("network.", "review.", "refer.", "doubt.", "drift."))
     } <= published
 
 

@@ -38,6 +38,7 @@ def test_stored_predictions_are_the_models(table_run, table_csv):
         "lower",
         "upper",
         "review",
+        "doubt",
     ]
     stored["review"] = stored["review"].astype(object).fillna("")
     pd.testing.assert_frame_equal(stored[list(fresh)], fresh, atol=1e-5, check_dtype=False)

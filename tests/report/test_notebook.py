@@ -60,7 +60,9 @@ def test_what_a_notebook_displays(tmp_path):
     )
     assert shown["progress"][0].data["text/html"] == ""
     card = shown["model"][0].data["text/html"]
-    assert all(text in card for text in ("<td>MAE ↓</td>", "on 48 test rows", "&lt;b&gt;high"))
+    assert all(
+        text in card for text in ("<td>MAE, levels ↓</td>", "on 48 test rows", "&lt;b&gt;high")
+    )
     assert shown["figure"][0].data["image/png"].startswith("iVBOR")
     (page,) = (each.data["text/html"] for each in shown["report"])
     assert page.startswith("<iframe sandbox")

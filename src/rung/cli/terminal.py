@@ -13,7 +13,6 @@ from typing import Any
 from rung._core.errors import counted, listing, printable
 from rung._core.progress import say
 from rung._disk.files import to_json
-from rung.report import judging
 from rung.report.formats import Cell, Table
 
 Results = dict[str, Any]
@@ -133,6 +132,7 @@ def inspection(audit: Results) -> None:
 
 
 def evaluation(scored: Results) -> None:
+    from rung.report import judging
     from rung.report.tables import cuts_table, grades_table, metrics_table, unit_of
 
     table(
@@ -150,13 +150,15 @@ def evaluation(scored: Results) -> None:
 
 
 def drift(found: Results) -> None:
+    from rung.report import judging
+
     for each in judging.drift_tables(found):
         table(each)
     line(f"\n{found['verdict']}")
 
 
 def _screening(scored: Results, referral: Results | None) -> None:
-    from rung.report import screening
+    from rung.report import judging, screening
 
     for each in (*screening.referral_tables(scored, referral), *judging.subgroup_tables(scored)):
         table(each)

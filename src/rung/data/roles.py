@@ -111,11 +111,13 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
 
 def _columns_of_predictions(names: list[str], target: str | None) -> list[str]:
     """Those that Rung added to a file, as the page does. A model must not learn from them."""
-    if "prediction" not in names or "doubt" not in names:
-        return []
-    own = names[names.index("prediction") : names.index("doubt") + 1]
-    is_rungs = own[1:2] == ["expected"] and own[2].startswith("p_")
-    return [name for name in own if name != target] if is_rungs else []
+    # The page puts "model_" before them all if the file has one of their names already.
+    for prefix in ("model_", ""):
+        first, last = f"{prefix}prediction", f"{prefix}doubt"
+        own = names[names.index(first) : names.index(last) + 1] if {first, last} <= {*names} else []
+        if own[1:2] == [f"{prefix}expected"] and own[2].startswith(f"{prefix}p_"):
+            return [name for name in own if name != target]
+    return []
 
 
 def _only_prose(findings: list[Finding]) -> str | None:

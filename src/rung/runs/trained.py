@@ -53,15 +53,16 @@ class Trained:
         return self.task.front
 
     def model(self) -> Model:
-        parts = replace(self.parts, reviewer=self._review[0], reference=self._reference())
+        reviewer, *_, reference = self._review
+        parts = replace(self.parts, reviewer=reviewer, reference=reference)
         return Model(replace(parts, curves=self.curves, doubts=self.doubts))
 
-    def _reference(self) -> Reference:
-        rows, decider = self.task.training_rows, self.description.decisions
-        most = MOST_ROWS if self.input_feed.is_costly else MOST_REFERENCE_ROWS
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
-        columns, units = self.description.columns, self.dataset.units
-        signals = signals_of(columns, self._sample(rows), is_training=True)
+    def _reference(self, sample: Sample) -> Reference:
+        some = sample.part(
+            np.random.default_rng(0).permutation(len(sample.rows))[:MOST_REFERENCE_ROWS]
+        )
+        rows, units, decider = some.rows, self.dataset.units, self.description.decisions
+        signals = signals_of(self.description.columns, some, is_training=True)
         probs, valid = decider.probabilities(self.held_out), self.task.validation_rows
         return Reference.fit(signals.values, units[rows], decider, probs, units[valid])
 
@@ -93,20 +94,21 @@ class Trained:
         )
 
     @cached_property
-    def _review(self) -> tuple[Reviewer, Array, Reviews]:
-        """The reviewer, and the reviews of some rows, the validation rows among them."""
+    def _review(self) -> tuple[Reviewer, Array, Reviews, Reference]:
+        """The reviewer; some rows, the validation rows among them; their reviews and quantiles."""
         folds = self.task.folds
         if self.input_feed.is_costly:
             training = np.random.default_rng(0).permutation(self.task.training_rows)[:MOST_ROWS]
             folds = [(np.intersect1d(train, training), held) for train, held in folds]
         rows = np.unique(np.concatenate([part for fold in folds for part in fold]))
         places = [(rows.searchsorted(train), rows.searchsorted(held)) for train, held in folds]
-        reviewer, reviews = Reviewer.fit(self.description.columns.kind, self._sample(rows), places)
-        return reviewer, rows, reviews
+        sample = self._sample(rows)
+        reviewer, reviews = Reviewer.fit(self.description.columns.kind, sample, places)
+        return reviewer, rows, reviews, self._reference(sample)
 
     def reviews(self, rows: Array) -> Reviews:
         """The reviews of validation rows, or else of rows that no fold has seen."""
-        reviewer, known, reviews = self._review
+        reviewer, known, reviews, _ = self._review
         if np.isin(rows[0], known):
             return Reviews(*(each[known.searchsorted(rows)] for each in reviews))
         return reviewer.reviews(self._sample(rows))

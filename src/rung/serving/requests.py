@@ -20,6 +20,12 @@ _TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".json", ".jsonl", ".arff", ".gz", ".xlsx", ".xls", ".ods"),
     *(".parquet", ".arrow", ".feather", ".sav", ".dta", ".sas7bdat", ".xpt", ".rds", ".rdata"),
 )
+_IN_WORDS = {
+    "--decimal ','": "a decimal comma",
+    r"--decimal '\.'": "a decimal point",
+    "--dates day-first": "the day first",
+    "--dates month-first": "the month first",
+}
 _FLAG = re.compile(r"(?<![\w'-])--[a-z]")
 _FORM = 'Send JSON of the form {"rows": [{"COLUMN": VALUE}]}, or files as multipart/form-data.'
 
@@ -83,6 +89,8 @@ def rows_of_files(schema: Schema, files: list[Upload]) -> tuple[list[Row], list[
 def without_flags(error: RungError | str) -> str:
     """A client cannot pass the command line's flags."""
     text = re.sub(r" \([^()]*--[a-z][^()]*\)", "", str(error))
+    for flag, words in _IN_WORDS.items():
+        text = re.sub(rf"(with|under) {flag}", rf"\1 {words}", text)
     first, *others = re.split(r"(?<=[.;?]) ", text)
     kept = [first, *(each for each in others if not _FLAG.search(each))]
     return re.sub(r"; (?=[A-Z])", ". ", " ".join(kept)).rstrip(".;?") + "."

@@ -200,11 +200,11 @@ def _values(
     columns = {}
     for column in schema.inputs:
         values = np.array(_shown(table.cells[column.name]), object)
+        words = table.value_labels.get(column.name, column.codes)
+        is_coded = column.kind == "category" and column.codes is not None and bool(words)
         if column.kind == "image":
             values[:] = [_image_value(each, schema) for each in table.cells[column.name]]
-        elif read is not None and (
-            column.kind in ("number", "date", "vector") or column.codes is not None
-        ):
+        elif read is not None and (column.kind in ("number", "date", "vector") or is_coded):
             values[sound] = _plain(column, read)
         columns[column.name] = values.tolist()
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -4,6 +4,7 @@ import { button, byId, fill, make } from "./dom.js";
 import { decisionColumn, download } from "./download.js";
 import { gradeWaiting, sourceWarning, stopGrading } from "./grading.js";
 import { inTurn, readInto } from "./intake.js";
+import { withdraw } from "./notices.js";
 import { matchPhotos } from "./photos.js";
 import { changed, imageColumns, isWaiting, removeBatch, state, watch } from "./state.js";
 import { counted, listing, shortened } from "./words.js";
@@ -121,11 +122,14 @@ function onClick(id, act) {
 export function startBatches() {
   onClick("download", download);
   onClick("clear", (batch) => {
-    if (!batch.isUnsaved || confirm(`${batch.name} has results that you have not downloaded. Clear them?`))
+    if (!batch.isUnsaved || confirm(`${batch.name} has results that you have not downloaded. Clear them?`)) {
       removeBatch(batch);
+      withdraw(batch);
+    }
   });
   onClick("go-on", (batch) => {
     batch.isStopped = false;
+    withdraw(batch);
     if (batch.rows.length) gradeWaiting();
     else readAgain(batch);
   });

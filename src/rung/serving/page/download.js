@@ -40,7 +40,8 @@ function csvOf(batch) {
     );
     return [...cells, ...added.map((key) => result[key])];
   });
-  const header = [...own.map((name) => (added.includes(name) ? `input_${name}` : name)), ...added];
+  const prefix = own.some((name) => added.includes(name)) ? "model_" : "";
+  const header = [...own, ...added.map((name) => prefix + name)];
   return [header, ...lines].map((line) => `${line.map(csvCell).join(",")}\n`).join("");
 }
 
@@ -52,4 +53,25 @@ export function download(batch) {
   make("a", { href, download: `${stem}-graded.csv` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
   batch.isUnsaved = false;
+}
+
+/**
+ * An earlier download goes on where it was: its grades come back, and the model's columns are made anew.
+ * @param {Batch} batch
+ */
+export function resume(batch) {
+  const { header, rows } = batch;
+  const start = header.findIndex(
+    (name, place) => /^(model_)?prediction$/.test(name) && /^(model_)?expected$/.test(header[place + 1]),
+  );
+  const isOurs = header[start - 1]?.replace(/^(checked_)+/, "") === state.model.target;
+  if (!isOurs || !/^(model_)?doubt$/.test(header.at(-1) ?? "")) return;
+  const names = state.model.levels.map(String);
+  const decisions = rows.map(({ cells }) =>
+    cells[start - 1] ? names.indexOf(cells[start - 1].replace(/^'/, "")) : undefined,
+  );
+  if (decisions.includes(-1)) return;
+  batch.header = header.slice(0, start - 1);
+  for (const [place, row] of rows.entries())
+    Object.assign(row, { cells: row.cells.slice(0, start - 1), decision: decisions[place] });
 }

@@ -1,8 +1,9 @@
 // Bringing in files and folders, of whatever kinds and in whatever order.
 
 import { byId } from "./dom.js";
+import { resume } from "./download.js";
 import { gradeWaiting } from "./grading.js";
-import { notify } from "./notices.js";
+import { notify, withdraw } from "./notices.js";
 import { addPhotos, matchPhotos } from "./photos.js";
 import { readSheet } from "./server.js";
 import { addBatch, changed, imageColumns, removeBatch, state } from "./state.js";
@@ -45,6 +46,7 @@ async function filesUnder(entry) {
 
 /** Read a file, or read it again with further answers. @param {Batch} batch */
 export async function readInto(batch) {
+  withdraw(batch);
   try {
     const sheet = await readSheet(/** @type {File} */ (batch.file), batch.answers);
     if (sheet.files) {
@@ -63,6 +65,7 @@ export async function readInto(batch) {
       notes: sheet.notes,
       problem: "",
     });
+    resume(batch);
     const open = sheet.questions.find((each) => !(each.name in batch.answers) && each.name !== "sheet");
     if (open) notify(`${batch.name} needs a choice from you. ${open.text}`, batch);
   } catch (error) {
@@ -100,6 +103,10 @@ async function take(found) {
   const owners = state.photos.slice(state.photos.length - photos.length).map((each) => each.owner);
   const useful = [...batches, ...owners].find((each) => each?.rows.length);
   state.shown = useful ?? batches.find((each) => state.batches.includes(each)) ?? state.shown;
+  // An idle form would keep the table below the fold.
+  const form = byId("one", HTMLDetailsElement);
+  const isIdle = !byId("latest").hasChildNodes() && !form.matches(":focus-within");
+  if (batches.length && isIdle) form.open = false;
   const unnamed = state.photos.filter((each) => !each.owner && !each.isRepeat).map((each) => each.path);
   if (unnamed.length)
     notify(

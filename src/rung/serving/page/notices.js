@@ -18,5 +18,13 @@ export function notify(text, batch) {
     batch ? button("", "plain", show, "Show") : "",
     button("", "plain", () => notice.remove(), "Dismiss"),
   );
+  if (batch) notice.dataset.batch = batch.name;
   tray.append(notice);
+}
+
+/** Take away those about a batch, which has been read again or cleared. @param {Batch} batch */
+export function withdraw(batch) {
+  for (const notice of byId("notices").querySelectorAll("div")) {
+    if (notice.dataset.batch === batch.name) notice.remove();
+  }
 }
