@@ -73,6 +73,11 @@ def column(page, number):
     return page.locator(f"#rows td:nth-child({number})")
 
 
+def answer(page, question, choice):
+    page.get_by_label(question).select_option(choice)
+    page.locator("#messages div", has_text=question).get_by_role("button").click()
+
+
 def typed(page, **texts):
     for name, text in texts.items():
         page.locator("#fields").get_by_label(name).focus()
@@ -142,7 +147,7 @@ def test_a_workbook_is_searched_decided_and_taken_away_as_labels(
         page.fill("#search", "")
         page.get_by_role("button", name="Row", exact=True).click()
         page.get_by_role("button", name="0000").click()
-        for key in ("Enter", "2", "1", "ArrowLeft", "Backspace", "ArrowRight", *"123" * 9):
+        for key in ("Enter", "2", "1", "Backspace", "ArrowRight", *"123" * 9):
             page.keyboard.press(key)
         page.keyboard.press("Escape")
         page.locator("#headings").get_by_role("button", name="Doubt").click()
@@ -216,10 +221,10 @@ def test_the_page_asks_for_columns_and_the_order_of_dates(browser, dated_model, 
         drop(page, file)
         expect(page.locator("#messages")).to_contain_text("odd.csv lacks 'size', 'age'")
         expect(page.get_by_role("alert")).to_be_in_viewport()
-        page.get_by_label("“size”").select_option("Height")
+        answer(page, "“size”", "Height")
         expect(page.locator("#messages")).to_contain_text("odd.csv lacks 'age'.")
-        page.get_by_label("“age”").select_option("years")
-        page.get_by_label("How are its dates written").select_option("month-first")
+        answer(page, "“age”", "years")
+        answer(page, "How are its dates written", "month-first")
         expect(page.get_by_role("button", name="No grade (0)")).to_be_visible()
         settled(page, "odd.csv: 2 cases")
         found = downloaded(page)
@@ -232,7 +237,7 @@ def test_the_page_asks_for_columns_and_the_order_of_dates(browser, dated_model, 
     assert found["expected"].tolist() == pytest.approx(
         dated_model.predict_table(plain)["expected"].tolist()
     )
-    assert found["Height"].tolist() == ["0,5", "-1,25"]
+    assert found["size"].tolist() == ["0,5", "-1,25"]
 
 
 def test_a_large_file_is_stopped_resumed_and_searched(browser, table_model, tmp_path):
@@ -311,6 +316,8 @@ def test_photographs_and_their_list_come_in_any_order(browser, image_model, size
         settled(page, "list.csv: 3 cases, 1 decided")
         expect(column(page, 4)).to_have_text(["", "medium", ""])
         expect(page.locator("#messages")).to_contain_text("lacks: late.png")
+        drop(page, written(tmp_path / "late.png", b"damaged"))
+        expect(page.locator("#rows [title*='is no JPEG']")).to_be_attached()
         drop(page, save(picture(2, 9), tmp_path / "late.png"))
         expect(page.get_by_role("button", name="No grade (0)")).to_be_visible()
         settled(page, "list.csv: 3 cases, 1 decided")
@@ -429,3 +436,18 @@ def test_an_accessibility_checker_finds_nothing_serious(browser, kind, size, req
         page.locator("#rows button").first.press("Enter")
         expect(page.locator("#case .reasons")).to_be_attached()
         assert faults() == []
+
+
+def test_checked_grades_are_the_labels_of_a_download(dated_model):
+    rows = table(60, seed=1).assign(seen="2014-05-05")
+    rows["checked_grade"] = rows["grade"].where(rows.index < 40)
+    download = pd.concat([rows, dated_model.predict_table(rows).iloc[:, 1:]], axis=1)
+    assert dated_model.calibrated(download).results["rows"] == 40
+    assert list(rung.inspect(download, target="checked_grade")["columns"])[:3] == [
+        "size",
+        "age",
+        "colour",
+    ]
+    assert {"grade", "expected"}.isdisjoint(
+        rung.inspect(download, target="checked_grade")["columns"]
+    )

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from rung._core.errors import RungError, listing
 from rung._settings import DataSettings
+from rung.data.downloads import label_versions, model_columns
 from rung.data.schema import ENCODED, Schema, image_column_in
 from rung.data.sources import Chunk
 from rung.data.wordings import is_non_answer
@@ -28,10 +29,11 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
         return table.column(name, flag) if name else None
 
     dropped = {table.column(name, "--drop") for name in settings.drop}
-    names_inputs = settings.use and list(map(key, settings.use)) != ["all"]
-    if not names_inputs and (own := _columns_of_predictions(table.names, settings.target)):
+    own = model_columns(table.names) + label_versions(table.names, settings.target or "")
+    own = [name for name in own if name != table.find(settings.target or "")]
+    if own and list(map(key, settings.use or ["all"])) == ["all"]:
         dropped |= set(own)
-        notes.append(f"Left out {own[0]!r} to {own[-1]!r}, which are a model's own predictions.")
+        notes.append(f"Left out {listing(own, 20)}: a model's predictions and other grades.")
     categories = {table.column(name, "--category") for name in settings.category}
     group = named(settings.group, "--group") or chunk.group
     id_column = named(settings.id_column, "--id-column")
@@ -107,17 +109,6 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
     if kind not in ENCODED:
         notes += [found[each.name].fault for each in others if each.kind == "unreadable"]
     return Roles(schema, tuple(others), notes)
-
-
-def _columns_of_predictions(names: list[str], target: str | None) -> list[str]:
-    """Those that Rung added to a file, as the page does. A model must not learn from them."""
-    # The page puts "model_" before them all if the file has one of their names already.
-    for prefix in ("model_", ""):
-        first, last = f"{prefix}prediction", f"{prefix}doubt"
-        own = names[names.index(first) : names.index(last) + 1] if {first, last} <= {*names} else []
-        if own[1:2] == [f"{prefix}expected"] and own[2].startswith(f"{prefix}p_"):
-            return [name for name in own if name != target]
-    return []
 
 
 def _only_prose(findings: list[Finding]) -> str | None:

@@ -12,6 +12,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, warn
 from rung._core.progress import say
 from rung._settings import LabelSettings
+from rung.data.downloads import label_versions
 from rung.data.scale import UNLABELLED
 from rung.data.schema import Rows
 from rung.model.cases import Cases
@@ -59,6 +60,9 @@ class Labelled:
                 **{role: table.column(name, f"--{role}") for role, name in given.items() if name},
             }
             self._names |= {f"by {each}": column_of(table, each)[0] for each in table.listed(by)}
+            if not settings.target and (checked := label_versions(table.names, schema.target)[1:]):
+                settings = settings.changed(target=checked[-1])
+                table.note(f"The labels are taken from {checked[-1]!r}; --target overrides.")
             encoded = scale.encode(schema.labels_in(chunk, settings, scale.levels))
             kept = encoded != UNLABELLED
             if (weighed := self._names.get("weights")) and kept.any():

@@ -147,5 +147,5 @@ class Grader:
                 self.blank | {"error": each["error"]} if each.get("error") else each for each in own
             ]
             for note in chunk.chunk.table.notes:
-                warn(note.replace("the DataFrame", "This request"))
+                warn(note.replace("the DataFrame", "The input"))
         return records

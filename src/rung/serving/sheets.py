@@ -83,12 +83,12 @@ def _read(schema: Schema, upload: Upload, answers: Mapping[str, str]) -> dict[st
             raise
         return _NOTHING | {"notes": [without_flags(error)], "questions": [*questions, first_line]}
     questions += [first_line] if "header" in answers else []
-    inputs = {}
+    inputs, used = {}, {table.find(each.name) for each in schema.inputs}
     for column in schema.inputs:
         answer = answers.get(f"column {column.name}")
         found = _column_for(schema, column, table)
         if not found:
-            options = [(each, each) for each in table.names]
+            options = [(each, each) for each in table.names if each not in used]
             questions.append(
                 _question(
                     f"column {column.name}",

@@ -27,7 +27,8 @@ function asked(batch, question, place) {
   const options = question.options.map(([value, label]) => new Option(shortened(label, 60), value));
   const choice = make("select", { id: `question-${place}` }, new Option("Choose…", ""), ...options);
   choice.value = batch.answers[question.name] ?? "";
-  choice.onchange = () => {
+  // With a button, since an arrow key already changes the choice.
+  const use = () => {
     const mayLose =
       !decidedCount(batch) || confirm(`Reading ${batch.name} again drops your own grades in it. Go on?`);
     if (!choice.value || !mayLose) {
@@ -41,6 +42,7 @@ function asked(batch, question, place) {
     "div",
     question.name in batch.answers ? "note" : "review",
     make("label", "", `${question.text} `, choice),
+    button(`answer-${place}`, "plain", use, "Use this"),
   );
 }
 
@@ -122,7 +124,12 @@ function onClick(id, act) {
 export function startBatches() {
   onClick("download", download);
   onClick("clear", (batch) => {
-    if (!batch.isUnsaved || confirm(`${batch.name} has results that you have not downloaded. Clear them?`)) {
+    if (
+      !batch.isUnsaved ||
+      confirm(
+        `${batch.name} has results${decidedCount(batch) ? ", and grades of your own," : ""} that you have not downloaded. Clear them?`,
+      )
+    ) {
       removeBatch(batch);
       withdraw(batch);
     }

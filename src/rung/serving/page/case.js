@@ -26,6 +26,7 @@ function levelKeys() {
 
 /** @param {number | undefined} place Of the level, or undefined to take the decision back. */
 function decide(place) {
+  if (place !== undefined && byId("fetching-photo")) return; // Nobody has seen it yet.
   const row = tour.rows[tour.place];
   row.decision = place;
   if (tour.batch) tour.batch.isUnsaved = true;
@@ -138,7 +139,9 @@ async function fetchDetails(batch, row) {
     "quiet",
     imageColumns().length ? "Fetching the photograph…" : "Working out the reasons…",
   );
-  byId(imageColumns().length ? "evidence" : "verdict").append(waiting);
+  if (imageColumns().length) waiting.id = "fetching-photo";
+  if (waiting.id) byId("evidence").prepend(waiting);
+  else byId("verdict").append(waiting);
   try {
     const [result] = (await predict([await inputsOf(row)], query, signal)).predictions;
     if (signal.aborted) return;
@@ -175,6 +178,13 @@ function step(by) {
   draw();
 }
 
+/** Right after a slip, the grade to take back is that of the case before. */
+function takeBack() {
+  const [before, now] = [tour.rows[tour.place - 1], tour.rows[tour.place]];
+  if (now.decision === undefined && before?.decision !== undefined) step(-1);
+  decide(undefined);
+}
+
 /** @param {KeyboardEvent} event */
 function pressed(event) {
   const { key, target } = event;
@@ -190,7 +200,7 @@ function pressed(event) {
   else if (isTyping) return;
   else if (level >= 0) decide(level);
   else if (key === "Enter" && !target.matches("button, summary") && usual >= 0) decide(usual);
-  else if (key === "Backspace" || key === "Delete") decide(undefined);
+  else if (key === "Backspace" || key === "Delete") takeBack();
   else if (/^[hz]$/i.test(key)) toggle(/h/i.test(key) ? "fade" : "zoom");
   else return;
   event.preventDefault();

@@ -41,7 +41,10 @@ function csvOf(batch) {
     return [...cells, ...added.map((key) => result[key])];
   });
   const prefix = own.some((name) => added.includes(name)) ? "model_" : "";
-  const header = [...own, ...added.map((name) => prefix + name)];
+  // A column that was matched by hand gets the model's name for it, so that the model reads the file.
+  const matched = Object.entries(batch.answers).filter(([name]) => name.startsWith("column "));
+  const renamed = new Map(matched.map(([name, chosen]) => [chosen, name.slice("column ".length)]));
+  const header = [...own.map((name) => renamed.get(name) ?? name), ...added.map((name) => prefix + name)];
   return [header, ...lines].map((line) => `${line.map(csvCell).join(",")}\n`).join("");
 }
 

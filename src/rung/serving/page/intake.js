@@ -39,7 +39,7 @@ async function filesUnder(entry) {
   for (;;) {
     // It gives a hundred at a time.
     const entries = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
-    if (!entries.length) return found.sort((a, b) => a.path.localeCompare(b.path, "en", { numeric: true }));
+    if (!entries.length) return found;
     for (const each of entries) found.push(...(await filesUnder(each)));
   }
 }
@@ -67,7 +67,8 @@ export async function readInto(batch) {
     });
     resume(batch);
     const open = sheet.questions.find((each) => !(each.name in batch.answers) && each.name !== "sheet");
-    if (open) notify(`${batch.name} needs a choice from you. ${open.text}`, batch);
+    const mayBeANote = /\.txt$/i.test(batch.file?.name ?? "") && state.photos.length > 0;
+    if (open && !mayBeANote) notify(`${batch.name} needs a choice from you. ${open.text}`, batch);
   } catch (error) {
     batch.problem = reasonOf(error);
     notify(batch.problem.includes(batch.name) ? batch.problem : `${batch.name}: ${batch.problem}`, batch);
@@ -96,7 +97,7 @@ async function take(found) {
   if (strays.length)
     notify(`Left out, since this model cannot read them: ${listing(strays.map((each) => each.path))}.`);
   else if (!photos.length && !tables.length) notify("That holds no files to grade.");
-  addPhotos(photos);
+  addPhotos(photos.sort((a, b) => a.path.localeCompare(b.path, "en", { numeric: true })));
   const batches = tables.map(({ file }) => Object.assign(addBatch("file", file.name), { file }));
   for (const batch of batches) await readInto(batch);
   matchPhotos();

@@ -45,8 +45,23 @@ export function addPhotos(photos) {
   }
 }
 
+/** A photograph that could not be read gives way to a new one of its name. @param {Batch} batch */
+function releaseDamaged(batch) {
+  const fresh = byName(state.photos.filter((each) => !each.owner));
+  for (const row of batch.rows.filter((each) => each.result?.error)) {
+    for (const [column, old] of Object.entries(row.photos)) {
+      const cell = String(row.values[column]);
+      if (!fresh.get(partsOf(cell)[0])?.some((each) => sharedFolders(cell, each.path) >= 0)) continue;
+      state.photos = state.photos.filter((each) => each !== old);
+      delete row.photos[column];
+      row.result = undefined;
+    }
+  }
+}
+
 /** One list's photograph never serves another, whose left.jpg may be another patient's. @param {Batch} batch */
 function matchList(batch) {
+  releaseDamaged(batch);
   const named = byName(state.photos.filter(({ owner }) => owner?.kind !== "file" || owner === batch));
   const cellsOf = /** @type {Map<Photo, Set<string>>} */ (new Map());
   const wanted = batch.rows.flatMap((row) =>

@@ -55,7 +55,7 @@ function referral() {
     state.model.referral
   );
   const cases = at_most === undefined ? `${at_least} or higher` : `${at_most} or lower`;
-  const why = `it may be ${cases}. To catch ${Math.round(100 * sensitivity)} in 100 of those, the model also refers some whose likeliest grade is another.`;
+  const why = `it may be ${cases}. To catch ${Math.round(100 * sensitivity)} in 100 of those, the model also refers some where that is unlikely.`;
   return make("p", "refer", make("b", "", "Refer: "), why);
 }
 
