@@ -1,4 +1,4 @@
-"""The table default beside release 1.0 and its peers, on the same 80:20 splits, one thread each.
+"""The table default beside its peers, on the same 80:20 splits, one thread each.
 
     python benchmarks/tables.py
     python benchmarks/tables.py autogluon [N]  # one split of the N smallest; set AUTOGLUON_PYTHON
@@ -16,7 +16,7 @@ import time
 
 import numpy as np
 import pandas as pd
-from common import CEMENT, DATA, FIREMAN, HERE, KEPT, fitted, of_release, remembered, show
+from common import CEMENT, DATA, FIREMAN, HERE, KEPT, fitted, remembered, show
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
@@ -78,7 +78,6 @@ def of_peer(name, *job):
 
 CONTENDERS = {
     "Rung": (remembered, by_rung),
-    "Rung 1.0": (of_release, by_rung),
     "CatBoost": (of_peer, by_catboost),
     "AutoGluon": (of_peer, by_autogluon),
 }
@@ -120,4 +119,4 @@ if __name__ == "__main__":
         count = int(sys.argv[2]) if sys.argv[2:] else None
         compared(["Rung", "AutoGluon"], splits=1, tables=dict(by_size[:count]))
     else:
-        compared(["Rung", "Rung 1.0", "CatBoost"], splits=3, tables=sets())
+        compared(["Rung", "CatBoost"], splits=3, tables=sets())
