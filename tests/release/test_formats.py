@@ -140,6 +140,6 @@ def test_a_model_of_format_3_keeps_what_judging_needs():
     model, rows = rung.load(FORMAT_3 / "judged"), pd.read_csv(FORMAT_3 / "judged.csv")
     assert model.drift(rows)["shifted"] == []
     assert model.drift(rows.assign(age=rows["age"] + 20))["shifted"] == ["age"]
-    scored = model.with_rule("mode", refer="high", hand_over=0.5).evaluate(rows)
+    scored = model.with_rule("mode", refer="<=medium", hand_over=0.5).evaluate(rows)
     assert scored["per"] == "patient"
     assert scored["hand_over"]["share"] == pytest.approx(0.5, abs=0.2)
