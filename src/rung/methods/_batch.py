@@ -26,9 +26,13 @@ def full_precision(values: Tensor) -> Tensor:
 
 
 class Batch:
-    """Outputs as (N, width) and labels as (N,), checked against the scale."""
+    """Outputs as (N, width) and labels as (N,), checked against the scale.
 
-    __slots__ = ("num_classes", "outputs", "reduction", "shape", "target", "weight")
+    A row whose target is a distribution becomes K rows, one for each level, weighted by its chance.
+    So every loss is then its own expectation under that distribution.
+    """
+
+    __slots__ = ("is_soft", "num_classes", "outputs", "reduction", "shape", "target", "weight")
 
     def __init__(
         self,
@@ -57,9 +61,15 @@ class Batch:
         outputs = full_precision(outputs)
         if outputs.dim() != 2:
             outputs = outputs.reshape(-1, outputs.shape[-1])
-        target, kept = _checked(self._per_row(target, "target"), num_classes, ignore_index)
+        self.is_soft = target.dim() > len(self.shape) and self._is_distribution(target)
 
-        weight = None
+        weight = kept = None
+        if self.is_soft:
+            weight = _checked_chances(target.reshape(-1, num_classes), outputs).flatten()
+            target = torch.arange(num_classes, device=outputs.device).repeat(len(outputs))
+            outputs = outputs.repeat_interleave(num_classes, 0)
+        else:
+            target, kept = _checked(self._per_row(target, "target"), num_classes, ignore_index)
         if kept is not None:
             # An ignored row may be padding, whose outputs are anything, NaN included.
             outputs = torch.where(kept[:, None], outputs, 0.0)
@@ -67,6 +77,8 @@ class Batch:
         if sample_weight is not None:
             per_row = self._per_row(torch.as_tensor(sample_weight), "sample_weight")
             per_row = _usable_weights(per_row, outputs, "sample_weight")
+            if self.is_soft:
+                per_row = per_row.repeat_interleave(num_classes)
             weight = per_row if weight is None else weight * per_row
         if class_weight is not None:
             per_class = weights_of(class_weight, num_classes, outputs, "class_weight")
@@ -74,6 +86,9 @@ class Batch:
         self.outputs = outputs
         self.target = target
         self.weight = weight
+
+    def _is_distribution(self, target: Tensor) -> bool:
+        return target.is_floating_point() and target.shape == (*self.shape, self.num_classes)
 
     def _per_row(self, values: Tensor, name: str) -> Tensor:
         if values.shape != self.shape and values.shape != (*self.shape, 1):
@@ -104,6 +119,8 @@ class Batch:
         if losses.dim() == 2:
             losses = losses.sum(1)
         weight = torch.ones_like(losses) if self.weight is None else self.weight
+        if self.reduction == "none" and self.is_soft:
+            return (losses * weight).reshape(*self.shape, self.num_classes).sum(-1)
         if self.reduction == "none":
             return (losses * weight).reshape(self.shape)
         total = (losses * weight).sum()
@@ -143,6 +160,19 @@ def _usable_weights(weights: Tensor, like: Tensor, name: str) -> Tensor:
             f"{name} holds a negative, infinite or NaN value. Use weights of 0 or more."
         )
     return sent_to(like.device, weights.to(like.dtype))
+
+
+def _checked_chances(target: Tensor, like: Tensor) -> Tensor:
+    """Distributions of shape (N, K). A row of zeros has no label, and does not count."""
+    if can_read(target):
+        totals = target.sum(1)
+        is_sound = (target >= 0).all(1) & (((totals - 1).abs() < 0.01) | (totals == 0))
+        if not bool(is_sound.all()):
+            raise RungError(
+                f"Row {int((~is_sound).nonzero()[0])} of the target is no distribution. Give "
+                "chances of 0 or more that add up to 1, such as each row's votes over their sum."
+            )
+    return sent_to(like.device, target.to(like.dtype))
 
 
 def _checked(

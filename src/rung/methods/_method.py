@@ -68,7 +68,8 @@ class Method(nn.Module, ABC):
 
         Args:
             outputs: What the head gave, of shape (..., width).
-            target: Level indices, of shape (...) or (..., 1).
+            target: Level indices, of shape (...) or (..., 1). Or each row's distribution over the
+                levels, of shape (..., K), under which the loss is then averaged.
             **weighting: `sample_weight` per row, `class_weight` per level, `ignore_index` (by
                 default -100) and `reduction` ("mean", "sum" or "none").
 

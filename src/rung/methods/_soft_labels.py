@@ -26,7 +26,7 @@ def binomial_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         eta: The soft label's share of q, from 0 to 1. The rest is on y.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
@@ -65,7 +65,7 @@ def lp_loss(
 
     Args:
         outputs: Logits of shape (..., K).
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         p: The exponent of the distance.
         eta: The soft label's share of q, from 0 to 1. The rest is on y.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
@@ -103,7 +103,7 @@ def sord_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         alpha: How sharp the label is, above 0.
         power: The exponent of the distance.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
@@ -138,7 +138,7 @@ def beta_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         eta: The soft label's share of q, from 0 to 1. The rest is on y.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
@@ -183,7 +183,7 @@ def triangular_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         alpha: Each neighbour's share, from 0 to 0.2. An end level gives its one neighbour less, by
             the paper's formula.
         eta: The soft label's share of q, from 0 to 1. The rest is on y.
@@ -224,7 +224,7 @@ def poisson_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         eta: The soft label's share of q, from 0 to 1. The rest is on y.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
@@ -261,7 +261,7 @@ def geometric_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         alpha: The share of the other levels, above 0 and at most 0.5.
         eta: The soft label's share of q, from 0 to 1. The rest is on y.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
@@ -301,7 +301,7 @@ def slace_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         alpha: How sharp the label is, above 0.
         counts: Shape (K,): the training rows per level. With them, d_i is the logarithm of the rows
             from level y to the middle of level i, as in the paper. Without, it is |i - y|.

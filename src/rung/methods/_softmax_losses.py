@@ -20,7 +20,7 @@ def ce_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> 
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
     Returns:
@@ -52,7 +52,7 @@ def exp_mse_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         lam: The weight of the variance, 0 or more.
         power: The exponent of the error, 1 or more.
         normalize: Divide the first term by the largest value that it can take at level y, relative
@@ -93,7 +93,7 @@ def mean_variance_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         lam_mean: The weight of the mean's error.
         lam_var: The weight of the variance.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
@@ -129,7 +129,7 @@ def wu_wass_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         lam: The weight of the distance.
         distance: "wasserstein", or "kl" for KL(nearest || p) with the nearest held constant.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
@@ -183,7 +183,7 @@ def unimodal_net_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weigh
 
     Args:
         outputs: Any numbers z, of shape (..., K). `unimodal_logits` gives u.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
     Returns:
@@ -208,7 +208,7 @@ def emd_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) ->
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
     Returns:
@@ -241,7 +241,7 @@ def kappa_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         ce_weight: The weight of an added cross-entropy.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
@@ -291,7 +291,7 @@ def cost_sensitive_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         lam: The weight of the cost.
         costs: Shape (K, K): the cost of predicting i when the truth is y. By default (i - y)^2.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
@@ -326,7 +326,7 @@ def cdw_ce_loss(
 
     Args:
         outputs: Logits of shape (..., K), whose softmax is p.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         power: The exponent of the distance, above 0. Gradients reach (K-1)^power, and float16 holds
             65,504.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.

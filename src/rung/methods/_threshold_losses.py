@@ -33,7 +33,7 @@ def coral_loss(
 
     Args:
         outputs: Logits z of shape (..., K-1). z_j answers "is the level above j?".
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         task_weights: Shape (K-1,). By default all 1.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
@@ -65,7 +65,7 @@ def oe_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> 
 
     Args:
         outputs: Logits z of shape (..., K-1). z_j answers "is the level above j?".
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
     Returns:
@@ -89,7 +89,7 @@ def ecoc_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -
 
     Args:
         outputs: Logits z of shape (..., K-1). z_j answers "is the level above j?".
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
     Returns:
@@ -127,7 +127,7 @@ def corn_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -
 
     Args:
         outputs: Logits z of shape (..., K-1). z_j answers "above j, given at least j?".
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
     Returns:
@@ -162,7 +162,7 @@ def clm_loss(
 
     Args:
         outputs: z of shape (..., K-1): a score minus ordered thresholds, so z falls with j.
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         link: F is the logistic CDF for "logit", the normal for "probit" and Gumbel's for "cloglog".
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
@@ -212,7 +212,7 @@ def regression_loss(
 
     Args:
         outputs: Scores z of shape (..., 1).
-        target: Level indices 0..K-1, of shape (...).
+        target: Level indices 0..K-1, of shape (...), or distributions of shape (..., K).
         num_classes: K, against which the labels are checked.
         **weighting: `sample_weight`, `class_weight`, `ignore_index` and `reduction`.
 
