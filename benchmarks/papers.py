@@ -1,66 +1,110 @@
-"""Reproductions: `corn-paper` and `free-coral` on Fireman, `corn-talk`, `ten-methods` on IDRiD."""
+"""The experiments of CORAL and CORN: test errors, and rank inconsistencies of the raw answers.
 
+python benchmarks/papers.py cement|fireman|coursera|faces [SEEDS]
+python benchmarks/papers.py default   # Rung's default on the same faces
+"""
+
+import statistics
 import sys
 
+import numpy as np
+import pandas as pd
 import torch
-from common import CEMENT, DATA, FIREMAN, OUT, show, spread
+from common import CEMENT, DATA, FIREMAN, remembered, show, spread
+from sklearn.model_selection import train_test_split
 
 import rung
-from rung.methods.functional import coral_loss, coral_probs
+
+METHODS = ("ce", "oe", "coral", "corn")
+# The whole preset would take days on a CPU.
+SHORTENED = {"image_size": 64, "epochs": 5, "batch_size": 32, "schedule": "cosine"}
 
 
-@rung.methods.register("free-coral")
-class FreeCoral(rung.methods.Method):
-    """CORAL as its authors' script has it, with free biases that start at zero."""
-
-    def __init__(self, in_features, num_classes):
-        super().__init__(in_features, num_classes, 1)
-        self.linear.bias = None
-        self.biases = torch.nn.Parameter(torch.zeros(num_classes - 1))
-
-    def forward(self, features):
-        return super().forward(features) + self.biases
-
-    def loss(self, outputs, target, **weighting):
-        return coral_loss(outputs, target, **weighting)
-
-    def probs(self, outputs):
-        return coral_probs(outputs)
+def split(frame, target, seed):
+    return train_test_split(frame, test_size=0.2, random_state=seed, stratify=frame[target])
 
 
-name = sys.argv[1]
-into = {"out": OUT / name, "resume": True, "workers": int(sys.argv[2]) if sys.argv[2:] else None}
-if name == "ten-methods":
-    methods = (
-        "ce,oe,binomial,unimodal-net,lp,wu-wass,mean-variance,exp-mse,exp-mse:power=1,coral,corn"
-    )
-    study = rung.compare(DATA / "idrid", methods=methods, seeds=3, optimize="amae", **into)
-    for table in ("results", "rules", "differences"):
-        print((OUT / name / f"tables/{table}.md").read_text())
-    print(study["sets"]["IDRiD"]["verdict"], "Winner on validation data:", study["winner"])
-    sys.exit()
+def cement():
+    return *split(pd.read_csv(CEMENT), "response", 1), "response", {"preset": "corn-talk"}
 
-if name in ("corn-paper", "free-coral"):
-    as_coral = {"methods": [name], "hidden": [300, 200], "batch_size": 64, "seeds": 2}
-    study = rung.compare(
-        FIREMAN["train"],
-        "response",
-        valid=FIREMAN["valid"],
-        test=FIREMAN["test"],
-        preset="corn-paper",
-        **(as_coral if name == "free-coral" else {"seeds": 3}),
-        **into,
-    )
+
+def fireman():
+    train, valid, test = map(pd.read_csv, FIREMAN.values())
+    return train, test, "response", {"preset": "corn-paper", "valid": valid}
+
+
+def coursera():
+    frame = pd.read_csv(DATA / "text/coursera/coursera_balanced.csv")
+    frame = frame.drop_duplicates("TEXT_COLUMN_NAME")
+    settings = {"text": "TEXT_COLUMN_NAME", "encoder": "lstm", "max_tokens": 128}
+    return *split(frame, "LABEL_COLUMN_NAME", 0), "LABEL_COLUMN_NAME", settings
+
+
+def faces():
+    frame = pd.read_csv(DATA / "faces/labels.csv")
+    frame["file"] = [str(DATA / "faces/images" / name) for name in frame["file"]]
+    return *split(frame, "age", 0), "age", {"preset": "corn-faces", **SHORTENED}
+
+
+def answers_of(model, rows):
+    """Each row's P(level > j) for every j, as the head gives them, before anything sorts them."""
+    found = []
+
+    def keep(module, inputs, outputs):
+        if isinstance(module, rung.methods.Method):
+            found.append(outputs.detach().flatten(0, -2).double().sigmoid())
+
+    with torch.nn.modules.module.register_module_forward_hook(keep):
+        model.predict_table(rows)
+    answers = torch.cat(found).numpy()
+    return answers.cumprod(1) if model.settings["method"] == "corn" else answers
+
+
+def run(name, method, seed):
+    train, test, target, settings = SETS[name]()
+    model = rung.fit(train, target, test=test, method=method, seed=seed, quiet=True, **settings)
+    result = {key: model.results["test"][key] for key in ("mae", "rmse")}
+    result["baseline"] = model.results["baseline"]["metrics"]["mae"]
+    if method != "ce":
+        rises = (np.diff(answers_of(model, test), axis=1) > 0).sum(1)
+        result |= {"rows": float((rises > 0).mean()), "pairs": float(rises.mean())}
+    return result
+
+
+def table(name, seeds):
+    runs = {method: [] for method in METHODS}
+    for seed in range(seeds):
+        for method in METHODS:
+            runs[method].append(
+                remembered(f"papers/{name} {method} {seed}", run, name, method, seed)
+            )
+
+    def cell(method, key):
+        values = [each[key] for each in runs[method] if key in each]
+        if key in ("mae", "rmse") and seeds > 1:
+            return spread(values)
+        return statistics.mean(values) if values else ""
+
+    titles = {
+        "mae": "Test MAE",
+        "rmse": "Test RMSE",
+        "rows": "Share of rows that are inconsistent",
+        "pairs": "Inconsistent pairs in a row",
+        "baseline": "MAE of always the median",
+    }
+    rows = [[title, *(cell(method, key) for method in METHODS)] for key, title in titles.items()]
+    show([f"{name}, {seeds} seeds", *METHODS], rows)
+
+
+def default():
+    train, test, target, _ = faces()
+    return rung.fit(train, target, test=test, quiet=True).results["test"]
+
+
+SETS = {"cement": cement, "fireman": fireman, "coursera": coursera, "faces": faces}
+
+if sys.argv[1] == "default":
+    found = remembered("papers/faces default", default)
+    show(["Test MAE", "Test RMSE"], [[found["mae"], found["rmse"]]])
 else:
-    study = rung.compare(CEMENT, "response", preset=name, seeds=5, **into)
-rows = [
-    [
-        method,
-        *(
-            spread([run["test"][key] for run in study["runs"] if run["method"] == method])
-            for key in ("mae", "rmse")
-        ),
-    ]
-    for method in study["methods"]
-]
-show(["", "Test MAE", "RMSE"], rows)
+    table(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 1)

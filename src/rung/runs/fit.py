@@ -46,7 +46,7 @@ def fit(
         target: The name of the column of labels, or one label for each row, as in `fit(X, y)`.
             A folder of class folders needs none.
         out: The folder for the model, its results and its report. Without it, nothing is written.
-        preset: A paper's protocol: "dr-paper", "corn-paper" or "corn-talk".
+        preset: A paper's protocol: "dr-paper", "corn-paper", "corn-faces" or "corn-talk".
         config: A TOML file of settings. Keywords beat it, and it beats the preset.
         resume: Go on with unfinished work in `out`.
         overwrite: Replace an earlier result in `out`.

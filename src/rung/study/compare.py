@@ -55,7 +55,7 @@ def compare(
         data: A table file, a folder of images, a DataFrame, or a TOML file of several data sets.
         target: The name of the column of labels, or one label for each row.
         out: The folder for the runs, the winner's model and the report. Without it, none is kept.
-        preset: A paper's protocol: "dr-paper", "corn-paper" or "corn-talk".
+        preset: A paper's protocol: "dr-paper", "corn-paper", "corn-faces" or "corn-talk".
         config: A TOML file of settings. Keywords beat it, and it beats the preset.
         workers: The number of local processes. By default one for each core or GPU.
         scheduler: A Dask client, or its scheduler's address, to run on a cluster.
