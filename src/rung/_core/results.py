@@ -47,6 +47,7 @@ class Evaluation(TypedDict):
     refer: NotRequired[Details]
     review: NotRequired[Details]
     hand_over: NotRequired[Details]
+    raters: NotRequired[Details]
     per: NotRequired[str]
     by: NotRequired[dict[str, dict[str, Details]]]
     against: NotRequired[dict[str, Metrics]]
@@ -135,3 +136,19 @@ class Prepared(TypedDict):
     out: str
     prepared: int
     failed: list[str]
+
+
+class RaterResults(TypedDict):
+    format_version: int
+    name: str
+    levels: list[Level]
+    ratings: int
+    items: int
+    skipped: int
+    alpha: float | Any
+    alpha_interval: list[float] | Any
+    pairs: list[Details]
+    raters: list[Details]
+    doubtful: list[Details]
+    warnings: list[str]
+    consensus: NotRequired[Any]  # A DataFrame, which only Python gets.
