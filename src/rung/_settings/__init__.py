@@ -245,10 +245,46 @@ class ScoreSettings(SubgroupSettings, ScaleSettings):
     """The settings of `rung score`."""
 
 
-class LabelSettings(ReadSettings, RowSettings):
-    """How to find the rows, their inputs and their labels."""
+class RatingSettings(Settings):
+    """Where the labels are, and how to find several raters' labels of one item."""
 
     target: Name | None = _setting(None, "The column of labels.")
+    item: Name | None = _setting(None, "With a row for each rating: the column of what was rated.")
+    rater: Name | None = _setting(None, "With --item: the column of who rated it.")
+    raters: Listed | None = _setting(None, "With a column for each rater: those columns, a,b,c.")
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if self.rater and self.raters:
+            raise RungError(
+                "--rater is for a row per rating, and --raters for a column per rater. Give one."
+            )
+        if self.rater and not self.item:
+            raise RungError("--rater needs --item, with the column that says what was rated.")
+        if self.raters is not None and len(self.raters) < 2:
+            raise RungError(
+                "--raters lists two columns or more, one for each rater. A single column of "
+                "raters' names goes in --rater."
+            )
+
+
+class PanelSettings(RatingSettings, ScaleSettings):
+    """The settings of `rung raters`."""
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if not (self.item or self.raters):
+            raise RungError(
+                "Say how the ratings are laid out. With a row for each, give --item COL --target "
+                "COL, and --rater COL if raters are named. With a column for each rater, give "
+                "--raters a,b,c."
+            )
+        if self.weights:
+            raise RungError("Every rating counts alike here. Leave out --weights.")
+
+
+class LabelSettings(RatingSettings, ReadSettings, RowSettings):
+    """How to find the rows, their inputs and their labels."""
 
 
 class CaseSettings(Settings):
@@ -260,6 +296,7 @@ class CaseSettings(Settings):
     )
 
     def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
         if self.pool and not self.per:
             raise RungError("--pool needs --per, with the column that names each row's case.")
 

@@ -70,7 +70,19 @@ class DriftKeywords(ReadKeywords, total=False):
     group: Name | None
 
 
-class LabelKeywords(ReadKeywords, RowKeywords, total=False):
+class RatingKeywords(TypedDict, total=False):
+    """Without `target`, which some functions take by position."""
+
+    item: Name | None
+    rater: Name | None
+    raters: Names | None
+
+
+class PanelKeywords(RatingKeywords, ScaleKeywords, total=False):
+    pass
+
+
+class LabelKeywords(RatingKeywords, ReadKeywords, RowKeywords, total=False):
     target: Name | None
 
 
@@ -78,7 +90,7 @@ class EvaluateKeywords(JudgeKeywords, CaseKeywords, LabelKeywords, total=False):
     pass
 
 
-class DataKeywords(ScaleKeywords, ReadKeywords, total=False):
+class DataKeywords(RatingKeywords, ScaleKeywords, ReadKeywords, total=False):
     """Without `target`, which `fit` and `compare` take by position."""
 
     valid: Any

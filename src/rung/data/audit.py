@@ -10,6 +10,7 @@ from typing import Any, Self, Unpack, cast
 import numpy as np
 import pandas as pd
 
+from rung._core.arrays import Array
 from rung._core.errors import counted, listing
 from rung._core.jsonable import jsonable
 from rung._core.records import Metrics, Record
@@ -20,7 +21,7 @@ from rung._settings.keywords import InspectKeywords, documented
 from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
 from rung.data.loading import read_dataset
-from rung.data.scale import Level
+from rung.data.scale import UNLABELLED, Level
 from rung.data.schema import ENCODED
 from rung.metrics import imbalance
 
@@ -110,12 +111,15 @@ def audit_of(dataset: Dataset, given: Iterable[str] = ()) -> Audit:
     frame = pd.DataFrame(
         {"label": dataset.labels, "split": dataset.official, "copy": dataset.copies}
     )
-    repeated = frame[frame["copy"].duplicated(keep=False)].groupby("copy")
+    frame = frame[dataset.labels != UNLABELLED]
+    # The ratings of one item are no duplicates.
+    items = frame[~pd.Series(dataset.ratings.items).duplicated()] if dataset.ratings else frame
+    repeated = items[items["copy"].duplicated(keep=False)].groupby("copy")
     sets = repeated.agg(
         rows=("label", "size"), labels=("label", "nunique"), splits=("split", "nunique")
     )
     sets = sets.sort_values(["splits", "labels"], ascending=False, kind="stable")
-    members = frame[frame["copy"].isin(sets.index[:_MOST_LISTED])].groupby("copy").head(20).index
+    members = items[items["copy"].isin(sets.index[:_MOST_LISTED])].groupby("copy").head(20).index
     listed: dict[int, list[dict[str, Any]]] = {copy: [] for copy in sets.index[:_MOST_LISTED]}
     for row, name in zip(members, dataset.ids[members], strict=True):
         label = dataset.scale.levels[dataset.labels[row]]
@@ -125,9 +129,11 @@ def audit_of(dataset: Dataset, given: Iterable[str] = ()) -> Audit:
 
     crossing_groups = 0
     if dataset.groups is not None:
-        crossing_groups = int((frame.groupby(dataset.groups)["split"].nunique() > 1).sum())
+        crossing_groups = int(
+            (frame.groupby(dataset.groups[frame.index])["split"].nunique() > 1).sum()
+        )
     splits = {
-        split: np.bincount(dataset.labels[dataset.official == split], minlength=len(counts))
+        split: np.bincount(frame["label"][frame["split"] == split], minlength=len(counts))
         for split in SPLITS
         if split in dataset.official
     }
@@ -140,7 +146,7 @@ def audit_of(dataset: Dataset, given: Iterable[str] = ()) -> Audit:
         "order_from": dataset.scale_origin,
         "counts": counts,
         "splits": splits,
-        "rows": len(dataset.labels),
+        "rows": len(frame),
         "skipped": dataset.skipped,
         "imbalance": imbalance(counts)
         if counts.all()
@@ -170,6 +176,12 @@ def _notes(dataset: Dataset) -> list[str]:
         notes.append("Photographs are cropped to the retina; --no-fundus turns that off.")
     elif dataset.schema.sole_image and dataset.scale_origin == "retinopathy grades":
         notes.append("If these are raw fundus photographs, --fundus crops them to the retina.")
+    if ratings := dataset.ratings:
+        by_whom = f", by {counted(len(ratings.names), 'rater')}" if ratings.names else ""
+        notes.append(
+            f"Each row is one of {len(ratings.items)} ratings of {ratings.items.max() + 1} "
+            f"items{by_whom}. All are learnt from, and an item stays on one side of every split."
+        )
     if dataset.skipped:
         notes.append(
             f"Skipped {counted(dataset.skipped, 'row')} whose label is missing or ignored."
@@ -215,6 +227,8 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
             f"The model learns from the {schema.kind}s alone, so {listing(unused)} were left out. "
             f"To learn from all together, pass {_use_line(dataset)}"
         )
+    if dataset.ratings:
+        warnings += _rating_warnings(dataset, dataset.ratings.items)
     if not counts.all():
         warnings.append(
             f"No row has the level {listing(levels[counts == 0])}. If the scale lacks it, give "
@@ -250,6 +264,9 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
             f"Found {counted(repeats.sets, 'set')} of duplicate {things}, "
             f"{repeats.conflicting} with conflicting labels. {fate}"
         )
+        is_usual = repeats.extra_rows > audit.rows / 3 and repeats.conflicting > repeats.sets / 10
+        if is_usual and schema.encoded_columns and not dataset.ratings:
+            warnings[-1] += " If they are several raters' ratings, name what was rated with --item."
     if repeats.across_splits:
         warnings.append(
             f"The given splits share {counted(repeats.across_splits, 'set')} of duplicates, "
@@ -258,7 +275,7 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
     if audit.groups_across_splits:
         warnings.append(
             f"The given splits share {counted(audit.groups_across_splits, 'group')} of "
-            f"{schema.group!r}, which flatters held-out results."
+            f"{schema.group or schema.item!r}, which flatters held-out results."
         )
     if dataset.image_problems:
         warnings.append(
@@ -266,3 +283,15 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
             f"{dataset.image_problems[0]}"
         )
     return warnings
+
+
+def _rating_warnings(dataset: Dataset, items: Array) -> list[str]:
+    if np.bincount(items).max() < 2:
+        return ["No item has more than one rating. Check --item or --raters."]
+    varied = (np.bincount(items[np.unique(dataset.firsts)]) > 1).sum()
+    if not varied:
+        return []
+    return [
+        f"The inputs differ between the rows of {counted(varied, 'item')}, so each rating is "
+        "learnt from its own row. If a rater supplies those inputs, the model needs a rater too."
+    ]

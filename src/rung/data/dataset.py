@@ -15,7 +15,8 @@ from rung._core.errors import RungError
 from rung._identity import identifying
 from rung.data import duplicates
 from rung.data.image_check import CheckedImages
-from rung.data.scale import Scale
+from rung.data.ratings import Ratings
+from rung.data.scale import UNLABELLED, Scale
 from rung.data.schema import ENCODED, Schema
 from rung.reading.columns import Column
 from rung.reading.pictures import Tone
@@ -25,7 +26,7 @@ _SPLIT_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 
 @dataclass(frozen=True)
 class Dataset:
-    """One entry per labelled row."""
+    """One entry per labelled row. Of several targets, a row may be UNLABELLED for some."""
 
     name: str
     schema: Schema
@@ -42,6 +43,7 @@ class Dataset:
     weights: Array | None = None
     times: Array | None = None
     cases: Array | None = None  # Those of `--per`, numbered from 0.
+    ratings: Ratings | None = None  # Where each row is one of several ratings of an item.
     test_folds: Array | None = None  # Each row's fold, where a column gives them.
     subgroups: dict[str, pd.Categorical] = field(default_factory=dict)  # Those of `--by`.
     sources: dict[str, str] = field(default_factory=dict)  # Each official split's file.
@@ -56,7 +58,7 @@ class Dataset:
 
     @property
     def counts(self) -> Array:
-        return np.bincount(self.labels, minlength=len(self.scale))
+        return np.bincount(self.labels[self.labels != UNLABELLED], minlength=len(self.scale))
 
     @property
     def sole_images(self) -> CheckedImages | None:
@@ -99,8 +101,23 @@ class Dataset:
 
     @property
     def training_rows(self) -> int:
-        """How many rows are not in a given validation or test set."""
-        return int((self.official == "train").sum())
+        """How many rows are not in a given validation or test set. Repeats count once."""
+        return int((self.official[np.unique(self.firsts)] == "train").sum())
+
+    @cached_property
+    def firsts(self) -> Array:
+        """For each row, the first that is the same but for its rating. Any later is a *repeat*."""
+        if self.ratings is None:
+            return np.arange(len(self.labels))
+        sides = (self.ratings.items, self.official, self.times, self.test_folds)
+        same = [self._input_hashes, *(each for each in sides if each is not None)]
+        codes = pd.MultiIndex.from_arrays(same).factorize()[0]
+        return np.asarray(np.unique(codes, return_index=True)[1][codes])
+
+    @property
+    def _input_hashes(self) -> Array:
+        content = self.inputs.assign(**{name: each.digests for name, each in self.images.items()})
+        return np.asarray(pd.util.hash_pandas_object(content, index=False).to_numpy())
 
     @cached_property
     def units(self) -> Array:
@@ -114,9 +131,8 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that training sees, wherever the files lie."""
-        content = self.inputs.assign(**{name: each.digests for name, each in self.images.items()})
         digest = hashlib.sha256(repr((self.scale.levels, identifying(self.schema))).encode())
-        digest.update(pd.util.hash_pandas_object(content, index=False).to_numpy().tobytes())
+        digest.update(self._input_hashes.tobytes())
         for values in (self.labels, self.units, self.official == "valid", self.official == "test"):
             digest.update(values.astype(np.int64).tobytes())
         for numbers in (self.weights, self.times, self.cases, self.test_folds):

@@ -24,13 +24,15 @@ class CheckedImages(NamedTuple):
 
 
 def check_images(paths: pd.Series, place_of: Callable[[int], str]) -> CheckedImages:
-    with progress("Checking images", len(paths)) as advance:
+    distinct = list(dict.fromkeys(paths))
+    with progress("Checking images", len(distinct)) as advance:
 
         def summarise(path: Source) -> duplicates.ImageSummary:
             advance(1)
             return duplicates.summarise_image(path) if path else duplicates.ImageSummary()
 
-        summaries = on_all_cores(summarise, paths)
+        by_path = dict(zip(distinct, on_all_cores(summarise, distinct), strict=True))
+    summaries = [by_path[path] for path in paths]
     problems = [
         f"{place_of(row)}: {image.problem}" if isinstance(path, bytes) else image.problem
         for row, (path, image) in enumerate(zip(paths, summaries, strict=True))

@@ -1,5 +1,6 @@
 """From DATA and the user's settings to a Dataset."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError, counted
+from rung._core.errors import RungError, counted, listing
 from rung._settings import DataSettings, FitSettings
 from rung.data import duplicates, known
 from rung.data.dataset import Dataset
@@ -20,10 +21,11 @@ from rung.data.labels import Labels, label_columns
 from rung.data.leaks import find_leaks
 from rung.data.off_scale import column_scores, top_level_warnings
 from rung.data.ordering import FoundScale, find_scale
+from rung.data.ratings import Ratings, rated_cells, rater_columns
 from rung.data.roles import find_roles
-from rung.data.scale import UNLABELLED
+from rung.data.scale import UNLABELLED, Scale
 from rung.data.schema import Rows, Schema
-from rung.data.sides import with_sides, without_sides
+from rung.data.sides import side_table, with_sides, without_sides
 from rung.data.sources import Chunk, chunks
 from rung.reading.arrow import TEXT
 from rung.reading.cells import as_text, codes_of
@@ -35,11 +37,23 @@ from rung.reading.table import joined
 _CHARACTERS_OF_A_COPY = 40  # Beside other inputs or groups. Many people write "Love it!".
 
 
+class _Target(NamedTuple):
+    """One scale, and each row's place on it."""
+
+    schema: Schema
+    scale: Scale
+    origin: str
+    warnings: list[str]
+    labels: dict[str, Array]  # By split, as (rows, columns). Only --raters gives several columns.
+
+
 class _Part(NamedTuple):
     """The rows of one official split that have a label and a weight."""
 
     rows: Rows
-    labels: Array
+    labels: Array  # (rows, targets)
+    places: Array  # Of each row in the split. With a column for each rater, they repeat.
+    columns: Array  # Which of the raters' columns each label is from.
     ids: pd.Series
     weights: Array | None  # Also None for a given set that lacks them, as new data may.
     times: Array
@@ -48,53 +62,56 @@ class _Part(NamedTuple):
 
 def read_dataset(source: Any, settings: DataSettings, asked: FitSettings | None = None) -> Dataset:
     """`asked` names any columns that a fit is to be scored by."""
-    splits, asked = _splits(source, settings), asked or FitSettings()
-    first = splits["train"]
-    settings = without_sides(first.table, settings, asked)
-    schema, left_out, notes = find_roles(first, settings)
-    withheld = [splits.pop(split) for split in _unlabelled(splits, schema, settings)]
-    targets = _targets(splits, schema, settings)
-    scale, origin, warnings = _scale(list(targets.values()), first, settings)
-    warnings += [
-        f"The {chunk.split} set, {chunk.table.source}, is unlabelled, so it is left out, and Rung "
-        "holds out training rows in its place. rung predict can grade it."
-        for chunk in withheld
-    ]
-    saved = {"relabel": targets["train"].relabel, "value_labels": targets["train"].value_labels}
-    schema = schema.model_copy(update=saved)
-    parts = [
-        _part(splits[split], schema, scale.encode(labels), settings)
-        for split, labels in targets.items()
-    ]
-    rows, labels = parts[0].rows, parts[0].labels
+    return read_datasets(source, [settings], asked)[0]
 
+
+def read_datasets(
+    source: Any, per_target: Sequence[DataSettings], asked: FitSettings | None = None
+) -> list[Dataset]:
+    """A data set for each target. All have the same inputs, and each row that has any label."""
+    others = [str(each.target) for each in per_target[1:]]
+    splits, asked = _splits(source, per_target[0], others), asked or FitSettings()
+    first = splits["train"]
+    names = [first.table.column(name, "--targets") for name in others]
+    settings = without_sides(first.table, per_target[0], asked, names)
+    schema, left_out, notes = find_roles(first, settings)
+    schemas = [
+        schema.model_copy(update={"target": name, "ignore_label": own.ignore_label})
+        for name, own in zip(names, per_target[1:], strict=True)
+    ]
+    schemas.insert(0, schema)
+    unlabelled = set.intersection(*(set(_unlabelled(splits, each, settings)) for each in schemas))
+    warnings = [
+        f"The {split} set, {splits.pop(split).table.source}, is unlabelled, so it is left out, and "
+        "Rung holds out training rows in its place. rung predict can grade it."
+        for split in SPLITS
+        if split in unlabelled
+    ]
+    targets = [_target(splits, *each) for each in zip(schemas, per_target, strict=True)]
+    parts = [
+        _part(chunk, schema, np.hstack([each.labels[split] for each in targets]), settings)
+        for split, chunk in splits.items()
+    ]
     weights = _weights(parts, schema, notes)
     if weightless := sum(part.weightless for part in parts):
         notes.append(f"Skipped {counted(weightless, 'row')} of weight 0.")
-    leaks = []
-    if not first.known_set:
-        leaks = find_leaks(schema, left_out, rows, labels, scale, settings)
-        used = {column.name for column in schema.inputs}
-        warnings += [leak.warning() for leak in leaks if used.issuperset(leak.columns)]
-        warnings += [] if asked.per else repeating_entity(schema, left_out, rows, labels)
-    if settings.order is None and schema.table_columns:
-        warnings += top_level_warnings(
-            scale, *column_scores(schema, rows.inputs, labels, len(scale))
-        )
+
     known_set = first.known_set.title(first.table) if first.known_set else None
     name = Path(source).resolve().name if isinstance(source, str | Path) else "DataFrame"
-    inputs = pd.concat([part.rows.inputs for part in parts], ignore_index=True)
+    rows, inputs = parts[0].rows, pd.concat([part.rows.inputs for part in parts], ignore_index=True)
     ids = as_text(pd.concat([part.ids for part in parts], ignore_index=True))
+    labels = np.concatenate([part.labels for part in parts])
     of_files = [note for chunk in splits.values() for note in chunk.table.notes]
+    in_files = sum(len(chunk.table.cells) for chunk in splits.values())
     dataset = Dataset(
         name=known_set or name,
-        schema=schema,
-        scale=scale,
-        scale_origin=origin,
+        schema=targets[0].schema,
+        scale=targets[0].scale,
+        scale_origin=targets[0].origin,
         inputs=inputs,
-        labels=np.concatenate([part.labels for part in parts]),
+        labels=labels[:, 0],
         ids=ids.rename(parts[0].ids.name),
-        official=np.repeat(list(targets), [len(part.labels) for part in parts]),
+        official=np.repeat(list(splits), [len(part.labels) for part in parts]),
         copies=np.arange(len(inputs)),
         groups=_groups(parts, settings.group) if schema.group else None,
         weights=weights,
@@ -104,21 +121,77 @@ def read_dataset(source: Any, settings: DataSettings, asked: FitSettings | None 
             for column in schema.inputs
             if column.kind == "category"
         },
-        sources={split: Path(splits[split].table.source).name for split in targets},
+        sources={split: Path(chunk.table.source).name for split, chunk in splits.items()},
         known_set=known_set,
-        skipped=sum(len(each.rows) for each in targets.values()) - len(inputs) - weightless,
+        skipped=in_files - sum(len(np.unique(part.places)) for part in parts) - weightless,
         left_out=left_out,
-        leaking=tuple(name for leak in leaks for name in leak.columns),
         notes=tuple(dict.fromkeys([*of_files, *notes])),
         warnings=tuple(warnings),
     )
+    if schema.item or schema.raters:
+        dataset = _with_ratings(dataset, parts)
     dataset = with_sides(dataset, [part.rows.chunk.table for part in parts], settings, asked)
-    return _with_copies(dataset, [part.rows for part in parts])
+    dataset = _with_copies(dataset, [part.rows for part in parts])
+    return [
+        _with_target(dataset, target, own, rows, own_settings, bool(asked.per))
+        for target, own, own_settings in zip(targets, labels.T.copy(), per_target, strict=True)
+    ]
 
 
-def _splits(source: Any, settings: DataSettings) -> dict[str, Chunk]:
-    named = (settings.target, settings.text, settings.image_column, *settings.drop)
-    expected = [name for name in named if name]
+def _with_target(
+    dataset: Dataset,
+    target: _Target,
+    labels: Array,
+    training: Rows,
+    settings: DataSettings,
+    has_cases: bool,
+) -> Dataset:
+    """The data set with these labels, and with what its training rows show to be wrong."""
+    schema, scale, leaks = target.schema, target.scale, []
+    known = labels[: len(training.inputs)]
+    rows, known = training.take(known != UNLABELLED), known[known != UNLABELLED]
+    warnings = [*target.warnings, *dataset.warnings]
+    if not dataset.known_set:
+        leaks = find_leaks(schema, dataset.left_out, rows, known, scale, settings)
+        used = {column.name for column in schema.inputs}
+        warnings += [leak.warning() for leak in leaks if used.issuperset(leak.columns)]
+        if not (has_cases or dataset.ratings):
+            warnings += repeating_entity(schema, dataset.left_out, rows, known)
+    if settings.order is None and schema.table_columns:
+        scores = column_scores(schema, rows.inputs, known, len(scale))
+        warnings += top_level_warnings(scale, *scores)
+    return replace(
+        dataset,
+        schema=schema,
+        scale=scale,
+        scale_origin=target.origin,
+        labels=labels,
+        skipped=dataset.skipped + int((labels == UNLABELLED).sum()),
+        leaking=tuple(name for leak in leaks for name in leak.columns),
+        warnings=tuple(warnings),
+    )
+
+
+def _with_ratings(dataset: Dataset, parts: list[_Part]) -> Dataset:
+    """The ratings of an item are one group, so that splits and intervals keep them together."""
+    schema = dataset.schema
+    sides = [name for name in (schema.item, schema.rater) if name]
+    table = side_table([part.rows.chunk.table for part in parts], sides, "--item or --rater")
+    starts = np.cumsum([0, *(part.places[-1] + 1 for part in parts)])
+    places = np.concatenate(
+        [start + part.places for start, part in zip(starts, parts, strict=False)]
+    )
+    columns = np.concatenate([part.columns for part in parts])
+    ratings = Ratings.of(table, places, columns, schema.item, schema.rater, schema.raters)
+    groups = ratings.items
+    if dataset.groups is not None:
+        groups = duplicates.merged(dataset.groups, groups)
+    return replace(dataset, ratings=ratings, groups=groups)
+
+
+def _splits(source: Any, settings: DataSettings, further: list[str]) -> dict[str, Chunk]:
+    named = (settings.target, settings.text, settings.image_column, *settings.drop, *further)
+    expected = [name for name in (*named, settings.item, *(settings.raters or ())) if name]
     found = _whole(source, settings, expected)
     for split, given in (("valid", settings.valid), ("test", settings.test)):
         if given is not None:
@@ -146,6 +219,8 @@ def _whole(source: Any, settings: DataSettings, expected: list[str]) -> dict[str
 def _unlabelled(splits: dict[str, Chunk], schema: Schema, settings: DataSettings) -> list[str]:
     """The validation or test sets whose labels are withheld, by -1 or in a data set's folder."""
     training = splits["train"]
+    if schema.raters:
+        return []
     uses_minus_one = (
         (training.table.keys(schema.target) == "-1").any() if len(splits) > 1 else False
     )
@@ -169,33 +244,50 @@ def _scale(columns: list[Labels], first: Chunk, settings: DataSettings) -> Found
     return find_scale(columns, known.GRADES)._replace(origin="retinopathy grades")
 
 
-def _targets(splits: dict[str, Chunk], schema: Schema, settings: DataSettings) -> dict[str, Labels]:
+def _target(splits: dict[str, Chunk], schema: Schema, settings: DataSettings) -> _Target:
     of_sets = (chunk.known_set.ignore for chunk in splits.values() if chunk.known_set)
     ignored = (*schema.ignore_label, *chain.from_iterable(of_sets))
-    columns = [(chunk.table, schema.target_in(chunk)) for chunk in splits.values()]
-    return dict(zip(splits, label_columns(columns, ignored, settings), strict=True))
+    named = [
+        (chunk.table, name)
+        for chunk in splits.values()
+        for name in rater_columns(chunk.table, schema.raters) or [schema.target_in(chunk)]
+    ]
+    columns = label_columns(named, ignored, settings)
+    scale, origin, warnings = _scale(columns, splits["train"], settings)
+    encoded, width = iter(map(scale.encode, columns)), len(schema.raters) or 1
+    labels = {split: np.column_stack([next(encoded) for _ in range(width)]) for split in splits}
+    for split, chunk in splits.items():
+        if (labels[split] == UNLABELLED).all():
+            raise RungError(
+                f"{chunk.table.source} has no labelled {split} rows in "
+                f"{listing(map(repr, schema.raters or [schema.target_in(chunk)]))}. Check the file."
+            )
+    saved = {"relabel": columns[0].relabel, "value_labels": columns[0].value_labels}
+    return _Target(schema.model_copy(update=saved), scale, origin, warnings, labels)
 
 
 def _part(chunk: Chunk, schema: Schema, labels: Array, settings: DataSettings) -> _Part:
-    table, kept = chunk.table, labels != UNLABELLED
-    if not kept.any():
-        raise RungError(
-            f"{table.source} has no labelled {chunk.split} rows in {schema.target_in(chunk)!r}. "
-            "Check the file."
-        )
-    table, weights, weightless = table if kept.all() else table.take(kept), None, 0
+    """`labels` has a column for each rater or for each target."""
+    table, kept = chunk.table, (labels != UNLABELLED).any(1)
+    weights, weightless = None, 0
     if schema.weights and table.find(schema.weights):
-        weights = weights_in(table, schema.weights, settings)
-        counts = weights > 0
-        kept[kept], table, weights = counts, table.take(counts), weights[counts]
-        weightless = int((~counts).sum())
-    times = np.zeros(kept.sum())
+        weights = np.zeros(len(kept))
+        weights[kept] = weights_in(table.take(kept), schema.weights, settings)
+        weightless, kept = int((weights[kept] == 0).sum()), weights > 0
+    if schema.raters:
+        places, columns = rated_cells(np.where(kept[:, None], labels, UNLABELLED))
+        table, labels = table.take(places), labels[places, columns, None]
+    else:
+        places, columns = np.flatnonzero(kept), np.zeros(kept.sum(), int)
+        table, labels = table if kept.all() else table.take(places), labels[places]
+    times = np.zeros(len(places))
     if schema.time and chunk.split == "train":  # A given set is not cut by its times.
         times = times_in(table, schema.time, settings)
     reader = schema.column_reader(settings, [chunk].copy)
     rows = schema.rows(replace(chunk, table=table), settings, reader)
-    ids = pd.Series(np.flatnonzero(kept) + 1, name="row") if rows.ids is None else rows.ids
-    return _Part(rows, labels[kept], ids, weights, times, weightless)
+    ids = pd.Series(places + 1, name="row") if rows.ids is None else rows.ids
+    weights = None if weights is None else weights[places]
+    return _Part(rows, labels, places, columns, ids, weights, times, weightless)
 
 
 def _weights(parts: list[_Part], schema: Schema, notes: list[str]) -> Array | None:

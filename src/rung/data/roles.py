@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from rung._core.errors import RungError, listing
 from rung._settings import DataSettings
 from rung.data.downloads import label_versions, model_columns
+from rung.data.ratings import rater_columns
 from rung.data.schema import ENCODED, Schema, image_column_in
 from rung.data.sources import Chunk
 from rung.data.wordings import is_non_answer
@@ -14,6 +15,7 @@ from rung.reading.kinds import Finding, find_kinds
 from rung.reading.samples import looks_like_phrases, looks_like_prose
 
 _OF_A_TABLE = ("number", "category", "date", "vector")
+_RATING = "rating"  # The name of the labels of --raters, unless --target gives one.
 
 
 class Roles(NamedTuple):
@@ -38,25 +40,34 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
     group = named(settings.group, "--group") or chunk.group
     id_column = named(settings.id_column, "--id-column")
     weights, time = named(settings.weights, "--weights"), named(settings.time, "--time")
-    text, target = (
-        named(settings.text, "--text"),
-        named(settings.target, "--target") or chunk.target,
-    )
+    item, rater = named(settings.item, "--item"), named(settings.rater, "--rater")
+    text, raters = named(settings.text, "--text"), rater_columns(table, settings.raters)
+    target: str | None
+    if raters:
+        target = table.find(settings.target or _RATING) or settings.target or _RATING
+        if target in table.names and target not in raters:
+            notes.append(f"Left out {target!r}. The labels are those of --raters.")
+    else:
+        target = named(settings.target, "--target") or chunk.target
     image = None if text and not settings.use else image_column_in(chunk, settings)
     image = None if image in dropped else image
-    free = [name for name in table.names if name not in {*dropped, group, id_column, weights, time}]
+    taken = {*dropped, group, id_column, weights, time, rater, *raters}
+    if item not in (text, image):  # A text or an image may stand for its item.
+        taken.add(item)
+        id_column = id_column or (None if image and not settings.use else item)
+    free = [name for name in table.names if name not in taken]
 
     unknown = [name for name in free if name not in (target, text, image)]
     found = find_kinds(table, unknown, settings, categories)
-    if not (text or image or settings.use) and len(free) == 2:
+    if not (text or image or settings.use) and len({*free, target} - {None}) == 2:
         text = _only_prose(list(found.values()))
     target = target or _last_column(
         chunk, [name for name in unknown if name != text] or free, notes
     )
-    if target in (text, image, group, weights, time):
+    if target in (text, image, group, weights, time, item, rater):
         raise RungError(
             f"{table.source}: the column {target!r} cannot be the labels and an input, group, "
-            "weight or time too."
+            "weight, time, item or rater too."
         )
 
     columns = {name: each.column for name, each in found.items()}
@@ -97,6 +108,9 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
         group=group,
         weights=weights,
         time=time,
+        item=item,
+        rater=rater,
+        raters=raters,
         ignore_label=(*settings.ignore_label, *(chunk.known_set.ignore if chunk.known_set else ())),
         missing=settings.missing,
         repeated=tuple(name for name in table.names if table.aliases.get(key(f"{name}.0")) == name),

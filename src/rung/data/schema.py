@@ -40,6 +40,13 @@ class Rows:
     problems: Array  # Why a row's image was not found, or the empty text.
     chunk: Chunk
 
+    def take(self, is_kept: Array) -> "Rows":
+        if is_kept.all():
+            return self
+        ids = None if self.ids is None else self.ids[is_kept]
+        chunk = replace(self.chunk, table=self.chunk.table.take(is_kept))
+        return Rows(self.inputs[is_kept], ids, self.problems[is_kept], chunk)
+
 
 class Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -59,6 +66,9 @@ class Schema(BaseModel):
     relabel: dict[str, str] = {}
     value_labels: dict[str, str] = {}  # Of the target, in a statistics file.
     repeated: tuple[str, ...] = ()  # The names that several columns had, and that mean the first.
+    item: str | None = None
+    rater: str | None = None
+    raters: tuple[str, ...] = ()  # Their columns hold the labels, and `target` only names those.
 
     @property
     def table_columns(self) -> tuple[Column, ...]:
@@ -179,6 +189,8 @@ class Schema(BaseModel):
 
     def has_labels(self, chunk: Chunk, given: str | None = None) -> bool:
         """A competition's test set lacks the column, or has it empty or all -1."""
+        if self.raters and not given and all(map(chunk.table.find, self.raters)):
+            return True
         name = chunk.table.find(given or self.target) or chunk.target
         return bool(name and not chunk.table.keys(name).isin(["", "-1"]).all())
 

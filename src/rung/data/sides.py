@@ -17,33 +17,43 @@ from rung.reading.table import Table, joined
 _MOST_FOLDS = 50
 
 
-def without_sides(table: Table, settings: DataSettings, asked: FitSettings) -> DataSettings:
-    """The settings under which the columns of cases and of folds are no inputs."""
+def without_sides(
+    table: Table, settings: DataSettings, asked: FitSettings, other_targets: Sequence[str]
+) -> DataSettings:
+    """The settings under which the columns of cases, folds and other targets are no inputs."""
     named = {"--per": asked.per, "--test-folds": asked.test_folds}
     found = [table.column(name, flag) for flag, name in named.items() if isinstance(name, str)]
     if settings.target and table.find(settings.target) in found:
         raise RungError(f"{settings.target!r} holds the labels, so it cannot name cases or folds.")
-    return settings.changed(drop=(*settings.drop, *found)) if found else settings
+    inputs = [table.find(name) for name in (settings.text, settings.image_column) if name]
+    if both := [name for name in other_targets if name in inputs]:
+        raise RungError(f"{both[0]!r} cannot be a target and an input too.")
+    return settings.changed(drop=(*settings.drop, *found, *other_targets))
+
+
+def side_table(tables: Sequence[Table], names: Sequence[str], flag: str) -> Table:
+    """These columns of all official splits, as one table."""
+    return joined(
+        each.with_cells(
+            each.cells[[each.column(name, flag) for name in names]].set_axis(names, axis=1)
+        )
+        for each in tables
+    )
 
 
 def with_sides(
     dataset: Dataset, tables: Sequence[Table], settings: DataSettings, asked: FitSettings
 ) -> Dataset:
     """`tables` has the data set's rows, by official split."""
-
-    def whole(name: str, flag: str) -> Table:
-        cells = (each.cells[[each.column(name, flag)]].set_axis([name], axis=1) for each in tables)
-        return joined(each.with_cells(own) for each, own in zip(tables, cells, strict=True))
-
     names = {request: column_of(tables[0], request)[0] for request in tables[0].listed(asked.by)}
     subgroups = {
-        name: subgroups_in(whole(name, "--by"), request, settings)
+        name: subgroups_in(side_table(tables, [name], "--by"), request, settings)
         for request, name in names.items()
     }
     cases = folds = None
     if asked.per:
         name = tables[0].column(asked.per, "--per")
-        cases = cases_in(whole(name, "--per"), name)
+        cases = cases_in(side_table(tables, [name], "--per"), name)
     if isinstance(asked.test_folds, str):
         folds = _folds_in(tables[0], tables[0].column(asked.test_folds, "--test-folds"))
     return replace(dataset, subgroups=subgroups, cases=cases, test_folds=folds)

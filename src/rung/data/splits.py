@@ -108,7 +108,7 @@ def folds_of_all(labels: Array, units: Array, count: int, seed: int) -> list[Arr
 
 def outer_folds(dataset: Dataset, splitting: Splitting) -> list[Array]:
     """The test rows of each fit of `--test-folds`."""
-    if dataset.training_rows < len(dataset.labels):
+    if (dataset.official != "train").any():
         raise RungError(
             f"--test-folds makes its own test sets, and {dataset.name} comes with validation or "
             "test rows. Leave out --test-folds, or give the training rows alone."

@@ -81,18 +81,20 @@ def groups_in(table: Table, name: str) -> Array:
     return codes_of(group_keys_in(table, name))
 
 
-def cases_in(table: Table, name: str) -> Array:
+def cases_in(table: Table, name: str, flag: str = "--per") -> Array:
     """Numbered from 0, in the order in which they first appear.
 
     Only the same spelling is the same case, since merging 007 and 7 would make one vanish.
     """
     cells = table.cells[name]
     is_empty = (group_keys(cells) == "").to_numpy()
-    _refuse(table, name, is_empty, "--per needs to know whose row it is. Fill it in.")
+    _refuse(table, name, is_empty, f"{flag} needs a value in every row. Fill it in.")
     if merged := next(iter(shared_keys(cells).values()), None):
         warn(
             f"In {name!r}, {listing(map(repr, merged), 4)} are different cases, since they are "
             "written differently. If they are one, write them alike."
         )
     # A program that writes whole numbers as 7.0 does so in some rows only.
-    return codes_of(as_text(cells).map(tidy).str.replace(r"^(\d+)\.0$", r"\1", regex=True))
+    places, texts = pd.factorize(as_text(cells))
+    plain = pd.Series(texts).map(tidy).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return np.asarray(codes_of(plain)[places])
