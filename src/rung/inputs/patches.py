@@ -80,6 +80,12 @@ class PatchFeed(PartFeed):
         except OSError as error:
             raise cannot_write(self._folder, error) from None
 
+    def repeat(self, firsts: dict[int, int]) -> None:
+        """Let each of these rows share the image that was put for another."""
+        for row, first in firsts.items():
+            self.features.arrays[0][row] = self.features.arrays[0][first]
+            self._places[row] = self._places[first]
+
     def take(self, rows: Array, seed: int | None = None) -> Arrays:
         is_filled = np.stack([self._places[row].is_filled for row in rows])
         patches = np.zeros((*is_filled.shape, self._layout.channels), np.float16)

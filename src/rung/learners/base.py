@@ -162,6 +162,32 @@ class Task:
     is_sole_learner: bool = False
     scored_columns: tuple[str, ...] = ()  # The vectors that hold the base models' scores.
     part_feed: Feed | None = None  # The features of `feed`, with each row's patches or tokens.
+    firsts: Array | None = None  # Where rows are ratings: for each, the first of the same input.
+
+    def distinct(self, rows: Array) -> Array:
+        """One row for each input among these, so that an encoder need read it only once."""
+        return rows if self.firsts is None else np.unique(self.firsts[rows])
+
+    def with_repeats(self, distinct: Array) -> tuple[Array, Array]:
+        """All the rows that have these rows' inputs, and for each its place among these."""
+        if self.firsts is None:
+            return distinct, np.arange(len(distinct))
+        own = [self._rows_by_input[row] for row in distinct]
+        return np.concatenate(own), np.repeat(np.arange(len(own)), list(map(len, own)))
+
+    def once_per_input(self, compute: Callable[[Array], Array], rows: Array) -> Array:
+        """`compute(rows)`, from one row for each input."""
+        if self.firsts is None:
+            return compute(rows)
+        distinct, places = np.unique(self.firsts[rows], return_inverse=True)
+        return np.asarray(compute(distinct)[places])
+
+    @cached_property
+    def _rows_by_input(self) -> dict[int, Array]:
+        assert self.firsts is not None
+        order = self.firsts.argsort(kind="stable")
+        distinct, starts = np.unique(self.firsts[order], return_index=True)
+        return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
 
     @property
     def whole_feed(self) -> Feed:

@@ -172,7 +172,8 @@ def _unweighted(task: Task) -> tuple[TermModel, Any]:
     from scipy import sparse
 
     assert isinstance(task.front.preprocessing, TextInput)
-    spelt, rows = spellings(task.front.preprocessing.tokenizers[0]), task.training_rows
+    spelt = spellings(task.front.preprocessing.tokenizers[0])
+    rows = task.distinct(task.training_rows)
     found = []
     for _, arrays in task.whole_feed.batches(rows):
         own = terms.terms(arrays[-2], arrays[-1], len(spelt))

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rung._core.arrays import Array
+from rung._core.errors import listing
 from rung.data.dataset import Dataset
 from rung.model import explaining
 from rung.runs.suspects import Suspects
@@ -19,7 +21,9 @@ def doubtful_examples(
     dataset: Dataset, trained: Trained, suspects: Suspects, explain: bool
 ) -> list[dict[str, Any]]:
     true, scores = dataset.labels[suspects.rows], suspects.table["score"].to_numpy()
-    places = np.flatnonzero((suspects.grades != true) & (scores > 0))[:_EXAMPLES]
+    places = np.flatnonzero((suspects.grades != true) & (scores > 0))
+    is_first = ~pd.Series(dataset.firsts[suspects.rows[places]]).duplicated().to_numpy()
+    places = places[is_first][:_EXAMPLES]
     parts, rows = trained.parts, suspects.rows[places]
     heat, shown = parts.predictor.heat if explain else None, []
     for place, row, names in zip(
@@ -30,7 +34,7 @@ def doubtful_examples(
             cells[name] = dataset.spellings[name].get(cells[name], cells[name])
         shown.append(
             {
-                "id": f"{dataset.ids.name} {dataset.ids[row]}",
+                "id": f"{dataset.ids.name} {dataset.ids[row]}{_ratings_of(dataset, row)}",
                 "source": dataset.source_of(row),
                 "truth": true[place],
                 "prediction": suspects.grades[place],
@@ -40,6 +44,13 @@ def doubtful_examples(
             }
         )
     return shown
+
+
+def _ratings_of(dataset: Dataset, row: int) -> str:
+    if not dataset.ratings:
+        return ""
+    items = dataset.ratings.items
+    return f", rated {listing(dataset.scale.labels(np.sort(dataset.labels[items == items[row]])))}"
 
 
 def _main_columns(

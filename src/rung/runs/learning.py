@@ -34,7 +34,7 @@ def learn(
     """`scored_columns` names the columns that hold base models' scores."""
     plan = plan.changed(folds=len(split.folds))
     deciding = plan.deciding
-    front = plan.featuriser.fit(dataset, split.fitting)
+    front = plan.featuriser.fit(dataset, np.unique(dataset.firsts[split.fitting]))
     input_feed, feed = front.feeds(dataset)
     table, part_feed = front.preprocessing, feed if isinstance(feed, PartFeed) else None
     task = Task(
@@ -54,6 +54,7 @@ def learn(
         directions=dataset.schema.directions(deciding.increasing, deciding.decreasing),
         is_sole_learner=len(plan.learners) == 1,
         scored_columns=scored_columns,
+        firsts=dataset.firsts if dataset.ratings else None,
     )
     fits = {name: fit_learner(learner, task) for name, learner in plan.learners.items()}
     blend = blended(task, fits)

@@ -131,7 +131,10 @@ def record_of(
         None if each is None else each[main.rows] for each in (dataset.groups, dataset.weights)
     )
     subgroups = {name: each[main.rows] for name, each in dataset.subgroups.items()}
-    outcome = Outcome(true, main.decided, main.reviews.reasons, groups, weights, subgroups)
+    ratings = dataset.ratings and dataset.ratings.take(main.rows)
+    outcome = Outcome(
+        true, main.decided, main.reviews.reasons, groups, weights, subgroups, ratings=ratings
+    )
     outcome = outcome.per_case(cases_among(dataset, settings.pool, main.rows), decider)
     evaluated = jsonable(outcome.scores(levels, decider, settings.prevalence))
     evaluated |= {"per": settings.per} if settings.per else {}

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung.data.dataset import Dataset
+from rung.metrics.agreement import level_counts
 from rung.metrics.confusion import distances
 from rung.runs.scoring import Scored
 
@@ -34,6 +35,16 @@ def label_doubt(probs: Array, labels: Array) -> Array:
     )
 
 
+def _with_other_ratings(dataset: Dataset, rows: Array, probs: Array) -> Array:
+    """The model counts as one more rater, so raters who agree outvote it."""
+    if not dataset.ratings:
+        return probs
+    items, count = dataset.ratings.items, len(dataset.scale)
+    votes = level_counts(items, dataset.labels, count)[items[rows]] + probs
+    votes[np.arange(len(rows)), dataset.labels[rows]] -= 1
+    return np.asarray(votes / votes.sum(1, keepdims=True))
+
+
 def find_suspects(dataset: Dataset, scored: Scored) -> Suspects:
     splits = np.repeat(list(scored.parts), [len(each.rows) for each in scored.parts.values()])
     per_part = [
@@ -42,7 +53,8 @@ def find_suspects(dataset: Dataset, scored: Scored) -> Suspects:
     ]
     rows, grades, probs, reasons, is_empty = map(np.concatenate, zip(*per_part, strict=True))
     # With no input, a row gets the usual level, which says nothing against its label.
-    scores = np.where(is_empty, 0, label_doubt(probs, dataset.labels[rows]))
+    beliefs = _with_other_ratings(dataset, rows, probs)
+    scores = np.where(is_empty, 0, label_doubt(beliefs, dataset.labels[rows]))
     once = np.unique(rows, return_index=True)[1]  # `--test-folds` has them all, and comes first.
     order = once[np.argsort(-scores[once], kind="stable")]
     rows, true = rows[order], dataset.labels[rows[order]]
@@ -54,6 +66,8 @@ def find_suspects(dataset: Dataset, scored: Scored) -> Suspects:
         "split": splits[order],
         "review": reasons[order],
     }
+    if dataset.ratings and dataset.ratings.names:
+        columns["rater"] = dataset.ratings.rater_names[rows]
     if len(dataset.sources) > 1 or dataset.schema.sole_image:
         columns["source"] = np.array([dataset.source_of(row) for row in rows], object)
     name = "id" if dataset.ids.name in columns else dataset.ids.name

@@ -1,7 +1,7 @@
 """A trained model, with what its run still needs: its rows, its folds and their results."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -114,7 +114,7 @@ class Trained:
         return reviewer.reviews(self._sample(rows))
 
     def raw(self, rows: Array) -> Array:
-        return self.blend.over(self.task.whole_feed, rows)
+        return self.task.once_per_input(partial(self.blend.over, self.task.whole_feed), rows)
 
     @property
     def diverged(self) -> bool:

@@ -9,6 +9,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,10 +81,10 @@ class _SummedLoss(nn.Module):
         self.networks = nn.ModuleList(networks)
 
     def forward(self, batches: list[FoldBatch]) -> Tensor:
-        losses = [
-            _loss(network, network(*inputs), target, weight)
-            for network, (inputs, target, weight) in zip(self.networks, batches, strict=True)
-        ]
+        losses = []
+        for network, (inputs, target, weight, places) in zip(self.networks, batches, strict=True):
+            outputs = network(*inputs) if places is None else network(*inputs)[places]
+            losses.append(_loss(network, outputs, target, weight))
         return losses[0] if len(losses) == 1 else torch.stack(losses).sum()
 
 
@@ -213,7 +214,10 @@ class _Loop:
         with self.fabric.autocast():
             mine = [
                 torch.from_numpy(
-                    over_rows(network, self.task.feed, np.array_split(rows, total)[number])
+                    self.task.once_per_input(
+                        partial(over_rows, network, self.task.feed),
+                        np.array_split(rows, total)[number],
+                    )
                 )
                 for network, (_, rows) in zip(self.networks, self.task.folds, strict=True)
             ]

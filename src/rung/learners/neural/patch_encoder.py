@@ -114,28 +114,35 @@ class PatchEncoder(FrozenEncoder):
         """Encode every image once, and fit the projection on the first of them."""
         assert self.sampled_rows is not None
         rows = np.r_[self.sampled_rows, np.setdiff1d(np.arange(row_count), self.sampled_rows)]
+        digests = feed.digests(rows).astype("U64")
+        _, firsts, sets = np.unique(digests, return_index=True, return_inverse=True)
+        copies = dict(zip(rows.tolist(), rows[firsts[sets]].tolist(), strict=True))
+        rows = rows[np.sort(firsts)]
         cache = PatchCache(_hash_of(f"{self._name} patches".encode()), self._name)
         if waiting := sum(not cache.has(digest) for digest in set(feed.digests(rows))):
             say(f"Computing the features of {waiting} rows once, for {cache.folder}")
         forecast = Forecast(waiting, _TIME_OF_A_FIT)
-        with progress("Features", row_count) as advance:
+        with progress("Features", len(rows)) as advance:
             images = self._encoded(feed, rows, cache, advance, forecast)
             sample = list(islice(images, len(self.sampled_rows)))
-            result = self._empty_feed(sample, row_count, cache)
+            result = self._empty_feed(sample, len(rows), row_count, cache)
             for row, each in zip(rows.tolist(), chain(sample, images), strict=True):
                 if feed.problems:
                     raise RungError(next(iter(feed.problems.values())))
                 result.put(row, each.features, self.projection.of_image(each), each.is_filled)
+        result.repeat(copies)
         self.projection.to(device_of(self.module))
         if cache.trouble:
             warn(cache.trouble)
         result.features.warnings = feed.warnings
         return result
 
-    def _empty_feed(self, sample: list[Encoded], row_count: int, cache: PatchCache) -> PatchFeed:
+    def _empty_feed(
+        self, sample: list[Encoded], images: int, row_count: int, cache: PatchCache
+    ) -> PatchFeed:
         """Fit the projection, with as many components as so many images leave room for."""
         patches = np.concatenate([each.patches for each in sample])
-        total = round(len(patches) / len(sample) * row_count)
+        total = round(len(patches) / len(sample) * images)
         layout = Layout.of(total, min(MOST_CHANNELS, patches.shape[1]))
         chosen = np.random.default_rng(0).permutation(len(patches))[:_SAMPLED_PATCHES]
         self.projection.axes = torch.zeros(patches.shape[1], layout.channels)

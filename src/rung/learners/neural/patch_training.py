@@ -69,7 +69,7 @@ def _started(learner: Patches, task: Task, accelerator: str) -> Detectors:
 
 def _train(module: Detectors, learner: Patches, task: Task) -> list[Epoch]:
     """Train, and return the learning curve. Its validation rows are scored as they pass."""
-    rows = np.union1d(task.training_rows, task.validation_rows)
+    rows = task.distinct(np.union1d(task.training_rows, task.validation_rows))
     weights = np.zeros((len(task.labels), len(task.folds)), np.float32)
     for fold, (training, _) in enumerate(task.folds):
         weights[training, fold] = task.training_weights[training]
@@ -88,8 +88,9 @@ def _train(module: Detectors, learner: Patches, task: Task) -> list[Epoch]:
     probs, epochs = np.zeros((len(task.folds), len(task.labels), task.level_count)), []
     with progress("Patches", passes * steps) as advance:
         for _ in range(passes):
-            for batch in np.array_split(rows[torch.randperm(len(rows)).numpy()], steps):
-                pooled = module.pooled(*_augmented(task, batch, device_of(module)))
+            for images in np.array_split(rows[torch.randperm(len(rows)).numpy()], steps):
+                batch, places = task.with_repeats(images)
+                pooled = module.pooled(*_augmented(task, images, device_of(module)))[places]
                 labels, own = tensors((task.labels[batch], weights[batch]), pooled.device)
                 pairs = enumerate(zip(module.heads, module.outputs(pooled), strict=True))
                 losses = [
