@@ -19,7 +19,7 @@ from rung.model.outcome import Outcome
 from rung.model.parts import Parts
 from rung.review.reviewer import count_strange, source_warnings
 
-_OF_THE_LABELS = ("target", "weights", "ignore_label", "relabel", "value_labels")
+_OF_THE_LABELS = ("target", "weights", "ignore_label", "relabel", "value_labels", "raters")
 
 
 def evaluate(
@@ -82,7 +82,9 @@ def _outcome(labelled: Labelled, data: Any, settings: EvaluateSettings, whom: st
         for message in source_warnings(count_strange(reviews), len(true)):
             warn(message if whom == "the model" else f"Under {whom}: {message}")
     decided = description.decisions.decide(np.concatenate(raws))
-    return Outcome(true, decided, reviews, labelled.groups, labelled.weights)
+    return Outcome(
+        true, decided, reviews, labelled.groups, labelled.weights, ratings=labelled.ratings
+    )
 
 
 def _against(

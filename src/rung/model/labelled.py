@@ -13,8 +13,10 @@ from rung._core.errors import RungError, warn
 from rung._core.progress import say
 from rung._settings import LabelSettings
 from rung.data.downloads import label_versions
+from rung.data.ratings import Ratings, rated_cells, rater_columns
 from rung.data.scale import UNLABELLED
 from rung.data.schema import Rows
+from rung.data.sources import Chunk
 from rung.model.cases import Cases
 from rung.model.parts import Parts
 from rung.reading.cells import as_text
@@ -30,7 +32,9 @@ class Labelled:
     parts: Parts
     settings: LabelSettings
     skipped: int = 0
-    _labels: list[Array] = field(default_factory=list)
+    _labels: list[Array] = field(default_factory=list)  # As (rows, targets).
+    _cells: list[Array] = field(default_factory=list)  # The row and the column of each label.
+    _raters: tuple[str, ...] = ()
     _sides: list[Table] = field(default_factory=list)  # The cells of the columns below.
     _names: dict[str, str] = field(default_factory=dict)
     _ids: list[pd.Series] = field(default_factory=list)
@@ -42,14 +46,16 @@ class Labelled:
         per: str | None = None,
         by: Sequence[str] = (),
     ) -> Iterator[Rows]:
-        schema, settings, scale = self.parts.description.columns, self.settings, self.parts.scale
+        schema, settings = self.parts.description.columns, self.settings
         whole_file = partial(schema.labelled_chunks, data, settings, split)
         reader = schema.column_reader(settings, whole_file)
         start = 1
         for chunk in whole_file():
             table = chunk.table
             given = {"group": settings.group, "weights": settings.weights, "per": per}
+            given |= {"item": settings.item, "rater": settings.rater}
             saved = {"group": schema.group or chunk.group, "weights": schema.weights}
+            saved |= {"item": schema.item, "rater": schema.rater}
             saved["per"] = self.parts.description.settings.per
             self._names = {
                 **{
@@ -63,16 +69,23 @@ class Labelled:
             if not settings.target and (checked := label_versions(table.names, schema.target)[1:]):
                 settings = settings.changed(target=checked[-1])
                 table.note(f"The labels are taken from {checked[-1]!r}; --target overrides.")
-            encoded = scale.encode(schema.labels_in(chunk, settings, scale.levels))
-            kept = encoded != UNLABELLED
+            encoded = self._encoded(chunk, settings)
+            kept = (encoded != UNLABELLED).any(1)
             if (weighed := self._names.get("weights")) and kept.any():
                 own = table.take(kept)
                 kept[kept] = weights_in(own, weighed, settings, is_whole=False) > 0
             self.skipped += int((~kept).sum())
-            numbers, start = pd.Series(start + np.flatnonzero(kept), name="row"), start + len(kept)
+            if self._raters:
+                places, columns = rated_cells(np.where(kept[:, None], encoded, UNLABELLED))
+                encoded = encoded[places, columns, None]
+            else:
+                places, columns = np.flatnonzero(kept), np.zeros(kept.sum(), int)
+                encoded = encoded[places]
+            numbers, start = pd.Series(start + places, name="row"), start + len(kept)
             if kept.any():
-                table = table.take(kept)
-                self._labels.append(encoded[kept])
+                table = table.take(places)
+                self._labels.append(encoded)
+                self._cells.append(np.c_[numbers, columns])
                 self._sides.append(table.with_cells(table.cells[list({*self._names.values()})]))
                 rows = schema.rows(replace(chunk, table=table), settings, reader)
                 self._ids.append(numbers if rows.ids is None else rows.ids)
@@ -92,14 +105,47 @@ class Labelled:
                 "row counts as a case."
             )
 
+    def _encoded(self, chunk: Chunk, settings: LabelSettings) -> Array:
+        """The chunk's levels, with a column for each rater or for each target."""
+        saved = self.parts.description.columns.raters
+        is_as_trained = not settings.target and all(map(chunk.table.find, saved))
+        self._raters = rater_columns(
+            chunk.table, settings.raters or (saved if is_as_trained else ())
+        )
+        sources = [(self.parts, settings.changed(target=name)) for name in self._raters]
+        sources = sources or [(self.parts, settings)]
+        return np.column_stack(
+            [
+                parts.scale.encode(
+                    parts.description.columns.labels_in(chunk, own, parts.scale.levels)
+                )
+                for parts, own in sources
+            ]
+        )
+
     @cached_property
     def labels(self) -> Array:
-        return np.concatenate(self._labels)
+        return np.concatenate(self._labels)[:, 0]
+
+    @cached_property
+    def ratings(self) -> Ratings | None:
+        item, rater = self._names.get("item"), self._names.get("rater")
+        if not (item or self._raters):
+            return None
+        rows, columns = np.concatenate(self._cells).T
+        return Ratings.of(joined(self._sides), rows, columns, item, rater, self._raters)
 
     @cached_property
     def groups(self) -> Array | None:
         name = self._names.get("group")
-        return groups_in(joined(self._sides), name) if name else None
+        groups = groups_in(joined(self._sides), name) if name else None
+        if not self.ratings:
+            return groups
+        if groups is None:
+            return self.ratings.items
+        return np.asarray(
+            groups[np.unique(self.ratings.items, return_index=True)[1]][self.ratings.items]
+        )
 
     @cached_property
     def weights(self) -> Array | None:

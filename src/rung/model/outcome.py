@@ -9,9 +9,11 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import warn
 from rung.data.judging import with_subgroups
+from rung.data.ratings import Ratings
 from rung.data.scale import Level
 from rung.decisions.decider import Decider, Decisions, HandOver
 from rung.decisions.referral import cuts_of
+from rung.metrics.agreement import model_against_raters
 from rung.metrics.evaluation import at_prevalence, evaluation, referral_evaluation, roc
 from rung.metrics.subgroups import Graded
 from rung.model.cases import Cases
@@ -26,6 +28,7 @@ class Outcome(NamedTuple):
     weights: Array | None
     subgroups: Mapping[str, pd.Categorical] = {}
     chances: Array | None = None  # By cut, for cases. Those of rows follow from their `probs`.
+    ratings: Ratings | None = None
 
     def per_case(self, cases: Cases | None, decider: Decider) -> "Outcome":
         """A case is in the subgroups of its first row."""
@@ -65,6 +68,10 @@ class Outcome(NamedTuple):
             result["review"] = {"rows": int((reviews != "").sum()), "share": (reviews != "").mean()}
         if decider.hand_over:
             result["hand_over"] = self._handed_over(decider.hand_over)
+        if self.ratings and groups is not None:
+            items, raters, _ = self.ratings
+            if found := model_against_raters(items, raters, true, grades, groups, len(levels)):
+                result["raters"] = found
         graded = Graded(true, grades, len(levels), groups, weights, probs, is_case, refer)
         return with_subgroups(result, graded, self.subgroups)
 

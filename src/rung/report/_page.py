@@ -3,7 +3,7 @@
 import base64
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -15,7 +15,7 @@ from rung._disk.files import damaged, refuse_existing_file, refuse_inputs
 from rung._disk.products import files_of
 from rung._version import __version__
 from rung.metrics.confusion import GRADE_METRICS, RATER_METRICS
-from rung.report import estimates, judging, screening, tables
+from rung.report import estimates, judging, raters, screening, tables
 from rung.report._panels import PANELS
 from rung.report._results import (
     Entry,
@@ -32,6 +32,14 @@ from rung.report.formats import Cell, Table
 _FOLDED_ROWS = 20
 
 
+class Shown(NamedTuple):
+    """A figure that belongs to the answer."""
+
+    title: str
+    reading: str
+    figure: Figure
+
+
 @dataclass
 class Section:
     """The answer first, then the figures, then the details."""
@@ -39,6 +47,7 @@ class Section:
     title: str = ""
     lead: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    opening: list[Shown] = field(default_factory=list)
     answers: list[Table] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     details: list[Table] = field(default_factory=list)
@@ -77,28 +86,36 @@ def write_page(
     return path
 
 
-def page_of(folders: list[Source], examples: bool) -> tuple[str, list[Section]]:
+def rendered_page(
+    title: str, sections: list[Section], examples: bool = True, explains_metrics: bool = True
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rung.report", "."),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    metrics = [
+        text
+        for key, text in tables.METRICS.items()
+        if key in GRADE_METRICS or key not in RATER_METRICS
+    ]
+    return environment.get_template("page.html").render(
+        title=title,
+        sections=sections,
+        examples=examples,
+        pictures=_pictures,
+        encoded=_encoded,
+        metrics=metrics if explains_metrics else [],
+        folded_rows=_FOLDED_ROWS,
+        version=__version__,
+    )
+
+
+def page_of(folders: list[Source], examples: bool) -> tuple[str, list[Section]]:
     try:
         title, sections = _content(folders)
-        page = environment.get_template("page.html").render(
-            title=title,
-            sections=sections,
-            examples=examples,
-            pictures=_pictures,
-            metrics=[
-                text
-                for key, text in tables.METRICS.items()
-                if key in GRADE_METRICS or key not in RATER_METRICS
-            ],
-            folded_rows=_FOLDED_ROWS,
-            version=__version__,
-        )
+        page = rendered_page(title, sections, examples)
     except Lacking as error:
         raise damaged(error.args[0], f"it lacks {error.args[1]!r}") from None
     except (LookupError, TypeError) as error:
@@ -153,6 +170,7 @@ def _run(entry: Entry) -> Section:
             f"A grade is off by {error:.2f} levels on average. Always giving the median level, "
             f"{run['baseline']['level']}, would be off by {baseline:.2f}."
         ),
+        *raters.model_verdicts(scored),
         *judging.referral_summary(scored),
         *screening.review_share(scored),
         *judging.subgroup_verdicts(scored),
@@ -186,6 +204,7 @@ def _run(entry: Entry) -> Section:
         + run["warnings"],
         answers=[
             tables.metrics_table(scored, "Results", headline, run["baseline"], explained=True),
+            *raters.model_tables(scored),
             *screening.referral_tables(scored, run.get("referral")),
             *judging.subgroup_tables(scored),
             *tables.inputs_tables(run),

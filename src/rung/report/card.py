@@ -4,7 +4,7 @@ from html import escape
 from typing import Any
 
 from rung._core import notebook
-from rung.report import estimates, judging, screening, tables
+from rung.report import estimates, judging, raters, screening, tables
 from rung.report._results import Results, sources_of
 from rung.report.formats import Table
 
@@ -18,7 +18,7 @@ def card(title: str, results: Results | None) -> str:
             *screening.referral_tables(scored, results.get("referral")),
         ]
         shown += [*tables.inputs_tables(results), *estimates.main_tables(results)[:1]]
-        shown += judging.subgroup_tables(scored)
+        shown += [*raters.model_tables(scored), *judging.subgroup_tables(scored)]
         lines = [*screening.faults(scored), *screening.review_share(scored)]
         lines += judging.subgroup_verdicts(scored)
     elif results:

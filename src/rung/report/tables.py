@@ -58,7 +58,9 @@ def heading_with_unit(key: str) -> str:
 
 
 def unit_of(scored: Results) -> str:
-    return "cases" if scored.get("per") else "rows"
+    if scored.get("per"):
+        return "cases"
+    return "ratings" if scored.get("raters") else "rows"
 
 
 def number(value: float | None, form: str = ".3f") -> str:
