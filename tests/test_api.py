@@ -95,6 +95,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
         ("Fit", ["Data", "Fit"]),
         ("Compare", ["Data", "Train", "Study"]),
         ("Inspect", ["Data"]),
+        ("Panel", ["Panel"]),
         *(
             (name, [name])
             for name in ("Score", "Read", "Predict", "Evaluate", "Drift", "Calibrate")
@@ -103,7 +104,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
 )
 def test_the_typed_keywords_are_the_settings(typed, kinds):
     fields = {name for kind in kinds for name in getattr(_settings, f"{kind}Settings").by_name()}
-    by_position = {"target"} if typed in ("Fit", "Compare") else set()
+    by_position = {"target"} if typed in ("Fit", "Compare", "Panel") else set()
     keys = getattr(keywords, f"{typed}Keywords").__optional_keys__
     assert keys - {"no_header"} == fields - by_position
 
@@ -125,6 +126,7 @@ def test_the_typed_results_are_the_records():
     judged = {"by": "colour", "per": "id", "against": model}
     scored = model.with_rule(hand_over=0.1).evaluate(table(seed=1), **judged)
     scored |= rung.score(table(), "grade", "grade")
+    scored |= model.evaluate(table(seed=1), item="colour")
     assert results.Drift.__annotations__.keys() == model.drift(table()).keys()
     assert results.Evaluation.__annotations__.keys() == scored.keys()
 

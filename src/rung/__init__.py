@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rung.estimators.scorers import scorer
     from rung.inputs.preparing import prepare
     from rung.model.model import Model, load
+    from rung.rating.analysis import raters
     from rung.runs.fit import fit
     from rung.serving.server import serve
     from rung.study.compare import compare
@@ -33,6 +34,7 @@ _HOMES = {
     "inspect": "data.audit",
     "load": "model.model",
     "prepare": "inputs.preparing",
+    "raters": "rating.analysis",
     "score": "data.scoring",
     "scorer": "estimators.scorers",
     "serve": "serving.server",
@@ -55,6 +57,7 @@ __all__ = [
     "methods",
     "metrics",
     "prepare",
+    "raters",
     "report",
     "score",
     "scorer",

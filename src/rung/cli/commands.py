@@ -15,6 +15,7 @@ from rung._settings import (
     EvaluateSettings,
     FitSettings,
     LabelSettings,
+    PanelSettings,
     PredictSettings,
     RuleSettings,
     ScoreSettings,
@@ -50,7 +51,7 @@ Json = Annotated[bool, _switch("Print one JSON object and nothing else.")]
 Resume = Annotated[bool, _switch("Go on with unfinished work in --out.")]
 Overwrite = Annotated[bool, _switch("Replace an earlier result.")]
 Preset = Annotated[
-    str | None, Parameter(help="A paper's protocol: dr-paper, corn-paper or corn-talk.")
+    str | None, Parameter(help="A paper's protocol: dr-paper, corn-paper, corn-faces or corn-talk.")
 ]
 Config = Annotated[
     Path | None, Parameter(help="A TOML file of settings. Flags beat it, and it beats the preset.")
@@ -258,6 +259,34 @@ def score(
 ) -> None:
     """Score predictions from any source."""
     terminal.show(lambda: rung.score(file, truth, predicted, **settings), json, terminal.evaluation)
+
+
+@app.command(sort_key=5.5)
+@with_flags(data=PanelSettings)
+def raters(
+    data: Annotated[Path, Parameter(help="A table of ratings.")],
+    /,
+    *,
+    out: Annotated[
+        Path | None, Parameter(help="A folder for the consensus and the report.", group=MAIN)
+    ] = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+    **settings: Any,
+) -> None:
+    """Measure how raters agree, who is harsh or erratic, and each item's consensus.
+
+    rung raters ratings.csv --item photo --rater reader --target grade --out panel
+
+    rung raters essays.csv --raters first,second,third --out panel
+    """
+
+    def found() -> dict[str, Any]:
+        results = dict(rung.raters(data, out=out, overwrite=overwrite, **settings))
+        del results["consensus"]
+        return results
+
+    terminal.show(found, json, lambda results: terminal.panel(results, out))
 
 
 @app.command(sort_key=6)

@@ -158,13 +158,28 @@ def drift(found: Results) -> None:
 
 
 def _screening(scored: Results, referral: Results | None) -> None:
-    from rung.report import judging, screening
+    from rung.report import judging, raters, screening
 
+    for each in raters.model_tables(scored):
+        table(each)
     for each in (*screening.referral_tables(scored, referral), *judging.subgroup_tables(scored)):
         table(each)
     texts = [*screening.faults(scored), *screening.review_share(scored)]
-    if texts := [*texts, *judging.subgroup_verdicts(scored)]:
+    if texts := [*texts, *raters.model_verdicts(scored), *judging.subgroup_verdicts(scored)]:
         line("\n" + "\n".join(texts))
+
+
+def panel(found: Results, folder: Path | None) -> None:
+    from rung.report import raters
+
+    for each in (*raters.raters_tables(found, 20), *raters.pairs_tables(found, 10)):
+        table(each)
+    table(raters.doubtful_table(found, 5))
+    line("\n" + "\n".join(raters.summary(found)))
+    if folder:
+        _places(folder, {"Consensus": "consensus.csv", "Report": "report.html"})
+    else:
+        line("With --out, every item's consensus and a report are written too.")
 
 
 def calibration(result: Results) -> None:

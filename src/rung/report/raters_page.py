@@ -1,0 +1,49 @@
+"""The report of `rung raters`."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from rung.report import raters
+from rung.report._page import Section, Shown, rendered_page
+from rung.report._style import BLUE, GREY, ORANGE, label, styled
+from rung.report.tables import Results
+
+_MOST_RATERS, _MOST_PAIRS, _MOST_ITEMS = 30, 45, 20
+
+
+def raters_page(found: Results) -> str:
+    section = Section(
+        lead=raters.summary(found),
+        warnings=found["warnings"],
+        answers=[
+            *raters.raters_tables(found, _MOST_RATERS),
+            raters.doubtful_table(found, _MOST_ITEMS),
+            *raters.pairs_tables(found, _MOST_PAIRS),
+        ],
+    )
+    if found["raters"]:
+        reading = "Bars are 95% intervals. An orange diamond marks a rater who stands out."
+        section.opening = [Shown("Who grades higher, and who is erratic", reading, _figure(found))]
+    return rendered_page(f"The raters of {found['name']}", [section], explains_metrics=False)
+
+
+def _figure(found: Results) -> Figure:
+    shown = raters.shown_raters(found, _MOST_RATERS)
+    with styled():
+        figure = Figure((7.5, 0.8 + 0.26 * len(shown)), layout="constrained")
+        severity, noise = figure.subplots(1, 2, sharey=True)
+        severity.axvline(0, color=GREY, linewidth=0.8)
+        usual = np.median([each["noise"] for each in found["raters"]])
+        noise.axvline(usual, color=GREY, linewidth=0.8, linestyle="--")
+        for place, each in enumerate(shown):
+            is_shifted = bool({"higher", "lower"} & set(each["findings"]))
+            colour, mark = (ORANGE, "D") if is_shifted else (BLUE, "o")
+            severity.plot(each["severity_interval"], [place, place], color=colour)
+            severity.plot(each["severity"], place, mark, color=colour)
+            colour, mark = (ORANGE, "D") if "erratic" in each["findings"] else (BLUE, "o")
+            noise.plot(each["noise"], place, mark, color=colour)
+        severity.set_yticks(range(len(shown)), [label(each["rater"]) for each in shown])
+        severity.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Levels above the mean rater")
+        noise.set(xlabel="Noise, in levels (dashed: the median rater)")
+        noise.set_xlim(0, 1.1 * max(each["noise"] for each in shown))
+    return figure
