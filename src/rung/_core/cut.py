@@ -24,4 +24,6 @@ class Cut(NamedTuple):
 
 def cases_text(ends: dict[str, Any]) -> str:
     """Such as "2 or higher", from what `Cut.ends` gives."""
+    if "condition" in ends:  # On several targets.
+        return str(ends["condition"])
     return f"{ends['at_most']} or lower" if "at_most" in ends else f"{ends['at_least']} or higher"

@@ -53,6 +53,7 @@ class Evaluation(TypedDict):
     against: NotRequired[dict[str, Metrics]]
     comparison: NotRequired[Details]
     changed: NotRequired[list[Details]]
+    targets: NotRequired[dict[str, "Evaluation"]]
 
 
 class Drift(TypedDict):
@@ -61,6 +62,7 @@ class Drift(TypedDict):
     verdict: str
     columns: dict[str, Details]
     grades: Details
+    targets: NotRequired[dict[str, Details]]
 
 
 class ModelResults(TypedDict, total=False):
@@ -97,6 +99,8 @@ class ModelResults(TypedDict, total=False):
     identity: Details
     versions: dict[str, str]
     seconds: float
+    targets: dict[str, "ModelResults"]
+    refer: Details | Any
 
     skipped: int
     counts: list[int]

@@ -35,6 +35,8 @@ Metric = Literal[
 ]
 RULES: tuple[str, ...] = get_args(Rule)
 _USUAL_PROMISE = 0.9
+# The first two can be repeated.
+_OF_A_TARGET = ("ignore_label", "relabel", "order", "optimize", "rule", "costs")
 
 
 def _items(value: Any) -> Any:
@@ -88,6 +90,23 @@ def _renamings(value: Any) -> Any:
     if len(found) < len(pairs):
         raise ValueError("write it as OLD=NEW, such as 4=3, with each OLD once")
     return found
+
+
+def _by_target(value: Any) -> Any:
+    """Each target's own settings, from `TARGET:SETTING=VALUE` texts or a dictionary of those."""
+    found: dict[Any, dict[str, Any]] = {}
+    if isinstance(value, Mapping):
+        found = {name: dict(own) for name, own in value.items() if isinstance(own, Mapping)}
+        if len(found) < len(value):
+            raise ValueError("give a dictionary of settings for each target")
+    for text in () if found or not value else _repeated(value):
+        if not (parts := re.fullmatch(r"(.+?):\s*([a-z_-]+)=(.*)", text)):
+            raise ValueError("write it as TARGET:SETTING=VALUE, such as pain:rule=mode")
+        own, name = found.setdefault(parts[1].strip(), {}), parts[2].replace("-", "_")
+        own[name] = [*own.get(name, ()), parts[3]] if name in _OF_A_TARGET[:2] else parts[3]
+    if strays := [name for own in found.values() for name in own if name not in _OF_A_TARGET]:
+        raise ValueError(f"all targets share {strays[0]}. Each has its {', '.join(_OF_A_TARGET)}")
+    return {str(name): own for name, own in found.items()}
 
 
 def _matrix(value: Any) -> Any:
@@ -349,7 +368,9 @@ class RuleSettings(Settings):
     rule: Rule | None = _setting(None, "The decision rule. By default it matches --optimize.")
     costs: Costs | None = _setting(None, "Costs with a row per true level: '0,1;5,0', or a file.")
     refer: Name | None = _setting(
-        None, "Add `refer`, true where a row may be at this level or higher, or at '<=LEVEL'."
+        None,
+        "Add `refer`, true where a row may be at this level or higher, or at '<=LEVEL'. For "
+        "several targets: 'a>=2,b>=1'.",
     )
     sensitivity: float | None = _setting(
         None, "The share of such rows that `refer` must catch. By default 0.9.", gt=0, lt=1
@@ -472,6 +493,15 @@ class FitSettings(JudgeSettings, CaseSettings, TrainSettings):
     def model_name(self) -> str:
         """A network goes by its method, and a blend by its members."""
         return "+".join(self.learner) if self.learner else str(self.method)
+
+
+class TargetSettings(Settings):
+    """How to grade several things with one model."""
+
+    targets: Listed | None = _setting(None, "Several columns of labels for one model: a,b.")
+    per_target: Annotated[dict[str, dict[str, Any]], BeforeValidator(_by_target)] = _setting(
+        {}, "One target's own order, rule or the like: TARGET:SETTING=VALUE. Repeatable."
+    )
 
 
 class StudySettings(Settings):

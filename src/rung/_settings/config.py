@@ -25,6 +25,10 @@ class Layers:
         """These layers and one data set's own table, which only the keywords beat."""
         return Layers((*self.layers[:-1], table, self.layers[-1]))
 
+    def with_keywords(self, values: dict[str, Any]) -> "Layers":
+        """These layers, and values that beat them all."""
+        return Layers((*self.layers, values))
+
     def named_methods(self) -> list[str]:
         return [name for layer in self.layers for name in layer.get("per_method", {})]
 

@@ -157,6 +157,8 @@ class TrainKeywords(DecisionKeywords, total=False):
 
 
 class FitKeywords(JudgeKeywords, CaseKeywords, DataKeywords, TrainKeywords, total=False):
+    targets: Names | None
+    per_target: Mapping[str, Mapping[str, Any]] | Iterable[str] | None
     learner: Iterable[str] | None
     method: str | None
     option: Mapping[str, Any] | Iterable[str] | None

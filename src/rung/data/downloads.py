@@ -6,13 +6,18 @@ _CHECKED = "checked_"  # Before the name of the labels, where the file had label
 
 
 def model_columns(names: list[str]) -> list[str]:
-    """Those from `prediction` to `doubt`. They have a prefix if the user's had such a name."""
-    for prefix in ("model_", ""):
-        first, last = f"{prefix}prediction", f"{prefix}doubt"
-        own = names[names.index(first) : names.index(last) + 1] if {first, last} <= {*names} else []
+    """Those from `prediction` to `doubt`, of one target or of several.
+
+    They have a prefix if the user's had such a name, or if they are one of several targets'.
+    """
+    found: list[str] = []
+    for first in (name for name in names if name.endswith("prediction")):
+        prefix = first.removesuffix("prediction")
+        last = f"{prefix}doubt"
+        own = names[names.index(first) : names.index(last) + 1] if last in names else []
         if own[1:2] == [f"{prefix}expected"] and own[2].startswith(f"{prefix}p_"):
-            return own
-    return []
+            found += own
+    return found
 
 
 def label_versions(names: list[str], target: str) -> list[str]:

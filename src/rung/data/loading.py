@@ -1,5 +1,6 @@
 """From DATA and the user's settings to a Dataset."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -87,7 +88,17 @@ def read_datasets(
         for split in SPLITS
         if split in unlabelled
     ]
-    targets = [_target(splits, *each) for each in zip(schemas, per_target, strict=True)]
+    targets = []
+    for each, own in zip(schemas, per_target, strict=True):
+        try:
+            targets.append(_target(splits, each, own))
+        except RungError as error:
+            if not others:
+                raise
+            raise RungError(
+                f"{error} For this target alone, give such a setting as in --per-target "
+                f"{shlex.quote(each.target + ':order=LOW,HIGH')}."
+            ) from None
     parts = [
         _part(chunk, schema, np.hstack([each.labels[split] for each in targets]), settings)
         for split, chunk in splits.items()

@@ -10,6 +10,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._settings import DataSettings, FitSettings
 from rung.data.dataset import Dataset
+from rung.data.downloads import label_versions
 from rung.reading.side_columns import cases_in
 from rung.reading.subgroups import column_of, subgroups_in
 from rung.reading.table import Table, joined
@@ -28,6 +29,7 @@ def without_sides(
     inputs = [table.find(name) for name in (settings.text, settings.image_column) if name]
     if both := [name for name in other_targets if name in inputs]:
         raise RungError(f"{both[0]!r} cannot be a target and an input too.")
+    found += [each for name in other_targets for each in label_versions(table.names, name)]
     return settings.changed(drop=(*settings.drop, *found, *other_targets))
 
 
