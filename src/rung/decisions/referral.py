@@ -45,8 +45,10 @@ class Referral(BaseModel):
         return self.model_dump(exclude={"is_low"}) | self.cut.ends(levels)
 
     def warnings(self, levels: Sequence[object]) -> list[str]:
-        level = cases_text(self.cut.ends(levels))
-        return [*self._few_cases(level), *self._clears_too_few(level)]
+        return self.warnings_about(cases_text(self.cut.ends(levels)))
+
+    def warnings_about(self, cases: str) -> list[str]:
+        return [*self._few_cases(cases), *self._clears_too_few(cases)]
 
     def _clears_too_few(self, level: object) -> list[str]:
         if self.specificity is None or self.specificity >= _LEAST_USEFUL_SPECIFICITY:

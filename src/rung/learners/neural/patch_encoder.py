@@ -7,7 +7,7 @@ file would differ from its model wherever a value lies close to a step.
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, islice
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rung._core.arrays import Array, Arrays, Stored, prefixed
+from rung._core.arrays import Array, Arrays, Stored, namespace, prefixed
 from rung._core.errors import RungError, warn
 from rung._core.progress import Forecast, progress, say
 from rung.inputs.base import Evidence, Feed
@@ -202,10 +202,9 @@ class OnPatches(Predictor):
         return self.inner.has_one_peak
 
     @property
-    def _detectors(self) -> PatchPredictor:
-        return next(
-            each for each in self.inner.members.values() if isinstance(each, PatchPredictor)
-        )
+    def _detectors(self) -> list[PatchPredictor]:
+        """Those of each target. A heat map shows the strongest evidence of any."""
+        return [each for each in self.inner.members.values() if isinstance(each, PatchPredictor)]
 
     @cached_property
     def _whole(self) -> _Whole:
@@ -215,7 +214,7 @@ class OnPatches(Predictor):
     def _name(self) -> str:
         """By which the cache knows this model's results."""
         arrays = self.inner.stored() | portable_weights(self.encoder.projection)
-        described = f"{self.encoder._name} {self.inner.shares} {self._detectors.recipe}"
+        described = f"{self.encoder._name} {self.inner.shares} {self._detectors[0].recipe}"
         return _hash_of(described.encode(), *(arrays[name].tobytes() for name in sorted(arrays)))
 
     @torch.no_grad()
@@ -250,8 +249,11 @@ class OnPatches(Predictor):
     def traced_whole(self, symbols: Sequence[Any], examples: Arrays) -> Traced:
         arrays = traced(self._whole, symbols, examples)
         alike = self._arrays(*examples)
-        heat = self._detectors.traced_evidence(arrays, alike)
+        heats = [each.traced_evidence(arrays, alike) for each in self._detectors]
+        heat = reduce(namespace(heats[0]).maximum, heats)
         return Traced(self.inner.traced(arrays, alike), (mean_of_views(*arrays),), (heat,))
 
     def heat(self, pixels: Array) -> Evidence:
-        return Evidence(self._detectors.evidence(*self._arrays(pixels))[0], is_absolute=True)
+        arrays = self._arrays(pixels)
+        strongest = np.max([each.evidence(*arrays)[0] for each in self._detectors], axis=0)
+        return Evidence(strongest, is_absolute=True)
