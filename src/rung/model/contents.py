@@ -16,6 +16,7 @@ from rung.inputs.base import Input
 from rung.inputs.registry import INPUTS
 from rung.model.description import Description
 from rung.model.parts import Parts
+from rung.model.targets import with_targets
 from rung.review.drift import Reference
 from rung.review.reviewer import Reviewer
 
@@ -36,6 +37,13 @@ def content_of(parts: Parts) -> dict[str, Any]:
 
 def packed(parts: Parts, stored: Stored) -> bytes:
     """The bytes of a weights file: `stored`, and what the model keeps of its held-out rows."""
+    for place, target in enumerate(parts.targets):
+        stored = stored | prefixed(f"target{place}", _safeguards(replace(target, reviewer=None)))
+    return as_safetensors(stored | _safeguards(parts))
+
+
+def _safeguards(parts: Parts) -> Stored:
+    stored: Stored = {}
     kept = {
         "review": parts.reviewer,
         "refer": parts.curves,
@@ -43,8 +51,8 @@ def packed(parts: Parts, stored: Stored) -> bytes:
         "drift": parts.reference,
     }
     for name, part in kept.items():
-        stored = stored | (prefixed(name, part.stored()) if part else {})
-    return as_safetensors(stored)
+        stored |= prefixed(name, part.stored()) if part else {}
+    return stored
 
 
 def as_safetensors(stored: Stored) -> bytes:
@@ -67,10 +75,17 @@ def with_safeguards(parts: Parts, stored: Stored) -> Parts:
     review, refer, doubt, drift = (
         part_of(stored, each) for each in ("review", "refer", "doubt", "drift")
     )
-    return replace(
+    parts = replace(
         parts,
         reviewer=Reviewer.restored(parts.description.columns.kind, review) if review else None,
         curves=OperatingCurves.restored(refer) if refer else None,
         doubts=DoubtCurves.restored(doubt) if doubt else None,
         reference=Reference.restored(drift) if drift else None,
     )
+    targets = [
+        with_safeguards(
+            Parts(each, parts.preprocessing, parts.predictor), part_of(stored, f"target{place}")
+        )
+        for place, each in enumerate(parts.description.targets)
+    ]
+    return with_targets(parts, targets) if targets else parts

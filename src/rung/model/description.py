@@ -12,6 +12,7 @@ from rung._settings import FitSettings
 from rung._version import __version__
 from rung.data.scale import Level, Scale
 from rung.data.schema import Schema
+from rung.decisions.any_referral import AnyReferral
 from rung.decisions.decider import Decider
 from rung.learners.blend import Share
 
@@ -40,6 +41,9 @@ class Description(BaseModel):
     calibration_labels: str | None = None  # As `training_labels`, of the rows given to `calibrate`.
     # For texts: numbers of words, each with how far it moves the expected level.
     length_curve: tuple[tuple[float, float], ...] = ()
+    # Of a model with several targets. The fields above then repeat those of the first.
+    targets: tuple["Description", ...] = ()
+    any_referral: AnyReferral | None = None
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -50,6 +54,8 @@ class Description(BaseModel):
         weight = sum(share.weight for share in shares)
         if tuple(self.learners) != self.settings.learner_names or abs(weight - 1) > 1e-6:
             raise ValueError("its learners do not make a whole blend")
+        if self.any_referral and len(self.any_referral.condition.cuts) != len(self.targets):
+            raise ValueError("its referral does not fit its targets")
         return self
 
 

@@ -37,7 +37,8 @@ def graph_metadata(parts: Parts, own_outputs: bytes) -> dict[str, str]:
     # The encoder's name may be a path on this machine, and the graph has no use for it.
     def bare(each: Description) -> Description:
         settings, bases = each.settings.changed(encoder=None), tuple(map(bare, each.base_models))
-        return each.model_copy(update={"settings": settings, "encoder": None, "base_models": bases})
+        changes = {"settings": settings, "encoder": None, "base_models": bases}
+        return each.model_copy(update=changes | {"targets": tuple(map(bare, each.targets))})
 
     arrays = {
         "outputs": np.frombuffer(own_outputs, np.uint8),

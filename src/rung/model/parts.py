@@ -30,6 +30,9 @@ class Parts:
     # One of format 2 lacks these likewise.
     doubts: DoubtCurves | None = None
     reference: Reference | None = None
+    # With several targets, the predictor gives all their probabilities, and `curves` are of the
+    # referral of the whole.
+    targets: tuple["Parts", ...] = ()
 
     @cached_property
     def scale(self) -> Scale:

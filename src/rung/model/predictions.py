@@ -58,14 +58,23 @@ def prediction_table(
     reviews: Array | None,
     problems: Array | None = None,
 ) -> pd.DataFrame:
-    columns = prediction_columns(scale, decided, reviews, problems)
+    return table_of(ids, prediction_columns(scale, decided, reviews, problems))
+
+
+def table_of(ids: pd.Series, columns: dict[str, Array]) -> pd.DataFrame:
+    """A row that has an `error` has nothing else but its identifier and `review`."""
     table = pd.DataFrame(columns)
-    if problems is not None and (failed := problems != "").any():
-        exact = [name for name in ("prediction", "lower", "upper", "refer") if name in table]
+    if "error" in columns and (failed := columns["error"] != "").any():
+        exact = [name for name in table if name.endswith(("prediction", "lower", "upper", "refer"))]
         table = table.astype(dict.fromkeys(exact, object))
         table.loc[failed, table.columns.difference(["error", "review"])] = np.nan
     table.insert(0, identifier_name(str(ids.name), columns), ids.to_numpy())
     return table
+
+
+def failed_rows(table: pd.DataFrame) -> int:
+    """How many rows have no grade. The first grade follows the identifier."""
+    return int(table.iloc[:, 1].isna().sum())
 
 
 def write_csv(table: pd.DataFrame, file: IO[str], header: bool = True) -> None:

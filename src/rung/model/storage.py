@@ -31,7 +31,9 @@ from rung.inputs.mixed import MixedInput
 from rung.learners import registry
 from rung.learners.assembly import restored_learners, whole_predictor
 from rung.learners.blend import Blend
+from rung.learners.featurisers import Front
 from rung.learners.plan import Plan
+from rung.learners.sharing import Loan, SideBySide
 from rung.model.contents import (
     FIRST_FORMAT_WITH_CHECKSUM,
     FORMAT_VERSION,
@@ -167,8 +169,9 @@ def _plan_of(description: Description, accelerator: str) -> Plan:
 def _restored(description: Description, plan: Plan, preprocessing: Input, stored: Stored) -> Parts:
     own = preprocessing.stacked if isinstance(preprocessing, MixedInput) else preprocessing
     front = plan.featuriser.restored(own, description.encoder, stored)
-    learners = restored_learners(plan.learners, front, stored, len(description.levels))
-    parts = Parts(description, own, whole_predictor(front, Blend(learners, description.learners)))
+    parts = Parts(
+        description, own, whole_predictor(front, _blend(description, plan, front, stored))
+    )
     if not isinstance(preprocessing, MixedInput):
         return parts
     saved = zip(description.base_models, plan.base_models, preprocessing.base_inputs, strict=True)
@@ -177,6 +180,18 @@ def _restored(description: Description, plan: Plan, preprocessing: Input, stored
         for place, (described, base_plan, (_, base_input)) in enumerate(saved)
     ]
     return stacked_parts(parts, bases, preprocessing)
+
+
+def _blend(description: Description, plan: Plan, front: Front, stored: Stored) -> Blend:
+    if not description.targets:
+        learners = restored_learners(plan.learners, front, stored, len(description.levels))
+        return Blend(learners, description.learners)
+    blends, loans = [], []
+    for place, target in enumerate(description.targets):
+        own = part_of(stored, f"target{place}")
+        blends.append(_blend(target, _plan_of(target, plan.settings.accelerator), front, own))
+        loans.append(Loan.restored(loan) if (loan := part_of(own, "loan")) else None)
+    return SideBySide.of(blends, loans, [len(each.levels) for each in description.targets])
 
 
 def _cannot_rebuild(folder: Path, description: Description, error: Exception) -> RungError:
