@@ -1,7 +1,7 @@
 """Fitting a model's decisions again on a new site's labels, with no new training."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,9 +40,13 @@ class CalibrationRecord(Record):
     warnings: list[str]
 
 
-def calibrated(
-    parts: Parts, data: Any, given: CalibrateSettings
-) -> tuple[Parts, CalibrationRecord]:
+class Calibrated(NamedTuple):
+    parts: Parts
+    record: CalibrationRecord
+    held_out: Array  # Each row's probabilities, by a calibration that did not see its label.
+
+
+def calibrated(parts: Parts, data: Any, given: CalibrateSettings) -> Calibrated:
     require("scipy")
     old, levels = parts.description, parts.description.levels
     kept = ("coverage", "refer", "sensitivity", "hand_over")
@@ -93,7 +97,7 @@ def calibrated(
 
     reference = Reference.fit(signals, units, decider, held_out, units)
     new = replace(new, description=description, reviewer=reviewer, reference=reference)
-    return replace(new, curves=curves, doubts=doubts), CalibrationRecord(
+    record = CalibrationRecord(
         rows=len(true),
         skipped=labelled.skipped,
         counts=np.bincount(true, minlength=len(levels)).tolist(),
@@ -102,6 +106,7 @@ def calibrated(
         referral=decider.referral and decider.referral.described(levels),
         warnings=warnings,
     )
+    return Calibrated(replace(new, curves=curves, doubts=doubts), record, held_out)
 
 
 def _through_model(

@@ -95,6 +95,15 @@ def _table_arrays(parts: Parts, inputs: pd.DataFrame) -> Arrays:
     return stack.stacked(feed, rows)[0] if isinstance(stack, Stack) else feed.take(rows)
 
 
+def reason_columns(parts: Parts, rows: Rows) -> dict[str, Array]:
+    """The column `reasons` or, with several targets, one for each."""
+    named = {f"{each.description.columns.target}_reasons": each for each in parts.targets}
+    return {
+        name: np.array(reasons(each, rows), object)
+        for name, each in (named or {"reasons": parts}).items()
+    }
+
+
 def reasons(parts: Parts, rows: Rows) -> list[str]:
     """Each row's main reasons, with its cells as the user wrote them."""
     if isinstance(parts.preprocessing, TextInput):

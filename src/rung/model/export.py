@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from rung._core.arrays import Arrays
+from rung._core.arrays import Array, Arrays
 from rung._core.errors import RungError
 from rung._core.results import Exported
 from rung._disk.drafts import staged
 from rung._disk.files import to_json
 from rung.decisions import intervals
 from rung.decisions.decider import Decider
-from rung.inputs.base import Input
-from rung.learners.base import Predictor
 from rung.model.graph import HEAT_PREFIX, OWN_PREFIX, Graph
 from rung.model.graph_file import graph_metadata, read_graph, with_checksum
 from rung.model.parts import Parts
+from rung.model.targets import calibrated_probs, name_of, raw_by_target
 
 _TOLERANCE = 1e-4
 _METADATA_FORMAT = 1
@@ -32,7 +31,12 @@ def export(parts: Parts, path: Path) -> Exported:
         import onnx
     except ImportError:
         raise RungError("Export needs ONNX. Install Rung with its `onnx` extra.") from None
-    model = _traced(preprocessing, predictor, description.decisions)
+    if any(f"{name_of(each)}_".startswith((OWN_PREFIX, HEAT_PREFIX)) for each in parts.targets):
+        raise RungError(
+            f"Outputs that start with {OWN_PREFIX} or {HEAT_PREFIX} are Rung's own. Rename that "
+            "target's column, and fit again."
+        )
+    model = _traced(parts)
     _require_small(model.ByteSize())
     if any(each.version != _OPSET for each in model.opset_import if not each.domain):
         model = onnx.version_converter.convert_version(model, _OPSET)
@@ -52,6 +56,8 @@ def export(parts: Parts, path: Path) -> Exported:
         "method": description.settings.model_name,
         "rule": description.decisions.rule,
     }
+    if parts.targets:
+        metadata["targets"] = {name_of(each): each.description.levels for each in parts.targets}
     onnx.helper.set_model_props(
         model, {"rung": to_json(metadata), **graph_metadata(parts, own.SerializeToString())}
     )
@@ -79,9 +85,38 @@ def _require_small(size: int) -> None:
         )
 
 
-def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any:
+def _by_prefix(parts: Parts, raw: Any) -> dict[str, tuple[Decider, Any]]:
+    """Each target's decider and raw probabilities, by what its outputs' names start with."""
+    if not parts.targets:
+        return {"": (parts.description.decisions, raw)}
+    pairs = raw_by_target(parts, raw)
+    return {f"{name_of(each)}_": (each.description.decisions, own) for each, own in pairs}
+
+
+def _decided(parts: Parts, raw: Any) -> dict[str, Any]:
+    """The symbols of the outputs that the graph declares."""
     import ndonnx
 
+    outputs, per_target = dict[str, Any](), []
+    for prefix, (decider, own) in _by_prefix(parts, raw).items():
+        decided: Any = decider.decide(own)
+        # So that its width is known.
+        probs = ndonnx.reshape(decided.probs, (-1, len(decider.counts)))
+        found = {"probabilities": ndonnx.astype(probs, ndonnx.float32), "grade": decided.grades}
+        found |= dict(zip(("lower", "upper"), decided.bounds or (), strict=False))
+        if decided.refer is not None:
+            found["refer"] = decided.refer
+        outputs |= {prefix + name: each for name, each in found.items()}
+        per_target.append(probs)
+    if referral := parts.description.any_referral:
+        outputs["refer"] = referral.refers(per_target)
+    return outputs
+
+
+def _traced(parts: Parts) -> Any:
+    import ndonnx
+
+    preprocessing, predictor = parts.preprocessing, parts.predictor
     examples, free = preprocessing.probe(3), preprocessing.free_axes
     # A table with no categories, or no numbers, has no use for that input.
     symbols = {
@@ -100,15 +135,10 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
         for name, example in zip(free, examples, strict=True)
     ]
     raw, features, heats = predictor.traced_whole(arguments, examples)
-    decided: Any = decider.decide(raw)
-    probs = ndonnx.reshape(decided.probs, (-1, len(decider.counts)))  # So that its width is known.
-    outputs = {
-        "probabilities": ndonnx.astype(probs, ndonnx.float32),
-        "grade": decided.grades,
-    }
-    outputs |= dict(zip(("lower", "upper"), decided.bounds or (), strict=False))
-    if decided.refer is not None:
-        outputs["refer"] = decided.refer
+    if parts.targets:
+        raw = ndonnx.reshape(raw, (-1, sum(len(each.scale) for each in parts.targets)))
+    outputs = _decided(parts, raw)
+    probs = next(iter(outputs.values()))
     for place, each in enumerate([raw, *features]):
         outputs[f"{OWN_PREFIX}{place}"] = ndonnx.reshape(
             each, ndonnx.concat([probs.dynamic_shape[:1], ndonnx.asarray(np.array([-1]))])
@@ -123,9 +153,22 @@ def _traced(preprocessing: Input, predictor: Predictor, decider: Decider) -> Any
 
 
 def _checked(graph: Graph, parts: Parts, arrays: Arrays) -> float:
-    found, decider = graph.all_outputs(*arrays), parts.description.decisions
-    probs, grades = decider.probabilities(parts.predictor.probabilities(*arrays)), found["grade"]
-    loaded = decider.probabilities(found[f"{OWN_PREFIX}0"])
+    found, differences = graph.all_outputs(*arrays), []
+    own, loaded = parts.predictor.probabilities(*arrays), found[f"{OWN_PREFIX}0"]
+    by_graph = _by_prefix(parts, loaded)
+    for prefix, (decider, raw) in _by_prefix(parts, own).items():
+        outputs = {name[len(prefix) :]: found[name] for name in found if name.startswith(prefix)}
+        differences.append(_difference(decider, outputs, raw, by_graph[prefix][1]))
+    referral = parts.description.any_referral
+    if referral and (found["refer"] != referral.refers(calibrated_probs(parts, loaded))).any():
+        raise _differs("in its referrals")
+    return max(differences)
+
+
+def _difference(decider: Decider, found: dict[str, Array], raw: Array, graphs_raw: Array) -> float:
+    """How far one target's outputs are from the model's. Too much is an error."""
+    probs, loaded = decider.probabilities(raw), decider.probabilities(graphs_raw)
+    grades = found["grade"]
     difference = float(np.abs([found["probabilities"] - probs, loaded - probs]).max())
     # Where a choice is a tie to within rounding, either side is right.
     costs = probs @ decider.cost_matrix()
@@ -140,8 +183,12 @@ def _checked(graph: Graph, parts: Parts, arrays: Arrays) -> float:
     if decider.referral:
         faults["in its referrals"] = (found["refer"] != decider.referral.refers(loaded)).any()
     if found_faults := [each for each, is_found in faults.items() if is_found]:
-        raise RungError(
-            f"The exported graph differs from the model {found_faults[0]}, so no file was written. "
-            "Upgrade torch and onnxruntime, or try another encoder or learner."
-        )
+        raise _differs(found_faults[0])
     return difference
+
+
+def _differs(how: str) -> RungError:
+    return RungError(
+        f"The exported graph differs from the model {how}, so no file was written. Upgrade torch "
+        "and onnxruntime, or try another encoder or learner."
+    )

@@ -66,7 +66,8 @@ class Labelled:
                 **{role: table.column(name, f"--{role}") for role, name in given.items() if name},
             }
             self._names |= {f"by {each}": column_of(table, each)[0] for each in table.listed(by)}
-            if not settings.target and (checked := label_versions(table.names, schema.target)[1:]):
+            checked = label_versions(table.names, schema.target)[1:]
+            if checked and not settings.target and not self.parts.targets:
                 settings = settings.changed(target=checked[-1])
                 table.note(f"The labels are taken from {checked[-1]!r}; --target overrides.")
             encoded = self._encoded(chunk, settings)
@@ -113,6 +114,9 @@ class Labelled:
             chunk.table, settings.raters or (saved if is_as_trained else ())
         )
         sources = [(self.parts, settings.changed(target=name)) for name in self._raters]
+        for target in self.parts.targets:
+            checked = label_versions(chunk.table.names, target.description.columns.target)[1:]
+            sources.append((target, settings.changed(target=checked[-1] if checked else None)))
         sources = sources or [(self.parts, settings)]
         return np.column_stack(
             [
@@ -125,7 +129,12 @@ class Labelled:
 
     @cached_property
     def labels(self) -> Array:
-        return np.concatenate(self._labels)[:, 0]
+        return self.labels_by_target[:, 0]
+
+    @cached_property
+    def labels_by_target(self) -> Array:
+        """As (rows, targets). Of several targets, a row may be UNLABELLED for some."""
+        return np.concatenate(self._labels)
 
     @cached_property
     def ratings(self) -> Ratings | None:

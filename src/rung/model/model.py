@@ -1,7 +1,7 @@
 """The trained model, as users hold it."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias, Unpack, cast
 
@@ -41,7 +41,7 @@ from rung.data.scale import Level
 from rung.model import calibrating, drifting, evaluating, explaining, pickling, storage, tabulating
 from rung.model.grading import require_all
 from rung.model.parts import Parts
-from rung.model.predictions import write_csv
+from rung.model.predictions import failed_rows, write_csv
 from rung.model.stack import image_inputs
 from rung.reading.pictures import is_picture
 
@@ -55,6 +55,9 @@ class Model:
 
     Its methods take as `data` a path, a DataFrame, a dict, or a list of dicts, texts, image paths,
     PIL images or arrays.
+
+    After a fit with `targets`, `predict` has a column for each target. `levels` and `predict_proba`
+    are then dictionaries by target, and results have their usual keys under `targets`.
 
     Example:
         >>> model = rung.load("run")
@@ -144,6 +147,14 @@ class Model:
         return list(self._parts.scale.levels)
 
     @property
+    def targets(self) -> dict[str, "Model"]:
+        """A model of each column of labels, by its name. Most models have one, which is itself."""
+        views = {each.description.columns.target: Model(each) for each in self._parts.targets}
+        for name, view in views.items():
+            view.results = self.results and self.results["targets"][name]
+        return views or {self._parts.description.columns.target: self}
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The training settings, with every choice that Rung made."""
         return dict(jsonable(self._parts.description.settings.model_dump()))
@@ -206,8 +217,13 @@ class Model:
         chosen = settings_of(PredictSettings, settings)
         if keep_index and (chosen.per or not isinstance(data, pd.DataFrame | pd.Series)):
             raise RungError("keep_index needs a DataFrame or a Series, and no `per`. Leave it out.")
-        table = pd.concat(tabulating.tables(self._parts, data, chosen, None), ignore_index=True)
+        table = pd.concat(self._tables(data, chosen, None), ignore_index=True)
         return _indexed_as(data, table) if keep_index else table
+
+    def _tables(
+        self, data: Data, settings: PredictSettings, heatmaps: Path | None
+    ) -> Iterator[pd.DataFrame]:
+        return tabulating.tables(self._parts, data, settings, heatmaps)
 
     @documented(ReadSettings)
     def explain(self, data: Data, **settings: Unpack[ReadKeywords]) -> pd.DataFrame:
@@ -279,10 +295,10 @@ class Model:
             refuse_existing(folder, overwrite)
             tidy(folder)
         counts, chosen = Written(rows=0, failed=0), settings_of(PredictSettings, settings)
-        for table in tabulating.tables(self._parts, data, chosen, folder):
+        for table in self._tables(data, chosen, folder):
             write_csv(table, out, header=not counts["rows"])
             counts["rows"] += len(table)
-            counts["failed"] += int(table["prediction"].isna().sum())
+            counts["failed"] += failed_rows(table)
         return counts
 
     @documented(EvaluateSettings)
@@ -385,7 +401,7 @@ class Model:
             30
         """
         chosen = settings_of(CalibrateSettings, settings)
-        parts, record = calibrating.calibrated(self._parts, data, chosen)
+        parts, record, _ = calibrating.calibrated(self._parts, data, chosen)
         model = type(self)(parts)
         model.results, model._sources = record.as_json(), self._sources
         return model
@@ -445,7 +461,10 @@ def load(path: str | Path, *, accelerator: str = "auto") -> Model:
         >>> rung.load("run").levels
         ['low', 'medium', 'high']
     """
+    from rung.model.several import ModelOfTargets  # Late, since it builds on this module.
+
     folder = Path(path).expanduser()
-    model = Model(storage.read(folder, accelerator))
+    parts = storage.read(folder, accelerator)
+    model = ModelOfTargets(parts) if parts.targets else Model(parts)
     model._folder, model._sources = folder.absolute(), files_of(folder.absolute())
     return model

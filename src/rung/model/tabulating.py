@@ -18,8 +18,9 @@ from rung.model import explaining
 from rung.model.cases import Cases
 from rung.model.grading import Graded, graded_chunks, require_all
 from rung.model.parts import Parts
-from rung.model.predictions import prediction_table, with_handed_over
+from rung.model.predictions import prediction_table, table_of, with_handed_over
 from rung.model.stack import image_inputs
+from rung.model.targets import target_columns
 from rung.reading.cells import as_text, key
 from rung.reading.samples import holds_images
 from rung.reading.side_columns import cases_in
@@ -70,6 +71,23 @@ def tables(
         if decided_by is not None:
             name = "deciding_row" if table.columns[0] == "decided_by" else "decided_by"
             table[name] = np.where(problems == "", decided_by, "")
+        yield table if copied is None else _with_copied(table, copied, str(ids.name))
+
+
+def tables_of_targets(
+    parts: Parts, data: Any, settings: PredictSettings, heatmaps: Path | None
+) -> Iterator[pd.DataFrame]:
+    """As `tables`, for a model with several targets."""
+    if settings.explain:
+        explaining.require_explainable(parts)
+    chunks = graded_chunks(parts, data, settings, shows_reviews=True)
+    for ids, chunk in _named(parts, chunks, heatmaps):
+        problems = chunk.problems if image_inputs(parts) else None
+        columns = target_columns(parts, chunk.raw, chunk.reviews, problems)
+        if settings.explain:
+            columns |= explaining.reason_columns(parts, chunk.rows)
+        table, copied = table_of(ids, columns), _copied(chunk, settings.copy_)
+        table = table.round({name: 8 for name in columns if not name.endswith("_prediction")})
         yield table if copied is None else _with_copied(table, copied, str(ids.name))
 
 
