@@ -1,5 +1,7 @@
 """Fitting the learners, their blend and the decider, on one kind of input."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rung._core.arrays import Array
@@ -7,11 +9,11 @@ from rung._disk.products import CHECKPOINT
 from rung.data.dataset import Dataset
 from rung.data.splits import Split
 from rung.decisions.decider import Decider
-from rung.inputs.base import PartFeed
+from rung.inputs.base import Feed, PartFeed
 from rung.inputs.table import TableInput
 from rung.learners.assembly import fit_learner
-from rung.learners.base import Task
-from rung.learners.blend import blended
+from rung.learners.base import Fitted, Task
+from rung.learners.blend import Blend, blended
 from rung.learners.featurisers import Front
 from rung.learners.plan import Deciding, Plan
 from rung.model.description import Description, hash_of_labels, library_versions
@@ -24,6 +26,19 @@ from rung.runs.trained import Trained
 _TEXTS_FOR_A_CURVE = 5000
 
 
+class Featurised(NamedTuple):
+    front: Front
+    input_feed: Feed  # Before any frozen encoder.
+    feed: Feed
+
+
+class Learnt(NamedTuple):
+    task: Task
+    fits: dict[str, Fitted]
+    blend: Blend
+    held_out: Array  # The blend's uncalibrated probabilities of the validation rows.
+
+
 def learn(
     dataset: Dataset,
     split: Split,
@@ -33,9 +48,25 @@ def learn(
 ) -> Trained:
     """`scored_columns` names the columns that hold base models' scores."""
     plan = plan.changed(folds=len(split.folds))
-    deciding = plan.deciding
+    arrays = featurised(dataset, split, plan)
+    learnt = fit_learners(dataset, split, plan, arrays, workspace, scored_columns)
+    return decided(dataset, split, plan, arrays, learnt)
+
+
+def featurised(dataset: Dataset, split: Split, plan: Plan) -> Featurised:
     front = plan.featuriser.fit(dataset, np.unique(dataset.firsts[split.fitting]))
-    input_feed, feed = front.feeds(dataset)
+    return Featurised(front, *front.feeds(dataset))
+
+
+def fit_learners(
+    dataset: Dataset,
+    split: Split,
+    plan: Plan,
+    arrays: Featurised,
+    workspace: Workspace | None = None,
+    scored_columns: tuple[str, ...] = (),
+) -> Learnt:
+    (front, _, feed), deciding = arrays, plan.deciding
     table, part_feed = front.preprocessing, feed if isinstance(feed, PartFeed) else None
     task = Task(
         feed=part_feed.features if part_feed else feed,
@@ -58,7 +89,15 @@ def learn(
     )
     fits = {name: fit_learner(learner, task) for name, learner in plan.learners.items()}
     blend = blended(task, fits)
-    held_out = blend.mixed(lambda name: fits[name].held_out)
+    return Learnt(task, fits, blend, blend.mixed(lambda name: fits[name].held_out))
+
+
+def decided(
+    dataset: Dataset, split: Split, plan: Plan, arrays: Featurised, learnt: Learnt
+) -> Trained:
+    """Fit the calibration, the rule and the promises on the held-out rows."""
+    (front, input_feed, _), (task, fits, blend, held_out) = arrays, learnt
+    deciding = plan.deciding
     decider = task.fitted_decider(held_out, blend.has_one_peak)
     warnings = [*task.feed.warnings, *(text for each in fits.values() for text in each.warnings)]
     warnings += _collapse_warnings(dataset, task, decider.decide(held_out).grades)

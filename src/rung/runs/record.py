@@ -60,3 +60,19 @@ class RunRecord(Record):
     identity: dict[str, Any]
     versions: dict[str, str]
     seconds: float
+
+
+class TargetsRecord(Record):
+    """The record of a run with several targets."""
+
+    format_version: int = RESULTS_FORMAT
+    key: str
+    method: str
+    seed: int
+    targets: dict[str, RunRecord]
+    referral: dict[str, Any] | None  # These two are about all targets together.
+    refer: dict[str, Any] | None
+    warnings: list[str]
+    identity: dict[str, Any]
+    versions: dict[str, str]
+    seconds: float

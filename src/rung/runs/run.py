@@ -1,7 +1,7 @@
 """One run: train, score the held-out rows, and write the folder."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, cast
 
@@ -47,14 +47,29 @@ def run_in_folder(
     in_study: bool = False,
 ) -> Model:
     """A run in a study has no report, and skips slow diagnostics."""
+
+    def work(workspace: Workspace) -> Model:
+        return train_and_score(dataset, audit, plan, workspace, explain=not in_study)
+
+    return work_in_folder(work, identity_of(dataset, plan), folder, resume, overwrite, in_study)
+
+
+def work_in_folder(
+    work: Callable[[Workspace], Model],
+    identity: dict[str, Any],
+    folder: Path,
+    resume: bool,
+    overwrite: bool,
+    in_study: bool = False,
+) -> Model:
+    """Do the work unless the folder holds its result already, and draw the report."""
     seconds_to_wait = _SECONDS_FOR_A_DYING_WORKER if in_study else 0
-    identity = identity_of(dataset, plan)
     with claim(folder, identity, resume, overwrite, seconds_to_wait) as workspace:
         if workspace.is_finished:
             model = load(folder)
             model.results = cast(ModelResults, read_json(folder / RUN, RESULTS_FORMAT))
         else:
-            model = train_and_score(dataset, audit, plan, workspace, explain=not in_study)
+            model = work(workspace)
         if workspace.replaces:
             draw_report(workspace.draft, folder)
     if not (workspace.replaces or in_study):
@@ -105,7 +120,7 @@ def train_and_score(
     model.results = record.as_json()
     if not workspace:
         model._diagnostics = Later(
-            lambda: _diagnostics(dataset, scored, find_suspects(dataset, scored), explain)
+            lambda: diagnostics_of(dataset, scored, find_suspects(dataset, scored), explain)
         )
         if len(dataset.labels) > _MOST_ROWS_KEPT:
             model._diagnostics.value()
@@ -128,25 +143,25 @@ def _write_results(
     explain: bool,
 ) -> dict[str, Any]:
     shown = (name for name in ("test", "valid") if name in scored.parts)
-    _write_tables(
+    write_tables(
         folder / PREDICTIONS,
         (_predictions(dataset, name, scored, decider) for name in shown),
     )
     suspects = find_suspects(dataset, scored)
-    _write_tables(folder / SUSPECTS, [suspects.table])
+    write_tables(folder / SUSPECTS, [suspects.table])
     with staged(folder / "history.csv") as draft:
         pd.DataFrame(record.history).to_csv(draft, index=False)
     per_row = {"true": dataset.labels, "groups": dataset.groups, "weights": dataset.weights}
     kept = {name: each[scored.main.rows] for name, each in per_row.items() if each is not None}
     with staged(folder / "grades.npz") as draft, draft.open("wb") as file:
         np.savez_compressed(file, allow_pickle=False, **kept, **scored.main.grades)
-    diagnostics = _diagnostics(dataset, scored, suspects, explain)
+    diagnostics = diagnostics_of(dataset, scored, suspects, explain)
     write_json(folder / "diagnostics.json", diagnostics)
     write_json(folder / RUN, record.as_json())  # Last, since it marks the run as finished.
     return diagnostics
 
 
-def _diagnostics(
+def diagnostics_of(
     dataset: Dataset, scored: Scored, suspects: Suspects, explain: bool
 ) -> dict[str, Any]:
     try:
@@ -166,7 +181,7 @@ def _predictions(dataset: Dataset, split: str, scored: Scored, decider: Decider)
     return table
 
 
-def _write_tables(path: Path, tables: Iterable[pd.DataFrame]) -> None:
+def write_tables(path: Path, tables: Iterable[pd.DataFrame]) -> None:
     with staged(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         for table in tables:
             write_csv(table, file, header=not file.tell())

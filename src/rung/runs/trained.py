@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,14 @@ from rung.review.signals import signals_of
 _ROWS_FOR_A_LOSS = 500
 
 
+class _Review(NamedTuple):
+    reviewer: Reviewer
+    rows: Array  # Some rows, with the validation rows among them.
+    reviews: Reviews
+    signal_rows: Array  # Some of those, for `drift`.
+    signals: Array
+
+
 @dataclass(frozen=True)
 class Trained:
     dataset: Dataset  # Of several inputs, the table with the base models' scores.
@@ -47,24 +55,20 @@ class Trained:
     warnings: list[str]
     base_models: tuple["Trained", ...] = ()
     mixed: MixedInput | None = None
+    reviewed_by: "Trained | None" = None  # Several targets share one review, of all their rows.
 
     @property
     def front(self) -> Front:
         return self.task.front
 
     def model(self) -> Model:
-        reviewer, *_, reference = self._review
-        parts = replace(self.parts, reviewer=reviewer, reference=reference)
-        return Model(replace(parts, curves=self.curves, doubts=self.doubts))
-
-    def _reference(self, sample: Sample) -> Reference:
-        some = sample.part(
-            np.random.default_rng(0).permutation(len(sample.rows))[:MOST_REFERENCE_ROWS]
-        )
-        rows, units, decider = some.rows, self.dataset.units, self.description.decisions
-        signals = signals_of(self.description.columns, some, is_training=True)
+        decider, review, units = self.description.decisions, self._review, self.dataset.units
         probs, valid = decider.probabilities(self.held_out), self.task.validation_rows
-        return Reference.fit(signals.values, units[rows], decider, probs, units[valid])
+        reference = Reference.fit(
+            review.signals, units[review.signal_rows], decider, probs, units[valid]
+        )
+        parts = replace(self.parts, reviewer=review.reviewer, reference=reference)
+        return Model(replace(parts, curves=self.curves, doubts=self.doubts))
 
     @property
     def top(self) -> Parts:
@@ -94,8 +98,9 @@ class Trained:
         )
 
     @cached_property
-    def _review(self) -> tuple[Reviewer, Array, Reviews, Reference]:
-        """The reviewer; some rows, the validation rows among them; their reviews and quantiles."""
+    def _review(self) -> _Review:
+        if self.reviewed_by:
+            return self.reviewed_by._review
         folds = self.task.folds
         if self.input_feed.is_costly:
             training = np.random.default_rng(0).permutation(self.task.training_rows)[:MOST_ROWS]
@@ -104,11 +109,13 @@ class Trained:
         places = [(rows.searchsorted(train), rows.searchsorted(held)) for train, held in folds]
         sample = self._sample(rows)
         reviewer, reviews = Reviewer.fit(self.description.columns.kind, sample, places)
-        return reviewer, rows, reviews, self._reference(sample)
+        some = sample.part(np.random.default_rng(0).permutation(len(rows))[:MOST_REFERENCE_ROWS])
+        signals = signals_of(self.description.columns, some, is_training=True)
+        return _Review(reviewer, rows, reviews, some.rows, signals.values)
 
     def reviews(self, rows: Array) -> Reviews:
         """The reviews of validation rows, or else of rows that no fold has seen."""
-        reviewer, known, reviews, _ = self._review
+        reviewer, known, reviews, *_ = self._review
         if np.isin(rows[0], known):
             return Reviews(*(each[known.searchsorted(rows)] for each in reviews))
         return reviewer.reviews(self._sample(rows))

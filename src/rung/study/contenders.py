@@ -15,7 +15,7 @@ from rung.learners import wording
 from rung.learners.plan import Plan
 from rung.learners.registry import NETWORK
 from rung.learners.resolving import Request
-from rung.runs.fit import read_and_announce, require_known_methods
+from rung.runs.announcing import read_and_announce, require_known_methods
 
 DEFAULT_METHODS = ("ce", "corn", "coral", "clm", "lp", "exp-mse")
 RATE = "lr"
