@@ -19,7 +19,7 @@ from rung.compat import coral, torchmetrics, transformers
 from rung.data.audit import Audit
 from rung.learners.registry import LEARNERS
 from rung.model.calibrating import CalibrationRecord
-from rung.runs.record import RunRecord
+from rung.runs.record import RunRecord, TargetsRecord
 from rung.study.record import StudyRecord
 
 MODULES = (
@@ -92,7 +92,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("typed", "kinds"),
     [
-        ("Fit", ["Data", "Fit"]),
+        ("Fit", ["Data", "Fit", "Target"]),
         ("Compare", ["Data", "Train", "Study"]),
         ("Inspect", ["Data"]),
         ("Panel", ["Panel"]),
@@ -121,13 +121,22 @@ def test_the_typed_results_are_the_records():
 
     assert results.Inspection.__annotations__.keys() == keys(Audit)
     assert results.StudyResults.__annotations__.keys() == keys(StudyRecord)
-    assert results.ModelResults.__annotations__.keys() == keys(RunRecord, CalibrationRecord)
+    assert results.ModelResults.__annotations__.keys() == keys(
+        RunRecord, CalibrationRecord, TargetsRecord
+    )
     model = rung.fit(table(), "grade", learner="linear", refer="high", quiet=True)
     judged = {"by": "colour", "per": "id", "against": model}
     scored = model.with_rule(hand_over=0.1).evaluate(table(seed=1), **judged)
     scored |= rung.score(table(), "grade", "grade")
     scored |= model.evaluate(table(seed=1), item="colour")
-    assert results.Drift.__annotations__.keys() == model.drift(table()).keys()
+    both = rung.fit(
+        table().assign(old=lambda rows: rows["age"] > 50),
+        targets="grade,old",
+        learner="linear",
+        quiet=True,
+    )
+    scored |= both.evaluate(table().assign(old=True))
+    assert results.Drift.__annotations__.keys() == both.drift(table()).keys()
     assert results.Evaluation.__annotations__.keys() == scored.keys()
 
 

@@ -20,6 +20,7 @@ from rung._settings import (
     RuleSettings,
     ScoreSettings,
     StudySettings,
+    TargetSettings,
     TrainSettings,
 )
 from rung.cli import terminal
@@ -98,7 +99,7 @@ def inspect(data: Data, /, *, json: Json = False, **settings: Any) -> None:
 
 
 @app.command(sort_key=2)
-@with_flags(data=DataSettings, training=FitSettings)
+@with_flags(data=DataSettings, training=FitSettings, targets=TargetSettings)
 def fit(
     data: Data,
     /,

@@ -45,10 +45,11 @@ def csv_output() -> Any:
 
 
 def records(predictions: Any) -> Results:
-    failed = int(predictions["prediction"].isna().sum())
+    from rung.model.predictions import failed_rows
+
     return {
         "rows": len(predictions),
-        "failed": failed,
+        "failed": failed_rows(predictions),
         "predictions": predictions.to_dict("records"),
     }
 
@@ -131,7 +132,30 @@ def inspection(audit: Results) -> None:
         note(f"Warning: {text}")
 
 
+def _by_target(results: Results, describe: Callable[[Results], None]) -> None:
+    """Describe the results or, with several targets, each one's and then their referral."""
+    from rung.report import screening
+
+    if "targets" not in results:
+        describe(results)
+        return
+    for name, own in results["targets"].items():
+        line(f"\n== {name} ==")
+        describe(own)
+    if results.get("refer"):
+        line("\n== All targets ==")
+        referred = screening.referral_of_targets(results)
+        for each in screening.referral_tables(referred, results.get("referral")):
+            table(each)
+        for text in screening.missed_cases(results["refer"]):
+            line(text)
+
+
 def evaluation(scored: Results) -> None:
+    _by_target(scored, _evaluation)
+
+
+def _evaluation(scored: Results) -> None:
     from rung.report import judging
     from rung.report.tables import cuts_table, grades_table, metrics_table, unit_of
 
@@ -185,11 +209,17 @@ def panel(found: Results, folder: Path | None) -> None:
 def calibration(result: Results) -> None:
     from rung.report.screening import calibration_table
 
-    table(calibration_table(result))
+    _by_target(result, lambda own: table(calibration_table(own)))
     line(f"\nWrote the calibrated model to {result['out']}")
 
 
 def run(results: Results, folder: Path) -> None:
+    _by_target(results, _run)
+    files = {"Predictions": "predictions.csv", "Suspects": "suspects.csv", "Report": "report.html"}
+    _places(folder, {"Model": "model", **files})
+
+
+def _run(results: Results) -> None:
     from rung.report.estimates import main_tables
     from rung.report.tables import headline_table, inputs_tables, is_blend, learners_table
 
@@ -199,8 +229,6 @@ def run(results: Results, folder: Path) -> None:
         table(learners_table(results))
     table(headline_table(results))
     _screening(results["evaluation"], results.get("referral"))
-    files = {"Predictions": "predictions.csv", "Suspects": "suspects.csv", "Report": "report.html"}
-    _places(folder, {"Model": "model", **files})
 
 
 def study(results: Results, folder: Path) -> None:

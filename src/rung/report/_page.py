@@ -1,7 +1,7 @@
 """The HTML page: one file that needs no network and runs no script."""
 
 import base64
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from rung.report._results import (
     Source,
     entries_of_set,
     read_entries,
+    read_runs,
     read_study,
 )
 from rung.report._style import rendered
@@ -152,10 +153,26 @@ def _content(folders: list[Source]) -> tuple[str, list[Section]]:
             folders[0], study
         )
     entries = read_entries(folders)
-    if len(folders) == 1:
-        data = entries[0].runs[0]["data"]
+    if len(folders) > 1:
+        return f"{len(entries)} runs compared", [_several(entries)]
+    data = entries[0].runs[0]["data"]
+    if len(entries) == 1:
         return f"{data['name']}: {data['target']}", [_run(entries[0])]
-    return f"{len(entries)} runs compared", [_several(entries)]
+    sections = [replace(_run(entry), title=entry.name) for entry in entries]
+    title = f"{data['name']}: {listing((entry.name for entry in entries), 5)}"
+    return title, [_all_targets(read_runs(folders)[0].runs[0]), *sections]
+
+
+def _all_targets(run: Results) -> Section:
+    referred = screening.referral_of_targets(run)
+    return Section(
+        lead=[
+            f"One model grades {len(run['targets'])} things. Each has its own section below.",
+            *judging.referral_summary(referred),
+        ],
+        warnings=screening.missed_cases(run["refer"]) + run["warnings"],
+        answers=[tables.targets_table(run), *screening.referral_tables(referred, run["referral"])],
+    )
 
 
 def _run(entry: Entry) -> Section:

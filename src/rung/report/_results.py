@@ -56,6 +56,13 @@ def _read(path: Path) -> Results:
     return read_json(path, RESULTS_FORMAT, object_hook=Stored)
 
 
+def entries_of_targets(run: Results, diagnostics: Results, prefix: str = "") -> list[Entry]:
+    return [
+        Entry(prefix + name, [each], [diagnostics["targets"][name]])
+        for name, each in run["targets"].items()
+    ]
+
+
 def _entry(name: str, folders: list[Path], trials: list[Results]) -> Entry:
     runs, diagnostics = (
         [_read(each / file) for each in folders] for file in (RUN, "diagnostics.json")
@@ -95,6 +102,18 @@ def sources_of(given: Iterable[Any]) -> list[Source]:
 
 
 def read_entries(folders: list[Source]) -> list[Entry]:
+    """An entry for each run, for each method of a study, and for each of a run's targets."""
+    entries = []
+    for entry in read_runs(folders):
+        prefix = f"{entry.name}: " if len(folders) > 1 else ""
+        if "targets" in entry.runs[0]:
+            entries += entries_of_targets(entry.runs[0], entry.diagnostics[0], prefix)
+        else:
+            entries.append(entry)
+    return entries
+
+
+def read_runs(folders: list[Source]) -> list[Entry]:
     names = [
         each.resolve().name if isinstance(each, Path) else each[0]["method"] for each in folders
     ]

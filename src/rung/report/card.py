@@ -21,6 +21,10 @@ def card(title: str, results: Results | None) -> str:
         shown += [*raters.model_tables(scored), *judging.subgroup_tables(scored)]
         lines = [*screening.faults(scored), *screening.review_share(scored)]
         lines += judging.subgroup_verdicts(scored)
+    elif results and "targets" in results:
+        shown = [tables.targets_table(results)] if "identity" in results else []
+        referred = screening.referral_of_targets(results)
+        shown += screening.referral_tables(referred, results["referral"])
     elif results:
         shown = [screening.calibration_table(results)]
     texts = (f"<p>{escape(line)}</p>" for line in lines)

@@ -167,7 +167,7 @@ def comparison_verdict(scored: Results) -> str:
 
 
 def drift_tables(found: Results) -> list[Table]:
-    tables, grades = [], found["grades"]
+    tables = []
     if shifted := found["shifted"]:
         rows: list[list[object]] = [
             [name, f"{found['columns'][name]['gap']:.0%}", found["columns"][name]["change"]]
@@ -176,9 +176,10 @@ def drift_tables(found: Results) -> list[Table]:
         note = "The gap is how far the share of rows up to some value has moved, at the most."
         note += f" --json lists all {len(shifted)}." if shifted[_SHOWN_COLUMNS:] else ""
         tables.append(_table("Inputs that have shifted", ["Input", "Gap", "Change"], rows, note))
-    shares = zip(grades["levels"], grades["before"], grades["now"], strict=True)
-    rows = [[level, number(before, ".0%"), number(now, ".0%")] for level, before, now in shares]
-    return [
-        *tables,
-        _table(f"The grades of {found['rows']} rows", ["Level", "Held-out rows", "Now"], rows),
-    ]
+    by_title = {f"{name!r} in": each for name, each in found.get("targets", {}).items()}
+    for title, grades in (by_title or {"The grades of": found["grades"]}).items():
+        shares = zip(grades["levels"], grades["before"], grades["now"], strict=True)
+        rows = [[level, number(before, ".0%"), number(now, ".0%")] for level, before, now in shares]
+        header = ["Level", "Held-out rows", "Now"]
+        tables.append(_table(f"{title} {found['rows']} rows", header, rows))
+    return tables

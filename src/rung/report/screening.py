@@ -21,10 +21,10 @@ def faults(scored: Results) -> list[str]:
         f"{fault}: the level{'s' if len(levels) > 1 else ''} {listing(levels, 6)}."
         for fault, levels in (("Never predicted", never_given), ("Never graded right", never_right))
         if levels
-    ] + _missed_cases(scored.get("refer"))
+    ] + missed_cases(scored.get("refer"))
 
 
-def _missed_cases(refer: Results | None) -> list[str]:
+def missed_cases(refer: Results | None) -> list[str]:
     if not refer or refer["sensitivity"] is None or refer["sensitivity"] >= refer["asked"]:
         return []
     return [
@@ -49,6 +49,12 @@ def review_share(scored: Results) -> list[str]:
             f"{scored['metrics']['mae']:.2f} for all {unit}."
         )
     return texts
+
+
+def referral_of_targets(results: Results) -> Results:
+    """The referral of several targets, in the form of one target's scores."""
+    refer = results.get("refer")
+    return {"refer": refer, "rows": refer["rows"] if refer else 0}
 
 
 def referral_tables(scored: Results, referral: Results | None = None) -> list[Table]:

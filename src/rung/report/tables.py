@@ -129,6 +129,22 @@ def headline_table(run: Results) -> Table:
     return metrics_table(scored, title, keys, run["baseline"])
 
 
+def targets_table(run: Results) -> Table:
+    keys, rows = ("mae", "amae", "qwk", "accuracy"), []
+    for name, each in run["targets"].items():
+        scored = each["evaluation"]
+        rows.append(
+            _cells(
+                name,
+                f"{scored['rows']} {each['scored_on']}",
+                *(number(scored["metrics"][key]) for key in keys),
+                number(each["baseline"]["metrics"]["mae"]),
+            )
+        )
+    header = ["Target", "Rows", *map(heading_with_unit, keys), "Baseline MAE"]
+    return Table("Each target", header, rows, "The baseline always predicts the median level.")
+
+
 def learners_table(run: Results) -> Table:
     keys = headline(run["settings"]["optimize"])[:3]
     members = {**run["learners"], "the blend": {"weight": 1, "valid": run["valid"]}}
