@@ -451,3 +451,35 @@ def test_checked_grades_are_the_labels_of_a_download(dated_model):
     assert {"grade", "expected"}.isdisjoint(
         rung.inspect(download, target="checked_grade")["columns"]
     )
+
+
+@both_widths
+def test_several_targets_are_decided_in_turn_and_resumed(browser, size, tmp_path):
+    frame = table().assign(band=lambda rows: (rows["age"] > 50) + 4)
+    model = rung.fit(frame, targets="grade,band", refer="grade>=high,band>=5", learner="linear")
+    new = table(30, seed=1).drop(columns="grade")
+    new.to_csv(tmp_path / "new.csv", index=False)
+    expected = model.predict_table(new)
+    with opened(browser, model, size) as page:
+        expect(page.locator("#scale")).to_contain_text("high for grade; 4, 5 for band")
+        drop(page, tmp_path / "new.csv")
+        settled(page, "new.csv: 30 cases")
+        expect(column(page, 5)).to_have_text(list(map(str, expected["band_prediction"])))
+        page.get_by_role("button", name="0000").click()
+        page.keyboard.press("3")
+        expect(page.locator("#deciding")).to_contain_text("Your band:")
+        expect(page.locator("#case .reasons li").first).to_contain_text("age")
+        for key in ("4", "1", "5", "Backspace"):
+            page.keyboard.press(key)
+        expect(page.locator("#case-name")).to_have_text("0001")
+        page.keyboard.press("Escape")
+        found = downloaded(page, tmp_path / "labels.csv")
+        drop(page, tmp_path / "labels.csv")
+        expect(page.locator("#summary")).to_contain_text("labels.csv: 30 cases")
+        expect(column(page, 6).first).to_have_text("4")
+        expect(column(page, 4).nth(1)).to_have_text("low")
+    assert found[["grade", "band"]][:2].fillna(0).to_numpy().tolist() == [["high", 4], ["low", 0]]
+    assert found["refer"].tolist() == expected["refer"].tolist()
+    labelled = found.assign(grade=found["grade_prediction"], band=found["band_prediction"])
+    again = rung.fit(labelled, targets="grade,band", learner="linear").results["targets"]
+    assert list(again["band"]["data"]["columns"]) == ["size", "age", "colour"]

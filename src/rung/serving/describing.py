@@ -45,7 +45,7 @@ def _columns(parts: Parts) -> list[dict[str, Any]]:
 
 def description(parts: Parts) -> dict[str, Any]:
     schema, decider = parts.description.columns, parts.description.decisions
-    about = {
+    about: dict[str, Any] = {
         "target": schema.target,
         "levels": parts.description.levels,
         "kind": schema.kind,
@@ -73,11 +73,36 @@ def description(parts: Parts) -> dict[str, Any]:
             "waiting_requests": limits.WAITING_REQUESTS,
         },
     }
+    if parts.targets:
+        referral = parts.description.any_referral
+        about["referral"] = referral and referral.described()
+        about["targets"] = [
+            {"target": each.columns.target, "levels": each.levels, "rule": each.decisions.rule}
+            for each in parts.description.targets
+        ]
     return dict(jsonable(about))
 
 
 def _object(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": required}
+
+
+def _grade_properties(about: dict[str, Any]) -> dict[str, Any]:
+    """Those of the one target, or of each of several with its name before them."""
+    named = {f"{each['target']}_": each["levels"] for each in about.get("targets", ())}
+    number, found = {"type": ["number", "null"]}, dict[str, Any]()
+    for prefix, levels in (named or {"": about["levels"]}).items():
+        level = {"enum": [*levels, None]}
+        own = {
+            "prediction": level,
+            **dict.fromkeys(["expected", *(f"p_{each}" for each in levels)], number),
+            **(dict.fromkeys(("lower", "upper"), level) if about["coverage"] else {}),
+            **({"reasons": {"type": "string"}} if about["has_reasons"] else {}),
+            "doubt": number
+            | {"description": "By how many levels the grade is expected to be off."},
+        }
+        found |= {prefix + name: each for name, each in own.items()}
+    return found
 
 
 def predict_operation(about: dict[str, Any]) -> dict[str, Any]:
@@ -94,24 +119,20 @@ def predict_operation(about: dict[str, Any]) -> dict[str, Any]:
         "items": _object(identifier | cells, list(cells)),
     }
     files = {"type": "array", "items": {"type": "string", "format": "binary"}}
-    level, number = {"enum": [*about["levels"], None]}, {"type": ["number", "null"]}
+    grades = _grade_properties(about)
     jpeg = {"type": "string", "contentEncoding": "base64", "contentMediaType": "image/jpeg"}
     picture = {"column": {"type": "string"}, "image": jpeg, "heat_map": jpeg}
     answer = {
         **identifier,
         "row": {"type": "integer", "description": "From 1, where a row has no identifier."},
-        "prediction": level,
-        **dict.fromkeys(["expected", *(f"p_{each}" for each in about["levels"])], number),
-        **(dict.fromkeys(("lower", "upper"), level) if about["coverage"] else {}),
+        **grades,
         "error": {"type": "string", "description": "Why this row has no grade."},
         **({"review": {"type": "string"}} if about["has_review"] else {}),
         **({"refer": {"type": ["boolean", "null"]}} if about["referral"] else {}),
-        **({"reasons": {"type": "string"}} if about["has_reasons"] else {}),
-        "doubt": number | {"description": "By how many levels the grade is expected to be off."},
         "pictures": {"type": "array", "items": _object(picture, ["column", "image"])},
     }
     result = {
-        "predictions": {"type": "array", "items": _object(answer, ["prediction"])},
+        "predictions": {"type": "array", "items": _object(answer, [next(iter(grades))])},
         "warnings": {"type": "array", "items": {"type": "string"}},
     }
     query = [

@@ -16,6 +16,7 @@ from rung.model.grading import graded
 from rung.model.parts import Parts
 from rung.model.predictions import identifier_name, prediction_columns, with_handed_over
 from rung.model.stack import image_inputs
+from rung.model.targets import target_columns
 from rung.reading.conventions import ColumnReader
 from rung.review.base import Sample
 from rung.review.reviewer import count_strange, source_warnings
@@ -35,7 +36,8 @@ class Grader:
     def __init__(self, parts: Parts) -> None:
         self.parts, self.schema = parts, parts.description.columns
         self.plain, self.images = PlainRows(self.schema, parts.preprocessing), image_inputs(parts)
-        raw, texts = np.full((1, len(parts.scale)), 1 / len(parts.scale)), np.array([""], object)
+        width = sum(len(each.scale) for each in parts.targets or [parts])
+        raw, texts = np.full((1, width), 1 / width), np.array([""], object)
         (example,) = self._records(raw, texts if parts.reviewer else None, texts)
         self.blank = {name: "" if name == "review" else None for name in example} | {"error": ""}
 
@@ -95,12 +97,14 @@ class Grader:
         )
 
     def _records(self, raw: Array, reviews: Array | None, problems: Array | None) -> list[Answer]:
-        decider = self.parts.description.decisions
-        decided = decider.decide(raw)
-        reviews = with_handed_over(reviews, decider, decided)
-        columns = prediction_columns(
-            self.parts.scale, decided, reviews, problems if self.images else None
-        )
+        parts, problems = self.parts, problems if self.images else None
+        if parts.targets:
+            columns = target_columns(parts, raw, reviews, problems)
+        else:
+            decider = parts.description.decisions
+            decided = decider.decide(raw)
+            reviews = with_handed_over(reviews, decider, decided)
+            columns = prediction_columns(parts.scale, decided, reviews, problems)
         rows = zip(*(each.tolist() for each in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
@@ -141,8 +145,9 @@ class Grader:
             found = graded(self.parts, chunk)
             own = self._records(found.raw, found.reviews, found.problems)
             if explain:
-                for record, reasons in zip(own, explaining.reasons(self.parts, chunk), strict=True):
-                    record["reasons"] = reasons
+                for name, texts in explaining.reason_columns(self.parts, chunk).items():
+                    for record, reasons in zip(own, texts, strict=True):
+                        record[name] = reasons
             records += [
                 self.blank | {"error": each["error"]} if each.get("error") else each for each in own
             ]

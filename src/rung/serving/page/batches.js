@@ -1,18 +1,20 @@
 // Choosing among the batches, and all that concerns one as a whole: its messages, questions and download.
 
 import { button, byId, fill, make } from "./dom.js";
-import { decisionColumn, download } from "./download.js";
+import { decisionColumns, download } from "./download.js";
 import { gradeWaiting, sourceWarning, stopGrading } from "./grading.js";
 import { inTurn, readInto } from "./intake.js";
 import { withdraw } from "./notices.js";
 import { matchPhotos } from "./photos.js";
 import { changed, imageColumns, isWaiting, removeBatch, state, watch } from "./state.js";
+import { decisionsOf } from "./targets.js";
 import { counted, listing, shortened } from "./words.js";
 
 let drawnMessages = "";
 
 /** @param {Batch} batch */
-const decidedCount = (batch) => batch.rows.filter((row) => row.decision !== undefined).length;
+const decidedCount = (batch) =>
+  batch.rows.filter((row) => decisionsOf(row).some((each) => each !== undefined)).length;
 
 /** @param {Batch} batch */
 function readAgain(batch) {
@@ -109,7 +111,7 @@ function draw() {
   });
   byId("download").hidden = !batch.rows.length;
   byId("about-download").textContent =
-    `Open a row to see why, and to give your own grade. The download has every row, with your grades in the column “${decisionColumn(batch)}”.`;
+    `Open a row to see why, and to give your own grade. The download has every row, with your grades under “${decisionColumns(batch).join("” and “")}”.`;
   drawMessages(batch);
 }
 

@@ -4,6 +4,7 @@ import { button, byId, fill, make } from "./dom.js";
 import { fillForm } from "./form.js";
 import { inputsOf, predict } from "./server.js";
 import { changed, errorOf, imageColumns, nameOf, placeOf, state, watch } from "./state.js";
+import { hasSeveral, resultFor, shownTarget, showTarget, targets } from "./targets.js";
 import { changesBetween, verdictOf } from "./verdict.js";
 import { toggle, viewerOf } from "./viewer.js";
 import { reasonOf } from "./words.js";
@@ -15,6 +16,12 @@ let tour = { batch: /** @type {Batch | undefined} */ (undefined), rows: /** @typ
 let fetching = new AbortController();
 /** @type {Result | undefined} */
 let drawn;
+let drawnTarget = 0;
+/** The open case's reasons and pictures, which all its targets share. */
+let details = {
+  row: /** @type {Row | undefined} */ (undefined),
+  result: /** @type {Result | undefined} */ (undefined),
+};
 
 /** A key for each level: its own digit, or else its place. None if there are too many. */
 function levelKeys() {
@@ -31,8 +38,16 @@ function decide(place) {
   row.decision = place;
   if (tour.batch) tour.batch.isUnsaved = true;
   changed();
-  if (place !== undefined && tour.place < tour.rows.length - 1) step(1);
+  if (place !== undefined && shownTarget() < targets().length - 1) turnTo(shownTarget() + 1);
+  else if (place !== undefined && tour.place < tour.rows.length - 1) step(1);
   else drawDeciding(row);
+}
+
+/** @param {number} place Of a target. */
+function turnTo(place) {
+  dialog.focus();
+  showTarget(place);
+  changed();
 }
 
 /** A grade that is not shown cannot be confirmed. @param {Row} row */
@@ -85,10 +100,12 @@ function drawDeciding(row) {
     choice.ariaPressed = String(row.decision === place);
     return choice;
   });
-  const isLast = tour.place === tour.rows.length - 1 && row.decision !== undefined;
+  const isAtTheEnd = tour.place === tour.rows.length - 1 && shownTarget() === targets().length - 1;
+  const isLast = isAtTheEnd && row.decision !== undefined;
+  const yours = hasSeveral() ? `Your ${state.model.target}` : "Your grade";
   fill(
     byId("deciding"),
-    make("b", "", row.decision === undefined ? "Your grade:" : `Your grade is ${levels[row.decision]}.`),
+    make("b", "", row.decision === undefined ? `${yours}:` : `${yours} is ${levels[row.decision]}.`),
     ...(choices ?? [typedGrade(row)]),
     usual >= 0 &&
       !isLast &&
@@ -143,8 +160,10 @@ async function fetchDetails(batch, row) {
   if (waiting.id) byId("evidence").prepend(waiting);
   else byId("verdict").append(waiting);
   try {
-    const [result] = (await predict([await inputsOf(row)], query, signal)).predictions;
+    const known = details.row === row ? details.result : undefined;
+    const result = resultFor(known ?? (await predict([await inputsOf(row)], query, signal)).predictions[0]);
     if (signal.aborted) return;
+    details = { row, result };
     if (result.reasons) fill(byId("verdict"), ...verdictOf(row, result), comparison(batch, row));
     if (result.pictures?.length) drawEvidence(batch, row, result.pictures);
     waiting.remove();
@@ -158,7 +177,7 @@ function draw() {
   if (!batch) return;
   const row = rows[place];
   fetching.abort();
-  [fetching, drawn] = [new AbortController(), row.result];
+  [fetching, drawn, drawnTarget] = [new AbortController(), row.result, shownTarget()];
   byId("case-name").textContent = nameOf(batch, row);
   const where = batch.kind === "file" ? `${batch.name}, row ${row.number} · ` : "";
   byId("case-place").textContent = `${where}${place + 1} of ${rows.length.toLocaleString("en")}`;
@@ -174,6 +193,7 @@ function draw() {
 function step(by) {
   if (!tour.rows[tour.place + by]) return;
   tour.place += by;
+  showTarget(0);
   dialog.focus(); // So that Enter confirms, and does not press the last button again.
   draw();
 }
@@ -181,7 +201,11 @@ function step(by) {
 /** Right after a slip, the grade to take back is that of the case before. */
 function takeBack() {
   const [before, now] = [tour.rows[tour.place - 1], tour.rows[tour.place]];
-  if (now.decision === undefined && before?.decision !== undefined) step(-1);
+  if (now.decision === undefined && shownTarget() > 0) turnTo(shownTarget() - 1);
+  else if (now.decision === undefined && before?.decision !== undefined) {
+    step(-1);
+    turnTo(targets().length - 1);
+  }
   decide(undefined);
 }
 
@@ -201,6 +225,7 @@ function pressed(event) {
   else if (level >= 0) decide(level);
   else if (key === "Enter" && !target.matches("button, summary") && usual >= 0) decide(usual);
   else if (key === "Backspace" || key === "Delete") takeBack();
+  else if (/^t$/i.test(key) && hasSeveral()) turnTo((shownTarget() + 1) % targets().length);
   else if (/^[hz]$/i.test(key)) toggle(/h/i.test(key) ? "fade" : "zoom");
   else return;
   event.preventDefault();
@@ -209,6 +234,8 @@ function pressed(event) {
 /** @param {Batch} batch @param {Row} row @param {Row[]} rows */
 export function openCase(batch, row, rows = batch.rows) {
   tour = { batch, rows: [...rows], place: rows.indexOf(row) };
+  details = { row: undefined, result: undefined };
+  showTarget(0);
   dialog.showModal();
   dialog.focus();
   draw();
@@ -227,5 +254,6 @@ export function startCase(closed) {
     fill(byId("verdict"));
     if (!byId("one").contains(document.activeElement)) closed(tour.rows[tour.place]);
   };
-  watch(() => dialog.open && tour.rows[tour.place].result !== drawn && draw());
+  const isOutdated = () => tour.rows[tour.place].result !== drawn || shownTarget() !== drawnTarget;
+  watch(() => dialog.open && isOutdated() && draw());
 }

@@ -1,7 +1,8 @@
 // A batch as CSV: the user's own columns and order, the model's columns, and the person's grades.
 
 import { make } from "./dom.js";
-import { errorOf, state } from "./state.js";
+import { errorOf } from "./state.js";
+import { decisionsOf, hasSeveral, shownTarget, targets } from "./targets.js";
 
 /** @param {unknown} value */
 function csvCell(value) {
@@ -12,31 +13,43 @@ function csvCell(value) {
     : text;
 }
 
-/** The column of the person's grades: the model's own column of labels, unless that is in use. @param {Batch} batch */
-export function decisionColumn(batch) {
+/** The columns of the person's grades: the model's own columns of labels, unless in use. @param {Batch} batch */
+export function decisionColumns(batch) {
   const placeOf = (/** @type {string} */ name) =>
     batch.header.findIndex((each) => each.toLowerCase() === name.toLowerCase());
-  let name = state.model.target;
-  while (placeOf(name) >= 0 && batch.rows.some((row) => row.cells[placeOf(name)].trim()))
-    name = `checked_${name}`;
-  return batch.header[placeOf(name)] ?? name;
+  return targets().map(({ target }) => {
+    let name = target;
+    while (placeOf(name) >= 0 && batch.rows.some((row) => row.cells[placeOf(name)].trim()))
+      name = `checked_${name}`;
+    return batch.header[placeOf(name)] ?? name;
+  });
 }
+
+/** The names of the model's first and last columns. rung fit knows all between as the model's. */
+function ends() {
+  const prefixes = targets().map(({ target }) => (hasSeveral() ? `${target}_` : ""));
+  return [`${prefixes[0]}prediction`, `${prefixes.at(-1)}doubt`];
+}
+
+/** @param {Row | undefined} row */
+const wholeOf = (row) => row?.result?.whole ?? row?.result;
 
 /** @param {Batch} batch */
 function csvOf(batch) {
-  const keys = Object.keys(batch.rows.find((row) => row.result && !errorOf(row))?.result ?? {});
+  const keys = Object.keys(wholeOf(batch.rows.find((row) => row.result && !errorOf(row))) ?? {});
+  const [first, last] = ends();
   const inner = keys
-    .slice(keys.indexOf("prediction") + 1)
-    .filter((key) => !["error", "doubt", "reasons"].includes(key));
-  // rung fit knows the model's columns by this order, and does not learn from them.
-  const added = ["prediction", ...inner, "error", "doubt"];
-  const decided = decisionColumn(batch);
-  const own = batch.header.includes(decided) ? batch.header : [...batch.header, decided];
+    .slice(keys.indexOf(first) + 1)
+    .filter((key) => !["error", last].includes(key) && !/(^|_)reasons$/.test(key));
+  const added = [first, ...inner, "error", last];
+  const decided = decisionColumns(batch);
+  const own = [...batch.header, ...decided.filter((name) => !batch.header.includes(name))];
   const lines = batch.rows.map((row) => {
     /** @type {Record<string, unknown>} */
-    const result = { ...row.result, error: errorOf(row) || (row.result ? "" : "Not graded yet.") };
+    const result = { ...wholeOf(row), error: errorOf(row) || (row.result ? "" : "Not graded yet.") };
+    const grades = decisionsOf(row).map((level, place) => targets()[place].levels[level ?? -1]);
     const cells = own.map((name, place) =>
-      name === decided ? state.model.levels[row.decision ?? -1] : row.cells[place],
+      decided.includes(name) ? grades[decided.indexOf(name)] : row.cells[place],
     );
     return [...cells, ...added.map((key) => result[key])];
   });
@@ -64,17 +77,25 @@ export function download(batch) {
  */
 export function resume(batch) {
   const { header, rows } = batch;
-  const start = header.findIndex(
-    (name, place) => /^(model_)?prediction$/.test(name) && /^(model_)?expected$/.test(header[place + 1]),
+  const plain = header.map((name) => name.replace(/^model_/, ""));
+  const [first, last] = ends();
+  const expected = first.replace(/prediction$/, "expected");
+  const start = plain.findIndex((name, place) => name === first && plain[place + 1] === expected);
+  const own = start - targets().length;
+  const isOurs = targets().every(
+    ({ target }, place) => header[own + place]?.replace(/^(checked_)+/, "") === target,
   );
-  const isOurs = header[start - 1]?.replace(/^(checked_)+/, "") === state.model.target;
-  if (!isOurs || !/^(model_)?doubt$/.test(header.at(-1) ?? "")) return;
-  const names = state.model.levels.map(String);
+  if (!isOurs || plain.at(-1) !== last) return;
   const decisions = rows.map(({ cells }) =>
-    cells[start - 1] ? names.indexOf(cells[start - 1].replace(/^'/, "")) : undefined,
+    targets().map(({ levels }, place) => {
+      const cell = cells[own + place];
+      return cell ? levels.map(String).indexOf(cell.replace(/^'/, "")) : undefined;
+    }),
   );
-  if (decisions.includes(-1)) return;
-  batch.header = header.slice(0, start - 1);
-  for (const [place, row] of rows.entries())
-    Object.assign(row, { cells: row.cells.slice(0, start - 1), decision: decisions[place] });
+  if (decisions.flat().includes(-1)) return;
+  batch.header = header.slice(0, own);
+  for (const [place, row] of rows.entries()) {
+    row.cells = row.cells.slice(0, own);
+    Object.assign(row, { decisions: decisions[place], decision: decisions[place][shownTarget()] });
+  }
 }

@@ -4,6 +4,7 @@ import { byId } from "./dom.js";
 import { notify } from "./notices.js";
 import { inputsOf, predict } from "./server.js";
 import { changed, imageColumns, isStrange, isWaiting, state } from "./state.js";
+import { resultFor } from "./targets.js";
 import { reasonOf } from "./words.js";
 
 const BASE64_GROWTH = 1.35;
@@ -48,7 +49,7 @@ async function gradeSome(batch, signal) {
     { explain: String(batch.kind === "form" && state.model.has_reasons) },
     signal,
   );
-  for (const [place, row] of rows.entries()) row.result = answer.predictions[place];
+  for (const [place, row] of rows.entries()) row.result = resultFor(answer.predictions[place]);
   // Those of a file were given when it was read.
   if (batch.kind === "form") rows[0].warnings = answer.warnings;
   batch.isUnsaved = true;

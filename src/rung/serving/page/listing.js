@@ -2,7 +2,8 @@
 
 import { openCase } from "./case.js";
 import { button, byId, fill, make } from "./dom.js";
-import { errorOf, imageColumns, isReferred, nameOf, placeOf, state, watch } from "./state.js";
+import { errorOf, imageColumns, isReferred, nameOf, state, watch } from "./state.js";
+import { decisionsOf, hasSeveral, resultFor, targets } from "./targets.js";
 import { shortened } from "./words.js";
 
 const PAGE_ROWS = 50;
@@ -15,7 +16,7 @@ const FILTERS = {
   Refer: isReferred,
   Review: (row) => Boolean(row.result?.review),
   "No grade": (row) => Boolean(errorOf(row)),
-  Undecided: (row) => row.decision === undefined,
+  Undecided: (row) => decisionsOf(row).includes(undefined),
 };
 
 /**
@@ -41,8 +42,13 @@ function viewOf(batch) {
   return view;
 }
 
-/** @param {Row} row */
-const trusted = (row) => (errorOf(row) || row.result?.review ? undefined : row.result);
+/** @param {Row} row @param {number} place Of the target. */
+const trusted = (row, place) =>
+  errorOf(row) || !row.result || row.result.review ? undefined : resultFor(row.result, place);
+
+/** Of several targets, the greatest. @param {Row} row */
+const doubtOf = (row) =>
+  trusted(row, 0) && Math.max(...targets().map((_, place) => Number(trusted(row, place)?.doubt)));
 
 /** @param {Row} row */
 function thumbnail(row) {
@@ -57,11 +63,12 @@ function thumbnail(row) {
   return image;
 }
 
-/** @param {Row} row */
-function gradeCell(row) {
+/** @param {Row} row @param {number} place Of the target. */
+function gradeCell(row, place) {
+  if (place > 0) return [make("b", "", String(trusted(row, place)?.prediction ?? ""))];
   if (errorOf(row)) return [make("span", { className: "problem", title: errorOf(row) }, "No grade")];
   if (!row.result) return [make("span", "quiet", "waiting")];
-  const { review, prediction } = row.result;
+  const { review, prediction } = resultFor(row.result, place);
   const grade = review
     ? make("span", { className: "review", title: review }, "Needs review")
     : make("b", "", `${prediction} `);
@@ -71,6 +78,26 @@ function gradeCell(row) {
 /** @param {string} cell */
 const sortable = (cell) =>
   /^[-+]?\d+([.,]\d+)?$/.test(cell) ? Number(cell.replace(",", ".")) : cell || undefined;
+
+/** The model's grade and the person's. @param {Target} target @param {number} place @returns {Heading[]} */
+function gradeHeadings({ target, levels }, place) {
+  const key = (/** @type {Row} */ row) => {
+    const result = trusted(row, place);
+    // Ties go by the mean.
+    return (
+      result && levels.indexOf(/** @type {Level} */ (result.prediction)) + Math.atan(result.expected) / 4
+    );
+  };
+  return [
+    { title: hasSeveral() ? target : "Grade", key, cell: (row) => gradeCell(row, place), startsHigh: true },
+    {
+      title: hasSeveral() ? `Your ${target}` : "Your grade",
+      key: (row) => decisionsOf(row)[place],
+      cell: (row) => [String(levels[decisionsOf(row)[place] ?? -1] ?? "")],
+      startsHigh: true,
+    },
+  ];
+}
 
 /** @param {Batch} batch @returns {Heading[]} */
 function headingsOf(batch) {
@@ -105,25 +132,10 @@ function headingsOf(batch) {
           cell: (row) => [picture(row), opener(row, nameOf(batch, row))],
         },
       ];
-  const gradeKey = (/** @type {Row} */ row) => {
-    const result = trusted(row);
-    return result && placeOf(result.prediction) + Math.atan(result.expected) / 4; // Ties go by the mean.
-  };
   return [
     ...names,
-    { title: "Grade", key: gradeKey, cell: gradeCell, startsHigh: true },
-    {
-      title: "Your grade",
-      key: (row) => row.decision,
-      cell: (row) => [String(state.model.levels[row.decision ?? -1] ?? "")],
-      startsHigh: true,
-    },
-    {
-      title: "Doubt",
-      key: (row) => trusted(row)?.doubt,
-      cell: (row) => [trusted(row)?.doubt.toFixed(2) ?? ""],
-      startsHigh: true,
-    },
+    ...targets().flatMap(gradeHeadings),
+    { title: "Doubt", key: doubtOf, cell: (row) => [doubtOf(row)?.toFixed(2) ?? ""], startsHigh: true },
     ...own.slice(0, MOST_COLUMNS),
   ];
 }

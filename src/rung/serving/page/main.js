@@ -8,14 +8,19 @@ import { startIntake } from "./intake.js";
 import { returnTo, startListing } from "./listing.js";
 import { fetchModel } from "./server.js";
 import { imageColumns, state } from "./state.js";
+import { hasSeveral, targets } from "./targets.js";
 import { listing, reasonOf } from "./words.js";
 
 function introduce() {
-  const { levels, target, kind, columns } = state.model;
-  const shown = levels.length > 16 ? [levels[0], "…", levels.at(-1)] : levels;
+  const { kind, columns } = state.model;
+  const target = listing(targets().map((each) => each.target));
+  const scales = targets().map(({ target, levels }) => {
+    const shown = levels.length > 16 ? [levels[0], "…", levels.at(-1)] : levels;
+    return shown.join(", ") + (hasSeveral() ? ` for ${target}` : "");
+  });
   document.title = target === "label" ? "Grading" : `Grading: ${target}`;
   byId("title").textContent = document.title;
-  byId("scale").textContent = `From lowest to highest: ${shown.join(", ")}`;
+  byId("scale").textContent = `From lowest to highest: ${scales.join("; ")}`;
   const hasImages = imageColumns().length > 0;
   const names = listing(
     columns.map((each) => each.name),

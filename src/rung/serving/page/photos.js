@@ -99,7 +99,7 @@ function adopt(batch, row, column, photo) {
   const loose =
     photo.owner?.kind === "photos" && photo.owner.rows.find((each) => each.photos[column] === photo);
   if (loose) {
-    Object.assign(row, { result: loose.result, decision: loose.decision });
+    Object.assign(row, { result: loose.result, decision: loose.decision, decisions: loose.decisions });
     batch.isUnsaved = true;
   }
   row.photos[column] = photo;

@@ -8,14 +8,18 @@ interface Column {
   typical?: number;
 }
 
-/** What `GET /model` gives. */
-interface Model {
+interface Target {
   target: string;
   levels: Level[];
+}
+
+/** What `GET /model` gives. */
+interface Model extends Target {
+  targets?: Target[];
   kind: "table" | "text" | "image" | "mixed";
   columns: Column[];
   coverage: number | null;
-  referral: { at_least: Level | null; at_most?: Level; sensitivity: number } | null;
+  referral: { at_least: Level | null; at_most?: Level; condition?: string; sensitivity: number } | null;
   has_reasons: boolean;
   fingerprint: string;
   limits: { body_bytes: number; rows: number };
@@ -41,6 +45,8 @@ interface Result {
   refer?: boolean;
   reasons?: string;
   pictures?: Picture[];
+  /** With several targets, the result as the server gave it. */
+  whole?: Result;
 }
 
 /** A choice without which a file cannot be read, or is read in a way that may be wrong. */
@@ -84,6 +90,8 @@ interface Row {
   warnings?: string[];
   /** The place on the scale of the person's grade. */
   decision?: number;
+  /** The same for the targets that are not shown. */
+  decisions?: (number | undefined)[];
 }
 
 /** The rows of one file, the loose photographs, or the form's cases. */

@@ -1,7 +1,8 @@
 // One result, in plain words.
 
 import { make } from "./dom.js";
-import { chancesOf, errorOf, isReferred, isStrange, nameOf, placeOf, state } from "./state.js";
+import { chancesOf, changed, errorOf, isReferred, isStrange, nameOf, placeOf, state } from "./state.js";
+import { hasSeveral, resultFor, shownTarget, showTarget, targets } from "./targets.js";
 import { percent, shortened } from "./words.js";
 
 const MOST_BARS = 16;
@@ -51,10 +52,10 @@ function interval({ lower, upper }) {
 }
 
 function referral() {
-  const { at_least, at_most, sensitivity } = /** @type {NonNullable<Model["referral"]>} */ (
+  const { at_least, at_most, condition, sensitivity } = /** @type {NonNullable<Model["referral"]>} */ (
     state.model.referral
   );
-  const cases = at_most === undefined ? `${at_least} or higher` : `${at_most} or lower`;
+  const cases = condition ?? (at_most === undefined ? `${at_least} or higher` : `${at_most} or lower`);
   const why = `it may be ${cases}. To catch ${Math.round(100 * sensitivity)} in 100 of those, the model also refers some where that is unlikely.`;
   return make("p", "refer", make("b", "", "Refer: "), why);
 }
@@ -78,8 +79,26 @@ function reasons(text) {
   ];
 }
 
+/** A button for each of several targets, with its grade. @param {Row} row */
+function targetButtons(row) {
+  const { result } = row;
+  const buttons = targets().map(({ target }, place) => {
+    const grade = result && !result.review && !errorOf(row) ? `: ${resultFor(result, place).prediction}` : "";
+    const onclick = () => {
+      showTarget(place);
+      changed();
+    };
+    const ariaPressed = String(place === shownTarget());
+    return make("button", { type: "button", className: "plain", ariaPressed, onclick }, target + grade);
+  });
+  return make("div", "bar targets", ...buttons);
+}
+
 /** @param {Row} row @param {Result | undefined} result The row's own, or one with its reasons. */
-export function verdictOf(row, result) {
+export const verdictOf = (row, result) => [hasSeveral() && targetButtons(row), ...ofShownTarget(row, result)];
+
+/** @param {Row} row @param {Result | undefined} result */
+function ofShownTarget(row, result) {
   if (errorOf(row)) return [make("p", "grade withheld", "No grade"), make("p", "problem", errorOf(row))];
   if (!result) return [quiet("Not graded yet.")];
   const notes = (row.warnings ?? []).map((each) => make("p", "note", each));
