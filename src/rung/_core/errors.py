@@ -12,7 +12,9 @@ _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 # What to install for a module that `rung-slim` lacks. Any other comes with the whole of Rung.
 _EXTRAS = {
     **dict.fromkeys(("numpy", "pandas", "pydantic", "cyclopts", "rich", "PIL", "filelock"), "core"),
-    **dict.fromkeys(("scipy", "sklearn", "matplotlib", "jinja2", "cloudpickle"), "tables"),
+    **dict.fromkeys(
+        ("scipy", "sklearn", "matplotlib", "jinja2", "cloudpickle", "formulaic"), "tables"
+    ),
     **dict.fromkeys(("fastapi", "uvicorn", "python_multipart", "onnxruntime"), "serve"),
     "torch": "losses",
 }

@@ -68,7 +68,7 @@ def _options(value: Any) -> Any:
         name, equals, text = pair.partition("=")
         if not equals:
             raise ValueError("write it as name=value, such as lam=0.1")
-        if (name := name.strip()) in ("relax", "reference") and name in options:
+        if (name := name.strip()) in ("relax", "reference", "scale") and name in options:
             text = f"{options[name]},{text}"  # These name columns, and so add up.
         try:
             options[name] = json.loads(text)
@@ -476,6 +476,9 @@ class FitSettings(JudgeSettings, CaseSettings, TrainSettings):
     learner: Listed | None = _setting(
         None,
         "What to blend: network, boosting, forest, ridge, linear, perceptron, patches or words.",
+    )
+    formula: str | None = _setting(
+        None, "The terms of a linear model: 'drug * week + bs(age, df=4) + (1 | patient)'."
     )
     method: str | None = _setting(None, "The method of the network or of patches, such as corn.")
     option: Options = _setting({}, "An option of the method or a learner: lam=0.1. Repeatable.")

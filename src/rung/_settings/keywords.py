@@ -160,6 +160,7 @@ class FitKeywords(JudgeKeywords, CaseKeywords, DataKeywords, TrainKeywords, tota
     targets: Names | None
     per_target: Mapping[str, Mapping[str, Any]] | Iterable[str] | None
     learner: Iterable[str] | None
+    formula: str | None
     method: str | None
     option: Mapping[str, Any] | Iterable[str] | None
     test_folds: int | str | None
