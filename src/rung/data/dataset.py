@@ -48,6 +48,7 @@ class Dataset:
     subgroups: dict[str, pd.Categorical] = field(default_factory=dict)  # Those of `--by`.
     sources: dict[str, str] = field(default_factory=dict)  # Each official split's file.
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # Of categories, by key.
+    declared: dict[str, list[str]] = field(default_factory=dict)  # Their keys, in a given order.
     known_set: str | None = None
     skipped: int = 0
     left_out: tuple[Column, ...] = ()

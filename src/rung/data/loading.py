@@ -26,14 +26,14 @@ from rung.data.ratings import Ratings, rated_cells, rater_columns
 from rung.data.roles import find_roles
 from rung.data.scale import UNLABELLED, Scale
 from rung.data.schema import Rows, Schema
-from rung.data.sides import side_table, with_sides, without_sides
+from rung.data.sides import grouping_columns, side_table, with_formula, with_sides, without_sides
 from rung.data.sources import Chunk, chunks
 from rung.reading.arrow import TEXT
-from rung.reading.cells import as_text, codes_of
+from rung.reading.cells import as_text, codes_of, key
 from rung.reading.kinds import spellings_of
 from rung.reading.options import with_question
 from rung.reading.side_columns import group_keys_in, times_in, weights_in
-from rung.reading.table import joined
+from rung.reading.table import FRAME, Table, joined
 
 _CHARACTERS_OF_A_COPY = 40  # Beside other inputs or groups. Many people write "Love it!".
 
@@ -71,11 +71,13 @@ def read_datasets(
 ) -> list[Dataset]:
     """A data set for each target. All have the same inputs, and each row that has any label."""
     others = [str(each.target) for each in per_target[1:]]
-    splits, asked = _splits(source, per_target[0], others), asked or FitSettings()
+    asked = asked or FitSettings()
+    per_target = [with_formula(each, asked) for each in per_target]
+    splits = _splits(source, per_target[0], others)
     first = splits["train"]
     names = [first.table.column(name, "--targets") for name in others]
     settings = without_sides(first.table, per_target[0], asked, names)
-    schema, left_out, notes = find_roles(first, settings)
+    schema, left_out, notes = find_roles(first, settings, grouping_columns(asked))
     schemas = [
         schema.model_copy(update={"target": name, "ignore_label": own.ignore_label})
         for name, own in zip(names, per_target[1:], strict=True)
@@ -132,6 +134,7 @@ def read_datasets(
             for column in schema.inputs
             if column.kind == "category"
         },
+        declared=_declared_orders(first.table, schema),
         sources={split: Path(chunk.table.source).name for split, chunk in splits.items()},
         known_set=known_set,
         skipped=in_files - sum(len(np.unique(part.places)) for part in parts) - weightless,
@@ -144,9 +147,24 @@ def read_datasets(
     dataset = with_sides(dataset, [part.rows.chunk.table for part in parts], settings, asked)
     dataset = _with_copies(dataset, [part.rows for part in parts])
     return [
-        _with_target(dataset, target, own, rows, own_settings, bool(asked.per))
+        _with_target(
+            dataset, target, own, rows, own_settings, bool(asked.per or grouping_columns(asked))
+        )
         for target, own, own_settings in zip(targets, labels.T.copy(), per_target, strict=True)
     ]
+
+
+def _declared_orders(table: Table, schema: Schema) -> dict[str, list[str]]:
+    """The order of each category that has one: a pandas categorical, or a factor of R."""
+    found = {}
+    for name in (each.name for each in schema.inputs if each.kind == "category"):
+        kind = table.cells[name].dtype
+        # A file's dictionary of values is in any order, unless it says that it is ordered.
+        if isinstance(kind, pd.CategoricalDtype) and (kind.ordered or table.source == FRAME):
+            found[name] = list(map(key, kind.categories))
+        elif name in table.declared:
+            found[name] = list(map(key, table.declared[name]))
+    return found
 
 
 def _with_target(

@@ -1,5 +1,6 @@
 """Deciding which column has which role."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rung._core.errors import RungError, listing
@@ -24,7 +25,8 @@ class Roles(NamedTuple):
     notes: list[str]
 
 
-def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
+def find_roles(chunk: Chunk, settings: DataSettings, groupings: Sequence[str] = ()) -> Roles:
+    """`groupings` names the columns of a formula's random intercepts."""
     table, notes = chunk.table, list[str]()
 
     def named(name: str | None, flag: str) -> str | None:
@@ -55,7 +57,8 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
     if item not in (text, image):  # A text or an image may stand for its item.
         taken.add(item)
         id_column = id_column or (None if image and not settings.use else item)
-    free = [name for name in table.names if name not in taken]
+    grouped_by = {table.column(name, "--formula") for name in groupings}
+    free = [name for name in table.names if name not in taken - grouped_by]
 
     unknown = [name for name in free if name not in (target, text, image)]
     found = find_kinds(table, unknown, settings, categories)
@@ -83,6 +86,10 @@ def find_roles(chunk: Chunk, settings: DataSettings) -> Roles:
         inputs = [columns[sole]]
     else:
         inputs = _default_inputs(chunk, candidates)
+    inputs = [
+        each.model_copy(update={"is_grouping": True}) if each.name in grouped_by else each
+        for each in inputs
+    ]
     used = {column.name for column in inputs}
     others = [column for column in candidates if column.name not in used]
     for column in inputs:

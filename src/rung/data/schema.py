@@ -225,7 +225,19 @@ class Schema(BaseModel):
         for index, chunk in enumerate(chunks(source, settings, [*names, *firsts], every_row)):
             if is_guess and index == 0 and self.sole_column and not chunk.image_column:
                 self._require_clear_header(chunk.table, names)
-            yield replace(chunk, table=self._aligned(chunk.table))
+            yield replace(chunk, table=self._with_groupings(self._aligned(chunk.table)))
+
+    def _with_groupings(self, table: Table) -> Table:
+        """Without the column of a random intercept, every row is of a new group."""
+        absent = [
+            each.name for each in self.inputs if each.is_grouping and not table.find(each.name)
+        ]
+        if not absent:
+            return table
+        table.note(
+            f"{table.source} lacks {listing(map(repr, absent))}, so each row is of a new group."
+        )
+        return table.with_cells(table.cells.assign(**dict.fromkeys(absent, "")))
 
     def _is_one_row(self, source: Any) -> bool:
         if isinstance(source, np.ndarray):

@@ -1,4 +1,4 @@
-"""The columns that `fit` scores by: those of `--by`, `--per` and `--test-folds`."""
+"""The columns that settings of `fit` name: `--formula`, `--by`, `--per` and `--test-folds`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,11 +11,32 @@ from rung._core.errors import RungError
 from rung._settings import DataSettings, FitSettings
 from rung.data.dataset import Dataset
 from rung.data.downloads import label_versions
+from rung.data.formula import parse_formula
+from rung.reading.cells import key
 from rung.reading.side_columns import cases_in
 from rung.reading.subgroups import column_of, subgroups_in
 from rung.reading.table import Table, joined
 
 _MOST_FOLDS = 50
+
+
+def grouping_columns(asked: FitSettings) -> list[str]:
+    return parse_formula(asked.formula).grouping_columns if asked.formula is not None else []
+
+
+def with_formula(settings: DataSettings, asked: FitSettings) -> DataSettings:
+    """The settings under which the inputs are a formula's columns, and those of its scale."""
+    if asked.formula is None:
+        return settings
+    formula = parse_formula(asked.formula)
+    if formula.target and key(formula.target) != key(settings.target or formula.target):
+        raise RungError(f"The formula is for {formula.target!r}, and not for {settings.target!r}.")
+    if settings.use or settings.text or settings.image_column:
+        raise RungError("A formula names all inputs. Leave out --use, --text and --image-column.")
+    scale = DataSettings.of({"use": asked.option.get("scale")}).use or ()
+    return settings.filled(target=formula.target).changed(
+        use=(*formula.columns, *scale), category=(*settings.category, *formula.categories)
+    )
 
 
 def without_sides(
@@ -26,6 +47,11 @@ def without_sides(
     found = [table.column(name, flag) for flag, name in named.items() if isinstance(name, str)]
     if settings.target and table.find(settings.target) in found:
         raise RungError(f"{settings.target!r} holds the labels, so it cannot name cases or folds.")
+    if asked.formula is not None:
+        used = [table.column(name, "in the formula") for name in settings.use or ()]
+        if settings.target and table.find(settings.target) in used:
+            raise RungError(f"{settings.target!r} holds the labels. Leave it out of the formula.")
+        found = [name for name in found if name not in used]
     inputs = [table.find(name) for name in (settings.text, settings.image_column) if name]
     if both := [name for name in other_targets if name in inputs]:
         raise RungError(f"{both[0]!r} cannot be a target and an input too.")

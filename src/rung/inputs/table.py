@@ -36,6 +36,7 @@ class TableInput(Input):
     # The typical row, against which a grade is explained. Format 1 kept none.
     medians: tuple[float, ...] | None = None
     modes: tuple[str, ...] | None = None
+    groupings: tuple[str, ...] = ()  # The categories of random intercepts, whose values may be new.
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -69,8 +70,13 @@ class TableInput(Input):
             centre.append(float(middle if robust else present.mean()) * standardize)
             medians.append(float(middle))
             spread.append(float(width) if standardize and width > 1e-30 else 1.0)
-        categories = (column.name for column in columns if column.kind == "category")
-        by_use = {name: inputs[name].value_counts().index[:MOST_CATEGORIES] for name in categories}
+        by_use = {
+            each.name: inputs[each.name]
+            .value_counts()
+            .index[: None if each.is_grouping else MOST_CATEGORIES]
+            for each in columns
+            if each.kind == "category"
+        }
         return cls(
             numbers=numbers,
             origins=origins,
@@ -80,6 +86,7 @@ class TableInput(Input):
             categories={name: tuple(sorted(values)) for name, values in by_use.items()},
             medians=tuple(medians),
             modes=tuple(values[0] for values in by_use.values()),
+            groupings=tuple(each.name for each in columns if each.is_grouping),
         )
 
     @property
@@ -99,10 +106,9 @@ class TableInput(Input):
     def typical(self) -> Arrays:
         """One row, with each number's median and each category's most frequent value."""
         codes = np.full((1, len(self.categories)), -1)
-        for place, (known, mode) in enumerate(
-            zip(self.categories.values(), self.modes or (), strict=False)
-        ):
-            codes[0, place] = known.index(mode)
+        pairs = zip(self.categories.items(), self.modes or (), strict=False)
+        for place, ((name, known), mode) in enumerate(pairs):
+            codes[0, place] = -1 if name in self.groupings else known.index(mode)
         return np.array([self.medians or self.centre], np.float32), codes
 
     def arrays(self, inputs: pd.DataFrame) -> Arrays:
@@ -116,6 +122,8 @@ class TableInput(Input):
         is_blank = np.array([inputs[name] == "" for name in self.categories], bool).T
         feed = TableFeed(self, numbers, codes, is_blank.reshape(codes.shape))
         for place, (name, known) in enumerate(self.categories.items()):
+            if name in self.groupings:
+                continue
             unknown = inputs[name][codes[:, place] < 0]
             unknown = unknown[unknown != ""]
             # A column with more values than are kept always has some unknown ones.
@@ -199,6 +207,7 @@ class TableFeed(ArrayFeed):
     def __init__(self, table: TableInput, numbers: Array, codes: Array, is_blank: Array) -> None:
         """`is_blank` marks the categories that are missing."""
         super().__init__(numbers, codes)
+        is_blank = is_blank & ~np.isin(list(table.categories), table.groupings)
         firsts = [place.start for which, place in table.column_places().values() if not which]
         self.missing = np.hstack([is_blank, np.isnan(numbers[:, firsts])])  # In that order.
 

@@ -24,6 +24,7 @@ class Column(BaseModel):
     distinct: tuple[str, ...] = ()  # Categories that are matched by their exact spelling.
     # The category that a statistics file stores as each code; None where numbers are categories.
     codes: dict[str, str] | None = {}
+    is_grouping: bool = False  # Of a random intercept. All its values are kept, and new ones usual.
 
     @property
     def parts(self) -> list[str]:

@@ -16,6 +16,7 @@ from rung.reading.cells import as_text, key, keys, tidy
 from rung.reading.values import CELLS_AT_ONCE, Readings, read_dates, read_numbers
 
 MAX_COLUMNS = 20_000
+FRAME = "the DataFrame"  # The source of a table that is no file.
 
 
 @dataclass(frozen=True)

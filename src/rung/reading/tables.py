@@ -17,7 +17,7 @@ from rung.reading.grids import filled_rows, row_chunks
 from rung.reading.labelled import PROGRAMS, read_labelled
 from rung.reading.sheets import sheet_rows
 from rung.reading.signatures import Format, format_of
-from rung.reading.table import Table, Upload, joined
+from rung.reading.table import FRAME, Table, Upload, joined
 
 
 def read_table(source: Any, settings: FileSettings, expected: Collection[str] = ()) -> Table:
@@ -33,7 +33,7 @@ def table_chunks(
     """
     if not isinstance(source, str | Path | Upload):
         names = class_labels.names_in_object(source)
-        blank = Table(pd.DataFrame(), "the DataFrame", decimal=settings.decimal)
+        blank = Table(pd.DataFrame(), FRAME, decimal=settings.decimal)
         frame = class_labels.decoded(as_frame(source), names)
         yield from frame_chunks([frame], class_labels.with_names(blank, names), expected)
         return

@@ -83,6 +83,8 @@ def _of_a_table(sample: Sample, is_training: bool) -> list[tuple[Signal, Array]]
     (numbers, codes), missing = sample.feed.take(sample.rows), sample.feed.missing[sample.rows]
     kinds, found = {each.name: each.kind for each in table.numbers}, []
     for order, (name, (_, place)) in enumerate(table.column_places().items()):
+        if name in table.groupings:  # New patients are no drift.
+            continue
         found.append((Signal(name, "share", "missing values", is_fault=True), missing[:, order]))
         if name in table.categories:
             found += _of_a_category(name, table.categories[name], codes[:, order], is_training)

@@ -34,6 +34,8 @@ class TableNorm(Cloud, Norm):
         rare = [(each < 0).sum() + (np.bincount(each + 1)[1:] == 1).sum() for each in codes.T]
         order, is_closed = np.argsort(rare), np.zeros(len(rare), bool)
         is_closed[order] = np.cumsum(np.sort(rare)) <= _UNSEEN_SHARE * len(codes)
+        table: TableInput = sample.preprocessing
+        is_closed &= ~np.isin(list(table.categories), table.groupings)
         some = np.random.default_rng(0).permutation(len(numbers))[:MOST_ROWS]
         return cls(
             **Cloud.fields_for(_softened(sample.preprocessing, places, numbers[some]), 0.05),
