@@ -1,7 +1,7 @@
 """A table as the terms of a statistical model, in the columns' own units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError, choices, listing
 from rung.data.dataset import Dataset
+from rung.data.formula import Expression, Factor
 from rung.data.scale import is_numeric
 from rung.inputs.table import MOST_CATEGORIES, Slot, TableInput
 from rung.reading.cells import key
 
+MOST_TERMS = 500
 _ALIASED = 1e-8  # A term is left out if the earlier ones explain all but this share of it.
 
 
@@ -33,6 +35,9 @@ class Design:
     references: dict[str, str]  # By column, as a key.
     incomplete: dict[str, int]  # How many of the offered rows lack each column.
     offered: int
+    # A formula's, whose design has the methods for them.
+    formula: str | None = field(default=None, kw_only=True)
+    scale_terms: list[Term] = field(default_factory=list, kw_only=True)
 
     @classmethod
     def of(
@@ -40,14 +45,7 @@ class Design:
     ) -> "Design":
         """Rows with a missing value are left out, unless that would leave under half of them."""
         inputs, offered = dataset.inputs.iloc[rows], len(rows)
-        missing = {
-            column.name: (
-                inputs[column.name] == ""
-                if column.kind == "category"
-                else inputs[column.parts].isna().any(axis=1)
-            ).to_numpy()
-            for column in dataset.schema.inputs
-        }
+        missing = missing_in(dataset, rows)
         is_complete = ~np.any(list(missing.values()), axis=0)
         if is_complete.mean() >= 0.5:
             rows, inputs = rows[is_complete], inputs[is_complete]
@@ -59,9 +57,7 @@ class Design:
         for column in dataset.schema.inputs:
             name = column.name
             if column.kind == "category":
-                own, chosen[name] = _category_terms(
-                    inputs[name], dataset.spellings[name], wanted.get(name)
-                )
+                own, chosen[name] = _category_terms(dataset, inputs[name], wanted.get(name))
                 terms += own
                 continue
             terms += [Term(part, name, "number", part) for part in column.parts]
@@ -71,8 +67,25 @@ class Design:
         return cls(dataset, table, rows, terms, chosen, incomplete, offered)
 
     def values(self, rows: Array) -> Array:
+        return self.values_of(self.dataset.inputs.iloc[rows])
+
+    def scale_values_of(self, inputs: pd.DataFrame) -> Array:
+        """The columns on which the spread depends."""
+        return np.empty((len(inputs), 0))
+
+    def parts_of_terms(self) -> dict[str, tuple[Factor, ...]]:
+        """What each set of terms that is tested together is the product of."""
+        found: dict[str, tuple[Factor, ...]] = {}
+        for term in self.terms:
+            column = Expression(kind="column", column=term.column)
+            found[term.column] = (
+                Factor(term.column, column, "category" if term.kind == "category" else "plain"),
+            )
+        return found
+
+    def values_of(self, inputs: pd.DataFrame) -> Array:
         """A missing number stands at the centre, as it does for the predictor."""
-        inputs, values = self.dataset.inputs.iloc[rows], np.empty((len(self.terms), len(rows)))
+        values = np.empty((len(self.terms), len(inputs)))
         for place, term in enumerate(self.terms):
             if term.kind == "category" and term.source is None:
                 known = [each.source for each in self.terms if each.column == term.column]
@@ -107,16 +120,34 @@ class Design:
         return slopes, offsets
 
 
-def _category_terms(
-    values: pd.Series, spellings: dict[str, str], wanted: str | None
-) -> tuple[list[Term], str]:
-    """A category's terms and its reference, by default the first value in sorted order, as in R."""
-    name, by_use = str(values.name), values.value_counts().index.tolist()
-    kept = by_use[:MOST_CATEGORIES]
+def missing_in(dataset: Dataset, rows: Array) -> dict[str, Array]:
+    """By column, which of these rows lack it."""
+    inputs = dataset.inputs.iloc[rows]
+    return {
+        column.name: (
+            inputs[column.name] == ""
+            if column.kind == "category"
+            else inputs[column.parts].isna().any(axis=1)
+        ).to_numpy()
+        for column in dataset.schema.inputs
+    }
+
+
+def category_order(
+    dataset: Dataset, values: pd.Series, wanted: str | None
+) -> tuple[list[str], str]:
+    """A category's values, in their declared order or else sorted, and its reference.
+
+    By default that is the first, as in R.
+    """
+    name, kept = str(values.name), values.value_counts().index[:MOST_CATEGORIES].tolist()
+    spellings = dataset.spellings[name]
+    declared = {each: place for place, each in enumerate(dataset.declared.get(name, ()))}
     are_numbers = all(is_numeric(each) for each in kept if each)
     kept.sort(
         key=lambda each: (
             not each,
+            declared.get(key(each), len(declared)),
             float(each) if are_numbers and each else 0,
             each.casefold(),
             each,
@@ -130,12 +161,21 @@ def _category_terms(
         raise RungError(
             f"The reference {wanted!r} is no value of {name!r}. {choices(str(wanted), shown)}"
         )
+    return kept, reference
+
+
+def _category_terms(
+    dataset: Dataset, values: pd.Series, wanted: str | None
+) -> tuple[list[Term], str]:
+    """A category's terms and its reference."""
+    name, (kept, reference) = str(values.name), category_order(dataset, values, wanted)
+    spellings = dataset.spellings[name]
     terms = [
         Term(f"{name}: {spellings.get(each, each) or 'missing'}", name, "category", each)
         for each in kept
         if each != reference
     ]
-    if len(by_use) > len(kept):
+    if values.nunique() > len(kept):
         terms.append(Term(f"{name}: any rarer value", name, "category", None))
     return terms, reference
 
