@@ -8,6 +8,8 @@ from rung._core.arrays import Array, namespace, sigmoid
 
 Link = Literal["logit", "probit", "cloglog"]
 LINKS: tuple[Link, ...] = get_args(Link)  # A saved model holds its link's place here.
+VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
+
 _HIGHEST = 30.0  # Where the complementary log-log has long reached 1, and does not overflow yet.
 
 
@@ -46,6 +48,13 @@ def tail_and_density(link: Link, values: Array, side: Array | int) -> tuple[Arra
     power = np.exp(values.clip(max=_HIGHEST))
     upper = np.exp(-power)
     return np.where(np.greater(side, 0), -np.expm1(-power), upper), power * upper
+
+
+def density_bend(link: Link, growth: Array) -> Array:
+    """The second derivative of the density as a share of it, from `density_growth`."""
+    if link == "cloglog":
+        return np.asarray(growth**2 + growth - 1)
+    return np.asarray(1.5 * growth**2 - 0.5 if link == "logit" else growth**2 - 1)
 
 
 def density_growth(link: Link, values: Array) -> Array:

@@ -20,7 +20,7 @@ import numpy as np
 from rung._core.arrays import Array
 from rung.learners.likelihood.links import Link, density_growth, quantile, tail_and_density
 
-_FAR = 700.0  # Stands for the infinite cuts at the ends of the scale.
+FAR = 700.0  # Stands for the infinite cuts at the ends of the scale.
 _MOST_STEPS, _MOST_HALVINGS = 100, 30
 
 
@@ -39,6 +39,13 @@ def spread_out(parameters: Array, structure: Array) -> Array:
 def gathered(per_cut: Array, structure: Array) -> Array:
     """Slopes by coefficient as slopes by parameter."""
     return np.bincount(structure.ravel() + 1, per_cut.ravel())[1:]
+
+
+def chances_between(link: Link, edges: Array) -> tuple[Array, Array]:
+    """The chance between the edges (2, ...), and the density at each."""
+    side = np.where(edges[0] > 0, -1.0, 1.0)
+    tails, densities = tail_and_density(link, edges, side)
+    return side * (tails[1] - tails[0]), densities
 
 
 class Blocks(NamedTuple):
@@ -77,15 +84,23 @@ class Likelihood:
         coefficients[:, 0] = quantile(self.link, totals.cumsum()[:-1] / totals.sum())
         return coefficients
 
-    def at(self, coefficients: Array) -> "Point":
+    def edges_at(self, coefficients: Array) -> Array:
+        """Each row's lower and upper edge, as (2, rows)."""
         ends = np.zeros((2, self.matrix.shape[1]))
-        ends[:, 0] = -_FAR, _FAR
+        ends[:, 0] = -FAR, FAR
         padded, edges = np.vstack([ends[0], coefficients, ends[1]]), np.empty((2, len(self.matrix)))
         for level, rows in enumerate(self.levels):
             edges[:, rows] = padded[level : level + 2] @ self.matrix[rows].T
-        side = np.where(edges[0] > 0, -1.0, 1.0)
-        tails, densities = tail_and_density(self.link, edges, side)
-        chances = side * (tails[1] - tails[0])
+        return edges
+
+    def by_coefficient(self, by_edge: Array) -> Array:
+        """Slopes by each row's two edges, as slopes by each cut's coefficients."""
+        sums = np.array([by_edge[:, rows] @ self.matrix[rows] for rows in self.levels])
+        return np.asarray(sums[:-1, 1] + sums[1:, 0])
+
+    def at(self, coefficients: Array) -> "Point":
+        edges = self.edges_at(coefficients)
+        chances, densities = chances_between(self.link, edges)
         if not chances.min() > 0:
             return Point(self, coefficients, -np.inf, edges, densities)
         value = float(self.weights @ np.log(chances))
@@ -119,11 +134,7 @@ class Point:
 
     @cached_property
     def slope(self) -> Array:
-        matrix = self.likelihood.matrix
-        sums = np.array(
-            [self.edge_gradients[:, rows] @ matrix[rows] for rows in self.likelihood.levels]
-        )
-        return np.asarray(sums[:-1, 1] + sums[1:, 0])
+        return self.likelihood.by_coefficient(self.edge_gradients)
 
     @cached_property
     def information(self) -> Blocks:
