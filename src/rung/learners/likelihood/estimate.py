@@ -64,7 +64,7 @@ class Estimate:
         return bool(self.is_unbounded(np.eye(len(self.covariance))).any())
 
     def for_prediction(self, level_count: int, directions: Array) -> Array:
-        """A row for every cut of the scale: the cut, and minus each term's effect in its units."""
+        """As `in_own_units`, with a weak prior where the estimates would be infinite."""
         point = self.point
         if self.is_separated:
             is_number = np.array([term.kind == "number" for term in self.design.terms], bool)
@@ -72,9 +72,15 @@ class Estimate:
             sharing = gathered(np.ones(self.structure.shape), self.structure)
             penalties = gathered(np.broadcast_to(per_term, self.structure.shape), self.structure)
             point = maximum(self.start, self.structure, penalties / sharing)
-        slopes = point.coefficients[:, 1:] / self.spread
+        return self.in_own_units(point.coefficients, level_count, directions)
+
+    def in_own_units(
+        self, coefficients: Array, level_count: int, directions: Array | int = 0
+    ) -> Array:
+        """A row for every cut of the scale: the cut, and minus each term's effect in its units."""
+        slopes = coefficients[:, 1:] / self.spread
         slopes[slopes * directions > 0] = 0  # The prior may have turned a sign that was near 0.
-        own = np.c_[point.coefficients[:, 0] - slopes @ self.centre, slopes]
+        own = np.c_[coefficients[:, 0] - slopes @ self.centre, slopes]
         places = self.present.searchsorted(np.arange(level_count - 1), "right") - 1
         cuts = own[places.clip(0, len(own) - 1)]
         cuts[:, 0] += _ABSENT_END * np.sign(places - places.clip(0, len(own) - 1))

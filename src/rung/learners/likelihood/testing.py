@@ -12,7 +12,7 @@ has one effect, the second has one at each cut, and the third is left out.
 `fit.covariance` is always I^-1. `Tester.covariance` is the one that is reported.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -53,6 +53,25 @@ class Tester:
     clusters: Array | None  # Numbered from 0, in the order of the fit's rows.
 
     @property
+    def log_likelihood(self) -> float:
+        return self.fit.point.value * self.fit.mean_weight
+
+    @property
+    def scale_effects(self) -> Array:
+        """On the log of the spread, in their columns' own units."""
+        return np.empty(0)
+
+    @property
+    def sds(self) -> Array:
+        """Of the random intercepts."""
+        return np.empty(0)
+
+    def without(self, terms: Array) -> "Tester":
+        """The tester of the model that lacks the terms in this mask."""
+        fit = replace(self.fit, is_used=self.fit.is_used & ~terms)
+        return replace(self, fit=replace(fit, point=maximum(fit.start, fit.structure)))
+
+    @property
     def errors(self) -> Literal["model", "robust", "clustered"]:
         if self.clusters is not None:
             return "clustered"
@@ -60,6 +79,7 @@ class Tester:
 
     @cached_property
     def covariance(self) -> Array:
+        """Of the structure's parameters, and then of any scale effects or standard deviations."""
         return self.covariance_under(self.fit.structure)
 
     def covariance_under(self, structure: Array) -> Array:
@@ -112,7 +132,7 @@ class Tester:
         tested = np.unique(fit.structure[:, 1:][:, terms & fit.is_used])
         wald = None
         if not fit.is_unbounded(np.eye(len(fit.covariance))[tested]).any():
-            wald = _chi_square(self._parameters[tested], self.covariance[np.ix_(tested, tested)])
+            wald = chi_square(self._parameters[tested], self.covariance[np.ix_(tested, tested)])
         smaller = structure_of(len(fit.structure), fit.is_used & ~terms, fit.is_relaxed)
         start = self._start_without(tested, smaller)
         # Near the fit, its information saves the smaller model from computing its own.
@@ -158,7 +178,7 @@ class Tester:
         identity = np.eye(larger.max() + 1)
         contrasts = identity[by_cut[1:].ravel()] - identity[by_cut[:-1].ravel()]
         differences = contrasts @ bread @ gathered(fit.point.slope, larger)
-        score = _chi_square(differences, contrasts @ self.covariance_under(larger) @ contrasts.T)
+        score = chi_square(differences, contrasts @ self.covariance_under(larger) @ contrasts.T)
         point = maximum(fit.point, larger, 0, _TOLERANCE)
         rise = max(2 * (point.value - fit.point.value) * fit.mean_weight, 0)
         return Statistics(df, rise, score, crossings(fit, point.coefficients) > 0)
@@ -170,7 +190,7 @@ def crossings(fit: Estimate, coefficients: Array) -> int:
     return int((gaps < 0).any(1).sum())
 
 
-def _chi_square(values: Array, covariance: Array) -> float | None:
+def chi_square(values: Array, covariance: Array) -> float | None:
     """The quadratic form v' V^-1 v, or None if V is singular, as it is with too few clusters."""
     sizes = np.sqrt(covariance.diagonal().clip(1e-300))
     correlations = covariance / np.outer(sizes, sizes)
