@@ -1,5 +1,6 @@
 """All that a statistician reads off a fit, as the records that `fit --json` prints."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -10,8 +11,12 @@ from rung._core.errors import counted, listing
 from rung._core.records import Record
 from rung._core.threads import on_allowed_cores
 from rung.learners.likelihood.estimate import Estimate
+from rung.learners.likelihood.extended import Extended, ExtendedTester
 from rung.learners.likelihood.margins import cumulative_effects
+from rung.learners.likelihood.outline import outline_of
+from rung.learners.likelihood.response import Response
 from rung.learners.likelihood.testing import Statistics, Tester, crossings
+from rung.learners.likelihood.variances import random_intercepts, warnings_about
 
 _Z = 1.959963984540054  # Of a 95% interval.
 _FEW_CLUSTERS = 30
@@ -50,12 +55,49 @@ class Summary(Record):
     proportional_odds: list[dict[str, Any]]  # The last, whose column is None, is the overall test.
     marginal_effects: list[dict[str, Any]]
     warnings: list[str]
+    formula: str | None = None
+    parameters: int | None = None
+    scale: list[dict[str, Any]] = []  # noqa: RUF012 (pydantic copies it)
+    random: list[dict[str, Any]] = []  # noqa: RUF012
+    points: int | None = None  # Of the quadrature. 1 is the Laplace approximation.
+    curves: list[dict[str, Any]] = []  # noqa: RUF012
+    outline: dict[str, Any] | None = None  # By which a report tells that two fits are nested.
 
 
-def tester_of(fit: Estimate, is_weighted: bool) -> Tester:
-    groups = fit.design.dataset.groups
+def tester_of(fit: Estimate, is_weighted: bool, whole: Extended | None) -> Tester:
+    # Random intercepts model the groups, so errors need no clustering then.
+    groups = None if whole and whole.groups else fit.design.dataset.groups
     clusters = None if groups is None else np.unique(groups[fit.rows], return_inverse=True)[1]
-    return Tester(fit, is_weighted or clusters is not None, clusters)
+    is_robust = is_weighted or clusters is not None
+    return (
+        ExtendedTester.of(whole, is_robust, clusters) if whole else Tester(fit, is_robust, clusters)
+    )
+
+
+def _tests_of_terms(tester: Tester, names: list[str]) -> list[Statistics]:
+    """Each term is tested in the model without the interactions that contain it (type II)."""
+    fit, parts = tester.fit, tester.fit.design.parts_of_terms()
+    owners, sets = (
+        np.array([term.column for term in fit.design.terms]),
+        {x: set(parts[x]) for x in names},
+    )
+
+    def tested(name: str) -> Statistics:
+        containing = np.isin(owners, [other for other in names if sets[name] < sets[other]])
+        if not containing.any():
+            return tester.of_terms(owners == name)
+        if isinstance(tester, ExtendedTester) and not tester.can_refit:
+            return Statistics(int((fit.is_used & (owners == name)).sum()), None, None)
+        return tester.without(containing).of_terms(owners == name)
+
+    return _for_each(tester, tested, names)
+
+
+def _for_each(
+    tester: Tester, work: Callable[[Any], Statistics], items: list[Any]
+) -> list[Statistics]:
+    # Random intercepts keep their last modes, so threads would disturb each other.
+    return list(map(work, items)) if len(tester.sds) else on_allowed_cores(work, items)
 
 
 def summary_of(tester: Tester) -> Summary:
@@ -65,12 +107,21 @@ def summary_of(tester: Tester) -> Summary:
     ordinary = list(dict.fromkeys(owners[fit.is_used & ~fit.is_relaxed].tolist()))
     tested = ordinary if len(fit.present) > 2 else []  # One cut has nothing to differ from.
     coefficients = coefficients_of(tester)  # First, so that the threads find the covariance cached.
-    effects = on_allowed_cores(tester.of_terms, [owners == name for name in columns])
+    effects = _tests_of_terms(tester, columns)
     masks = [owners == name for name in tested]
     if tested:
         masks.append(fit.is_used)
-    departures = on_allowed_cores(tester.of_proportional_odds, masks)
-    value, count = fit.point.value * fit.mean_weight, len(fit.covariance)
+    departures = _for_each(tester, tester.of_proportional_odds, masks)
+    value, count = tester.log_likelihood, len(tester.covariance)
+    tests = [_test(*each, "wald") for each in zip(columns, effects, strict=True)]
+    ranked = [
+        each["column"] for each in sorted(tests, key=lambda each: each["p"] or each["wald_p"] or 0)
+    ]
+    response = None if fit.is_separated else Response(tester)
+    further: dict[str, Any] = {}
+    if isinstance(tester, ExtendedTester):
+        further = {"scale": _scale_effects(tester), "random": random_intercepts(tester)}
+        further["points"] = getattr(tester.whole.summit.model, "points", None)
     return Summary(
         link=fit.point.likelihood.link,
         rows=len(fit.rows),
@@ -89,12 +140,17 @@ def summary_of(tester: Tester) -> Summary:
         log_likelihood=value,
         aic=2 * count - 2 * value,
         bic=count * np.log(len(fit.rows) * fit.mean_weight) - 2 * value,
-        tests=[_test(*each, "wald") for each in zip(columns, effects, strict=True)],
+        tests=tests,
         proportional_odds=[
             _test(*each, "score") for each in zip([*tested, None], departures, strict=False)
         ],
-        marginal_effects=_marginal_effects(tester),
+        marginal_effects=_marginal_effects(tester, response) if response else [],
         warnings=warnings_of(tester),
+        formula=design.formula,
+        parameters=count,
+        curves=response.curves(ranked) if response else [],
+        outline=outline_of(tester),
+        **further,
     )
 
 
@@ -161,36 +217,51 @@ def coefficients_of(tester: Tester) -> list[Coefficient]:
 def thresholds_of(tester: Tester) -> list[dict[str, Any]]:
     """The cuts and their errors, for a row with numbers of 0 and the reference categories."""
     fit, found = tester.fit, []
-    at_zero = np.r_[1, -fit.centre / fit.spread]
+    at_zero, count = np.r_[1, -fit.centre / fit.spread], len(fit.covariance)
     for cut, name in enumerate(_cut_names(fit)):
         contrast = np.zeros(len(fit.covariance) + 1)
         contrast[fit.structure[cut]] = at_zero
-        numbers = fit.point.coefficients[cut] @ at_zero, _error(contrast[:-1], tester.covariance)
+        numbers = (
+            fit.point.coefficients[cut] @ at_zero,
+            _error(contrast[:-1], tester.covariance[:count, :count]),
+        )
         value, error = (None, None) if fit.is_unbounded(contrast[None, :-1])[0] else numbers
         found.append({"term": name, "estimate": value, "se": error})
     return found
 
 
-def _marginal_effects(tester: Tester) -> list[dict[str, Any]]:
+def _scale_effects(tester: Tester) -> list[dict[str, Any]]:
+    """A positive estimate widens the spread, by a factor of its exponential."""
+    found, first = [], len(tester.fit.covariance)
+    for place, term in enumerate(tester.fit.design.scale_terms):
+        value, error = (
+            tester.scale_effects[place],
+            tester.covariance[first + place, first + place] ** 0.5,
+        )
+        p = _p_value((value / error) ** 2, 1)
+        found.append({"term": term.name, "estimate": value, "se": error, "p": p})
+    return found
+
+
+def _marginal_effects(tester: Tester, response: Response) -> list[dict[str, Any]]:
     """Each term's mean effect on the expected level, and on each level's probability.
 
     By the delta method, an effect with the gradient g has the variance g' V g.
     """
     fit, found = tester.fit, []
-    if fit.is_separated:
-        return []
+    by_term = ((fit.design.terms[place].name, *rest) for place, *rest in cumulative_effects(fit))
     levels = fit.design.dataset.scale.labels(fit.present)
     heights = fit.present if levels.dtype == object else levels.astype(float)
     to_chances = np.diff(np.eye(len(levels) - 1), axis=0, prepend=0, append=0)
     outcomes = np.vstack([heights @ to_chances, to_chances])
-    for place, effects, slopes in cumulative_effects(fit):
+    for name, effects, slopes in response.cumulative_effects() if fit.design.formula else by_term:
         sizes = outcomes @ effects
         errors = np.sqrt(
             (outcomes @ slopes @ tester.covariance * (outcomes @ slopes)).sum(1).clip(0)
         )
         found.append(
             {
-                "term": fit.design.terms[place].name,
+                "term": name,
                 "effect": sizes[0],
                 "se": errors[0],
                 "levels": [
@@ -249,6 +320,8 @@ def warnings_of(tester: Tester) -> list[str]:
             f"With relaxed columns, the thresholds cross in {counted(crossed, 'row')}, which then "
             "give a level no chance. Relax fewer columns."
         )
+    if isinstance(tester, ExtendedTester):
+        found += warnings_about(tester)
     if tester.clusters is not None and tester.clusters.max() + 1 < _FEW_CLUSTERS:
         found.append(
             f"Clustered errors from {counted(tester.clusters.max() + 1, 'group')} are too "
