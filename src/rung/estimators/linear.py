@@ -14,6 +14,7 @@ from rung._core.errors import RungError, warn
 from rung._core.later import Later
 from rung._core.progress import quietly
 from rung._settings import FitSettings, RuleSettings
+from rung.data.formula import quoted
 from rung.data.scale import Scale
 from rung.decisions.decider import Decider
 from rung.decisions.rules import rule_costs
@@ -22,6 +23,7 @@ from rung.inputs.table import TableInput
 from rung.learners import registry
 from rung.learners.base import Predictor
 from rung.learners.blend import Blend, OnMatrix, Share
+from rung.learners.formula import LinearWithFormula
 from rung.learners.likelihood import summary
 from rung.learners.likelihood.design import Design
 from rung.learners.likelihood.testing import Tester
@@ -31,6 +33,11 @@ from rung.model.model import Model
 from rung.model.parts import Parts
 
 
+def _require_no_obstacle(design: Design) -> None:
+    if obstacle := obstacle_of(design, [design.rows]):
+        raise RungError(f"{obstacle} With 1 class or very many columns, use OrdinalClassifier.")
+
+
 class LinearClassifier(TableEstimator):
     """The cumulative link model on all rows, by plain maximum likelihood, as R's `clm` fits it.
 
@@ -38,6 +45,10 @@ class LinearClassifier(TableEstimator):
 
     Args:
         link: F: "logit", which gives the proportional odds model, "probit" or "cloglog".
+        formula: The terms, by the columns' names: "drug * week + bs(age, df=4) + (1 | patient)".
+            By default each column is one.
+        scale: The columns on which the spread of the hidden score depends.
+        points: For one random intercept, the points of the quadrature. By default 15.
         relax: The columns whose effect may differ between thresholds.
         reference: For a column of categories, the value that its others are compared with.
         order: The labels, lowest first. It may name levels that no row has. Without it, the order
@@ -57,10 +68,18 @@ class LinearClassifier(TableEstimator):
         ['low|medium', 'medium|high']
     """
 
+    # For the pickles of releases that lacked these.
+    formula: str | None = None
+    scale: Sequence[str] = ()
+    points: int | None = None
+
     def __init__(
         self,
         link: str = "logit",
         *,
+        formula: str | None = None,
+        scale: Sequence[str] = (),
+        points: int | None = None,
         relax: Sequence[str] = (),
         reference: Mapping[str, Any] | None = None,
         order: Sequence[Any] | None = None,
@@ -68,6 +87,9 @@ class LinearClassifier(TableEstimator):
         costs: Any = None,
     ) -> None:
         self.link = link
+        self.formula = formula
+        self.scale = scale
+        self.points = points
         self.relax = relax
         self.reference = reference
         self.order = order
@@ -96,9 +118,16 @@ class LinearClassifier(TableEstimator):
         """
         options = {"link": self.link, "relax": self.relax, "reference": self.reference or {}}
         learner = registry.create("linear", options)
-        assert isinstance(learner, Linear)
+        own = {"scale": self.scale, "points": self.points}
+        # The labels are y, so a left side says nothing.
+        formula = self.formula and self.formula.rpartition("~")[2]
+        asked = FitSettings.of({"formula": formula, "option": own})
         with quietly():
-            dataset = self._dataset(X, y, sample_weight, groups)
+            dataset = self._dataset(X, y, sample_weight, groups, asked)
+        if formula is not None or self.scale or self.points:
+            formula = formula or " + ".join(quoted(each.name) for each in dataset.schema.inputs)
+            learner = registry.configured(LinearWithFormula, options | own, formula=formula)
+        assert isinstance(learner, Linear)
         if dataset.schema.encoded_columns:
             raise RungError("X has no column of numbers, dates or categories. Give a table.")
         dataset = replace(dataset, scale=Scale(tuple(self.levels_.tolist())))
@@ -106,12 +135,18 @@ class LinearClassifier(TableEstimator):
             TableInput.fit(dataset.inputs, dataset.schema.inputs),
             np.arange(len(dataset.labels)),
         )
-        design = Design.of(dataset, table, rows, learner.reference)
-        if obstacle := obstacle_of(design, [design.rows]):
-            raise RungError(f"{obstacle} With 1 class or very many columns, use OrdinalClassifier.")
         weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights
-        fit, predictor = learner.estimated(design, design.rows, weights, {})
-        tester = summary.tester_of(fit, dataset.weights is not None)
+        is_weighted = dataset.weights is not None
+        predictor: Predictor
+        if isinstance(learner, LinearWithFormula):
+            terms = learner.design(dataset, table, rows, is_weighted)
+            _require_no_obstacle(terms)
+            fit, whole, predictor = learner.solved(terms, terms.rows, weights)
+        else:
+            design = Design.of(dataset, table, rows, learner.reference)
+            _require_no_obstacle(design)
+            (fit, predictor), whole = learner.estimated(design, design.rows, weights, {}), None
+        tester = summary.tester_of(fit, is_weighted, whole)
         for message in summary.warnings_of(tester):
             warn(message)
         estimates = [each.model_dump() for each in summary.coefficients_of(tester)]
@@ -124,6 +159,7 @@ class LinearClassifier(TableEstimator):
 
     def _keep(self, tester: Tester, predictor: Predictor) -> None:
         dataset, table = tester.fit.design.dataset, tester.fit.design.table
+        formula = tester.fit.design.formula
         chosen = RuleSettings.of({"rule": self.rule, "costs": self.costs})
         counts = np.bincount(dataset.labels, dataset.weights, len(self.levels_))
         rule = chosen.rule_or("median")
@@ -131,7 +167,7 @@ class LinearClassifier(TableEstimator):
         decider = Decider(rule=rule, counts=tuple(counts.tolist()), costs=chosen.costs)
         description = Description(
             levels=tuple(range(len(self.levels_))),
-            settings=FitSettings.of({"learner": "linear", "calibrate": False}),
+            settings=FitSettings.of({"learner": "linear", "calibrate": False, "formula": formula}),
             columns=dataset.schema,
             encoder=None,
             learners={"linear": Share()},
@@ -139,7 +175,8 @@ class LinearClassifier(TableEstimator):
             versions=library_versions(),
             training_labels=hash_of_labels(dataset.labels),
         )
-        blend = Blend({"linear": OnMatrix(table.matrix, predictor)}, description.learners)
+        member = predictor if formula else OnMatrix(table.matrix, predictor)
+        blend = Blend({"linear": member}, description.learners)
         self._model = Model(Parts(description, table, blend))
         # The tests take several further fits, so they wait until they are asked for.
         self._summary = Later(lambda: summary.summary_of(tester).as_json())

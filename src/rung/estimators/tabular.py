@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from rung._core.arrays import Array
 from rung._core.errors import warn
 from rung._core.progress import quietly
-from rung._settings import DataSettings
+from rung._settings import DataSettings, FitSettings
 from rung.data.dataset import Dataset
 from rung.data.loading import read_dataset
 from rung.estimators.base import OrdinalEstimator
@@ -66,7 +66,14 @@ class TableEstimator(OrdinalEstimator):
         with quietly():
             return self._model.predict_proba(self._frame(X, reset=False))
 
-    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Dataset:
+    def _dataset(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any = None,
+        asked: FitSettings | None = None,
+    ) -> Dataset:
         """X and y as a Dataset, whose labels are positions in `levels_`."""
         frame = self._frame(X, reset=True)
         name = getattr(y, "name", None)
@@ -75,8 +82,8 @@ class TableEstimator(OrdinalEstimator):
         check_consistent_length(labels, groups)
         kept = np.ones(len(labels), bool) if weights is None else weights > 0
         reading = DataSettings.of({"target": _LABEL, "order": range(len(self.levels_))})
-        dataset = read_dataset(frame.assign(**{_LABEL: labels})[kept], reading)
-        for column in dataset.left_out:
+        dataset = read_dataset(frame.assign(**{_LABEL: labels})[kept], reading, asked)
+        for column in () if asked and asked.formula else dataset.left_out:
             warn(f"The column {column.name!r} is left out, since it reads as {column.kind}.")
         return replace(
             dataset,

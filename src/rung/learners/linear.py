@@ -13,13 +13,13 @@ from rung._core.range import Range
 from rung._settings import Listed
 from rung.decisions.link import fit_link, level_chances
 from rung.learners.base import ArrayPredictor, Fitted, Learner, Task
-from rung.learners.likelihood.design import Design
+from rung.learners.likelihood.design import MOST_TERMS, Design
 from rung.learners.likelihood.estimate import Estimate, estimate
 from rung.learners.likelihood.links import LINKS, Link, distribution
 from rung.learners.likelihood.summary import summary_of, tester_of
 
 _SLIGHT_PENALTY = 1e-3  # Just enough to keep the estimates finite where a column separates.
-_MOST_TERMS, _MOST_BLOCK_CELLS = 500, 30_000_000
+_MOST_BLOCK_CELLS = 30_000_000
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,16 @@ class LinearModel(ArrayPredictor):
         matrix = xp.astype(arrays[0], xp.float64)
         edges = self.cuts - matrix @ self.coefficients[:, None]
         if self.departures.shape[0]:
-            edges = edges + matrix @ self.departures
-            ordered = [edges[:, :1]]
-            for cut in range(1, self.cuts.shape[0]):
-                ordered.append(xp.maximum(ordered[-1], edges[:, cut : cut + 1]))
-            edges = xp.concat(ordered, axis=1)
+            edges = in_order(edges + matrix @ self.departures, self.cuts.shape[0])
         return level_chances(distribution(LINKS[self.link], edges))
+
+
+def in_order(edges: Any, cuts: int) -> Any:
+    """The edges, each raised to the one before it where relaxed terms make them cross."""
+    xp, ordered = namespace(edges), [edges[:, :1]]
+    for cut in range(1, cuts):
+        ordered.append(xp.maximum(ordered[-1], edges[:, cut : cut + 1]))
+    return xp.concat(ordered, axis=1)
 
 
 def _references(value: Any) -> Any:
@@ -91,7 +95,8 @@ class Linear(Learner):
             )
 
         fit, model = self.estimated(design, design.rows, task.row_weights, task.directions)
-        tester = tester_of(fit, task.weights is not None or task.decider.class_weights is not None)
+        is_weighted = task.weights is not None or task.decider.class_weights is not None
+        tester = tester_of(fit, is_weighted, None)
         summary = (lambda: summary_of(tester)) if task.is_sole_learner else None
         return Fitted(model, task.pooled(task.per_fold(fold)), summary=summary)
 
@@ -132,7 +137,7 @@ class Linear(Learner):
 def obstacle_of(design: Design, parts: list[Array]) -> str:
     """Why maximum likelihood cannot be fitted on each of these sets of rows, or the empty text."""
     dataset, count = design.dataset, len(design.terms)
-    if count > _MOST_TERMS or len(dataset.scale) * count**2 > _MOST_BLOCK_CELLS:
+    if count > MOST_TERMS or len(dataset.scale) * count**2 > _MOST_BLOCK_CELLS:
         return f"{count} terms on {len(dataset.scale)} levels are too many for maximum likelihood."
     if any(len(np.unique(dataset.labels[rows])) < 2 for rows in parts):
         return "The rows without a missing value have one level only."

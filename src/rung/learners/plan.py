@@ -20,6 +20,7 @@ from rung.learners.featurisers import (
     Featuriser,
     featuriser_for,
 )
+from rung.learners.formula import LinearWithFormula
 from rung.learners.network import NetworkLearner, Schedule
 from rung.learners.registry import NETWORK
 
@@ -72,6 +73,10 @@ class Plan:
         method_options = registry.options_left_by(names, settings.option)
 
         def learner(name: str) -> Learner:
+            if settings.formula is not None:
+                return registry.configured(
+                    LinearWithFormula, settings.option, formula=settings.formula
+                )
             if registry.lookup(name).reads_patches:
                 own = registry.create(name, settings.option | {"method": settings.method})
                 return own.model_copy(update={"method_options": method_options})

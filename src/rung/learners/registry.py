@@ -105,9 +105,13 @@ def lookup(name: str) -> type[Learner]:
 
 def create(name: str, options: Mapping[str, Any]) -> Learner:
     """The learner, with those of the options that are its own."""
-    kind = lookup(name)
+    return configured(lookup(name), options)
+
+
+def configured(kind: type[Learner], options: Mapping[str, Any], **fixed: Any) -> Learner:
+    own = {key: value for key, value in options.items() if key in kind.option_names()}
     try:
-        return kind(**{key: value for key, value in options.items() if key in kind.option_names()})
+        return kind(**own, **fixed)
     except ValidationError as error:
         problem = error.errors()[0]
         reason = problem["msg"].replace("Input should", "it must")

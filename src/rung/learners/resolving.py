@@ -4,20 +4,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from rung._core.errors import RungError, choices, listing
 from rung._core.progress import say
 from rung._settings import FitSettings, flag
 from rung.data.dataset import Dataset
+from rung.data.formula import quoted
 from rung.decisions import rules
 from rung.inputs.text import MOST_TOKENS
 from rung.learners import registry
 from rung.learners.base_models import base_encoders
 from rung.learners.defaults import SMALL_TABLE, Choice, default_learners
 from rung.learners.featurisers import TABLE_ENCODERS, TFIDF, EncoderOptions, featuriser_for
+from rung.learners.formula import OWN_OPTIONS
 from rung.learners.patches import DEFAULT_METHOD
 from rung.learners.plan import Plan
 from rung.learners.registry import NETWORK, WORDS
 from rung.learners.wording import learners_in, options_in
+
+_FEWEST_UNITS_FOR_FOLDS = 15
 
 # Without --learner, any of these asks for the network alone.
 _NETWORK_SETTINGS = (
@@ -70,10 +76,38 @@ class Request:
         return bool(self.dataset.schema.directions(self.given.increasing, self.given.decreasing))
 
     @property
+    def _has_formula(self) -> bool:
+        """The option `scale` implies one, unless another learner or a method could mean it."""
+        given = self.given
+        is_linear = given.learner in (None, ("linear",)) and not given.method
+        return given.formula is not None or ("scale" in given.option and is_linear)
+
+    def _with_formula(self) -> "Request":
+        """The request with its formula spelt out. Its estimates rest on all rows by default."""
+        given, dataset = self.given, self.dataset
+        if given.learner not in (None, ("linear",)) or given.method:
+            raise RungError("--formula is for --learner linear alone. Leave out the others.")
+        if encoded := dataset.schema.encoded_columns:
+            raise RungError(
+                f"A formula takes a table's columns, and {encoded[0].name!r} is read as "
+                f"{encoded[0].kind}s. If it has a few values, write it within C()."
+            )
+        every_column = " + ".join(quoted(each.name) for each in dataset.schema.inputs)
+        request = self.changed(learner=("linear",)).filled(formula=every_column)
+        is_split_open = not (
+            given.model_fields_set & {"test_share", "test_folds", "valid_share"}
+            or dataset.times is not None
+            or (dataset.official != "train").any()
+        )
+        if is_split_open and len(np.unique(dataset.units)) >= _FEWEST_UNITS_FOR_FOLDS:
+            return request.changed(test_folds=5)
+        return request.changed(test_share=0) if is_split_open else request
+
+    @property
     def leaves_learners_open(self) -> bool:
         """Whether the user has named no learner, and no setting that only the network has."""
         given = self._for_the_top().given if self.dataset.schema.has_several_inputs else self.given
-        if given.learner:
+        if given.learner or self._has_formula:
             return False
         named = {name for name in given.model_fields_set if getattr(given, name) is not None}
         if given.option and not registry.options_left_by(self.default.learners, given.option):
@@ -119,6 +153,8 @@ class Request:
 
     def plan(self) -> Plan:
         """Make every open choice. What cannot work is refused."""
+        if self._has_formula:
+            return Plan.of(self.dataset.schema, self._with_formula()._resolved())
         if self.dataset.schema.has_several_inputs:
             return self._stacked_plan()
         for name in self.given.learner or ():
@@ -254,6 +290,8 @@ class Request:
     def _folds(self, names: tuple[str, ...]) -> int:
         if self.given.valid_share:
             return 1
+        if self.given.formula and self.given.test_folds and self.given.refer is None:
+            return 1  # It has nothing to tune, and the test folds score every row.
         if self.default.folds and set(names) - {"pool"} == set(self.default.learners):
             return self.default.folds
         return 5 if self.dataset.training_rows < SMALL_TABLE else 1
@@ -292,6 +330,8 @@ class Request:
     def _options_for_the_method(self, names: tuple[str, ...]) -> dict[str, Any]:
         """The options that no learner but the network can mean."""
         left = registry.options_left_by(names, self.given.option)
+        if self.given.formula is not None:
+            left = {name: each for name, each in left.items() if name not in OWN_OPTIONS}
         if left and NETWORK not in names and not registry.reads_patches(names):
             option, known = next(iter(left)), registry.option_names(names)
             raise RungError(f"No option {option!r} for {listing(names)}. {choices(option, known)}")

@@ -25,7 +25,8 @@ def require_known_methods(names: list[str]) -> None:
 
 def about_columns(values: dict[str, Any]) -> FitSettings:
     """The settings of a fit that name columns, and so must be known as the data is read."""
-    return pick(FitSettings, {name: values.get(name) for name in ("by", "per", "test_folds")})
+    names = ("by", "per", "test_folds", "formula", "option")
+    return pick(FitSettings, {name: values.get(name) for name in names})
 
 
 def read_and_announce(

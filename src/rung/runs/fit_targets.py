@@ -23,7 +23,7 @@ from rung.runs.run import work_in_folder
 from rung.runs.targets import Referring, Target, identity_of_targets, train_targets
 
 _MOST_TARGETS = 50
-_FOR_ONE_TARGET = ("per", "hand_over", "test_folds", "item", "rater", "raters", "logger")
+_FOR_ONE_TARGET = ("per", "hand_over", "test_folds", "item", "rater", "raters", "logger", "formula")
 _OF_THE_WHOLE = ("refer", "sensitivity", "prevalence")
 
 
@@ -119,6 +119,8 @@ def _plan(dataset: Dataset, layers: Layers) -> Plan:
     if has_encoder and request.leaves_learners_open and NETWORK in request.default.learners:
         layers = layers.with_keywords({"learner": (WORDS, "ridge")})
     plan = resolve_and_announce(dataset, layers, {})
+    if plan.settings.formula:
+        raise RungError("The option scale does not work with --targets. Fit each target alone.")
     if has_encoder and NETWORK in plan.learners and plan.settings.tune != "frozen":
         raise RungError(
             "With --targets, all targets share one frozen encoder, and this one would be trained. "

@@ -54,7 +54,10 @@ def learn(
 
 
 def featurised(dataset: Dataset, split: Split, plan: Plan) -> Featurised:
-    front = plan.featuriser.fit(dataset, np.unique(dataset.firsts[split.fitting]))
+    rows = split.fitting
+    if plan.settings.formula:  # Its last fit has the validation rows too, with their groups.
+        rows = np.union1d(rows, split.folds[0][1])
+    front = plan.featuriser.fit(dataset, np.unique(dataset.firsts[rows]))
     return Featurised(front, *front.feeds(dataset))
 
 
