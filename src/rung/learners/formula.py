@@ -76,6 +76,11 @@ class FormulaModel(Predictor):
     def _groups(self) -> list[tuple[Array, Array]]:
         return [(np.array(each.keys), np.array(each.effects)) for each in self.equation.intercepts]
 
+    def group_keys(self, *arrays: Array) -> dict[str, Array]:
+        """For each random intercept, a number that stands for each row's group."""
+        columns, groupings = self._columns(*arrays), (x.grouping for x in self.equation.intercepts)
+        return {each.name: each.keys(columns, self.table)[:, 0] for each in groupings}
+
     def probabilities(self, *arrays: Any) -> Any:
         xp, equation, columns = namespace(arrays[1]), self.equation, self._columns(*arrays)
         edges = equation.layout.times(columns, np.array(equation.per_cut).T)
@@ -205,6 +210,7 @@ class LinearWithFormula(Linear):
                 zip(whole.groups, whole.extras, whole.effects, strict=False) if whole else ()
             )
         ]
+        intercepts.sort(key=lambda each: design.groupings.index(each.grouping))
         equation = _Equation(
             link=self.link,
             layout=design.layout,

@@ -1,7 +1,7 @@
 """All that a statistician reads off a fit, as the records that `fit --json` prints."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +21,7 @@ from rung.learners.likelihood.variances import random_intercepts, warnings_about
 _Z = 1.959963984540054  # Of a 95% interval.
 _FEW_CLUSTERS = 30
 _INFLATED = 1000
+_MOST_FACTORS = 40
 
 
 class Coefficient(Record):
@@ -37,6 +38,7 @@ class Coefficient(Record):
     model_se: float | None = None  # Not robust.
     spread: float  # A number's standard deviation, and else 1.
     problem: str | None = None
+    is_binary: bool = False  # It has two values that are 1 apart, such as 0 and 1.
 
 
 class Summary(Record):
@@ -186,7 +188,12 @@ def coefficients_of(tester: Tester) -> list[Coefficient]:
     is_unbounded = fit.is_unbounded(np.eye(len(fit.covariance)))
     for place, term in enumerate(fit.design.terms):
         spread = fit.spread[place]
-        about = {"column": term.column, "spread": spread if term.kind == "number" else 1}
+        values = fit.point.likelihood.matrix[:, place + 1] * spread
+        about = {
+            "column": term.column,
+            "spread": spread if term.kind == "number" else 1,
+            "is_binary": bool(np.isclose(np.abs(values - values.min() - 0.5), 0.5).all()),
+        }
         if place in fit.left_out:
             found.append(Coefficient(term=term.name, problem=fit.left_out[place], **about))
             continue
@@ -275,6 +282,27 @@ def _marginal_effects(tester: Tester, response: Response) -> list[dict[str, Any]
     return found
 
 
+def _products(fit: Estimate) -> list[tuple[str, str, str]]:
+    """The columns that were made by multiplying two others, and those two."""
+    inputs = fit.design.dataset.inputs
+    names = [x.name for x in fit.design.terms if x.kind == "number" and x.name in inputs]
+    if len(names) > _MOST_FACTORS or len(fit.rows) < 30:
+        return []
+    rows = np.random.default_rng(0).permutation(fit.rows)[:500]
+    values = {name: inputs[name].iloc[rows].to_numpy(float) for name in names}
+    found = []
+    for first, second in combinations_with_replacement(names, 2):
+        product = values[first] * values[second]
+        if not product.any() or any(np.array_equal(product, values[x]) for x in (first, second)):
+            continue
+        found += [
+            (name, first, second)
+            for name in names
+            if np.abs(values[name] - product).max() < 1e-3 * product.std()
+        ]
+    return found
+
+
 def warnings_of(tester: Tester) -> list[str]:
     fit, design, found = tester.fit, tester.fit.design, []
     lacking = listing((f"{name!r} ({count})" for name, count in design.incomplete.items()), 6)
@@ -314,6 +342,12 @@ def warnings_of(tester: Tester) -> list[str]:
         found.append(
             f"Nearly collinear: {listing(map(repr, columns), 6)}. The others explain over 99.9% of "
             "each, so their separate estimates mean little. --drop one."
+        )
+    for made, first, second in _products(fit)[:3]:
+        found.append(
+            f"{made!r} is {first!r} times {second!r}. The marginal effects and the figures "
+            "wrongly change each as if the others stayed. Leave it out, and give the product with "
+            "--formula, as a * b or poly(a, 2)."
         )
     if crossed := crossings(fit, fit.point.coefficients):
         found.append(
