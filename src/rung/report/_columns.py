@@ -92,12 +92,13 @@ def coefficients(figure: FigureBase, entry: Entry) -> None:
     known = [each for each in run["coefficients"] if each["estimate"] is not None]
     clearest = sorted(known, key=lambda each: each["p"])[:_MOST_COLUMNS]
     shown = [each for each in known if each in clearest]
-    steps = np.array([float(f"{each['spread']:.1g}") for each in shown])
+    steps = np.array([1 if x.get("is_binary") else float(f"{x['spread']:.1g}") for x in shown])
     values, errors = (steps * [each[key] for each in shown] for key in ("estimate", "se"))
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.errorbar(values, range(len(shown)), xerr=1.96 * errors, fmt="o", color=BLUE, markersize=4)
     names = [
-        label(each["term"], 24) + ("" if each["spread"] == 1 else f" (+{step:g})")
+        label(each["term"], 24)
+        + ("" if each["spread"] == 1 or each.get("is_binary") else f" (+{step:g})")
         for each, step in zip(shown, steps, strict=True)
     ]
     axes.set_yticks(range(len(shown)), names, fontsize=8)

@@ -15,7 +15,7 @@ from rung._disk.files import damaged, refuse_existing_file, refuse_inputs
 from rung._disk.products import files_of
 from rung._version import __version__
 from rung.metrics.confusion import GRADE_METRICS, RATER_METRICS
-from rung.report import estimates, judging, raters, screening, tables
+from rung.report import estimates, judging, nesting, paper, raters, screening, tables
 from rung.report._panels import PANELS
 from rung.report._results import (
     Entry,
@@ -39,6 +39,7 @@ class Shown(NamedTuple):
     title: str
     reading: str
     figure: Figure
+    narrow: Figure | None = None  # For a phone.
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Section:
     opening: list[Shown] = field(default_factory=list)
     answers: list[Table] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
+    left_out: tuple[str, ...] = ()  # Figures of the entries.
     details: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -127,7 +129,7 @@ def page_of(folders: list[Source], examples: bool) -> tuple[str, list[Section]]:
     return page, sections
 
 
-def _pictures(entries: list[Entry]) -> list[dict[str, Any]]:
+def _pictures(section: Section) -> list[dict[str, Any]]:
     """One image per entry, so that a narrow page can stack them."""
     groups = []
     for name, panel in PANELS.items():
@@ -135,8 +137,10 @@ def _pictures(entries: list[Entry]) -> list[dict[str, Any]]:
             entry.name: [_encoded(panel.on_page(entry, each)) for each in (False, True)]
             if panel.on_page
             else [_encoded(panel.figure([entry], titled=False)), None]
-            for entry in entries
-            if panel.applies(entry) and panel.is_worth_showing(entry)
+            for entry in section.entries
+            if name not in section.left_out
+            and panel.applies(entry)
+            and panel.is_worth_showing(entry)
         }
         if images:
             groups.append({"name": name, "panel": panel, "images": images})
@@ -157,8 +161,11 @@ def _content(folders: list[Source]) -> tuple[str, list[Section]]:
         return f"{len(entries)} runs compared", [_several(entries)]
     data = entries[0].runs[0]["data"]
     if len(entries) == 1:
-        return f"{data['name']}: {data['target']}", [_run(entries[0])]
-    sections = [replace(_run(entry), title=entry.name) for entry in entries]
+        return f"{data['name']}: {data['target']}", _sections(entries[0])
+    sections = []
+    for entry in entries:
+        first, *others = _sections(entry)
+        sections += [replace(first, title=entry.name), *others]
     title = f"{data['name']}: {listing((entry.name for entry in entries), 5)}"
     return title, [_all_targets(read_runs(folders)[0].runs[0]), *sections]
 
@@ -175,6 +182,34 @@ def _all_targets(run: Results) -> Section:
     )
 
 
+def _sections(entry: Entry) -> list[Section]:
+    """A linear fit leads with its estimates."""
+    run, scores = entry.runs[0], _run(entry)
+    if not (fit := run.get("linear")):
+        return [scores]
+    curves, forest, shown = PANELS["probabilities"], PANELS["coefficients"], []
+    if curves.applies(entry) and curves.on_page:
+        sizes = (curves.on_page(entry, is_narrow) for is_narrow in (False, True))
+        shown.append(Shown(curves.title, curves.reading, *sizes))
+    if forest.applies(entry):
+        shown.append(Shown(forest.title, forest.reading, forest.figure([entry], titled=False)))
+    first, *others = estimates.main_tables(run)
+    return [
+        Section(
+            lead=[paper.model_sentence(run)],
+            warnings=fit["warnings"],
+            answers=[first, *others[:-2]],
+        ),
+        Section(opening=shown, answers=[*others[-2:], *estimates.margins_tables(fit)]),
+        replace(
+            scores,
+            title="How well it predicts",
+            warnings=[each for each in scores.warnings if each not in fit["warnings"]],
+            left_out=("probabilities", "coefficients", "tsne", *(["effects"] if shown[1:] else [])),
+        ),
+    ]
+
+
 def _run(entry: Entry) -> Section:
     run = entry.runs[0]
     scored, metric, data = run["evaluation"], entry.metric, run["data"]
@@ -187,6 +222,7 @@ def _run(entry: Entry) -> Section:
             f"A grade is off by {error:.2f} levels on average. Always giving the median level, "
             f"{run['baseline']['level']}, would be off by {baseline:.2f}."
         ),
+        *estimates.scored_groups(run),
         *raters.model_verdicts(scored),
         *judging.referral_summary(scored),
         *screening.review_share(scored),
@@ -225,11 +261,9 @@ def _run(entry: Entry) -> Section:
             *screening.referral_tables(scored, run.get("referral")),
             *judging.subgroup_tables(scored),
             *tables.inputs_tables(run),
-            *estimates.main_tables(run),
         ],
         entries=[entry],
         details=[
-            *(estimates.margins_tables(run["linear"]) if run.get("linear") else []),
             *([tables.learners_table(run)] if tables.is_blend(run) else []),
             tables.grades_table(scored),
             tables.cuts_table(scored),
@@ -264,7 +298,7 @@ def _several(entries: list[Entry]) -> Section:
         ],
         warnings=_comparison_warnings(list(runs.values()))
         + list(dict.fromkeys(text for run in runs.values() for text in run["warnings"])),
-        answers=[tables.runs_table(runs, entries[0].metric)],
+        answers=[*nesting.comparison_tables(runs), tables.runs_table(runs, entries[0].metric)],
         entries=entries,
         details=[
             _shapes(entries),

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from rung._core.arrays import Array
 from rung.metrics.confusion import HIGHER_IS_BETTER, ratio
 from rung.report._columns import coefficients, effects, importance, page_effects
+from rung.report._curves import curves_of, page_probabilities, probabilities, size_of
 from rung.report._results import Entry
 from rung.report._screening_panels import has_roc, page_subgroups, roc, subgroup_count, subgroups
 from rung.report._style import BLUE, GREY, ORANGE, Picture, label, level_ticks, styled
@@ -310,6 +311,8 @@ class Panel(NamedTuple):
             width, height = 10.2, 2.5 if self.draw is effects else 1.7 + _room_for_ticks(entries[0])
             if self.draw is subgroups:
                 height = 0.7 + 0.24 * max(map(subgroup_count, entries))
+            if self.draw is probabilities:
+                width, height = np.max(list(map(size_of, entries)), axis=0)
         elif longest > 4 and self.draw in (confusion, class_counts, intervals):
             height += 0.045 * longest  # For the slanted names of the levels.
         if titled:
@@ -334,6 +337,14 @@ def _has_features(entry: Entry) -> bool:
 PANELS = {
     panel.draw.__name__: panel
     for panel in (
+        Panel(
+            probabilities,
+            "Predicted probabilities",
+            "Each level's probability if every row had this value, averaged over the rows and "
+            "over any groups. Bands and bars are 95% intervals.",
+            curves_of,
+            on_page=page_probabilities,
+        ),
         Panel(
             coefficients,
             "Forest plot of the estimates",

@@ -18,9 +18,10 @@ def card(title: str, results: Results | None) -> str:
             *screening.referral_tables(scored, results.get("referral")),
         ]
         shown += [*tables.inputs_tables(results), *estimates.main_tables(results)[:1]]
+        shown += estimates.random_tables(results.get("linear") or {})
         shown += [*raters.model_tables(scored), *judging.subgroup_tables(scored)]
         lines = [*screening.faults(scored), *screening.review_share(scored)]
-        lines += judging.subgroup_verdicts(scored)
+        lines += [*judging.subgroup_verdicts(scored), *estimates.scored_groups(results)]
     elif results and "targets" in results:
         shown = [tables.targets_table(results)] if "identity" in results else []
         referred = screening.referral_of_targets(results)

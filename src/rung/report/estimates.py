@@ -12,27 +12,35 @@ _ERRORS = {
 _MOST_LEVELS_SHOWN = 8
 
 
-def _size(value: float | None) -> str:
+def size_text(value: float | None) -> str:
     return "" if value is None else f"{value:#.4g}".removesuffix(".")
 
 
-def _p(value: float | None) -> str:
+def p_text(value: float | None) -> str:
     return "<0.0001" if value is not None and value < 1e-4 else number(value, ".4f")
 
 
-def _table(title: str, header: list[str], rows: list[list[str]], note: str) -> Table:
+def text_table(title: str, header: list[str], rows: list[list[str]], note: str) -> Table:
     return Table(title, header, [list(map(Cell, row)) for row in rows], note)
+
+
+def has_interactions(fit: Results) -> bool:
+    terms = fit["outline"]["terms"] if fit.get("outline") else ()
+    return any(len(term["factors"]) > 1 for term in terms)
+
+
+def span_text(lower: float | None, upper: float | None) -> str:
+    return "" if lower is None else f"{size_text(lower)} to {size_text(upper) or '∞'}"
 
 
 def coefficients_table(run: Results) -> Table:
     fit, rows = run["linear"], []
     has_odds = fit["link"] == "logit"
     for each in run["coefficients"]:
-        row = [each["term"], _size(each["estimate"]) or "none", _size(each["se"])]
+        row = [each["term"], size_text(each["estimate"]) or "none", size_text(each["se"])]
         if has_odds:
-            span = " to ".join(_size(each[end]) or "∞" for end in ("lower", "upper"))
-            row += [_size(each["odds_ratio"]), "" if each["lower"] is None else span]
-        rows.append([*row, each["problem"] or _p(each["p"])])
+            row += [size_text(each["odds_ratio"]), span_text(each["lower"], each["upper"])]
+        rows.append([*row, each["problem"] or p_text(each["p"])])
     header = ["Term", "Estimate", "SE", *(["Odds ratio", "95% interval"] if has_odds else []), "p"]
     held, incomplete = (fit["rows_left_out"][key] for key in ("held_out", "incomplete"))
     note = (
@@ -42,6 +50,11 @@ def coefficients_table(run: Results) -> Table:
     if fit["references"]:
         references = (f"{name}: {value}" for name, value in fit["references"].items())
         note += f" The references are {listing(references, 30)}."
+    if has_interactions(fit):
+        note += (
+            " Where a term is also in an interaction, its own row is for the other columns at 0, "
+            "or at their reference."
+        )
     note += _ERRORS[fit["errors"]]
     if held:
         is_cut = "test" not in run["data"]["splits"] and not run["settings"]["test_folds"]
@@ -50,7 +63,7 @@ def coefficients_table(run: Results) -> Table:
     if incomplete:
         note += f" Not used: {incomplete} rows with a missing value."
     total = fit["rows"] + held + incomplete
-    return _table(
+    return text_table(
         f"Estimates with the {fit['link']} link, from {fit['rows']} of {total} rows",
         header,
         rows,
@@ -60,17 +73,65 @@ def coefficients_table(run: Results) -> Table:
 
 def thresholds_table(fit: Results) -> Table:
     rows = [
-        [each["term"], _size(each["estimate"]) or "none", _size(each["se"])]
+        [each["term"], size_text(each["estimate"]) or "none", size_text(each["se"])]
         for each in fit["thresholds"]
     ]
     note = (
         f"Log-likelihood {fit['log_likelihood']:.2f}, AIC {fit['aic']:.2f}, BIC {fit['bic']:.2f}."
     )
-    return _table("Thresholds", ["Between", "Estimate", "SE"], rows, note)
+    return text_table("Thresholds", ["Between", "Estimate", "SE"], rows, note)
+
+
+def random_tables(fit: Results) -> list[Table]:
+    rows = [
+        [
+            each["group"],
+            str(each["groups"]),
+            size_text(each["sd"]),
+            span_text(each["lower"], each["upper"]),
+            f"{each['icc']:.3f}",
+        ]
+        for each in fit.get("random", ())
+    ]
+    note = (
+        "The SD is how much the groups' own effects differ, in the estimates' unit. The "
+        "intraclass correlation (ICC) is their share of the variance that the terms leave."
+    )
+    header = ["Grouping", "Groups", "SD", "95% interval", "ICC"]
+    return [text_table("Random intercepts", header, rows, note)] if rows else []
+
+
+def scale_tables(fit: Results) -> list[Table]:
+    rows = [
+        [each["term"], size_text(each["estimate"]), size_text(each["se"]), p_text(each["p"])]
+        for each in fit.get("scale", ())
+    ]
+    note = "A positive estimate spreads the levels more widely, by a factor of its exponential."
+    return [text_table("Scale", ["Term", "Estimate", "SE", "p"], rows, note)] if rows else []
+
+
+def scored_groups(run: Results) -> list[str]:
+    """Whether the scores are those of known groups, or of new ones."""
+    found = []
+    for name, share in (run.get("known_groups") or {}).items():
+        if share == 0:
+            found.append(
+                f"The scores are for new groups of {name!r}: the model knew none of the scored "
+                "ones, and averaged over groups."
+            )
+            continue
+        amount = "each scored row" if share == 1 else f"{min(share, 0.99):.0%} of the scored rows"
+        found.append(
+            f"The scores are for known groups of {name!r}: for {amount}, the model had seen "
+            f"others of its group, and used their effect. --group {name.split(':')[-1]} scores "
+            "new groups."
+        )
+    return found
 
 
 def tests_table(fit: Results) -> Table:
     is_robust = fit["errors"] != "model"
+    unit = "term" if fit.get("formula") else "column"
     odds = {each["column"]: each for each in fit["proportional_odds"]}
 
     def cells(test: Results | None, second: str) -> list[str]:
@@ -78,10 +139,12 @@ def tests_table(fit: Results) -> Table:
             return ["", "", ""]
         prefix = f"{second}_" if is_robust else ""
         mark = "*" if not is_robust and test.get("thresholds_cross") else ""
+        if not is_robust and test["p"] is None and test[f"{second}_p"] is not None:
+            prefix, mark = f"{second}_", "†"
         return [
             number(test[f"{prefix}statistic"], ".2f") + mark,
             str(test["df"]),
-            _p(test[f"{prefix}p"]),
+            p_text(test[f"{prefix}p"]),
         ]
 
     rows = [
@@ -92,13 +155,20 @@ def tests_table(fit: Results) -> Table:
         rows.append(["All together", "", "", "", *cells(odds[None], "score")])
     note = (
         ("Robust Wald and score tests." if is_robust else "Likelihood-ratio tests.")
-        + " The first asks whether the column matters. The second asks whether its effect differs "
-        "between thresholds; if so, try --option relax=COLUMN."
+        + f" The first asks whether the {unit} matters. The second asks whether its effect differs "
+        f"between thresholds; if so, try --option relax={unit.upper()}."
     )
+    if has_interactions(fit):
+        note += " A term is tested without the interactions that contain it (type II)."
+    if any("†" in cell for row in rows for cell in row[1:]):
+        note += " † A Wald or score test, which needs no further fit."
     if any("*" in row[4] for row in rows):
         note += " * The relaxed thresholds cross in some rows, so this may be too large."
-    return _table(
-        "Tests", ["Column", "Effect: χ²", "df", "p", "Proportional odds: χ²", "df", "p"], rows, note
+    return text_table(
+        "Tests",
+        [unit.capitalize(), "Effect: χ²", "df", "p", "Proportional odds: χ²", "df", "p"],
+        rows,
+        note,
     )
 
 
@@ -111,8 +181,8 @@ def margins_tables(fit: Results) -> list[Table]:
     rows = [
         [
             each["term"],
-            _size(each["effect"]),
-            _size(each["se"]),
+            size_text(each["effect"]),
+            size_text(each["se"]),
             *(f"{one['effect']:+.2g}" for one in each["levels"][:count]),
         ]
         for each in effects
@@ -124,11 +194,20 @@ def margins_tables(fit: Results) -> list[Table]:
         *(f"P({one['level']})" for one in effects[0]["levels"][:count]),
     ]
     note = "The mean change over all rows, per unit of a number or against a category's reference."
-    return [_table("Average marginal effects", header, rows, note)]
+    if fit.get("formula"):
+        note += (
+            " It goes through every term of the column, and a column of 0 and 1 goes from 0 to 1."
+        )
+    return [text_table("Average marginal effects", header, rows, note)]
 
 
 def main_tables(run: Results) -> list[Table]:
     if not (fit := run.get("linear")):
         return []
-    tables = [coefficients_table(run), thresholds_table(fit)]
+    tables = [
+        coefficients_table(run),
+        *scale_tables(fit),
+        *random_tables(fit),
+        thresholds_table(fit),
+    ]
     return [*tables, tests_table(fit)] if fit["tests"] else tables

@@ -24,6 +24,7 @@ __all__ = [
     "importance",
     "intervals",
     "learning_curves",
+    "probabilities",
     "reliability",
     "remaining_error",
     "roc",
@@ -220,6 +221,21 @@ def coefficients(*folders: _Source) -> Figure:
         >>> figure = rung.report.figures.coefficients(model)
     """
     return _figure("coefficients", folders)
+
+
+def probabilities(*folders: _Source) -> Figure:
+    """Each level's probability by the main columns of a linear fit, with 95% bands.
+
+    Args:
+        *folders: Fitted models, or folders of runs.
+
+    Returns:
+        A matplotlib figure, with a row of panels for each run.
+
+    Example:
+        >>> figure = rung.report.figures.probabilities("runs/trial")  # doctest: +SKIP
+    """
+    return _figure("probabilities", folders)
 
 
 def roc(*folders: _Source) -> Figure:

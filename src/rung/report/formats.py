@@ -1,10 +1,11 @@
-"""A table of results, and its CSV, Markdown and LaTeX."""
+"""A table of results, and its CSV, Markdown, LaTeX and HTML."""
 
 import csv
 import io
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from html import escape
 from typing import Literal, NamedTuple
 
 from rung._disk.files import spreadsheet_text
@@ -44,13 +45,14 @@ def as_csv(table: Table) -> str:
     return text.getvalue()
 
 
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$])", r"\\\1", " ".join(text.splitlines()))
+
+
 def as_markdown(table: Table) -> str:
     def line(cells: list[Cell]) -> str:
         stars = {"best": "**", "second": "*", "": ""}
-        texts = (
-            stars[cell.mark] + re.sub(r"([\\`*_\[\]<>|&$])", r"\\\1", cell.text) + stars[cell.mark]
-            for cell in cells
-        )
+        texts = (stars[cell.mark] + _markdown(cell.text) + stars[cell.mark] for cell in cells)
         return f"| {' | '.join(texts)} |"
 
     rule = "|---" * len(table.header) + "|"
@@ -60,7 +62,7 @@ def as_markdown(table: Table) -> str:
             rule,
             *map(line, table.rows),
             "",
-            table.note,
+            _markdown(table.note),
             "",
         ]
     )
@@ -76,6 +78,8 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "±": r"$\pm$",
+        "−": "$-$",  # noqa: RUF001
+        "∞": r"$\infty$",
         "↑": r"$\uparrow$",
         "↓": r"$\downarrow$",
     }
@@ -99,6 +103,36 @@ def as_latex(table: Table) -> str:
             r"\hline",
             r"\end{tabular}",
             "",
+        ]
+    )
+
+
+def as_latex_with_note(table: Table) -> str:
+    return f"{as_latex(table)}\n{table.note.translate(_LATEX)}\n"
+
+
+def as_html(table: Table) -> str:
+    """A page whose table keeps its rules when it is pasted, since each cell has its own style."""
+
+    def line(texts: list[str], tag: str, rules: tuple[str, ...]) -> str:
+        style = "padding: 2pt 6pt" + "".join(f"; border-{side}: 1px solid black" for side in rules)
+        cells = (
+            f'<{tag} style="text-align: {"right" if place else "left"}; {style}">'
+            f"{escape(text)}</{tag}>"
+            for place, text in enumerate(texts)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    *rows, last = ([cell.text for cell in row] for row in table.rows)
+    return "\n".join(
+        [
+            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(table.title)}',
+            '</title><body style="max-width: 50em; font-family: serif">',
+            f'<p><b>{escape(table.title)}</b></p><table style="border-collapse: collapse">',
+            line(table.header, "th", ("top", "bottom")),
+            *(line(row, "td", ()) for row in rows),
+            line(last, "td", ("bottom",)),
+            f"</table><p>{escape(table.note)}</p></body></html>\n",
         ]
     )
 
