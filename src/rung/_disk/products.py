@@ -15,6 +15,8 @@ CHECKPOINT = f"{WORK}/checkpoint.pt"
 REPORT = "report.html"
 PREDICTIONS, SUSPECTS = "predictions.csv", "suspects.csv"
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+ESTIMATES = tuple(f"tables/estimates.{suffix}" for suffix in ("csv", "md", "tex", "html"))
+GROUP_EFFECTS = "tables/groups.csv"
 AVERAGE = "Mean of all sets"
 
 Record = dict[str, Any]
@@ -81,7 +83,9 @@ def has_suspects(record: Record) -> bool:
 def result_files(folder: Path, record: Record) -> list[Path]:
     """Where the result of this run or study lies. The first marks it as finished."""
     if not is_study(record):
-        return [folder / name for name in _RUN_FILES if name != SUSPECTS or has_suspects(record)]
+        names = [name for name in _RUN_FILES if name != SUSPECTS or has_suspects(record)]
+        names += [name for name in (*ESTIMATES, GROUP_EFFECTS) if name in record.get("tables", ())]
+        return [folder / name for name in names]
     planned = record["identity"]["sets"]
     scored = record.get("sets", planned)
     models = [f"models/{file_name(name)}" for name in scored] if len(planned) > 1 else ["model"]

@@ -343,15 +343,20 @@ def report(
     json: Json = False,
 ) -> None:
     """Draw a report again from stored results."""
-    terminal.show(
-        lambda: {
-            "out": rung.report.write(
-                *folders, out=out, examples=examples, figures=figures, overwrite=overwrite
-            )
-        },
-        json,
-        lambda result: terminal.line(f"Wrote {result['out']}"),
-    )
+    runs: dict[str, Any] = {}
+
+    def write() -> dict[str, Any]:
+        from rung.report import _results, nesting
+
+        path = rung.report.write(
+            *folders, out=out, examples=examples, figures=figures, overwrite=overwrite
+        )
+        if folders[1:]:
+            entries = _results.read_entries(_results.sources_of(folders))
+            runs.update({entry.name: entry.runs[0] for entry in entries})
+        return {"out": path, "linear": nesting.compared(runs)}
+
+    terminal.show(write, json, lambda result: terminal.report(runs, result["out"]))
 
 
 @app.command(sort_key=8)

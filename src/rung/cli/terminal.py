@@ -206,6 +206,15 @@ def panel(found: Results, folder: Path | None) -> None:
         line("With --out, every item's consensus and a report are written too.")
 
 
+def report(runs: dict[str, Results], path: str) -> None:
+    from rung.report.nesting import comparison_tables
+
+    for each in comparison_tables(runs):
+        table(each)
+        line()
+    line(f"Wrote {path}")
+
+
 def calibration(result: Results) -> None:
     from rung.report.screening import calibration_table
 
@@ -216,18 +225,26 @@ def calibration(result: Results) -> None:
 def run(results: Results, folder: Path) -> None:
     _by_target(results, _run)
     files = {"Predictions": "predictions.csv", "Suspects": "suspects.csv", "Report": "report.html"}
-    _places(folder, {"Model": "model", **files})
+    _places(
+        folder,
+        {"Model": "model", **files, **({"Tables": "tables"} if results.get("tables") else {})},
+    )
 
 
 def _run(results: Results) -> None:
-    from rung.report.estimates import main_tables
+    from rung.report import estimates
     from rung.report.tables import headline_table, inputs_tables, is_blend, learners_table
 
-    for each in (*inputs_tables(results), *main_tables(results)):
+    for each in (*inputs_tables(results), *estimates.main_tables(results)):
         table(each)
+    if results["settings"].get("formula") and results["linear"]:
+        for each in estimates.margins_tables(results["linear"]):
+            table(each)
     if is_blend(results):
         table(learners_table(results))
     table(headline_table(results))
+    for text in estimates.scored_groups(results):
+        line(text)
     _screening(results["evaluation"], results.get("referral"))
 
 

@@ -157,6 +157,7 @@ def _outdated(workspace: Workspace) -> Record | None:
         "has_result": bool(finished)
         or any(map(products.is_model, [folder / "model", *folder.glob("models/*")])),
         "has_suspects": bool(finished and products.has_suspects(finished)),
+        "tables": record.get("tables", []),
         "has_jobs": workspace.replaces,
     }
 

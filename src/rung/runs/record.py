@@ -50,6 +50,8 @@ class RunRecord(Record):
     referral: dict[str, Any] | None = None
     coefficients: list[dict[str, Any]] | None = None  # These two after `--learner linear`.
     linear: dict[str, Any] | None = None
+    known_groups: dict[str, float] | None = None  # Of scored rows, by random intercept.
+    tables: list[str] = []  # noqa: RUF012 (the files of estimates that this run wrote)
     inputs: dict[str, Any] | None = None  # What each of several adds.
     best_epoch: int
     history: list[dict[str, int | float | None]]

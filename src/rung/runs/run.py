@@ -12,7 +12,7 @@ from rung._core.errors import Interruption, warn, warn_of_crash
 from rung._core.jsonable import jsonable
 from rung._core.later import Later
 from rung._core.results import ModelResults
-from rung._disk.drafts import staged, write_json
+from rung._disk.drafts import staged, write_json, write_text
 from rung._disk.files import RESULTS_FORMAT, RUN, cannot_write, read_json, remove
 from rung._disk.products import PREDICTIONS, SUSPECTS
 from rung.data.audit import Audit
@@ -21,6 +21,7 @@ from rung.decisions.decider import Decider
 from rung.learners.plan import Plan
 from rung.model.model import Model, load
 from rung.model.predictions import prediction_table, with_handed_over, write_csv
+from rung.report.paper import files_for_a_paper
 from rung.runs.diagnostics import diagnose
 from rung.runs.folders import Workspace, claim
 from rung.runs.identity import identity_of
@@ -125,6 +126,9 @@ def train_and_score(
         if len(dataset.labels) > _MOST_ROWS_KEPT:
             model._diagnostics.value()
     else:
+        if summary and explain:
+            record = _with_estimates_written(workspace.draft, record)
+            model.results = record.as_json()
         remove(workspace.draft / "model")  # Of a start that was stopped here.
         model.save(workspace.draft / "model")
         diagnostics = _write_results(
@@ -132,6 +136,13 @@ def train_and_score(
         )
         model._diagnostics = Later(None, diagnostics)
     return model
+
+
+def _with_estimates_written(folder: Path, record: RunRecord) -> RunRecord:
+    files = files_for_a_paper(record.as_json())
+    for name, text in files.items():
+        write_text(folder / name, text)
+    return record.model_copy(update={"tables": list(files)})
 
 
 def _write_results(

@@ -1,5 +1,6 @@
 """Scoring a trained model on its held-out rows, for its record."""
 
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from rung.data.splits import outer_folds
 from rung.decisions.decider import Decisions
 from rung.decisions.rules import RULE_FOR_METRIC
 from rung.learners.base import Task
+from rung.learners.formula import FormulaModel
 from rung.learners.plan import Plan
 from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
 from rung.model.description import hash_of_labels
@@ -34,6 +36,7 @@ class HeldOut(NamedTuple):
     decided: Decisions
     reviews: Reviews
     matched: Array  # The grades under the rule that matches the metric.
+    is_known: Array  # As (rows, random intercepts): whether the model had seen the row's group.
 
     @property
     def grades(self) -> dict[str, Array]:
@@ -50,10 +53,28 @@ class Scored(NamedTuple):
         return self.parts.get("test") or self.parts["valid"]
 
 
+def _group_keys(trained: Trained) -> dict[str, Array]:
+    predictor = next(iter(trained.fits.values())).predictor
+    if not isinstance(predictor, FormulaModel):
+        return {}
+    return predictor.group_keys(*trained.task.feed.take(np.arange(len(trained.dataset.labels))))
+
+
 def _held_out(trained: Trained, rows: Array, raw: Array | None = None) -> HeldOut:
-    decider, raw = trained.description.decisions, trained.raw(rows) if raw is None else raw
+    """With `raw`, the rows are the validation rows, and those are their folds' probabilities."""
+    task = trained.task
+    folds = task.folds
+    if raw is None:
+        raw, folds = trained.raw(rows), [(np.r_[task.training_rows, task.validation_rows], rows)]
+    keys = _group_keys(trained).values()
+    is_known = np.zeros((len(trained.dataset.labels), len(keys)), bool)
+    for (place, own), (seen, held) in product(enumerate(keys), folds):
+        is_known[held, place] = np.isin(own[held], own[seen])
+    decider = trained.description.decisions
     matched = decider.changed(rule=RULE_FOR_METRIC[trained.task.optimize]).decide(raw)
-    return HeldOut(rows, raw, decider.decide(raw), trained.reviews(rows), matched.grades)
+    return HeldOut(
+        rows, raw, decider.decide(raw), trained.reviews(rows), matched.grades, is_known[rows]
+    )
 
 
 def _joined(parts: list[Any], order: Array) -> Any:
@@ -145,6 +166,10 @@ def record_of(
     medians = np.full(len(outcome.true), median)
     always_median = weighted_matrix(outcome.true, medians, len(levels), outcome.weights)
     history_of, history, best_epoch = trained.learning_curve()
+    # Every fold's model has the groupings in the order of the formula.
+    known = dict(zip(_group_keys(trained), main.is_known.mean(0).tolist(), strict=True))
+    if summary and not settings.examples:  # A group's name may be a patient's.
+        summary = summary | {"random": [each | {"effects": []} for each in summary["random"]]}
     return RunRecord(
         key=key_of(identity),
         method=settings.model_name,
@@ -180,6 +205,7 @@ def record_of(
         referral=decider.referral and decider.referral.described(levels),
         coefficients=summary and summary["coefficients"],
         linear=summary and {key: each for key, each in summary.items() if key != "coefficients"},
+        known_groups=known or None,
         inputs=inputs,
         best_epoch=best_epoch,
         history=jsonable(history),
