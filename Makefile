@@ -23,9 +23,9 @@ test-lowest:
 	$(LOWEST)-losses/bin/pytest --noconftest tests/methods/test_contract.py
 
 test-gpu: $(VENV)/.dev
-	$(BIN)/python benchmarks/gpu.py present
+	$(BIN)/python tests/gpu_timings.py present
 	$(BIN)/pytest -m gpu
-	$(BIN)/python benchmarks/gpu.py timings
+	$(BIN)/python tests/gpu_timings.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""AutoGluon's tree models, bagged over five folds, for `tables.py`.
+"""AutoGluon's tree models, bagged over five folds, for `table_speed.py`.
 
 It runs in an environment of its own, made with
 `pip install 'autogluon.tabular[lightgbm,catboost,xgboost]'`. Leave Ray out: it contacts cloud

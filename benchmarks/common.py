@@ -2,17 +2,12 @@
 
 import hashlib
 import json
-import multiprocessing
 import os
-import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -22,7 +17,6 @@ import rung
 HERE = Path(__file__).resolve().parent
 DATA = Path(os.environ.get("RUNG_TEST_DATA", HERE.parents[1] / "shared" / "data"))
 KEPT = Path(os.environ.get("RUNG_BENCH_OUT", HERE / "out"))
-RELEASE = "ec43998"  # 1.0
 CEMENT = DATA / "tables/cement/cement_strength.csv"
 FIREMAN = {
     part: DATA / f"tables/fireman/fireman_example_balanced_{part}.csv"
@@ -50,37 +44,6 @@ def remembered(name, compute, *arguments, folder=OUT):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     return json.loads(path.read_text())
-
-
-def release_source():
-    """The last release's `src`, from this repository's history."""
-    folder = KEPT / RELEASE
-    if not (folder / "src").exists():
-        with tempfile.TemporaryDirectory() as scratch:
-            archive = f"{scratch}/release.tar"
-            subprocess.run(["git", "archive", "-o", archive, RELEASE], cwd=HERE.parent, check=True)
-            shutil.unpack_archive(archive, folder)
-    return folder / "src"
-
-
-def _use_release_cache():
-    os.environ["RUNG_CACHE"] = str(KEPT / RELEASE / "cache")
-
-
-@cache
-def _release_process():
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _use_release_cache)
-    sys.path.insert(0, str(release_source()))  # A new process starts with its parent's path.
-    pool.submit(int).result()
-    del sys.path[0]
-    return pool
-
-
-def of_release(name, compute, *arguments):
-    """Like `remembered`, but computed by a process in which `rung` is the last release."""
-    return remembered(
-        name, lambda: _release_process().submit(compute, *arguments).result(), folder=KEPT / RELEASE
-    )
 
 
 # Linux counts a parent's memory in its child's peak, so the child is started by a small process.
@@ -122,28 +85,6 @@ def fitted(name, *arguments, **environment):
     return remembered(
         name, lambda: command("fit", *arguments, "--out", OUT / name, "--overwrite", **environment)
     )
-
-
-def timed_pair(name, *arguments):
-    """A command under the last release and under this code. `{out}` is a folder for each."""
-
-    def run(folder, **environment):
-        filled = [str(each).format(out=folder) for each in arguments]
-        return command(*filled, RUNG_CACHE=str(folder / "cache"), **environment)
-
-    old = KEPT / RELEASE
-    return (
-        remembered(name, lambda: run(old, PYTHONPATH=str(release_source())), folder=old),
-        remembered(name, run, OUT),
-    )
-
-
-def against_release(jobs):
-    rows = []
-    for name, arguments in jobs.items():
-        old, new = (run["seconds"] for run in timed_pair(f"speed/{name}", *arguments))
-        rows.append([name, f"{old:.1f}", f"{new:.1f}", f"{old / new:.1f}x"])
-    show(["", "1.0, s", "Now, s", "Speed-up"], rows)
 
 
 def race(contenders, rounds=9, calls=1):

@@ -1,15 +1,10 @@
-"""The time and memory of image fits, each from an empty cache.
+"""The time and memory of a first fit of 500 and of 5,000 images, each from an empty cache."""
 
-python benchmarks/image_speed.py efforts   # IDRiD with --effort quick, normal and best
-python benchmarks/image_speed.py growth    # 500 and 5,000 images
-"""
-
-import sys
 import tempfile
 from pathlib import Path
 
 import images
-from common import DATA, command, remembered, show
+from common import command, remembered, show
 from PIL import Image
 
 
@@ -34,11 +29,5 @@ def of_faces(count):
         return first_fit(scratch)
 
 
-if sys.argv[1] == "growth":
-    rows = [[each, *remembered(f"image speed/{each}", of_faces, each)] for each in (500, 5000)]
-else:
-    rows = [
-        [each, *remembered(f"image speed/{each}", first_fit, DATA / "idrid", "--effort", each)]
-        for each in sys.argv[2:] or ("quick", "normal", "best")
-    ]
+rows = [[each, *remembered(f"image speed/{each}", of_faces, each)] for each in (500, 5000)]
 show(["", "Seconds", "Megabytes"], rows)

@@ -1,8 +1,7 @@
-"""The linear model beside R's `ordinal::clm` and statsmodels, and the cost of explaining.
+"""The linear model beside R's `ordinal::clm` and statsmodels.
 
 python benchmarks/linear.py agreement   # needs R with ordinal, sandwich and jsonlite
 python benchmarks/linear.py speed       # and statsmodels
-python benchmarks/linear.py explain
 """
 
 import json
@@ -94,21 +93,6 @@ def speed():
     )
 
 
-def explain():
-    sets, rows = tables.sets(), []
-    for name in ("cement", "student", "wisconsin", "skill"):
-        model, fitting = seconds(lambda name=name: rung.fit(sets[name], tables.LABEL, quiet=True))
-        new = sets[name].sample(1000, replace=True, random_state=0)
-        rows.append(
-            [
-                name,
-                new.shape[1] - 1,
-                seconds(lambda model=model, new=new: model.explain(new))[1] / fitting,
-            ]
-        )
-    show(["", "Columns", "Fits that 1,000 explanations cost"], rows)
-
-
 if __name__ == "__main__":
     rung.fit(tables.sets()["machine"], tables.LABEL, quiet=True)  # Its imports.
-    {"agreement": agreement, "speed": speed, "explain": explain}[sys.argv[1]]()
+    {"agreement": agreement, "speed": speed}[sys.argv[1]]()

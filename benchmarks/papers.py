@@ -1,12 +1,14 @@
-"""The experiments of CORAL and CORN: test errors, and rank inconsistencies of the raw answers.
+"""The papers' experiments: test errors, and rank inconsistencies of the raw answers.
 
 python benchmarks/papers.py cement|fireman|coursera|faces [SEEDS]
 python benchmarks/papers.py default   # Rung's default on the same faces
+python benchmarks/papers.py retinas   # the retinopathy paper's losses, on a frozen encoder
 """
 
 import statistics
 import sys
 
+import images
 import numpy as np
 import pandas as pd
 import torch
@@ -15,6 +17,10 @@ from sklearn.model_selection import train_test_split
 
 import rung
 
+RETINOPATHY_METHODS = (
+    *("ce", "oe", "binomial", "unimodal-net", "lp", "wu-wass", "mean-variance", "exp-mse"),
+    *("coral", "corn"),
+)
 METHODS = ("ce", "oe", "coral", "corn")
 # The whole preset would take days on a CPU.
 SHORTENED = {"image_size": 64, "epochs": 5, "batch_size": 32, "schedule": "cosine"}
@@ -101,10 +107,29 @@ def default():
     return rung.fit(train, target, test=test, quiet=True).results["test"]
 
 
+def on_retinas(method, seed):
+    settings = {"learner": "patches", "method": method, "seed": seed}
+    model = images.fit("idrid", images.idrid("Training"), test=images.idrid("Testing"), **settings)
+    return model.results["test"]
+
+
+def retinas(seeds=3):
+    keys, rows = ("amae", "auoc", "kendall_tau_b"), []
+    for method in RETINOPATHY_METHODS:
+        runs = [
+            remembered(f"papers/retinas {method} {seed}", on_retinas, method, seed)
+            for seed in range(seeds)
+        ]
+        rows.append([method, *(spread([each[key] for each in runs]) for key in keys)])
+    show([f"IDRiD, {seeds} seeds", *keys], rows)
+
+
 SETS = {"cement": cement, "fireman": fireman, "coursera": coursera, "faces": faces}
 
 if sys.argv[1] == "default":
     found = remembered("papers/faces default", default)
     show(["Test MAE", "Test RMSE"], [[found["mae"], found["rmse"]]])
+elif sys.argv[1] == "retinas":
+    retinas()
 else:
     table(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 1)

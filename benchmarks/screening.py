@@ -24,12 +24,12 @@ import rung
 
 LABEL = tables.LABEL
 SPOILT = 20
-IMAGE_SETS = ("idrid", "odir", "knee")
+RETINAS = {"image_column": "image", "group": "patient", "fundus": True}
+IMAGE_SETS = ("idrid", "odir")
 
 
-def fit_images(name, train, **settings):
-    reading = {"image_column": "image", "group": "patient", "fundus": name != "knee"}
-    return rung.fit(train, "grade", order=range(5), test_share=0, quiet=True, **reading, **settings)
+def fit_images(train, **settings):
+    return rung.fit(train, "grade", order=range(5), test_share=0, quiet=True, **RETINAS, **settings)
 
 
 def by_patient(frame, size, seed):
@@ -46,14 +46,14 @@ def as_saved(picture):
     return Image.open(file)
 
 
-def unrelated(name):
-    """Crops of two holiday photographs, solar cells, and the other kind of medical image."""
+def unrelated():
+    """Crops of two holiday photographs, solar cells, and X-rays of knees."""
     crops = [
         Image.fromarray(each[top : top + 300, left : left + 300])
         for each in load_sample_images().images
         for top, left in ((0, 0), (120, 170), (0, 340), (120, 0))
     ]
-    others = images.SETS["odir" if name == "knee" else "knee"]()["image"].sample(6, random_state=0)
+    others = images.SETS["knee"]()["image"].sample(6, random_state=0)
     cells = images.elpv()["image"].sample(6, random_state=0)
     return [*crops, *(Image.open(path).convert("RGB") for path in (*others, *cells))]
 
@@ -63,7 +63,7 @@ def image_reviews(name):
         train, test = images.SETS[name](), images.TESTS[name]()
     else:
         train, test = by_patient(images.SETS[name](), 0.7, 200)
-    model = fit_images(name, train)
+    model = fit_images(train)
     pictures = [
         Image.open(path).convert("RGB") for path in test["image"].sample(SPOILT, random_state=0)
     ]
@@ -71,7 +71,7 @@ def image_reviews(name):
         [Image.new("RGB", pictures[0].size)],
         [each.filter(ImageFilter.GaussianBlur(min(each.size) / 60)) for each in pictures],
         [each.point(lambda value: 0.15 * value) for each in pictures],
-        unrelated(name),
+        unrelated(),
     ]
     return [
         len(test),
@@ -167,7 +167,7 @@ def promises(splits=20):
 
 
 def moved_to(source, target, draws=20):
-    model = fit_images(source, images.SETS[source](), coverage=0.9, refer=2)
+    model = fit_images(images.SETS[source](), coverage=0.9, refer=2)
     site = images.SETS[target]()
     site = pd.concat([site, images.TESTS[target]()]) if target in images.TESTS else site
     results = []
@@ -210,9 +210,7 @@ def ranked(name, seed):
     is_moved = generator.permutation(len(true)) < 0.05 * len(true)
     others = [generator.choice(levels[abs(levels - each) >= 2]) for each in true]
     frame = frame.assign(**{LABEL: np.where(is_moved, others, true), "id": range(len(true))})
-    reading = (
-        {} if is_table else {"image_column": "image", "group": "patient", "fundus": name != "knee"}
-    )
+    reading = {} if is_table else RETINAS
     with tempfile.TemporaryDirectory() as scratch:
         settings = {"id_column": "id", "order": levels, "test_share": 0, "examples": False}
         rung.fit(frame, LABEL, out=f"{scratch}/run", quiet=True, **settings, **reading)

@@ -1,8 +1,7 @@
-"""The table default beside its peers, on the same 80:20 splits, one thread each.
+"""The table default beside CatBoost, on the same 80:20 splits, one thread each.
 
     python benchmarks/tables.py
-    python benchmarks/tables.py autogluon [N]  # one split of the N smallest; set AUTOGLUON_PYTHON
-    python benchmarks/tables.py official   # Fireman's official split, on all cores
+    python benchmarks/tables.py official   # Fireman's official split
 
 The default was developed by cross-validation with seeds 100 and 101; these seeds are fresh.
 """
@@ -12,11 +11,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 
 import numpy as np
 import pandas as pd
-from common import CEMENT, DATA, FIREMAN, HERE, KEPT, fitted, remembered, show
+from common import CEMENT, DATA, FIREMAN, HERE, fitted, remembered, show
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
@@ -65,44 +63,30 @@ def by_autogluon(train, test, levels, seed):
 
 def scored(model, frame, seed):
     train, test = train_test_split(frame, test_size=0.2, random_state=seed)
-    levels, start = range(frame[LABEL].min(), frame[LABEL].max() + 1), time.perf_counter()
+    levels = range(frame[LABEL].min(), frame[LABEL].max() + 1)
     with threadpool_limits(1):
         predicted = model(train, test.drop(columns=LABEL), levels, seed)
     errors = np.clip(np.round(predicted), levels[0], levels[-1]) - test[LABEL]
-    return float(errors.abs().mean()), time.perf_counter() - start
+    return float(errors.abs().mean())
 
 
-def of_peer(name, *job):
-    return remembered(name, *job, folder=KEPT / "peers")
+def mean_error(model, name, frame):
+    seeds = range(200, 203 if len(frame) < LARGE else 201)
+    return statistics.mean(
+        remembered(f"tables/{name} {model.__name__} {seed}", scored, model, frame, seed)
+        for seed in seeds
+    )
 
 
-CONTENDERS = {
-    "Rung": (remembered, by_rung),
-    "CatBoost": (of_peer, by_catboost),
-    "AutoGluon": (of_peer, by_autogluon),
-}
-
-
-def mean_error(contender, name, frame, splits=3):
-    keep, model = CONTENDERS[contender]
-    seeds = range(200, 200 + (splits if len(frame) < LARGE else 1))
-    results = [
-        keep(f"tables/{name} {contender} {seed}", scored, model, frame, seed) for seed in seeds
-    ]
-    return statistics.mean(error for error, _ in results)
-
-
-def compared(contenders, splits, tables):
+def compared():
     os.environ["OMP_NUM_THREADS"] = "1"
     errors = {
-        name: [mean_error(contender, name, frame, splits) for contender in contenders]
-        for name, frame in tables.items()
+        name: [mean_error(model, name, frame) for model in (by_rung, by_catboost)]
+        for name, frame in sets().items()
     }
     means = [statistics.geometric_mean(column) for column in zip(*errors.values(), strict=True)]
-    rows = [
-        [name, *row, row[0] / row[1]] for name, row in {**errors, "Geometric mean": means}.items()
-    ]
-    show(["Test MAE", *contenders, f"Rung / {contenders[1]}"], rows)
+    rows = [[name, *row] for name, row in {**errors, "Geometric mean": means}.items()]
+    show(["Test MAE", "Rung", "CatBoost"], rows)
 
 
 def official():
@@ -114,9 +98,5 @@ def official():
 if __name__ == "__main__":
     if sys.argv[1:] == ["official"]:
         official()
-    elif sys.argv[1:2] == ["autogluon"]:
-        by_size = sorted(sets().items(), key=lambda pair: len(pair[1]))
-        count = int(sys.argv[2]) if sys.argv[2:] else None
-        compared(["Rung", "AutoGluon"], splits=1, tables=dict(by_size[:count]))
     else:
-        compared(["Rung", "CatBoost"], splits=3, tables=sets())
+        compared()

@@ -1,4 +1,4 @@
-"""A long cell must not make a pattern go back over its text. `benchmarks/patterns.py` times all."""
+"""A long cell must not make a pattern go back over its text."""
 
 from support import python
 

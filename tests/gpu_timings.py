@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 import pandas as pd
-from common import show
 from PIL import Image
 
 import rung
@@ -46,12 +45,10 @@ def timings():
             "The image default": (images, reading),
             "Three epochs of dr-paper": (images, {**reading, "preset": "dr-paper", "epochs": 3}),
         }
-        rows = []
         for name, (data, settings) in jobs.items():
             seconds(data[:40], accelerator=GPU, **settings)  # Imports and downloads.
             cpu, gpu = (seconds(data, accelerator=each, **settings) for each in ("cpu", GPU))
-            rows.append([name, cpu, gpu, cpu / gpu])
-    show(["", "CPU, s", f"{GPU}, s", "Speed-up"], rows)
+            print(f"{name}: {cpu:.1f} s on the CPU, and {gpu:.1f} s on {GPU}")
 
 
 if __name__ == "__main__":
