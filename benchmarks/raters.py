@@ -22,7 +22,6 @@ from rung._core.progress import quietly
 from rung.metrics.agreement import model_against_raters
 
 LEVELS = 5
-COLUMNS = {"item": "task", "rater": "worker"}  # As crowd-kit names them.
 KINDS = {
     "alike": "All alike",
     "shifted": "Shifted and blurred",
@@ -62,9 +61,10 @@ def simulated_ratings(kind, per_item, rater_count, item_count, seed):
     return pd.DataFrame({"task": items, "worker": raters, "label": given.astype(int)}), truth
 
 
-def of_rung(ratings, **settings):
+def of_rung(ratings):
     with quietly():
-        return rung.raters(ratings, "label", **COLUMNS, **settings)
+        named = ratings["worker"].nunique() > 1  # crowd-kit needs a name where LIDC has none.
+        return rung.raters(ratings, "label", item="task", rater="worker" if named else None)
 
 
 def errors(ratings, truth):

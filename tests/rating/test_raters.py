@@ -135,3 +135,15 @@ def test_alpha_with_repeated_ratings_in_real_data():
     counts = pd.crosstab(rows["item"], rows["rating"]).to_numpy()
     alpha = krippendorff.alpha(value_counts=counts, level_of_measurement="ordinal")
     assert rung.raters(rows, item="item", rater="rater")["alpha"] == pytest.approx(alpha)
+
+
+def test_a_rater_who_repeats_a_rating_gets_no_further_vote():
+    generator = np.random.default_rng(0)
+    once = pd.DataFrame({"item": np.repeat(range(40), 3), "rater": ["a", "b", "c"] * 40})
+    once["grade"] = (once["item"] % 4 + generator.normal(0, 0.6, 120)).round().clip(0, 3)
+    repeated = pd.concat([once, *[once[once["rater"] == "a"]] * 3])
+    first, second = (
+        rung.raters(each, "grade", item="item", rater="rater")["consensus"].filter(like="p_")
+        for each in (once, repeated)
+    )
+    np.testing.assert_allclose(first, second, atol=0.02)

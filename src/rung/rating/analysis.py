@@ -81,7 +81,8 @@ def raters(
     (items, people, names), levels, scale = rated.ratings, rated.levels, rated.scale
 
     # Raters who are not named share one entry in the model, after the named ones.
-    panel = fit_panel(items, np.where(people == UNNAMED, len(names), people), levels, len(scale))
+    entries = np.where(people == UNNAMED, len(names), people)
+    panel = fit_panel(items, entries, levels, _opinion_shares(rated.ratings), len(scale))
     counts = level_counts(items, levels, len(scale))
     alpha, interval = ordinal_alpha(counts, rated.units)
     given = np.bincount(people[people != UNNAMED], minlength=len(names))
@@ -169,6 +170,12 @@ def _without_idle_raters(ratings: Ratings, warnings: list[str]) -> Ratings:
     names = np.array(ratings.names, object)
     warnings.append(f"Left out {listing(map(repr, names[~is_active]))}, with no ratings.")
     return Ratings(ratings.items, (is_active.cumsum() - 1)[ratings.raters], tuple(names[is_active]))
+
+
+def _opinion_shares(ratings: Ratings) -> Array:
+    """Each rating's weight. A rater who rates an item again gives no independent second opinion."""
+    pairs = pd.factorize(ratings.items * (len(ratings.names) + 1) + ratings.raters)[0]
+    return np.where(ratings.raters == UNNAMED, 1, 1 / np.bincount(pairs)[pairs])
 
 
 def _warnings(rated: _Rated) -> list[str]:

@@ -47,8 +47,8 @@ class _Styles(NamedTuple):
     prior: Array
 
 
-def fit_panel(items: Array, raters: Array, levels: Array, level_count: int) -> Panel:
-    """Each rating has an item, a rater and a level, all numbered from 0 without gaps."""
+def fit_panel(items: Array, raters: Array, levels: Array, weights: Array, level_count: int) -> Panel:
+    """Each rating has a weight, and an item, a rater and a level that are numbered from 0."""
     from scipy.sparse import csr_array
 
     item_count, rater_count = int(items.max()) + 1, int(raters.max()) + 1
@@ -56,11 +56,11 @@ def fit_panel(items: Array, raters: Array, levels: Array, level_count: int) -> P
     step, scale = max(1.0, (level_count - 1) / 6), np.arange(level_count)
     styles = _styles(level_count, step)
     given = csr_array(
-        (np.ones(len(items)), (items, raters * level_count + levels)),
+        (weights, (items, raters * level_count + levels)),
         shape=(item_count, rater_count * level_count),
     )
 
-    means = np.bincount(items, levels) / np.bincount(items)
+    means = np.bincount(items, weights * levels) / np.bincount(items, weights)
     probs = softmax(-0.5 * ((scale - means[:, None]) / (0.4 * step)) ** 2)
     style_shares, last_fit = styles.prior, -np.inf
     for _ in range(_MOST_ROUNDS):
@@ -68,7 +68,7 @@ def fit_panel(items: Array, raters: Array, levels: Array, level_count: int) -> P
         chances, style_shares = _raters_chances(counts, styles, style_shares)
         prior = (probs.sum(0) + _IMAGINED_ITEMS / level_count) / (item_count + _IMAGINED_ITEMS)
         probs, fit = _posterior(given, chances, prior)
-        if abs(fit - last_fit) < _LEAST_GAIN * len(items):
+        if abs(fit - last_fit) < _LEAST_GAIN * weights.sum():
             break
         last_fit = fit
 
@@ -77,7 +77,7 @@ def fit_panel(items: Array, raters: Array, levels: Array, level_count: int) -> P
     bias = (shares * errors).sum((1, 2))
     variance = ((shares * errors**2).sum((1, 2)) - bias**2).clip(0)
     uncertainty = (probs @ scale**2 - (probs @ scale) ** 2).mean()
-    error = np.sqrt((variance + uncertainty) / np.bincount(raters))
+    error = np.sqrt((variance + uncertainty) / np.bincount(raters, weights))
     return Panel(probs, bias - bias.mean(), error, np.sqrt(variance))
 
 
