@@ -89,6 +89,8 @@ class ModelResults(TypedDict, total=False):
     referral: Details | Any
     coefficients: list[Details] | Any
     linear: Details | Any
+    known_groups: dict[str, float]
+    tables: list[str]
     inputs: Details | Any
     best_epoch: int
     history: list[Metrics]
