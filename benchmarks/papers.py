@@ -2,7 +2,7 @@
 
 python benchmarks/papers.py cement|fireman|coursera|faces [SEEDS]
 python benchmarks/papers.py default   # Rung's default on the same faces
-python benchmarks/papers.py retinas   # the retinopathy paper's losses, on a frozen encoder
+python benchmarks/papers.py retinas   # the losses of Stelter et al., on a frozen encoder
 """
 
 import statistics

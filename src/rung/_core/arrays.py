@@ -62,7 +62,7 @@ def softmax(logits: Any) -> Any:
     Returns:
         exp(logits), scaled so that each row adds up to 1.
 
-    Example:
+    Examples:
         >>> rung.learners.softmax(np.zeros((1, 2))).tolist()
         [[0.5, 0.5]]
     """

@@ -11,7 +11,7 @@ class Range(NamedTuple):
         high: The greatest value.
         log: Whether to search evenly over the logarithm.
 
-    Example:
+    Examples:
         >>> search_space = {"lam": rung.methods.Range(0.01, 10, log=True)}
     """
 

@@ -31,7 +31,7 @@ class CoralLayer(nn.Module):
         num_classes: K, the number of levels.
         preinit_bias: Start the biases in falling order, and not at 0.
 
-    Example:
+    Examples:
         >>> coral.CoralLayer(8, 5)(torch.randn(3, 8)).shape
         torch.Size([3, 4])
     """
@@ -62,7 +62,7 @@ def label_to_levels(
     Returns:
         Shape (K-1,).
 
-    Example:
+    Examples:
         >>> coral.label_to_levels(2, 5).tolist()
         [1.0, 1.0, 0.0, 0.0]
     """
@@ -82,7 +82,7 @@ def levels_from_labelbatch(
     Returns:
         Shape (N, K-1).
 
-    Example:
+    Examples:
         >>> coral.levels_from_labelbatch([0, 2], 3).tolist()
         [[0.0, 0.0], [1.0, 1.0]]
     """
@@ -113,7 +113,7 @@ def coral_loss(
     Returns:
         A scalar, or shape (N,) with `reduction=None`.
 
-    Example:
+    Examples:
         >>> loss = coral.coral_loss(torch.randn(3, 4), coral.levels_from_labelbatch(target, 5))
 
     Reference:
@@ -147,7 +147,7 @@ def corn_loss(logits: Tensor, y_train: Tensor, num_classes: int) -> Tensor:
     Returns:
         A scalar.
 
-    Example:
+    Examples:
         >>> loss = coral.corn_loss(torch.randn(3, 4), target, 5)
 
     Reference:
@@ -167,7 +167,7 @@ class CoralLoss(nn.Module):
     Args:
         reduction: "mean", "sum" or None.
 
-    Example:
+    Examples:
         >>> loss = coral.CoralLoss()(torch.randn(3, 4), coral.levels_from_labelbatch(target, 5))
     """
 
@@ -187,7 +187,7 @@ class CornLoss(nn.Module):
     Args:
         num_classes: K, the number of levels.
 
-    Example:
+    Examples:
         >>> loss = coral.CornLoss(5)(torch.randn(3, 4), target)
     """
 
@@ -208,7 +208,7 @@ def proba_to_label(probas: Tensor) -> Tensor:
     Returns:
         Level indices, of shape (N,).
 
-    Example:
+    Examples:
         >>> coral.proba_to_label(torch.tensor([[0.9, 0.6, 0.2]])).tolist()
         [2]
     """
@@ -224,7 +224,7 @@ def corn_label_from_logits(logits: Tensor) -> Tensor:
     Returns:
         Level indices, of shape (N,).
 
-    Example:
+    Examples:
         >>> coral.corn_label_from_logits(torch.tensor([[4.0, -4.0]])).tolist()
         [1]
     """

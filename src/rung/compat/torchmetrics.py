@@ -118,7 +118,7 @@ class MAE(_OfConfusion, key="mae"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.MAE(num_classes=5)(probs, target)
     """
 
@@ -131,7 +131,7 @@ class RMSE(_OfConfusion, key="rmse"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.RMSE(num_classes=5)(probs, target)
     """
 
@@ -144,7 +144,7 @@ class AMAE(_OfConfusion, key="amae"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.AMAE(num_classes=5)(probs, target)
     """
 
@@ -157,7 +157,7 @@ class MMAE(_OfConfusion, key="mmae"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.MMAE(num_classes=5)(probs, target)
     """
 
@@ -170,7 +170,7 @@ class AUOC(_OfConfusion, key="auoc"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.AUOC(num_classes=5)(probs, target)
     """
 
@@ -183,7 +183,7 @@ class Accuracy(_OfConfusion, key="accuracy"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.Accuracy(num_classes=5)(probs, target)
     """
 
@@ -196,7 +196,7 @@ class OffByOne(_OfConfusion, key="off_by_one"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.OffByOne(num_classes=5)(probs, target)
     """
 
@@ -209,7 +209,7 @@ class BalancedAccuracy(_OfConfusion, key="balanced_accuracy"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.BalancedAccuracy(num_classes=5)(probs, target)
     """
 
@@ -222,7 +222,7 @@ class MinimumSensitivity(_OfConfusion, key="minimum_sensitivity"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.MinimumSensitivity(num_classes=5)(probs, target)
     """
 
@@ -235,7 +235,7 @@ class GMSEC(_OfConfusion, key="gmsec"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.GMSEC(num_classes=5)(probs, target)
     """
 
@@ -248,7 +248,7 @@ class QWK(_OfConfusion, key="qwk"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.QWK(num_classes=5)(probs, target)
     """
 
@@ -261,7 +261,7 @@ class KendallTauB(_OfConfusion, key="kendall_tau_b"):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.KendallTauB(num_classes=5)(probs, target)
     """
 
@@ -274,7 +274,7 @@ class RPS(_OrdinalMetric):
         ignore_index: A target whose rows do not count.
         **kwargs: Those of `torchmetrics.Metric`.
 
-    Example:
+    Examples:
         >>> value = torchmetrics.RPS(num_classes=5)(probs, target)
     """
 

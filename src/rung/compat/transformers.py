@@ -25,7 +25,7 @@ class OrdinalObjective:
         class_weight: A weight for each level.
         **options: The method's own.
 
-    Example:
+    Examples:
         >>> objective = OrdinalObjective("corn", 5)
         >>> objective.num_labels
         4
@@ -67,7 +67,7 @@ class OrdinalObjective:
         Returns:
             A scalar.
 
-        Example:
+        Examples:
             >>> loss = OrdinalObjective("corn", 5).loss(torch.randn(3, 4), target)
         """
         if labels is None:
@@ -89,7 +89,7 @@ class OrdinalObjective:
         Returns:
             Shape (..., K).
 
-        Example:
+        Examples:
             >>> probs = OrdinalObjective("corn", 5).probs(torch.randn(3, 4))
         """
         logits = logits[0] if isinstance(logits, tuple) else logits
@@ -104,7 +104,7 @@ class OrdinalObjective:
         Returns:
             Level indices.
 
-        Example:
+        Examples:
             >>> grades = OrdinalObjective("corn", 5).predict(torch.randn(3, 4))
         """
         return methods.median(self.probs(logits))
@@ -118,7 +118,7 @@ class OrdinalObjective:
         Returns:
             The metrics of `rung.metrics.summary`, with `rps` and `nll`.
 
-        Example:
+        Examples:
             >>> Trainer(model, compute_metrics=objective.metrics)  # doctest: +SKIP
         """
         count, labels = self._head.num_classes, torch.as_tensor(evaluated.label_ids).flatten()

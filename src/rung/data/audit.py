@@ -97,7 +97,7 @@ def inspect(data: str | Path | pd.DataFrame, **settings: Unpack[InspectKeywords]
         What `rung inspect --json` prints: the `levels` and their `counts`, the kinds of the
         `columns`, a note for everything that was assumed, and `warnings`.
 
-    Example:
+    Examples:
         >>> rung.inspect("survey.csv", target="rating")["levels"]
         ['low', 'medium', 'high']
     """

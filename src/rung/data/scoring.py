@@ -39,7 +39,7 @@ def score(
         What `rung score --json` prints: the `metrics`, their 95% `intervals`, the `confusion`
         matrix, each level's recall in `grades`, and sensitivity and specificity in `cuts`.
 
-    Example:
+    Examples:
         >>> table = pd.DataFrame({"truth": [1, 2, 3, 3], "guess": [1, 2, 2, 3]})
         >>> rung.score(table, "truth", "guess")["metrics"]["mae"]
         0.25

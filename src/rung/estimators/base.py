@@ -84,7 +84,7 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             An array of shape (rows, levels). As scikit-learn requires, its columns are in the order
             of `classes_`, which is sorted. `levels_` has the scale's own order.
 
-        Example:
+        Examples:
             >>> rung.LinearClassifier().fit(X, y).predict_proba(X).shape
             (70, 3)
         """
@@ -99,7 +99,7 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Returns:
             One of the labels for each row.
 
-        Example:
+        Examples:
             >>> grades = rung.LinearClassifier().fit(X, y).predict(X)
         """
         grades = rules.decide(self._ordered_probabilities(X), self._costs)

@@ -45,7 +45,7 @@ class OrdinalClassifier(TableEstimator):
         classes_: The labels, sorted, as scikit-learn's metrics assume.
         model_: The fitted `rung.Model`, to save, explain, export or serve.
 
-    Example:
+    Examples:
         >>> fitted = rung.OrdinalClassifier(learner="ridge").fit(X, y)
         >>> fitted.model_.levels
         ['low', 'medium', 'high']
@@ -99,7 +99,7 @@ class OrdinalClassifier(TableEstimator):
         Returns:
             This estimator.
 
-        Example:
+        Examples:
             >>> fitted = rung.OrdinalClassifier(learner="ridge").fit(X, y)
         """
         with quietly():

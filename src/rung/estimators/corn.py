@@ -35,7 +35,7 @@ class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc
         estimators_: The fitted copies, or a constant where a task's rows all agree.
         levels_: The labels, lowest first.
 
-    Example:
+    Examples:
         >>> from sklearn.linear_model import LogisticRegression
         >>> rung.CornClassifier(LogisticRegression()).fit(X, y).levels_.tolist()
         ['low', 'medium', 'high']
@@ -70,7 +70,7 @@ class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc
         Returns:
             This estimator.
 
-        Example:
+        Examples:
             >>> from sklearn.linear_model import LogisticRegression
             >>> fitted = rung.CornClassifier(LogisticRegression()).fit(X, y)
         """

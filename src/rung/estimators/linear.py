@@ -62,7 +62,7 @@ class LinearClassifier(TableEstimator):
         levels_: The labels, lowest first.
         model_: The fitted `rung.Model`, to save, explain, export or serve.
 
-    Example:
+    Examples:
         >>> fitted = rung.LinearClassifier().fit(X, y)
         >>> list(fitted.thresholds_.index)
         ['low|medium', 'medium|high']
@@ -113,7 +113,7 @@ class LinearClassifier(TableEstimator):
         Returns:
             This estimator.
 
-        Example:
+        Examples:
             >>> fitted = rung.LinearClassifier().fit(X, y)
         """
         options = {"link": self.link, "relax": self.relax, "reference": self.reference or {}}
@@ -187,7 +187,7 @@ class LinearClassifier(TableEstimator):
         Returns:
             What `rung fit --json` has under `linear`, with the `coefficients`.
 
-        Example:
+        Examples:
             >>> rung.LinearClassifier().fit(X, y).summary()["link"]
             'logit'
         """

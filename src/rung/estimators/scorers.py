@@ -70,7 +70,7 @@ def scorer(metric: str, order: Sequence[Any] | None = None) -> _Scorer:
     Returns:
         A value for `scoring=`. As in scikit-learn, an error is negated, so higher is better.
 
-    Example:
+    Examples:
         >>> from sklearn.model_selection import cross_val_score
         >>> scores = cross_val_score(rung.LinearClassifier(), X, y, scoring=rung.scorer("qwk"))
     """

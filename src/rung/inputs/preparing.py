@@ -31,7 +31,7 @@ def prepare(images: str | Path, out: str | Path, size: int = 512) -> Prepared:
         The folder as `out`, the number of images as `prepared`, and in `failed` the reason for each
         file that could not be read. The others are still written.
 
-    Example:
+    Examples:
         >>> rung.prepare("new-photos", "cropped", size=256)["failed"]
         []
     """

@@ -103,7 +103,7 @@ class ArrayPredictor(ArrayRecord, Predictor):
     That is enough to save, load and export it. Subclass it as a frozen dataclass, and define
     `probabilities`, from a matrix of shape (rows, columns) to one of shape (rows, levels).
 
-    Example:
+    Examples:
         >>> from dataclasses import dataclass
         >>> @dataclass(frozen=True)
         ... class Logits(rung.learners.ArrayPredictor):
@@ -140,7 +140,7 @@ class Task:
         training_rows: The rows that any fold trains on.
         seed: For whatever is random.
 
-    Example:
+    Examples:
         >>> def fit(self, task):
         ...     held_out = task.per_fold(lambda rows, held, seed: predicted(rows, held))
         ...     return Fitted(fitted_on(task.training_rows), task.pooled(held_out))
@@ -287,7 +287,7 @@ class Fitted(NamedTuple):
         predictor: The model that is saved and used.
         held_out: Probabilities of shape (validation rows, levels), as `Task.pooled` gives them.
 
-    Example:
+    Examples:
         >>> Fitted(predictor, task.pooled(held_out))  # doctest: +SKIP
     """
 
@@ -319,7 +319,7 @@ class Learner(BaseModel, ABC):
         predictor: The class of the predictor that `fit` makes, by which a saved one is loaded.
         search_space: A `Range` for each option that a study may tune.
 
-    Example:
+    Examples:
         >>> class NearestMean(rung.learners.Learner):
         ...     predictor = Clouds  # Your own subclass of ArrayPredictor.
         ...     shrinkage: float = 1.0

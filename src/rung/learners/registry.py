@@ -45,7 +45,7 @@ def register(name: str) -> Callable[[LearnerClass], LearnerClass]:
     Returns:
         A decorator for a subclass of `Learner`, which it returns unchanged.
 
-    Example:
+    Examples:
         >>> @rung.learners.register("nearest-mean")
         ... class NearestMean(rung.learners.Learner): ...
     """
@@ -76,7 +76,7 @@ def names() -> list[str]:
     Returns:
         The names of Rung's own, then of the registered ones, then of installed packages' ones.
 
-    Example:
+    Examples:
         >>> "boosting" in rung.learners.names()
         True
     """

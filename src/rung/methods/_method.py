@@ -30,7 +30,7 @@ class Method(nn.Module, ABC):
         num_classes: K, the number of levels.
         num_outputs: The width of the layer. By default K.
 
-    Example:
+    Examples:
         >>> head = rung.methods.create("corn", in_features=8, num_classes=5)
         >>> outputs = head(torch.randn(3, 8))
         >>> head.loss(outputs, torch.tensor([0, 4, 2])).backward()
@@ -56,7 +56,7 @@ class Method(nn.Module, ABC):
         Returns:
             The outputs, of shape (..., width), for `loss`, `probs` and `predict`.
 
-        Example:
+        Examples:
             >>> outputs = head(torch.randn(3, 8))
         """
         outputs: Tensor = self.linear(features)
@@ -76,7 +76,7 @@ class Method(nn.Module, ABC):
         Returns:
             By default the weighted mean, which is 0 if no row counts.
 
-        Example:
+        Examples:
             >>> loss = head.loss(outputs, target, class_weight=[1, 1, 2, 2, 5])
         """
 
@@ -89,7 +89,7 @@ class Method(nn.Module, ABC):
         Returns:
             Shape (..., K), in float32 or more.
 
-        Example:
+        Examples:
             >>> head.probs(outputs).shape
             torch.Size([3, 5])
         """
@@ -104,7 +104,7 @@ class Method(nn.Module, ABC):
         Returns:
             Level indices, of shape (...).
 
-        Example:
+        Examples:
             >>> grades = head.predict(outputs)
         """
         return median(self.probs(outputs))
@@ -115,7 +115,7 @@ class Method(nn.Module, ABC):
         Args:
             counts: The number of training rows at each level.
 
-        Example:
+        Examples:
             >>> head.start_from(target.bincount(minlength=5))
         """
 
@@ -126,7 +126,7 @@ class Method(nn.Module, ABC):
             outputs: What the head gave, of shape (..., width).
             target: Those rows' level indices.
 
-        Example:
+        Examples:
             >>> head.finish(outputs.detach(), target)
         """
 
@@ -139,7 +139,7 @@ class Method(nn.Module, ABC):
         Returns:
             True for each such row, or None if the method cannot have any.
 
-        Example:
+        Examples:
             >>> head.contradicts(outputs) is None
             True
         """
@@ -181,7 +181,7 @@ def register(name: str) -> Callable[[MethodClass], MethodClass]:
     Returns:
         A decorator for a subclass of `Method`, which it returns unchanged.
 
-    Example:
+    Examples:
         >>> @rung.methods.register("my-emd")
         ... class MyEmd(rung.methods.Method):
         ...     def loss(self, outputs, target, **weighting):
@@ -215,7 +215,7 @@ def names() -> list[str]:
     Returns:
         The names that `create` accepts.
 
-    Example:
+    Examples:
         >>> "exp-mse" in rung.methods.names()
         True
     """
@@ -261,7 +261,7 @@ def create(name: str, in_features: int, num_classes: int, **options: Any) -> Met
     Returns:
         A module with `loss`, `probs` and `predict`.
 
-    Example:
+    Examples:
         >>> head = rung.methods.create("exp-mse", in_features=512, num_classes=5, lam=0.1)
     """
     known = default_options(name)

@@ -33,7 +33,7 @@ def binomial_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.binomial_loss(outputs, target)
 
@@ -73,7 +73,7 @@ def lp_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.lp_loss(outputs, target)
 
@@ -111,7 +111,7 @@ def sord_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.sord_loss(outputs, target)
 
@@ -145,7 +145,7 @@ def beta_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.beta_loss(outputs, target)
 
@@ -192,7 +192,7 @@ def triangular_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.triangular_loss(outputs, target)
 
@@ -231,7 +231,7 @@ def poisson_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.poisson_loss(outputs, target)
 
@@ -269,7 +269,7 @@ def geometric_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.geometric_loss(outputs, target)
 
@@ -310,7 +310,7 @@ def slace_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.slace_loss(outputs, target)
 

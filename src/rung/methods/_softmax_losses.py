@@ -26,7 +26,7 @@ def ce_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.ce_loss(outputs, target)
 
@@ -62,12 +62,13 @@ def exp_mse_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.exp_mse_loss(outputs, target)
 
     Reference:
-        The Ordinal-DR-Grading study of diabetic retinopathy.
+        Stelter, Corbetta, Lakbir, Beets-Tan, Cruz, Cardoso and Silva 2026, Preserving Ordinality in
+        Diabetic Retinopathy Grading through a Distribution-Based Loss Function. NLDL, PMLR 307.
     """
     batch = Batch(outputs, target, outputs.shape[-1], **weighting)
     levels = batch.levels()
@@ -101,7 +102,7 @@ def mean_variance_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.mean_variance_loss(outputs, target)
 
@@ -137,7 +138,7 @@ def wu_wass_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.wu_wass_loss(outputs, target)
 
@@ -168,7 +169,7 @@ def unimodal_logits(outputs: Tensor) -> Tensor:
     Returns:
         Shape (..., K).
 
-    Example:
+    Examples:
         >>> functional.unimodal_logits(torch.randn(3, 4)).shape
         torch.Size([3, 4])
     """
@@ -189,7 +190,7 @@ def unimodal_net_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weigh
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.unimodal_net_loss(outputs, target)
 
@@ -214,7 +215,7 @@ def emd_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) ->
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.emd_loss(outputs, target)
 
@@ -248,7 +249,7 @@ def kappa_loss(
     Returns:
         A scalar.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.kappa_loss(outputs, target)
 
@@ -299,7 +300,7 @@ def cost_sensitive_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.cost_sensitive_loss(outputs, target)
 
@@ -334,7 +335,7 @@ def cdw_ce_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 5), torch.tensor([0, 4, 2])
         >>> loss = functional.cdw_ce_loss(outputs, target)
 

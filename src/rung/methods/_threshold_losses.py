@@ -40,7 +40,7 @@ def coral_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 1) - torch.arange(4), torch.tensor([0, 4, 2])
         >>> loss = functional.coral_loss(outputs, target)
 
@@ -71,7 +71,7 @@ def oe_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -> 
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 4), torch.tensor([0, 4, 2])
         >>> loss = functional.oe_loss(outputs, target)
 
@@ -95,7 +95,7 @@ def ecoc_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 4), torch.tensor([0, 4, 2])
         >>> loss = functional.ecoc_loss(outputs, target)
 
@@ -133,7 +133,7 @@ def corn_loss(outputs: Tensor, target: Tensor, **weighting: Unpack[Weighting]) -
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 4), torch.tensor([0, 4, 2])
         >>> loss = functional.corn_loss(outputs, target)
 
@@ -169,7 +169,7 @@ def clm_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 1) - torch.arange(4), torch.tensor([0, 4, 2])
         >>> loss = functional.clm_loss(outputs, target)
 
@@ -219,7 +219,7 @@ def regression_loss(
     Returns:
         A scalar, or shape (...) with `reduction="none"`.
 
-    Example:
+    Examples:
         >>> outputs, target = torch.randn(3, 1), torch.tensor([0, 4, 2])
         >>> loss = functional.regression_loss(outputs, target, num_classes=5)
 
@@ -243,7 +243,7 @@ def coral_probs(outputs: Tensor) -> Tensor:
     Returns:
         Shape (..., K).
 
-    Example:
+    Examples:
         >>> functional.coral_probs(torch.randn(3, 4)).shape
         torch.Size([3, 5])
     """
@@ -261,7 +261,7 @@ def corn_probs(outputs: Tensor) -> Tensor:
     Returns:
         Shape (..., K).
 
-    Example:
+    Examples:
         >>> functional.corn_probs(torch.randn(3, 4)).shape
         torch.Size([3, 5])
     """
@@ -283,7 +283,7 @@ def clm_probs(outputs: Tensor, link: Link = "logit") -> Tensor:
     Returns:
         Shape (..., K).
 
-    Example:
+    Examples:
         >>> functional.clm_probs(torch.randn(3, 4)).shape
         torch.Size([3, 5])
     """

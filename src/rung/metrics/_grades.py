@@ -39,7 +39,7 @@ def summary(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> dict[str,
     Returns:
         Each metric's value, by the name of its function.
 
-    Example:
+    Examples:
         >>> rung.metrics.summary([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4)["mae"]
         0.8
     """
@@ -63,7 +63,7 @@ def accuracy(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     Returns:
         From 0 to 1. Higher is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.accuracy([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.4
     """
@@ -83,7 +83,7 @@ def off_by_one(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     Returns:
         From 0 to 1. Higher is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.off_by_one([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.8
     """
@@ -103,7 +103,7 @@ def mae(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     Returns:
         The error in levels. Lower is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.mae([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.8
     """
@@ -123,7 +123,7 @@ def rmse(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     Returns:
         The error in levels. Lower is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.rmse([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         1.1
     """
@@ -143,7 +143,7 @@ def balanced_accuracy(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) ->
     Returns:
         From 0 to 1. Higher is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.balanced_accuracy([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.38
     """
@@ -163,7 +163,7 @@ def minimum_sensitivity(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) 
     Returns:
         From 0 to 1. Higher is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.minimum_sensitivity([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.0
     """
@@ -183,7 +183,7 @@ def gmsec(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     Returns:
         From 0 to 1, or NaN if an end level has no rows. Higher is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.gmsec([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.0
     """
@@ -203,7 +203,7 @@ def amae(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     Returns:
         The error in levels. Lower is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.amae([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.88
     """
@@ -223,7 +223,7 @@ def mmae(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     Returns:
         The error in levels. Lower is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.mmae([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         2.0
     """
@@ -243,7 +243,7 @@ def kendall_tau_b(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> flo
     Returns:
         From -1 to 1, or NaN if either side has one level only. Higher is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.kendall_tau_b([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.12
     """
@@ -263,7 +263,7 @@ def qwk(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     Returns:
         1 for full agreement, and 0 for that of chance.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.qwk([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.32
     """
@@ -283,7 +283,7 @@ def linear_kappa(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> floa
     Returns:
         1 for full agreement, and 0 for that of chance.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.linear_kappa([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.23
     """
@@ -303,7 +303,7 @@ def kappa(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     Returns:
         1 for full agreement, and 0 for that of chance.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.kappa([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.17
     """
@@ -323,7 +323,7 @@ def spearman_rho(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> floa
     Returns:
         From -1 to 1, or NaN if either side has one level only. Higher is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.spearman_rho([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.22
     """
@@ -346,7 +346,7 @@ def auoc(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> float:
     Returns:
         From 0 to 1. Lower is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.auoc([0, 1, 2, 2, 3], [0, 2, 2, 1, 1], 4), 2)
         0.76
     """
@@ -365,7 +365,7 @@ def imbalance(counts: ArrayLike) -> dict[str, float]:
         `ir`, the imbalance ratio; `min_max`, the smallest count over the largest; and `entropy`,
         divided by its largest possible value. Each is 1 for equal counts.
 
-    Example:
+    Examples:
         >>> rung.metrics.imbalance([30, 10])["min_max"]
         0.3333333333333333
     """

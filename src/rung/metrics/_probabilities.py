@@ -79,7 +79,7 @@ def rps(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None = None) -> 
     Returns:
         0 or more. Lower is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.rps([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]), 2)
         0.3
     """
@@ -99,7 +99,7 @@ def nll(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None = None) -> 
     Returns:
         0 or more. Lower is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.nll([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]), 2)
         0.78
     """
@@ -119,7 +119,7 @@ def ece(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None = None) -> 
     Returns:
         From 0 to 1. Lower is better.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.ece([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]), 2)
         0.45
     """
@@ -138,7 +138,7 @@ def unimodal_share(probs: ArrayLike, num_classes: int | None = None) -> float:
     Returns:
         From 0 to 1.
 
-    Example:
+    Examples:
         >>> round(rung.metrics.unimodal_share([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]), 2)
         1.0
     """

@@ -50,7 +50,7 @@ def confusion_matrix(y_true: ArrayLike, y_pred: ArrayLike, num_classes: int) -> 
     Returns:
         Shape (K, K), with true levels in rows, also for levels that never occur.
 
-    Example:
+    Examples:
         >>> rung.metrics.confusion_matrix([0, 1, 1], [0, 0, 1], 2).tolist()
         [[1, 0], [1, 1]]
     """

@@ -59,7 +59,7 @@ class Model:
     After a fit with `targets`, `predict` has a column for each target. `levels` and `predict_proba`
     are then dictionaries by target, and results have their usual keys under `targets`.
 
-    Example:
+    Examples:
         >>> model = rung.load("run")
         >>> table = model.predict_table("new.csv")
     """
@@ -126,7 +126,7 @@ class Model:
         Returns:
             The file, or None if a notebook showed it.
 
-        Example:
+        Examples:
             >>> model.report("fit.html").name
             'fit.html'
         """
@@ -170,7 +170,7 @@ class Model:
         Returns:
             One of your own labels for each row.
 
-        Example:
+        Examples:
             >>> model.predict({"size": 2.5, "age": 60, "colour": "red"}).tolist()
             ['high']
         """
@@ -188,7 +188,7 @@ class Model:
         Returns:
             An array of shape (rows, levels), with columns in the order of `levels`.
 
-        Example:
+        Examples:
             >>> model.predict_proba("new.csv").shape
             (5, 3)
         """
@@ -210,7 +210,7 @@ class Model:
             Each row's `prediction`, `expected` level, probabilities, and any reason for `review`.
             An image that cannot be read gets no grade, and its reason in `error`.
 
-        Example:
+        Examples:
             >>> table = model.predict_table("new.csv")
             >>> doubtful = table[table["review"] != ""]
         """
@@ -237,7 +237,7 @@ class Model:
             A column for each input. A row's values add up to its expected level, less that of a
             typical row, which is in `attrs["base"]`.
 
-        Example:
+        Examples:
             >>> list(model.explain("new.csv"))
             ['size', 'age', 'colour']
         """
@@ -273,7 +273,7 @@ class Model:
         Returns:
             The number of `rows`, and of those that `failed` to get a grade.
 
-        Example:
+        Examples:
             >>> model.write_predictions("new.csv", "grades.csv")
             {'rows': 5, 'failed': 0}
         """
@@ -320,7 +320,7 @@ class Model:
             What `rung evaluate --json` prints: the `metrics`, their 95% `intervals`, the
             `confusion` matrix, each level's recall in `grades`, and the screening `cuts`.
 
-        Example:
+        Examples:
             >>> model.evaluate("next-year.csv")["metrics"]["mae"] < 0.5
             True
         """
@@ -341,7 +341,7 @@ class Model:
             What `rung drift --json` prints: the names of the `shifted` columns, a `verdict`, each
             of the `columns` with its `change`, and the shares of the `grades` before and now.
 
-        Example:
+        Examples:
             >>> model.drift(pd.read_csv("next-year.csv").assign(age=99))["shifted"]
             ['age']
         """
@@ -370,7 +370,7 @@ class Model:
         Returns:
             A new model. This one is unchanged.
 
-        Example:
+        Examples:
             >>> screening = model.with_rule(refer="high", sensitivity=0.8)
             >>> "refer" in screening.predict_table("new.csv")
             True
@@ -395,7 +395,7 @@ class Model:
         Returns:
             A new model, whose `results` have the scores `before` and `after`.
 
-        Example:
+        Examples:
             >>> local = model.calibrated("next-year.csv")
             >>> local.results["rows"]
             30
@@ -413,7 +413,7 @@ class Model:
             path: The folder.
             overwrite: Replace a model that is there.
 
-        Example:
+        Examples:
             >>> model.save("saved")
         """
         storage.write(Path(path).expanduser(), self._parts, overwrite)
@@ -429,7 +429,7 @@ class Model:
             The names of the graph's `inputs` and `outputs`, and the `largest_difference` between
             its probabilities and the model's.
 
-        Example:
+        Examples:
             >>> model.export("model.onnx")["outputs"]
             ['probabilities', 'grade']
         """
@@ -457,7 +457,7 @@ def load(path: str | Path, *, accelerator: str = "auto") -> Model:
     Returns:
         The model.
 
-    Example:
+    Examples:
         >>> rung.load("run").levels
         ['low', 'medium', 'high']
     """

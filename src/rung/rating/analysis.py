@@ -66,7 +66,7 @@ def raters(
         the `raters` with their `severity` and `noise`, and the most `doubtful` items. Python also
         gets the `consensus`, as a DataFrame with a row for each item.
 
-    Example:
+    Examples:
         >>> table = pd.DataFrame({"a": [1, 2, 3, 3], "b": [1, 2, 3, 2], "c": [1, 2, None, 3]})
         >>> rung.raters(table, raters="a,b,c")["consensus"]["consensus"].tolist()
         [1, 2, 3, 3]

@@ -47,7 +47,9 @@ class _Styles(NamedTuple):
     prior: Array
 
 
-def fit_panel(items: Array, raters: Array, levels: Array, weights: Array, level_count: int) -> Panel:
+def fit_panel(
+    items: Array, raters: Array, levels: Array, weights: Array, level_count: int
+) -> Panel:
     """Each rating has a weight, and an item, a rater and a level that are numbered from 0."""
     from scipy.sparse import csr_array
 

@@ -32,7 +32,7 @@ def write(
     Returns:
         The report's path.
 
-    Example:
+    Examples:
         >>> rung.report.write("run", out="public.html", examples=False).name
         'public.html'
     """

@@ -52,7 +52,7 @@ def confusion(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.confusion(model)
     """
     return _figure("confusion", folders)
@@ -67,7 +67,7 @@ def class_counts(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.class_counts(model)
     """
     return _figure("class_counts", folders)
@@ -82,7 +82,7 @@ def distributions(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.distributions(model)
     """
     return _figure("distributions", folders)
@@ -97,7 +97,7 @@ def tsne(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.tsne(model)
     """
     return _figure("tsne", folders)
@@ -112,7 +112,7 @@ def learning_curves(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.learning_curves(model)
     """
     return _figure("learning_curves", folders)
@@ -127,7 +127,7 @@ def tuning(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.tuning("runs/tuned")  # doctest: +SKIP
     """
     return _figure("tuning", folders)
@@ -142,7 +142,7 @@ def reliability(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.reliability(model)
     """
     return _figure("reliability", folders)
@@ -157,7 +157,7 @@ def intervals(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.intervals("runs/covered")  # doctest: +SKIP
     """
     return _figure("intervals", folders)
@@ -172,7 +172,7 @@ def importance(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.importance(model)
     """
     return _figure("importance", folders)
@@ -187,7 +187,7 @@ def effects(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.effects(model)
     """
     return _figure("effects", folders)
@@ -202,7 +202,7 @@ def remaining_error(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.remaining_error(model)
     """
     return _figure("remaining_error", folders)
@@ -217,7 +217,7 @@ def coefficients(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.coefficients(model)
     """
     return _figure("coefficients", folders)
@@ -232,7 +232,7 @@ def probabilities(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a row of panels for each run.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.probabilities("runs/trial")  # doctest: +SKIP
     """
     return _figure("probabilities", folders)
@@ -247,7 +247,7 @@ def roc(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run or method.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.roc("runs/screen")  # doctest: +SKIP
     """
     return _figure("roc", folders)
@@ -262,7 +262,7 @@ def subgroups(*folders: _Source) -> Figure:
     Returns:
         A matplotlib figure, with a panel for each run.
 
-    Example:
+    Examples:
         >>> figure = rung.report.figures.subgroups("runs/screen")  # doctest: +SKIP
     """
     return _figure("subgroups", folders)

@@ -50,7 +50,7 @@ def fit(
     Returns:
         The trained model. Its `results` are what `rung fit --json` prints.
 
-    Example:
+    Examples:
         >>> model = rung.fit("survey.csv", "rating", learner="linear", quiet=True)
         >>> model.levels
         ['low', 'medium', 'high']

@@ -27,7 +27,7 @@ def serve(
         port: The port. 0 takes any free one.
         token: A secret that clients must send. By default the variable RUNG_TOKEN.
 
-    Example:
+    Examples:
         >>> rung.serve(model, port=8000)  # doctest: +SKIP
     """
     require("fastapi", "python_multipart", "uvicorn")

@@ -68,7 +68,7 @@ def compare(
         What `rung compare --json` prints. `winner` is the best on validation rows, and `sets` has
         each data set's scores, and their differences with intervals.
 
-    Example:
+    Examples:
         >>> study = rung.compare(
         ...     "survey.csv", "rating", methods=["linear", "ridge"], seeds=2, quiet=True
         ... )

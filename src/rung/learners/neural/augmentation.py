@@ -1,4 +1,4 @@
-"""The retinopathy paper's augmentation, for a whole batch on its own device."""
+"""The augmentation of Stelter et al. (2026), for a whole batch on its own device."""
 
 import math
 
