@@ -18,7 +18,7 @@ NEW = table(20, seed=1)
 @pytest.fixture
 def package(tmp_path, monkeypatch):
     """The manual's own learner, laid out as pip would install it."""
-    code = (ROOT / "docs/learners.md").read_text().split("```python")[1].split("```")[0]
+    code = (ROOT / "docs/extending.md").read_text().split("```python")[1].split("```")[0]
     site = tmp_path / "site"
     facts = site / "clouds-1.dist-info"
     facts.mkdir(parents=True)
