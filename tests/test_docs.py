@@ -5,18 +5,21 @@ import runpy
 import shlex
 import shutil
 from pathlib import Path
+from typing import is_typeddict
 
 import pandas as pd
 import pytest
 from support import ROOT, WORDS, fundus, reviews, save, table
 
 import rung
+from rung._core import results
 from rung.cli import main
 from rung.cli.commands import app
 from rung.learners.linear import Linear
 from rung.learners.registry import LEARNERS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_REAL_OUTPUT = ("survey", "retinopathy", "essays", "linear", "own-model", "raters", "targets")
 BLOCK = re.compile(r"(<!-- needs .*? -->\n)?```(python|sh|toml)\n(.*?)```", re.DOTALL)
 
 
@@ -57,8 +60,10 @@ def stand_ins(tmp_path, monkeypatch, photos, vit, bert):
     "page", [each for each in PAGES if BLOCK.search(each.read_text())], ids=lambda page: page.stem
 )
 def test_snippets_run(page, stand_ins):
-    names = {"__name__": "snippet"}
-    for cannot_run, language, code in BLOCK.findall(page.read_text()):
+    names, text = {"__name__": "snippet"}, page.read_text()
+    for needs, language, code in BLOCK.findall(text):
+        # A page with output needs its real data, on which benchmarks/manual.py runs it.
+        cannot_run = needs or (page.stem in WITH_REAL_OUTPUT)
         if language == "toml":
             Path(code.split()[1]).write_text(code)
         elif language == "python":
@@ -90,6 +95,18 @@ def test_every_flag_and_method_is_documented():
     assert all(
         f"| `{name}` |" in (ROOT / "docs/methods.md").read_text() for name in rung.methods.names()
     )
+
+
+def test_every_key_of_a_result_is_documented():
+    kinds = [each for each in vars(results).values() if is_typeddict(each)]
+    page = (ROOT / "docs/results.md").read_text()
+    keys = {key for kind in kinds for key in kind.__annotations__}
+    assert {key for key in keys if not re.search(rf"`{key}[`[]", page)} == set()
+
+
+def test_every_public_name_is_in_the_python_reference():
+    page = (ROOT / "docs/api.md").read_text()
+    assert [name for name in rung.__all__ if f"::: rung.{name}" not in page] == ["__version__"]
 
 
 @pytest.mark.filterwarnings("ignore")
