@@ -4,12 +4,15 @@ VENV ?= .venv
 LOWEST ?= .venv-lowest
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-lowest test-gpu
+.PHONY: demo docs test lint test-lowest test-gpu
 
 demo: $(VENV)/.plain
 	$(BIN)/rung demo
 
-test: lint
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build
+
+test: lint docs
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # Every direct requirement at its lower bound, and then the losses beside the oldest torch alone.
