@@ -59,7 +59,7 @@ def test_an_item_stays_on_one_side_and_is_no_duplicate(tmp_path):
     assert (pd.read_csv(tmp_path / "predictions.csv").groupby("id")["split"].nunique() == 1).all()
     assert model.results["data"]["duplicates"]["sets"] == 0
     assert model.results["evaluation"]["raters"]["finding"] == "better"
-    assert "agrees with a rater better than another rater" in (tmp_path / "report.html").read_text()
+    assert "agrees with a rater better by the mean error" in (tmp_path / "report.html").read_text()
 
 
 def test_raters_who_agree_are_no_suspects(tmp_path):
@@ -86,6 +86,22 @@ def test_the_model_and_the_raters_are_scored_on_the_same_pairs():
     assert found["items"] == len(errors)
     assert [found["mae"]["model"], found["mae"]["raters"]] == pytest.approx(np.mean(errors, 0))
     assert found["finding"] == "unclear"
+
+
+def test_a_model_that_misses_the_rare_level_is_not_simply_better():
+    rng = np.random.default_rng(0)
+    items, raters = np.repeat(range(2000), 2), np.tile([0, 1], 2000)
+    truth = 2 * (items < 60)
+    levels = np.maximum(truth, rng.random(4000) < 0.2)
+    found = model_against_raters(items, raters, levels, np.zeros_like(levels), items, 3)
+    assert found["amae"]["model"] == pytest.approx(1)
+    assert [found[each]["finding"] for each in ("mae", "amae")] == ["better", "worse"]
+    assert found["finding"] == "mixed"
+
+
+def test_a_forgotten_rater_is_named():
+    with pytest.warns(rung.RungWarning, match="learns from 'c', whose values are all labels"):
+        rung.fit(wide().eval("c = a"), raters="a,b", learner="linear")
 
 
 def rows_through(monkeypatch, kind, name):

@@ -147,3 +147,11 @@ def test_a_rater_who_repeats_a_rating_gets_no_further_vote():
         for each in (once, repeated)
     )
     np.testing.assert_allclose(first, second, atol=0.02)
+
+
+def test_an_item_on_which_careful_raters_split_is_doubtful():
+    generator = np.random.default_rng(0)
+    ratings = (np.arange(300)[:, None] % 5 + generator.normal(0, 0.4, (300, 7))).round().clip(0, 4)
+    ratings[0] = 0, 1, 3, 3, 3, 4, 4
+    found = rung.raters(pd.DataFrame(ratings, columns=[*"abcdefg"]), raters=[*"abcdefg"])
+    assert found["consensus"]["doubt"][0] > 0.2

@@ -24,6 +24,7 @@ from rung.data.loading import read_dataset
 from rung.data.scale import UNLABELLED, Level
 from rung.data.schema import ENCODED
 from rung.metrics import imbalance
+from rung.reading.cells import as_text, key
 
 _MOST_LISTED = 1000
 _MOST_NAMED = 12
@@ -228,7 +229,7 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
             f"To learn from all together, pass {_use_line(dataset)}"
         )
     if dataset.ratings:
-        warnings += _rating_warnings(dataset, dataset.ratings.items)
+        warnings += _rating_warnings(dataset, dataset.ratings.items) + _further_raters(dataset)
     if not counts.all():
         warnings.append(
             f"No row has the level {listing(levels[counts == 0])}. If the scale lacks it, give "
@@ -244,7 +245,9 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
             f"The target has {len(counts)} levels in {counts.sum()} rows. If it is continuous, "
             "bin it."
         )
-    if (audit.imbalance["ir"] or 0) > 1.5:
+    # Neither uneven levels nor equal rows harm the estimates of a formula.
+    is_for_prediction = "formula" not in given
+    if is_for_prediction and (audit.imbalance["ir"] or 0) > 1.5:
         message = f"The levels are highly imbalanced (ratio {audit.imbalance['ir']:.2f})."
         if not given & {"optimize", "rule", "costs"}:
             message += " --optimize amae gives each level the same weight."
@@ -253,7 +256,7 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
         audit.duplicates,
         {"table": "rows", "mixed": "texts or images"}.get(schema.kind, f"{schema.kind}s"),
     )
-    if repeats.sets:
+    if is_for_prediction and repeats.sets:
         if not schema.encoded_columns:
             fate = "Equal rows may fall on both sides of a split, which flatters held-out results."
         elif dataset.binding_copies is None:
@@ -283,6 +286,23 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
             f"{dataset.image_problems[0]}"
         )
     return warnings
+
+
+def _further_raters(dataset: Dataset) -> list[str]:
+    """An input that holds only labels of the scale may be a rater whom --raters forgot."""
+    if not dataset.schema.raters:
+        return []
+    levels, alike = {key(str(each)) for each in dataset.scale.levels}, []
+    for name, values in dataset.inputs.items():
+        found = set(map(key, as_text(values.dropna().drop_duplicates()))) - {""}
+        if len(found) > 2 and found <= levels:
+            alike.append(repr(name))
+    if not alike:
+        return []
+    return [
+        f"The model learns from {listing(alike)}, whose values are all labels of the scale. If "
+        "those are ratings too, add them to --raters."
+    ]
 
 
 def _rating_warnings(dataset: Dataset, items: Array) -> list[str]:

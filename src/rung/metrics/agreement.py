@@ -153,18 +153,34 @@ def model_against_raters(
         shares = of_others(values)[is_paired] / partners[is_paired, None]
         gaps, means = (shares * distances(level_count)[true]).sum(1), shares @ scale
         moments = _moments(means, shares @ scale**2, true, gaps, means * true)
-        return _block_sums(weights * moments, blocks)
+        is_level = true[:, None] == scale
+        return _block_sums(weights * np.c_[is_level, is_level * gaps[:, None], moments], blocks)
+
+    def scores(sums: Array) -> dict[str, Array]:
+        counts, gaps, moments = np.split(sums, [level_count, 2 * level_count], axis=-1)
+        return _scores(moments) | {"amae": np.nanmean(ratio(gaps, counts), axis=-1)}
 
     sums = block_sums(grades), block_sums(levels)
-    model, panel = (_scores(each.sum(0)) for each in sums)
-    model_samples, panel_samples = (_scores(_resampled(each)) for each in sums)
+    model, panel = (scores(each.sum(0)) for each in sums)
+    model_samples, panel_samples = (scores(_resampled(each)) for each in sums)
     result: dict[str, Any] = {"items": len(np.unique(items[is_paired]))}
     for name in model:
+        interval = _interval(model_samples[name] - panel_samples[name], len(sums[0]))
         result[name] = {
             "model": model[name],
             "raters": panel[name],
             "difference": model[name] - panel[name],
-            "interval": _interval(model_samples[name] - panel_samples[name], len(sums[0])),
+            "interval": interval,
+            "finding": _finding(interval, is_higher_better=name == "qwk"),
         }
-    low, high = result["mae"]["interval"] or (0, 0)
-    return result | {"finding": "worse" if low > 0 else "better" if high < 0 else "unclear"}
+    clear = {result[name]["finding"] for name in model} - {"unclear"}
+    if len(clear) > 1:
+        return result | {"finding": "mixed"}
+    return result | {"finding": clear.pop() if clear else "unclear"}
+
+
+def _finding(difference: Interval, is_higher_better: bool) -> str:
+    low, high = difference or (0, 0)
+    if low <= 0 <= high:
+        return "unclear"
+    return "better" if (low > 0) == is_higher_better else "worse"

@@ -74,6 +74,10 @@ def fit_panel(
             break
         last_fit = fit
 
+    # Ratings that lie further apart than their raters' habits explain are weaker evidence.
+    discord = _discord(items, raters, levels, weights, probs.argmax(1), chances)
+    probs = softmax(_evidence(given, chances) / discord[:, None] + np.log(prior))
+
     # Each rater is judged on the same mix of items, whichever they happened to get.
     errors, shares = scale[:, None] - scale, chances * prior
     bias = (shares * errors).sum((1, 2))
@@ -134,9 +138,25 @@ def _raters_chances(counts: Array, styles: _Styles, shares: Array) -> tuple[Arra
     return chances / chances.sum(1, keepdims=True), raters_of_style / raters_of_style.sum()
 
 
+def _discord(
+    items: Array, raters: Array, levels: Array, weights: Array, best: Array, chances: Array
+) -> Array:
+    """For each item, its ratings' variance about its `best` level over the usual, or at least 1."""
+    scale = np.arange(chances.shape[1])
+    means = scale @ chances
+    variances = scale**2 @ chances - means**2
+    seen = np.bincount(items, weights * (levels - means[raters, best[items]]) ** 2)
+    return np.asarray(seen / np.bincount(items, weights * variances[raters, best[items]])).clip(1)
+
+
+def _evidence(given: Any, chances: Array) -> Array:
+    """The log-likelihood of each item's ratings at each true level."""
+    return np.asarray(given @ np.log(chances).reshape(-1, chances.shape[-1]))
+
+
 def _posterior(given: Any, chances: Array, prior: Array) -> tuple[Array, float]:
     """Each item's chance of each true level, and the log-likelihood of all ratings."""
-    logs = given @ np.log(chances).reshape(-1, len(prior)) + np.log(prior)
+    logs = _evidence(given, chances) + np.log(prior)
     top = logs.max(1, keepdims=True)
     probs = np.exp(logs - top)
     totals = probs.sum(1, keepdims=True)

@@ -13,12 +13,13 @@ _WORDS_FOR_ALPHA = (
 _FINDINGS = {
     "higher": "Graded higher than the others",
     "lower": "Graded lower than the others",
-    "erratic": "Erratic, with far more noise than the usual rater",
+    "erratic": "Erratic, with over 1.5 times the noise of the usual rater",
 }
-_VERDICTS = {
-    "better": "The model agrees with a rater better than another rater does",
-    "worse": "The model agrees with a rater less well than another rater does",
-    "unclear": "The model agrees with a rater about as well as another rater does, within chance",
+_VERDICTS = {"better": "better", "worse": "less well", "unclear": "equally well within chance"}
+_METRICS = {
+    "mae": "the mean error",
+    "amae": "the error with all levels weighted alike",
+    "qwk": "QWK",
 }
 
 
@@ -42,6 +43,8 @@ def summary(found: Results) -> list[str]:
     for finding, text in _FINDINGS.items():
         if names := [each["rater"] for each in found["raters"] if finding in each["findings"]]:
             lines.append(f"{text}: {listing(names, _MOST_NAMED)}.")
+    if found["raters"] and not any(each["findings"] for each in found["raters"]):
+        lines.append("No rater stands out as higher, lower or erratic.")
     return lines
 
 
@@ -108,9 +111,13 @@ def doubtful_table(found: Results, most: int) -> Table:
 def model_verdicts(scored: Results) -> list[str]:
     if not (found := scored.get("raters")):
         return []
-    mae = found["mae"]
+    mae, parts = found["mae"], []
+    for finding, words in _VERDICTS.items():
+        if names := [text for name, text in _METRICS.items() if found[name]["finding"] == finding]:
+            parts.append(f"{words} by {' and '.join(names)}")
     return [
-        f"{_VERDICTS[found['finding']]}. On {found['items']:,} items with several ratings, it is "
+        f"Beside another rater, the model agrees with a rater {'; '.join(parts)}. "
+        f"On {found['items']:,} items with several ratings, it is "
         f"{mae['model']:.2f} levels from a rating on average, and another rater "
         f"{mae['raters']:.2f}."
     ]
@@ -127,10 +134,11 @@ def model_tables(scored: Results) -> list[Table]:
             number(found[name]["difference"], "+.3f"),
             span(found[name]["interval"], "+.3f"),
         ]
-        for name in ("mae", "qwk")
+        for name in _METRICS
     ]
     note = (
-        "Both are scored against the same single ratings. A model that has learnt the panel's "
+        "Both are scored against the same single ratings, on the items that have several and with "
+        "each item counted once. A model that has learnt the panel's "
         "middle can beat a rater here, which does not make it right where the panel is wrong."
     )
     header = ["Metric", "Model", "Another rater", "Difference", "95% interval"]

@@ -22,7 +22,7 @@ def raters_page(found: Results) -> str:
         ],
     )
     if found["raters"]:
-        reading = "Bars are 95% intervals. An orange diamond marks a rater who stands out."
+        reading = "Bars are 95% intervals of severity. An orange diamond is a rater who stands out."
         section.opening = [Shown("Who grades higher, and who is erratic", reading, _figure(found))]
     return rendered_page(f"The raters of {found['name']}", [section], explains_metrics=False)
 
