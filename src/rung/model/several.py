@@ -45,13 +45,14 @@ class ModelOfTargets(Model):
 
     def _for_each(self, work: Any) -> dict[str, Any]:
         """`work(name, model)` for each target. What all of them would say is said once."""
-        found = {}
-        with collecting_warnings() as messages:
-            for place, (name, model) in enumerate(self.targets.items()):
-                with quietly(place > 0):
-                    found[name] = work(name, model)
-        for message in dict.fromkeys(messages):
-            warn(message)
+        found, owners = {}, dict[str, list[str]]()
+        for place, (name, model) in enumerate(self.targets.items()):
+            with collecting_warnings() as messages, quietly(place > 0):
+                found[name] = work(name, model)
+            for message in dict.fromkeys(messages):
+                owners.setdefault(message, []).append(repr(name))
+        for message, names in owners.items():
+            warn(message if len(names) == len(found) else f"For {listing(names)}: {message}")
         return found
 
     def _raw(self, data: Data, settings: Mapping[str, Any]) -> Array:

@@ -104,13 +104,12 @@ def condition_of(text: str, scales: dict[str, Scale]) -> Condition:
         signs = [each.start() for each in _SIGN.finditer(part)]
         place = next((each for each in signs if key(part[:each]) in names), None)
         if place is None:
-            first, (example, scale) = (
-                part[: signs[0]] if signs else part,
-                next(iter(scales.items())),
-            )
+            first = part[: signs[0]] if signs else part
+            name, scale = next(iter(scales.items()))
+            cut = part[signs[0] :] if signs else f">={scale.levels[-1]}"
             raise RungError(
                 f"With several targets, each part of --refer names one, as in "
-                f"'{example}>={scale.levels[-1]}', and {part!r} does not. {choices(first, scales)}"
+                f"'{name}{cut}', and {part!r} does not. {choices(first, scales)}"
             )
         if (name := names[key(part[:place])]) in cuts:
             raise RungError(f"--refer names {name!r} twice. Give each target one condition.")

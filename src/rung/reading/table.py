@@ -133,6 +133,8 @@ class Table:
         found = self.find(name)
         if found is None:
             guess = "" if self.has_header else " It was read as having no header; see --header."
+            if purpose == "--target" and all(map(self.find, name.split(","))):
+                guess = " Several columns of labels go in --targets, which rung fit takes."
             raise RungError(
                 f"{self.source} has no column {name!r} ({purpose}). "
                 f"{choices(name, self.cells.columns)}{guess}"

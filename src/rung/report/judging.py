@@ -53,7 +53,7 @@ def referral_summary(scored: Results) -> list[str]:
     if not refer or refer["sensitivity"] is None:
         return []
     return [
-        f"It refers {refer['share']:.0%} of all {unit_of(scored)}, and so catches "
+        f"It refers {refer['share']:.0%} of the scored {unit_of(scored)}, and so catches "
         f"{refer['sensitivity']:.0%} of those that are {cases_text(refer)}."
     ]
 

@@ -69,10 +69,12 @@ def referral_tables(scored: Results, referral: Results | None = None) -> list[Ta
         f"Of these {scored['rows']} {unit_of(scored)}, {found['cases']} should be referred. "
         "Sensitivity is the share of those that are, and specificity that of the rest that are not."
     )
+    if "condition" in found:
+        note += " Only rows that have a label for every target in the condition count here."
     if referral:
         note += (
-            f" Referring starts at a chance of {referral['threshold']:.2g}. That was set on the "
-            f"equal of {referral['cases']} unrelated held-out ones that should be referred, for a "
+            f" Referring starts at a chance of {referral['threshold']:.2g}. That was set on "
+            f"held-out cases, which count as {referral['cases']} independent ones, for a "
             "sensitivity of "
             f"{referral['sensitivity']:g} or more with {referral['confidence']:.0%} confidence."
         )
@@ -108,7 +110,7 @@ def calibration_table(result: Results) -> Table:
     sides = result["before"], result["after"]
     keys = [
         key
-        for key in ("mae", "amae", "nll", "rps", "coverage", "width")
+        for key in ("mae", "amae", "qwk", "nll", "rps", "coverage", "width")
         if key in sides[1]["metrics"]
     ]
     rows = [

@@ -7,7 +7,7 @@ import { inTurn, readInto } from "./intake.js";
 import { withdraw } from "./notices.js";
 import { matchPhotos } from "./photos.js";
 import { changed, imageColumns, isWaiting, removeBatch, state, watch } from "./state.js";
-import { decisionsOf } from "./targets.js";
+import { decisionsOf, hasSeveral } from "./targets.js";
 import { counted, listing, shortened } from "./words.js";
 
 let drawnMessages = "";
@@ -99,7 +99,7 @@ function draw() {
   const parts = [
     counted(batch.rows.length, "case"),
     waiting && `${waiting.toLocaleString("en")} waiting`,
-    decidedCount(batch) && `${decidedCount(batch)} decided`,
+    decidedCount(batch) && `${decidedCount(batch)} ${hasSeveral() ? "with a grade of yours" : "decided"}`,
   ];
   byId("summary").textContent = batch.rows.length
     ? `${batch.name}: ${parts.filter(Boolean).join(", ")}`

@@ -202,9 +202,9 @@ function step(by) {
 function takeBack() {
   const [before, now] = [tour.rows[tour.place - 1], tour.rows[tour.place]];
   if (now.decision === undefined && shownTarget() > 0) turnTo(shownTarget() - 1);
-  else if (now.decision === undefined && before?.decision !== undefined) {
+  else if (now.decision === undefined && before && decisionsOf(before).some((each) => each !== undefined)) {
     step(-1);
-    turnTo(targets().length - 1);
+    turnTo(decisionsOf(before).findLastIndex((each) => each !== undefined));
   }
   decide(undefined);
 }

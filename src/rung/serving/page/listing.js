@@ -72,7 +72,7 @@ function gradeCell(row, place) {
   const grade = review
     ? make("span", { className: "review", title: review }, "Needs review")
     : make("b", "", `${prediction} `);
-  return [grade, isReferred(row) && make("span", "refer", "Refer")];
+  return [grade, isReferred(row) && make("span", "refer", hasSeveral() ? "Refer the case" : "Refer")];
 }
 
 /** @param {string} cell */
