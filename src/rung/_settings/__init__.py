@@ -456,7 +456,9 @@ class TrainSettings(DecisionSettings):
         None, "Stop after this many epochs without gain; 0 never stops.", ge=0
     )
     keep: Literal["best", "last"] | None = _setting(None, "Which epoch's weights to keep.")
-    lr: float | None = _setting(None, "The learning rate.", gt=0)
+    lr: float | None = _setting(
+        None, "The learning rate. Its default depends on the kind of input.", gt=0
+    )
     schedule: Literal["constant", "cosine"] | None = _setting(None, "The learning rate's course.")
     weight_decay: float | None = _setting(None, "AdamW's weight decay.", ge=0)
     batch_size: int | None = _setting(None, "Rows per step, over all devices.", ge=1)

@@ -356,7 +356,7 @@ def report(
             runs.update({entry.name: entry.runs[0] for entry in entries})
         return {"out": path, "linear": nesting.compared(runs)}
 
-    terminal.show(write, json, lambda result: terminal.report(runs, result["out"]))
+    terminal.show(write, json, lambda result: terminal.report(runs, result["out"], bool(figures)))
 
 
 @app.command(sort_key=8)

@@ -206,13 +206,15 @@ def panel(found: Results, folder: Path | None) -> None:
         line("With --out, every item's consensus and a report are written too.")
 
 
-def report(runs: dict[str, Results], path: str) -> None:
+def report(runs: dict[str, Results], path: str, has_figures: bool) -> None:
     from rung.report.nesting import comparison_tables
 
     for each in comparison_tables(runs):
         table(each)
         line()
     line(f"Wrote {path}")
+    if has_figures:
+        line(f"The figures are in {Path(path).with_suffix('')}-figures")
 
 
 def calibration(result: Results) -> None:

@@ -110,6 +110,7 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self.names: dict[str, str] = {}  # Of the quoted columns, by their stand-ins.
         plain = re.sub(r"`([^`]+)`", self._stand_in, text)
+        plain = plain.replace("as.factor(", "factor(").replace("splines::", "")  # As R has them.
         self.text = " ".join(plain.replace("^", "**").split())
 
     def _stand_in(self, found: re.Match[str]) -> str:
@@ -194,7 +195,7 @@ class _Parser:
         given |= {str(each.arg): each.value for each in call.keywords}
         if given.keys() - set(names) or len(call.args) > 1 + len(names):
             others = f", and then {' and '.join(names)}" if names else ""
-            raise _fault(f"{label} takes a column{others}.")
+            raise _fault(f"{label} takes only a column{others}.")
         values = {name: _constant(node, label) for name, node in given.items()}
         factor = Factor(label, self._expression(call.args[0]), basis)
         if basis == "category":
@@ -233,6 +234,8 @@ class _Parser:
         name = ast.unparse(node.func).removeprefix("np.")
         if name in _BASES:
             raise _fault(f"{name}() needs a column, and cannot stand within another function.")
+        if name == "relevel":
+            raise _fault('it has no relevel(). Write C(column, ref="value").')
         if name not in ("I", *get_args(Function)):
             known = ["I", *get_args(Function), *_BASES]
             raise _fault(f"it may not call {self._shown(name)[:60]!r}. {choices(name, known)}")

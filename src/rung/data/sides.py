@@ -48,7 +48,7 @@ def without_sides(
     if settings.target and table.find(settings.target) in found:
         raise RungError(f"{settings.target!r} holds the labels, so it cannot name cases or folds.")
     if asked.formula is not None:
-        used = [table.column(name, "in the formula") for name in settings.use or ()]
+        used = [table.column(name, "in the formula or its scale") for name in settings.use or ()]
         if settings.target and table.find(settings.target) in used:
             raise RungError(f"{settings.target!r} holds the labels. Leave it out of the formula.")
         found = [name for name in found if name not in used]

@@ -119,8 +119,12 @@ class LinearClassifier(TableEstimator):
         options = {"link": self.link, "relax": self.relax, "reference": self.reference or {}}
         learner = registry.create("linear", options)
         own = {"scale": self.scale, "points": self.points}
-        # The labels are y, so a left side says nothing.
         formula = self.formula and self.formula.rpartition("~")[2]
+        left = (self.formula or "").rpartition("~")[0].strip(" `")
+        if left in getattr(X, "columns", ()) and left != getattr(y, "name", left):
+            raise RungError(
+                f"The formula's left side is {left!r}, but the labels are y. Leave that side out."
+            )
         asked = FitSettings.of({"formula": formula, "option": own})
         with quietly():
             dataset = self._dataset(X, y, sample_weight, groups, asked)
@@ -156,6 +160,16 @@ class LinearClassifier(TableEstimator):
         self.thresholds_ = pd.DataFrame(summary.thresholds_of(tester)).set_index("term")
         self._keep(tester, predictor)
         return self
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        if (
+            self.formula
+            and not reset
+            and isinstance(X, pd.DataFrame)
+            and hasattr(self, "feature_names_in_")
+        ):
+            return X  # As in R, new rows need only the formula's columns.
+        return super()._frame(X, reset)
 
     def _keep(self, tester: Tester, predictor: Predictor) -> None:
         dataset, table = tester.fit.design.dataset, tester.fit.design.table

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, MultipleLocator
 
 from rung.report._results import Entry
 from rung.report._style import BLUE, GREY, label, styled
+from rung.report.estimates import has_odds_ratios
 
 _MOST_COLUMNS, _LONGEST_TICK = 15, 14
 
@@ -104,7 +105,7 @@ def coefficients(figure: FigureBase, entry: Entry) -> None:
     axes.set_yticks(range(len(shown)), names, fontsize=8)
     axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Estimate")
     axes.xaxis.set_major_locator(MaxNLocator(4))
-    if run["linear"]["link"] == "logit":
+    if has_odds_ratios(run["linear"]):
         ratios = next(
             (each for each in (2, 4, 10) if np.ptp(axes.get_xlim()) < 5 * np.log(each)), 100
         )

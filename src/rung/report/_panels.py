@@ -340,8 +340,8 @@ PANELS = {
         Panel(
             probabilities,
             "Predicted probabilities",
-            "Each level's probability if every row had this value, averaged over the rows and "
-            "over any groups. Bands and bars are 95% intervals.",
+            "The probability of each level, or range of levels, if every row had this value, "
+            "averaged over the rows and over any groups. Bands and bars are 95% intervals.",
             curves_of,
             on_page=page_probabilities,
         ),

@@ -29,13 +29,18 @@ def has_interactions(fit: Results) -> bool:
     return any(len(term["factors"]) > 1 for term in terms)
 
 
+def has_odds_ratios(fit: Results) -> bool:
+    """Where the spread varies, so does an odds ratio between the thresholds."""
+    return fit["link"] == "logit" and not fit.get("scale")
+
+
 def span_text(lower: float | None, upper: float | None) -> str:
     return "" if lower is None else f"{size_text(lower)} to {size_text(upper) or '∞'}"
 
 
 def coefficients_table(run: Results) -> Table:
     fit, rows = run["linear"], []
-    has_odds = fit["link"] == "logit"
+    has_odds = has_odds_ratios(fit)
     for each in run["coefficients"]:
         row = [each["term"], size_text(each["estimate"]) or "none", size_text(each["se"])]
         if has_odds:
@@ -95,7 +100,8 @@ def random_tables(fit: Results) -> list[Table]:
     ]
     note = (
         "The SD is how much the groups' own effects differ, in the estimates' unit. The "
-        "intraclass correlation (ICC) is their share of the variance that the terms leave."
+        "intraclass correlation (ICC) is that grouping's own share of the variance that the terms "
+        "leave."
     )
     header = ["Grouping", "Groups", "SD", "95% interval", "ICC"]
     return [text_table("Random intercepts", header, rows, note)] if rows else []
@@ -138,9 +144,9 @@ def tests_table(fit: Results) -> Table:
         if not test:
             return ["", "", ""]
         prefix = f"{second}_" if is_robust else ""
-        mark = "*" if not is_robust and test.get("thresholds_cross") else ""
-        if not is_robust and test["p"] is None and test[f"{second}_p"] is not None:
-            prefix, mark = f"{second}_", "†"
+        mark, is_unsound = "", test["p"] is None or test.get("thresholds_cross")
+        if not is_robust and is_unsound:
+            prefix, mark = f"{second}_", "" if test[f"{second}_p"] is None else "†"
         return [
             number(test[f"{prefix}statistic"], ".2f") + mark,
             str(test["df"]),
@@ -161,9 +167,9 @@ def tests_table(fit: Results) -> Table:
     if has_interactions(fit):
         note += " A term is tested without the interactions that contain it (type II)."
     if any("†" in cell for row in rows for cell in row[1:]):
-        note += " † A Wald or score test, which needs no further fit."
-    if any("*" in row[4] for row in rows):
-        note += " * The relaxed thresholds cross in some rows, so this may be too large."
+        note += " † A Wald or score test, where the further fit would be slow or unsound."
+    if any(row[3] == "n/a" or row[6] == "n/a" for row in rows):
+        note += " A test is n/a where too few rows carry it."
     return text_table(
         "Tests",
         [unit.capitalize(), "Effect: χ²", "df", "p", "Proportional odds: χ²", "df", "p"],

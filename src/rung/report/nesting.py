@@ -8,6 +8,7 @@ from rung.report.formats import Table
 from rung.report.tables import Results, number
 
 _MOST_FACTORS = 6
+_OTHER_POINTS = "other points of quadrature, so give both --option points=1"
 
 
 def _spans(large: Results, small: Results) -> bool:
@@ -69,7 +70,7 @@ def _obstacle(small: Results, large: Results) -> str:
     if inner["is_constrained"] or outer["is_constrained"]:
         return "a constraint"
     if small["points"] not in (None, large["points"]):
-        return "other points of quadrature, so give both --option points=1"
+        return _OTHER_POINTS
     return ""
 
 
@@ -99,10 +100,12 @@ def compared(runs: dict[str, Results]) -> list[Results]:
         record |= {key: fit[key] for key in ("rows", "log_likelihood", "aic", "bic")}
         record |= dict.fromkeys(("against", "statistic", "df", "p", "problem"))
         obstacles = {other: _obstacle(fits[other], fit) for other in reversed(names[:place])}
-        if nested := [other for other, obstacle in obstacles.items() if not obstacle]:
-            record |= {"against": nested[0], **_ratio_test(fits[nested[0]], fit)}
-        elif obstacles:
-            record["problem"] = next(iter(obstacles.values()))
+        nested = [other for other, each in obstacles.items() if each in ("", _OTHER_POINTS)]
+        nearest = next(iter(nested or obstacles), None)
+        if nearest and obstacles[nearest]:
+            record["problem"] = obstacles[nearest]
+        elif nearest:
+            record |= {"against": nearest, **_ratio_test(fits[nearest], fit)}
         found.append(record)
     return found
 

@@ -5,12 +5,13 @@ from typing import Any
 
 from rung._core.errors import counted, listing
 from rung._disk.products import ESTIMATES, GROUP_EFFECTS
-from rung.report.estimates import p_text, size_text, span_text
+from rung.report.estimates import has_odds_ratios, p_text, size_text, span_text
 from rung.report.formats import Cell, Table, as_csv, as_html, as_latex_with_note, as_markdown
 from rung.report.tables import Results
 
 _Z = 1.959963984540054
 _LINKS = {"logit": "logit", "probit": "probit", "cloglog": "complementary log-log"}
+_SD_INTERVALS = {"profile": "the profile likelihood", "log": "the standard error of its logarithm"}
 _ERRORS = {
     "model": "Standard errors come from the observed information",
     "robust": "Rows were weighted, and standard errors are robust (sandwich)",
@@ -19,7 +20,8 @@ _ERRORS = {
 
 
 def model_sentence(run: Results) -> str:
-    fit, levels = run["linear"], run["levels"]
+    fit, counts = run["linear"], run["data"]["counts"]
+    levels = [level for level, count in zip(run["levels"], counts, strict=True) if count]
     kind = "cumulative link mixed model" if fit.get("random") else "cumulative link model"
     terms = (
         f", with the terms {fit['formula'].rpartition('~')[2].strip()}"
@@ -38,11 +40,11 @@ def _random_sentence(fit: Results) -> str:
     how = "the Laplace approximation"
     if fit["points"] > 1:
         how = f"adaptive Gauss-Hermite quadrature with {fit['points']} points"
-    return (
-        f"Normal random intercepts for {groups} were integrated out by {how}. The interval of a "
-        "standard deviation is from the profile likelihood, or from the standard error of its "
-        "logarithm where that is under 0.06."
-    )
+    sentence = f"Normal random intercepts for {groups} were integrated out by {how}."
+    for kind, source in _SD_INTERVALS.items():
+        if names := [each["group"] for each in fit["random"] if each["interval"] == kind]:
+            sentence += f" The interval of the SD of {listing(names)} is from {source}."
+    return sentence
 
 
 def method_paragraph(run: Results) -> str:
@@ -98,7 +100,7 @@ def _row(name: str, found: Results, has_odds: bool) -> list[Cell]:
 
 def paper_table(run: Results) -> Table:
     fit = run["linear"]
-    has_odds = fit["link"] == "logit"
+    has_odds = has_odds_ratios(fit)
     named = [(each["term"], each) for each in run["coefficients"]]
     named += [(f"Scale: {each['term']}", each) for each in fit["scale"]]
     named += [(f"Threshold {each['term']}", each) for each in fit["thresholds"]]

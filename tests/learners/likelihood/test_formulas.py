@@ -194,6 +194,7 @@ def test_tables_are_replaced_and_a_users_own_are_kept(frame, tmp_path):
         ("log(x)", "poly(x, 2)", None, "not nested"),
         ("x + (1 | site)", "x + z + arm", None, "not nested"),
         ("x + (1 | site)", "x + (1 | site/ward)", None, "points=1"),
+        ("x + (1 | place) + (1 | arm)", "x + (1 | site/ward) + (1 | arm)", 1, None),
         ("x", "x + gappy", None, "other rows"),
     ],
 )
@@ -202,6 +203,7 @@ def test_fits_are_tested_only_where_one_contains_the_other(
 ):
     from scipy.stats import chi2
 
+    frame["place"] = frame.site.astype(str) + frame.ward.astype(str)
     frame["gappy"] = frame.z.mask(frame.index < 5)
     first, second = (
         fit(frame, each, test_share=0, out=tmp_path / name).results["linear"]
@@ -216,3 +218,22 @@ def test_fits_are_tested_only_where_one_contains_the_other(
     else:
         p = chi2.sf(2 * (second["log_likelihood"] - first["log_likelihood"]), df)
         assert found["p"] == pytest.approx(p / 2 if "|" in large else p, rel=1e-6, abs=0)
+
+
+def test_a_curve_is_the_mean_prediction_over_all_rows(frame):
+    frame = pd.concat([frame] * 3, ignore_index=True)
+    fitted = estimator(frame, "x + as.factor(arm)")
+    (curve,) = (each for each in fitted.summary()["curves"] if each["column"] == "arm")
+    predicted = fitted.predict_proba(frame[["x"]].assign(arm=curve["values"][0]))
+    np.testing.assert_allclose(np.array(curve["probability"])[:, 0], predicted.mean(0), atol=1e-5)
+
+
+def test_a_varying_spread_has_no_odds_ratios(frame, tmp_path):
+    found = fit(frame, "x + arm", option={"scale": "arm"}, test_share=0, out=tmp_path).results
+    assert {each["odds_ratio"] for each in found["coefficients"]} == {None}
+    assert "Odds ratio" not in (tmp_path / "tables/estimates.md").read_text()
+
+
+def test_a_left_side_that_is_not_y_is_refused(frame):
+    with pytest.raises(rung.RungError, match="left side is 'z'"):
+        estimator(frame, "z ~ x")

@@ -43,6 +43,10 @@ def outline_of(tester: Tester) -> dict[str, Any]:
             for name, factors in design.parts_of_terms().items()
         ],
         "scale": sorted({each.column for each in design.scale_terms}),
-        "groupings": [sorted(each.columns) for each in groupings],
+        # By their rows, since `class` and `school:class` may be the very same groups.
+        "groupings": [
+            _digest(dataset.inputs.iloc[rows].groupby(list(each.columns), sort=False).ngroup())
+            for each in groupings
+        ],
         "is_constrained": any("constraint" in each for each in fit.left_out.values()),
     }

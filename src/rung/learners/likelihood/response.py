@@ -18,7 +18,7 @@ from rung.learners.likelihood.testing import Tester
 
 AVERAGING_POINTS = 41
 _Z = 1.959963984540054
-_MOST_CELLS, _ROWS_FOR_A_CURVE = 10_000_000, 200
+_MOST_CELLS, _FEWEST_ROWS_FOR_A_CURVE = 10_000_000, 200
 _MOST_PANELS, _MOST_SPLITS, _MOST_VALUES, _CURVE_POINTS, _MOST_LEVELS = 6, 4, 8, 17, 8
 _SMALL_STEP = 1e-5  # In standard deviations.
 
@@ -28,8 +28,9 @@ class Response:
         self.tester, self.fit, self.design = tester, tester.fit, tester.fit.design
         count = AVERAGING_POINTS if len(tester.sds) else 1
         self.points, self.point_weights = normal_points(count)
-        most = max(_MOST_CELLS // (count * len(self.fit.structure) + len(self.fit.spread)), 100)
-        chosen = np.random.default_rng(0).permutation(len(self.fit.rows))[:most]
+        cells_of_a_row = count * len(self.fit.structure) + len(self.fit.spread)
+        self.most_rows = max(_MOST_CELLS // cells_of_a_row, 100)
+        chosen = np.random.default_rng(0).permutation(len(self.fit.rows))[: self.most_rows]
         self.inputs = self.design.dataset.inputs.iloc[self.fit.rows[chosen]]
         self.weights = self.fit.point.likelihood.weights[chosen]
         self.columns = {
@@ -157,7 +158,8 @@ class Response:
         return found
 
     def _curve(self, name: str, setting: dict[str, Any]) -> dict[str, Any]:
-        grid, some = self._grid(name, _CURVE_POINTS), self.inputs.iloc[:_ROWS_FOR_A_CURVE]
+        grid = self._grid(name, _CURVE_POINTS)
+        some = self.inputs.iloc[: max(self.most_rows // len(grid), _FEWEST_ROWS_FOR_A_CURVE)]
         inputs = some.iloc[np.tile(np.arange(len(some)), len(grid))]
         inputs = inputs.assign(**{name: np.repeat(grid, len(some)), **setting})
         weights = self.weights[: len(some)]

@@ -206,7 +206,7 @@ def coefficients_of(tester: Tester) -> list[Coefficient]:
             value = -fit.point.coefficients[cut, place + 1] / spread
             error = max(tester.covariance[own, own], 1e-300) ** 0.5 / spread
             odds = {"odds_ratio": value, "lower": value - _Z * error, "upper": value + _Z * error}
-            is_logit = fit.point.likelihood.link == "logit"
+            has_odds = fit.point.likelihood.link == "logit" and not len(tester.scale_effects)
             found.append(
                 Coefficient(
                     term=name,
@@ -214,7 +214,7 @@ def coefficients_of(tester: Tester) -> list[Coefficient]:
                     se=error,
                     p=_p_value(min(abs(value / error), 1e100) ** 2, 1),
                     model_se=(fit.covariance[own, own] / fit.mean_weight) ** 0.5 / spread,
-                    **{key: np.exp(each) for key, each in odds.items() if is_logit and each < 700},
+                    **{key: np.exp(each) for key, each in odds.items() if has_odds and each < 700},
                     **about,
                 )
             )

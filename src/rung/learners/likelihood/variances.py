@@ -25,7 +25,7 @@ def random_intercepts(tester: ExtendedTester) -> list[dict[str, Any]]:
         zip(whole.groups, whole.effects, strict=True)
     ):
         sd, error = sds[place], tester.covariance[first + place, first + place] ** 0.5
-        if error < _PRECISE * sd:
+        if is_precise := error < _PRECISE * sd:
             lower, upper = sd * np.exp(np.array([-_Z, _Z]) * error / sd)
         else:
             lower, upper = (_profile_end(whole.summit, first + place, side) for side in (-1, 1))
@@ -36,6 +36,7 @@ def random_intercepts(tester: ExtendedTester) -> list[dict[str, Any]]:
                 "sd": sd if sd > _NO_SPREAD else 0.0,
                 "lower": lower,
                 "upper": upper,
+                "interval": "log" if is_precise else "profile",
                 "icc": sd**2 / total,
                 "groups": len(names),
                 "effects": [
