@@ -9,6 +9,8 @@ theme:
   font: false  # The site loads nothing from the internet.
   features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
 
+extra_css: [style.css]
+
 validation:
   omitted_files: warn
   absolute_links: warn
@@ -17,7 +19,7 @@ validation:
 
 markdown_extensions:
   - toc: {permalink: true, toc_depth: 3}
-  - pymdownx.highlight
+  - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences
   - pymdownx.snippets: {check_paths: true}
 
@@ -63,7 +65,7 @@ nav:
       - Your own method or learner: extending.md
       - Deployment: deployment.md
   - Explanation:
-      - Why order matters: choosing.md
+      - Why order matters, and what to choose: choosing.md
       - Learners: learners.md
       - From probabilities to a grade: decisions.md
       - Benchmarks: benchmarks.md

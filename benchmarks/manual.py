@@ -13,6 +13,7 @@ import re
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -51,13 +52,21 @@ def opening(paragraph):
     return re.findall(r"[A-Za-z_]+", paragraph)[:2]
 
 
+def wrapped(paragraph):
+    """Notes are folded, as a terminal would fold them. Tables are left as they are."""
+    return "\n".join(
+        line if "  " in line or line.startswith("|") else textwrap.fill(line, 80)
+        for line in paragraph.splitlines()
+    )
+
+
 def refreshed(shown, printed):
     printed = re.sub(r" +$", "", printed, flags=re.MULTILINE)
     paragraphs = {tuple(opening(each)): each for each in printed.strip("\n").split("\n\n")}
     wanted = [tuple(opening(each)) for each in shown.split("\n\n")]
     if missing := [each for each in wanted if each not in paragraphs]:
         sys.exit(f"No paragraph starts with {missing} in:\n{printed}")
-    return "\n\n".join(paragraphs[each] for each in wanted)
+    return "\n\n".join(wrapped(paragraphs[each]) for each in wanted)
 
 
 def run(page):
