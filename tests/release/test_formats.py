@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,3 +144,17 @@ def test_a_model_of_format_3_keeps_what_judging_needs():
     scored = model.with_rule("mode", refer="<=medium", hand_over=0.5).evaluate(rows)
     assert scored["per"] == "patient"
     assert scored["hand_over"]["share"] == pytest.approx(0.5, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("targets", "risk"), ("formula", "Random intercepts"), ("raters", "Agreement with a rater")],
+)
+def test_a_run_of_format_3_draws_its_report(name, text, tmp_path):
+    assert text in rung.report.write(FORMAT_3 / name, out=tmp_path / "report.html").read_text()
+
+
+def test_a_pickled_model_of_several_targets_predicts_what_it_did():
+    predicted = joblib.load(FORMAT_3 / "targets.joblib").predict_table(FORMAT_3 / "rows.csv")
+    expected = pd.read_csv(FORMAT_3 / "expected/targets.csv").filter(regex="_p_|_prediction|refer")
+    pd.testing.assert_frame_equal(predicted[list(expected)], expected, atol=1e-4, check_dtype=False)
