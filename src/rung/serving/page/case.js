@@ -4,7 +4,7 @@ import { button, byId, fill, make } from "./dom.js";
 import { fillForm } from "./form.js";
 import { inputsOf, predict } from "./server.js";
 import { changed, errorOf, imageColumns, nameOf, placeOf, state, watch } from "./state.js";
-import { hasSeveral, resultFor, shownTarget, showTarget, targets } from "./targets.js";
+import { decisionsOf, hasSeveral, resultFor, shownTarget, showTarget, targets } from "./targets.js";
 import { changesBetween, verdictOf } from "./verdict.js";
 import { toggle, viewerOf } from "./viewer.js";
 import { reasonOf } from "./words.js";
