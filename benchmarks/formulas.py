@@ -29,7 +29,7 @@ MODELS = [  # The file, its labels, the formula, the points and the groupings.
     ("smokingprevention", "thksord", "thkspre + cc * tv + (1 | school/class)", 1, "school,class"),
 ]
 LECTURES = "studage + lectage + service + (1 | s) + (1 | d)"
-LONGEST_WAIT = 300  # For R, in seconds.
+LONGEST_WAIT = 180  # For R, in seconds.
 HEADER = ["", "Rows", "Rung, s", "clmm, s", "Ratio", "Difference in log-likelihood"]
 
 
@@ -60,7 +60,7 @@ def speed():
 
 def insteval():
     frame = pd.read_csv(path := DATA / "repeated/insteval.csv")
-    for count in (5000, 20_000, len(frame)):
+    for count in (5000, len(frame)):
         row = beside_clmm("insteval", frame[:count], LECTURES, 1, "s,d", rounds=1)
         show(HEADER, [row])
     run = command(

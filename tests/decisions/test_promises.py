@@ -91,7 +91,8 @@ def test_a_fit_keeps_both_promises_and_reports_their_cost(run, tmp_path):
             "The error that remains",
         )
     )
-    assert page.index("Never predicted: the level") < page.index("<table")
+    scores = page.split("How well it predicts")[-1]
+    assert scores.index("Never predicted: the level") < scores.index("<table")
 
     model.export(tmp_path / "model.onnx")
     numbers = new.drop(columns="grade").to_numpy(np.float32)

@@ -51,7 +51,8 @@ def test_it_learns_is_saved_whole_and_exports(learner, tmp_path):
     assert list(history) == ["epoch", "train_loss", "valid_loss", "valid_mae", "valid_rps"]
     assert history["epoch"][run["best_epoch"] - 1] == run["best_epoch"]
     page = (tmp_path / "run/report.html").read_text()
-    assert all(title in page for title in ("t-SNE", "relies on", "mistakes"))
+    assert all(title in page for title in ("relies on", "mistakes"))
+    assert ("t-SNE" in page) == (learner != "linear")
     assert ("Learning curves" in page) == (len(history) > 1)
 
 

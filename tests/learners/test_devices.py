@@ -18,7 +18,7 @@ from rung._settings import DataSettings, FitSettings
 from rung.data.loading import read_dataset
 from rung.inputs.image import ImageInput
 from rung.learners.neural import devices
-from rung.learners.neural.batches import on_device
+from rung.learners.neural.batches import FoldBatch, on_device
 from rung.learners.resolving import Request
 
 GPU = devices.find_accelerator("auto")
@@ -134,7 +134,7 @@ def test_batches_share_their_threads_and_may_nest():
 @pytest.mark.parametrize("device", ["cuda", "mps"])
 def test_only_pinned_memory_is_sent_without_waiting(device):
     values, device = Mock(), torch.device(device)
-    on_device(((values,), values, None), device)
+    on_device(FoldBatch((values,), values, None, None), device)
     if device.type == "cuda":
         values.pin_memory().to.assert_called_with(device, non_blocking=True)
     else:

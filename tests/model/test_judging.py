@@ -141,7 +141,7 @@ def test_fit_and_evaluate_score_by_a_column_that_is_no_input(tmp_path):
     opening = (
         f"{metrics['accuracy']:.0%} exactly and {metrics['off_by_one']:.0%} within one level. It"
     )
-    assert opening in page.split('class="answer">')[1].split("</p>")[0]
+    assert opening in page.split('class="answer">')[-1].split("</p>")[0]
 
 
 def test_against_gives_paired_differences_and_the_rows_that_changed(cli, tmp_path):

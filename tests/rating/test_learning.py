@@ -126,7 +126,8 @@ def test_a_network_reads_a_text_once_in_an_epoch(bert, monkeypatch):
     assert 2 * 60 <= sum(calls) < 2 * 60 + 20
 
 
-def test_an_image_is_encoded_once(photos, vit, monkeypatch):
+def test_an_image_is_encoded_once(photos, vit, monkeypatch, tmp_path):
+    monkeypatch.setenv("RUNG_CACHE", str(tmp_path))
     calls = rows_through(monkeypatch, ImageEncoder, "with_patches")
     files = sorted(photos.rglob("*.png"))
     rows = pd.DataFrame({"file": map(str, files), "grade": [each.parent.name for each in files]})

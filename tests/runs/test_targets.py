@@ -153,6 +153,7 @@ def test_images_pass_the_encoder_once_which_is_saved_once(photos, vit, tmp_path,
     settings = {"encoder": vit, "learner": "ridge,patches", "quiet": True}
     with monkeypatch.context() as patch:
         patch.setattr(ImageEncoder, "with_patches", counting)
+        patch.setenv("RUNG_CACHE", str(tmp_path / "cache"))
         patch.setenv("RUNG_CACHE_GB", "0")
         model = rung.fit(rows, targets="grade,dark", **settings)
         assert sum(calls) == len(files)

@@ -1,6 +1,6 @@
 """A table as the terms of a statistical model, in the columns' own units."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -37,7 +37,7 @@ class Design:
     offered: int
     # A formula's, whose design has the methods for them.
     formula: str | None = field(default=None, kw_only=True)
-    scale_terms: list[Term] = field(default_factory=list, kw_only=True)
+    scale_terms: Sequence[Term] = field(default=(), kw_only=True)
 
     @classmethod
     def of(
