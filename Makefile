@@ -4,7 +4,7 @@ VENV ?= .venv
 LOWEST ?= .venv-lowest
 BIN := $(VENV)/bin
 
-.PHONY: demo docs test lint test-lowest test-gpu
+.PHONY: demo docs test test-all lint test-lowest test-gpu
 
 demo: $(VENV)/.plain
 	$(BIN)/rung demo
@@ -12,8 +12,12 @@ demo: $(VENV)/.plain
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build
 
-test: lint docs
-	$(BIN)/pytest -n 2 --dist loadfile
+test: $(VENV)/.dev
+	$(MAKE) --jobs 2 lint docs
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
+
+test-all: test
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 # Every direct requirement at its lower bound, and then the losses beside the oldest torch alone.
 test-lowest:

@@ -252,3 +252,13 @@ def disk_full(monkeypatch):
 def case(relative):
     """One of the small made-up inputs in `tests/reading/cases`."""
     return Path(__file__).parent / "reading/cases" / relative
+
+
+def every_method(quick=("ce", "exp-mse", "corn", "coral", "clm", "lp")):
+    """All methods as a test's parameters, of which `make test` runs only the `quick` ones."""
+    from rung import methods
+
+    return [
+        pytest.param(name, marks=() if name in quick else pytest.mark.slow)
+        for name in methods.names()
+    ]

@@ -16,6 +16,7 @@ from rung._core import results
 from rung.cli import main
 from rung.cli.commands import app
 from rung.learners.linear import Linear
+from rung.learners.neural.table_backbone import TableBackbone
 from rung.learners.registry import LEARNERS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,6 +31,11 @@ def stand_ins(tmp_path, monkeypatch, photos, vit, bert):
     monkeypatch.setattr("rung.learners.neural.text_backbone.DEFAULT_ENCODER", bert)
     monkeypatch.setattr("rung.methods._method._registry", dict(rung.methods._method._registry))
     monkeypatch.setitem(LEARNERS, "nearest-mean", Linear)  # So that it is removed afterwards.
+    # What a network learns has its own tests, so one epoch will do.
+    usual = TableBackbone.training_defaults
+    monkeypatch.setattr(
+        TableBackbone, "training_defaults", lambda *given: usual(*given[-2:]) | {"epochs": 1}
+    )
     # Worker processes have their own tests, and would double the time.
     monkeypatch.setattr("rung.study.workers.cores", lambda: 1)
     table(70).rename(columns={"grade": "rating"}).to_csv("survey.csv", index=False)

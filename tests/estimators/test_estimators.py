@@ -32,7 +32,9 @@ NETWORK = {
     ("estimator", "expected"),
     [
         (lambda: rung.CornClassifier(LogisticRegression(), rule="mode"), {}),
-        (lambda: rung.OrdinalClassifier(rule="mode", **SMALL), NETWORK),
+        pytest.param(
+            lambda: rung.OrdinalClassifier(rule="mode", **SMALL), NETWORK, marks=pytest.mark.slow
+        ),
     ],
     ids=["corn", "network"],
 )

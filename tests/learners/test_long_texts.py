@@ -51,7 +51,9 @@ def test_quick_learns_from_length_and_from_the_last_sentence(quick, tmp_path):
         {"encoder": "tfidf"},
         {},
         {"method": "corn", "epochs": 1},
-        {"learner": "words,network", "tune": "full", "epochs": 1},
+        pytest.param(
+            {"learner": "words,network", "tune": "full", "epochs": 1}, marks=pytest.mark.slow
+        ),
     ],
     ids=str,
 )

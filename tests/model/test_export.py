@@ -8,15 +8,20 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
-from support import ROOT, assert_exports, quick_fit, reviews, table
+from support import ROOT, assert_exports, every_method, quick_fit, reviews, table
 
 import rung
 from rung.decisions import intervals
 
+# The other methods differ from one of these only in their loss, which is not exported.
+OWN_GRAPHS = (
+    *("ce", "corn", "coral", "oe", "clm", "regression", "unimodal-net"),
+    *("binomial-head", "poisson-head", "gaussian-head"),
+)
 example = runpy.run_path(str(ROOT / "examples/onnx_runtime.py"))
 
 
-@pytest.mark.parametrize("method", rung.methods.names())
+@pytest.mark.parametrize("method", every_method(OWN_GRAPHS))
 def test_every_method_exports(method, tmp_path):
     rows = table(30, seed=1).assign(size=lambda frame: frame["size"] * np.geomspace(1, 300, 30))
     model = quick_fit(method=method, balance="weights", optimize="amae", folds=1)

@@ -71,7 +71,8 @@ def test_a_linear_estimator_keeps_its_tests_and_no_rows():
     again = pickle.loads(pickle.dumps(opened(file)))
     expected = expected_of(file)["summary"]
     for name in ("tests", "coefficients", "proportional_odds"):
-        pd.testing.assert_frame_equal(*(pd.DataFrame(x[name]) for x in (again.summary(), expected)))
+        now, before = (pd.DataFrame(each[name]) for each in (again.summary(), expected))
+        pd.testing.assert_frame_equal(now[list(before)], before)
     rows = table(3000)
     fitted = rung.LinearClassifier().fit(rows[["size", "age"]], rows["grade"])
     assert len(pickle.dumps(fitted)) < 15_000

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import WORDS, quick_fit, real, table
+from support import WORDS, every_method, quick_fit, real, table
 
 import rung
 from rung import methods
@@ -18,7 +18,7 @@ def test_every_method_learns_with_tabm(method):
     assert results["test"]["mae"] < 0.5 * results["baseline"]["metrics"]["mae"]
 
 
-@pytest.mark.parametrize("method", NAMES)
+@pytest.mark.parametrize("method", every_method())
 def test_every_method_learns_cement(method):
     results = rung.fit(
         real("tables/cement/cement_strength.csv"),

@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
-from support import picture, quick_fit, reviews, save, uneven
+from support import every_method, picture, quick_fit, reviews, save, uneven
 
 import rung
 from rung._settings import Metric
@@ -17,7 +17,7 @@ SHORT = {"test": TEST, "epochs": 10, "batch_size": 128}
 BEST_AMAE = 0.58  # That of the true probabilities, to two places.
 
 
-@pytest.mark.parametrize("method", ["corn", "lp"])
+@pytest.mark.parametrize("method", ["corn", pytest.param("lp", marks=pytest.mark.slow)])
 def test_each_metric_is_about_best_when_it_is_optimised(method):
     scores = {
         metric: quick_fit(TRAIN, method=method, optimize=metric, **SHORT).results["test"]
@@ -29,7 +29,7 @@ def test_each_metric_is_about_best_when_it_is_optimised(method):
         assert as_loss(metric, own[metric]) <= best + slack, metric
 
 
-@pytest.mark.parametrize("method", rung.methods.names())
+@pytest.mark.parametrize("method", every_method())
 def test_no_method_collapses_under_a_balanced_rule(method):
     results = quick_fit(TRAIN, method=method, optimize="amae", **SHORT).results
     assert results["test"]["amae"] < BEST_AMAE + 0.13
