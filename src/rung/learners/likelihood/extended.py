@@ -107,7 +107,7 @@ def require_estimable(design: FormulaDesign) -> None:
         )
     values = design.scale_values_of(design.dataset.inputs.iloc[design.rows])
     values = values - values.mean(0)
-    if redundant := aliases(values.T @ values, design.scale_terms):
+    if redundant := aliases(values.T @ values, list(design.scale_terms)):
         place, reason = next(iter(redundant.items()))
         raise RungError(f"In the option scale, {design.scale_terms[place].name!r} {reason}.")
 
