@@ -2,6 +2,7 @@
 
 import base64
 import io
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from rung.reading.pictures import (
     open_picture,
 )
 
+_ONE_LOAD = threading.Lock()
 _THUMBNAIL = 224
 _LARGEST_PREVIEW = 448
 
@@ -139,7 +141,7 @@ class ImageFeed(Feed):
             stored = self.folder / f"{digest}.quality.npy"
             with suppress(OSError, ValueError, EOFError):
                 self.cache.note_use(stored)
-                return np.asarray(np.load(stored))
+                return _cached_array(stored)
             if row not in self._qualities:
                 self._pixels(row)
             if digest and row not in self.problems:
@@ -175,7 +177,7 @@ class ImageFeed(Feed):
         stored = self.folder / f"{self.known_digests[row]}.npy"
         with suppress(OSError, ValueError, EOFError):
             self.cache.note_use(stored)
-            return np.asarray(np.load(stored))
+            return _cached_array(stored)
         pixels = np.asarray(self.images.picture(self.paths[row]))
         if self.is_read_again:
             self._store(stored, pixels)
@@ -187,3 +189,9 @@ def _digest_if_readable(source: Source) -> str:
         return content_digest(source)
     except OSError:
         return ""
+
+
+def _cached_array(path: Path) -> Array:
+    # NumPy parses the header with `ast`, which can fail in two threads at once on Python 3.11.
+    with _ONE_LOAD:
+        return np.asarray(np.load(path))
