@@ -13,9 +13,9 @@ import numpy as np
 from common import show
 from scipy.stats import norm
 
-from rung.metrics.comparison import paired_differences
+from rung.evaluation.comparison import paired_differences
+from rung.evaluation.scores import evaluation
 from rung.metrics.confusion import GRADE_METRICS, reduce
-from rung.metrics.evaluation import evaluation
 from rung.study.statistics import judged
 
 REPEATS = int(sys.argv[2]) if sys.argv[2:] else 1000

@@ -14,7 +14,7 @@ import numpy as np
 from common import remembered, show
 from PIL import Image, ImageDraw, ImageFilter
 
-from rung.model.stack import image_inputs
+from rung.grading.stack import image_inputs
 
 PATCH = 14
 

@@ -16,8 +16,8 @@ import tables
 from common import remembered, show
 
 import rung
-from rung.metrics.comparison import differences_of_two
-from rung.metrics.subgroups import Graded, findings_of
+from rung.evaluation.comparison import differences_of_two
+from rung.evaluation.subgroups import Graded, findings_of
 
 LABEL, TRIALS = tables.LABEL, 1000
 LARGE = ("california", "kinematics", "skill")

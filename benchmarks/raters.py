@@ -19,7 +19,7 @@ from sklearn.model_selection import GroupShuffleSplit
 
 import rung
 from rung._core.progress import quietly
-from rung.metrics.agreement import model_against_raters
+from rung.evaluation.agreement import model_against_raters
 
 LEVELS = 5
 KINDS = {

@@ -10,7 +10,7 @@ import pandas as pd
 from PIL import Image
 
 import rung
-from rung.learners.neural.devices import find_accelerator
+from rung.encoders.devices import find_accelerator
 
 GPU = find_accelerator("auto")
 

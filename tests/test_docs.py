@@ -15,8 +15,8 @@ import rung
 from rung._core import results
 from rung.cli import main
 from rung.cli.commands import app
+from rung.encoders.table_backbone import TableBackbone
 from rung.learners.linear import Linear
-from rung.learners.neural.table_backbone import TableBackbone
 from rung.learners.registry import LEARNERS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,8 +27,8 @@ BLOCK = re.compile(r"(<!-- needs .*? -->\n)?```(python|sh|toml)\n(.*?)```", re.D
 @pytest.fixture
 def stand_ins(tmp_path, monkeypatch, photos, vit, bert):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("rung.learners.neural.image_backbone.DEFAULT_ENCODER", vit)
-    monkeypatch.setattr("rung.learners.neural.text_backbone.DEFAULT_ENCODER", bert)
+    monkeypatch.setattr("rung.encoders.image_backbone.DEFAULT_ENCODER", vit)
+    monkeypatch.setattr("rung.encoders.text_backbone.DEFAULT_ENCODER", bert)
     monkeypatch.setattr("rung.methods._method._registry", dict(rung.methods._method._registry))
     monkeypatch.setitem(LEARNERS, "nearest-mean", Linear)  # So that it is removed afterwards.
     # What a network learns has its own tests, so one epoch will do.

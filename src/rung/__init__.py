@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 from rung._core.errors import MissingLibrary as _MissingLibrary
 from rung._core.errors import RungError, RungWarning
-from rung._old_pickles import provide_gone_modules as _provide_gone_modules
 from rung._version import __version__
+from rung.storage.old_pickles import provide_gone_modules as _provide_gone_modules
 
 if TYPE_CHECKING:
     from rung import compat, learners, methods, metrics, report
     from rung.data.audit import inspect
-    from rung.data.scoring import score
     from rung.estimators.classifier import OrdinalClassifier
     from rung.estimators.corn import CornClassifier
     from rung.estimators.linear import LinearClassifier
     from rung.estimators.scorers import scorer
+    from rung.evaluation.score import score
     from rung.inputs.preparing import prepare
     from rung.model.model import Model, load
     from rung.rating.analysis import raters

@@ -14,9 +14,9 @@ from rung._settings import DataSettings
 from rung.data.loading import read_dataset
 from rung.decisions.link import fit_link, link_probabilities
 from rung.learners.blend import best_weights
-from rung.learners.defaults import default_learners
 from rung.learners.forest import ForestModel
 from rung.learners.trees import grown, packed
+from rung.planning.defaults import default_learners
 
 NEW = table(100, seed=1)
 
@@ -203,7 +203,7 @@ def test_tfidf_needs_no_encoder_sees_pairs_of_words_and_exports(tmp_path):
 
 
 def test_images_get_ridge_by_default_with_heat_maps(photos, vit, tmp_path, monkeypatch):
-    monkeypatch.setattr("rung.learners.neural.image_backbone.DEFAULT_ENCODER", vit)
+    monkeypatch.setattr("rung.encoders.image_backbone.DEFAULT_ENCODER", vit)
     model = rung.fit(photos, quiet=True)
     assert "ridge" in model.results["learners"]
     assert (model.settings["tune"], model.settings["augment"]) == ("frozen", "none")

@@ -16,10 +16,10 @@ from rung._core import processes
 from rung._core.threads import on_all_cores, one_ahead
 from rung._settings import DataSettings, FitSettings
 from rung.data.loading import read_dataset
+from rung.encoders import devices
 from rung.inputs.image import ImageInput
-from rung.learners.neural import devices
 from rung.learners.neural.batches import FoldBatch, on_device
-from rung.learners.resolving import Request
+from rung.planning.resolving import Request
 
 GPU = devices.find_accelerator("auto")
 needs_gpu = pytest.mark.skipif(GPU == "cpu", reason="needs a GPU")
@@ -58,7 +58,7 @@ def test_only_a_large_table_goes_to_the_gpu_unasked(card, monkeypatch, tmp_path)
 
     assert device() == "cpu"
     assert device(accelerator="cuda") == device(devices=2) == device(precision="16-mixed") == "cuda"
-    monkeypatch.setattr("rung.learners.neural.recipe._FEWEST_TABLE_ROWS_FOR_A_GPU", 10)
+    monkeypatch.setattr("rung.planning.recipe._FEWEST_TABLE_ROWS_FOR_A_GPU", 10)
     assert device() == "cuda"
 
 
@@ -68,7 +68,7 @@ def test_a_table_model_from_a_cpu_is_loaded_there(table_run, card):
 
 @pytest.mark.parametrize("settings", [{}, {"learner": "network"}, {"tune": "full"}])
 def test_the_image_recipe_is_the_same_on_a_gpu(settings, card, photos, vit, monkeypatch):
-    monkeypatch.setattr("rung.learners.neural.image_backbone.DEFAULT_ENCODER", str(vit))
+    monkeypatch.setattr("rung.encoders.image_backbone.DEFAULT_ENCODER", str(vit))
     on_cpu, found, named = (
         resolve(dataset_of(photos), FitSettings(accelerator=each, **settings))
         for each in ("cpu", "auto", "cuda")

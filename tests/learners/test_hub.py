@@ -12,7 +12,7 @@ from huggingface_hub import constants
 from support import reviews
 
 import rung
-from rung.learners.neural import pretrained
+from rung.encoders import pretrained
 
 COMMITS = {"main": "a" * 40, "v1": "b" * 40}
 

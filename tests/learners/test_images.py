@@ -9,9 +9,9 @@ from PIL import Image
 from support import encoder_of, fundus, save
 
 import rung
+from rung.encoders.augmentation import paper_augmentation
+from rung.encoders.image_encoders import ImageEncoder
 from rung.inputs.image import augmentation_draws
-from rung.learners.neural.augmentation import paper_augmentation
-from rung.learners.neural.image_encoders import ImageEncoder
 
 SMALL = {"quiet": True, "epochs": 2}
 

@@ -9,12 +9,12 @@ from support import assert_exports, encoder_of, essays, reviews, tiny_bert
 import rung
 from rung._settings import DataSettings
 from rung.data.loading import read_dataset
+from rung.encoders import text_backbone
+from rung.encoders.pieces import Pieces
 from rung.inputs.prose import are_english
 from rung.inputs.vocabulary import spellings
 from rung.learners.closed_form import solve_by_products
-from rung.learners.defaults import default_learners
-from rung.learners.neural import text_backbone
-from rung.learners.neural.pieces import Pieces
+from rung.planning.defaults import default_learners
 
 NEW = essays(40, seed=1)
 
@@ -103,7 +103,7 @@ def test_gradients_are_the_same_in_little_memory(encoder, monkeypatch):
         return next(module.parameters()).grad.clone()
 
     at_once = gradient()
-    monkeypatch.setattr("rung.learners.neural.pieces._TOKENS_AT_ONCE", 64)
+    monkeypatch.setattr("rung.encoders.pieces._TOKENS_AT_ONCE", 64)
     assert at_once.abs().max() > 0
     torch.testing.assert_close(gradient(), at_once, atol=1e-4, rtol=1e-3)
 

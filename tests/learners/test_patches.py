@@ -9,10 +9,10 @@ from support import assert_exports, encoder_of, save
 
 import rung
 from rung._core import progress
+from rung.encoders import padding
+from rung.encoders.devices import torch_threads
+from rung.grading.stack import image_inputs
 from rung.inputs import patches
-from rung.learners.neural import padding
-from rung.learners.neural.devices import torch_threads
-from rung.model.stack import image_inputs
 
 SIDE, PATCH = 64, 8
 

@@ -10,7 +10,7 @@ from support import table
 import rung
 from rung._settings import DataSettings, FitSettings
 from rung.data.loading import read_dataset
-from rung.learners.resolving import Request
+from rung.planning.resolving import Request
 
 
 def test_the_default_finds_an_exact_rule():

@@ -5,9 +5,9 @@ from sklearn import metrics as peer
 from support import vectors
 
 from rung import RungError, RungWarning, metrics
-from rung.metrics._uncertainty import Uncertainty
+from rung.evaluation.scores import evaluation
+from rung.evaluation.uncertainty import Uncertainty
 from rung.metrics.confusion import reduce
-from rung.metrics.evaluation import evaluation
 
 
 def labels(seed, count=5, rows=60):
@@ -124,7 +124,7 @@ def test_bootstrap_intervals_have_the_width_of_the_independent_units():
 
 
 def test_an_interval_holds_its_estimate_when_many_levels_are_rare():
-    from rung.metrics.evaluation import evaluation
+    from rung.evaluation.scores import evaluation
 
     true = np.r_[np.zeros(200, int), np.arange(1, 30)]
     scored = evaluation(range(30), true, np.zeros_like(true) + (np.arange(229) % 2))

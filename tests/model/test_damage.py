@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, table
 
 import rung
-from rung.model import graph
+from rung.grading import graph
 
 FORMAT_2 = ROOT / "tests/release/format-2"
 

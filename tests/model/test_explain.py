@@ -10,7 +10,7 @@ from support import assert_exports, reviews, table
 
 import rung
 from rung._settings import RULES
-from rung.model import shapley
+from rung.grading import shapley
 from rung.report import figures
 
 

@@ -69,7 +69,7 @@ def test_text_exports(kind, bert, tmp_path):
 
 
 def test_a_wrong_graph_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("rung.model.export._TOLERANCE", -1)
+    monkeypatch.setattr("rung.storage.export._TOLERANCE", -1)
     with pytest.raises(rung.RungError, match="differs from the model"):
         quick_fit().export(tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
@@ -119,7 +119,7 @@ def test_wrong_intervals_and_a_vast_model_are_not_written(tmp_path, monkeypatch)
     monkeypatch.setattr(intervals, "bounds", wrong_in_the_graph)
     with pytest.raises(rung.RungError, match="in its intervals"):
         model.export(tmp_path / "m.onnx")
-    monkeypatch.setattr("rung.model.export._MOST_BYTES", 10)
+    monkeypatch.setattr("rung.storage.export._MOST_BYTES", 10)
     with pytest.raises(rung.RungError, match="holds 2 GB at most"):
         model.export(tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())

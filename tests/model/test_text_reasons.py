@@ -5,7 +5,7 @@ import pytest
 from support import essays
 
 import rung
-from rung.model.text_reasons import length_curve, text_reasons
+from rung.grading.text_reasons import length_curve, text_reasons
 
 
 def parsed(reasons):

@@ -8,9 +8,9 @@ import pytest
 from support import WORDS, reviews, table
 
 import rung
-from rung.learners.neural.image_encoders import ImageEncoder
-from rung.learners.neural.text_encoders import Transformer
-from rung.metrics.agreement import model_against_raters
+from rung.encoders.image_encoders import ImageEncoder
+from rung.encoders.text_encoders import Transformer
+from rung.evaluation.agreement import model_against_raters
 
 LONG = {"item": "id", "rater": "who", "quiet": True}
 

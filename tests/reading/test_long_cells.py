@@ -4,7 +4,7 @@ from support import python
 
 _READ = """
 import pandas as pd
-from rung.data.wordings import readings
+from rung.scales.wordings import readings
 from rung.reading.cells import distinct_codes, key
 from rung.reading.values import is_date, is_number
 

@@ -117,7 +117,7 @@ def test_curves_importance_and_tsne(table_run, held_out):
     assert figures.importance(table_run).axes[0].get_yticklabels()[-1].get_text() == "size"
     dots = figures.tsne(table_run).axes[0].collections[0]
     assert sorted(dots.get_array()) == sorted(held_out[0])
-    rung.report._panels._embedded.cache_clear()
+    rung.report.figures.panels._embedded.cache_clear()
     np.testing.assert_array_equal(
         figures.tsne(table_run).axes[0].collections[0].get_offsets(), dots.get_offsets()
     )

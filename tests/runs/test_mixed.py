@@ -217,7 +217,7 @@ def test_use_picks_columns_and_the_warning_shows_it(tmp_path):
 
 @pytest.mark.usefixtures("no_report")
 def test_texts_alone_get_two_base_models_each_and_run_in_a_study(bert, monkeypatch, tmp_path):
-    monkeypatch.setattr("rung.learners.neural.text_backbone.DEFAULT_ENCODER", bert)
+    monkeypatch.setattr("rung.encoders.text_backbone.DEFAULT_ENCODER", bert)
     first, second = reviews(120, 0), reviews(120, 1)
     frame = pd.DataFrame(
         {"a": first["review"], "b": second["review"], "stars": first["stars"] + second["stars"]}

@@ -9,7 +9,7 @@ import pytest
 from support import WORDS, files_in, reviews, table
 
 import rung
-from rung.learners.neural.image_encoders import ImageEncoder
+from rung.encoders.image_encoders import ImageEncoder
 
 BOTH = {"targets": "grade,band", "learner": "ridge,linear", "quiet": True}
 REFER = "grade>=high,band<=1"

@@ -11,7 +11,7 @@ from support import QUICK, start_rung, table, wait_for
 import rung
 from rung import methods
 from rung._core.errors import Interruption
-from rung.metrics.comparison import paired_differences
+from rung.evaluation.comparison import paired_differences
 from rung.study import jobs, statistics
 from rung.study.workers import environment
 

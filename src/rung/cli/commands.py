@@ -236,7 +236,7 @@ def calibrate(
     **settings: Any,
 ) -> None:
     """Fit a model's probabilities and thresholds to a new site, with no training."""
-    from rung.model.storage import require_room
+    from rung.storage.folder import require_room
 
     def calibrated() -> dict[str, Any]:
         require_room(out.expanduser(), overwrite)
@@ -346,13 +346,14 @@ def report(
     runs: dict[str, Any] = {}
 
     def write() -> dict[str, Any]:
-        from rung.report import _results, nesting
+        from rung.report.results import read_entries, sources_of
+        from rung.report.tables import nesting
 
         path = rung.report.write(
             *folders, out=out, examples=examples, figures=figures, overwrite=overwrite
         )
         if folders[1:]:
-            entries = _results.read_entries(_results.sources_of(folders))
+            entries = read_entries(sources_of(folders))
             runs.update({entry.name: entry.runs[0] for entry in entries})
         return {"out": path, "linear": nesting.compared(runs)}
 

@@ -13,7 +13,7 @@ from typing import Any
 from rung._core.errors import counted, listing, printable
 from rung._core.progress import say
 from rung._disk.files import to_json
-from rung.report.formats import Cell, Table
+from rung.report.tables.formats import Cell, Table
 
 Results = dict[str, Any]
 note = say
@@ -45,7 +45,7 @@ def csv_output() -> Any:
 
 
 def records(predictions: Any) -> Results:
-    from rung.model.predictions import failed_rows
+    from rung.grading.predictions import failed_rows
 
     return {
         "rows": len(predictions),
@@ -92,7 +92,7 @@ def table(content: Table) -> None:
 
 
 def inspection(audit: Results) -> None:
-    from rung.report.tables import counts_table, imbalance_table
+    from rung.report.tables.overview import counts_table, imbalance_table
 
     line(
         f"{audit['name']}: {audit['rows']} labelled rows of {audit['kind']} input, "
@@ -134,7 +134,7 @@ def inspection(audit: Results) -> None:
 
 def _by_target(results: Results, describe: Callable[[Results], None]) -> None:
     """Describe the results or, with several targets, each one's and then their referral."""
-    from rung.report import screening
+    from rung.report.tables import screening
 
     if "targets" not in results:
         describe(results)
@@ -156,8 +156,8 @@ def evaluation(scored: Results) -> None:
 
 
 def _evaluation(scored: Results) -> None:
-    from rung.report import judging
-    from rung.report.tables import cuts_table, grades_table, metrics_table, unit_of
+    from rung.report.tables import judging
+    from rung.report.tables.overview import cuts_table, grades_table, metrics_table, unit_of
 
     table(
         metrics_table(
@@ -174,7 +174,7 @@ def _evaluation(scored: Results) -> None:
 
 
 def drift(found: Results) -> None:
-    from rung.report import judging
+    from rung.report.tables import judging
 
     for each in judging.drift_tables(found):
         table(each)
@@ -182,7 +182,7 @@ def drift(found: Results) -> None:
 
 
 def _screening(scored: Results, referral: Results | None) -> None:
-    from rung.report import judging, raters, screening
+    from rung.report.tables import judging, raters, screening
 
     for each in raters.model_tables(scored):
         table(each)
@@ -194,7 +194,7 @@ def _screening(scored: Results, referral: Results | None) -> None:
 
 
 def panel(found: Results, folder: Path | None) -> None:
-    from rung.report import raters
+    from rung.report.tables import raters
 
     for each in (*raters.raters_tables(found, 20), *raters.pairs_tables(found, 10)):
         table(each)
@@ -207,7 +207,7 @@ def panel(found: Results, folder: Path | None) -> None:
 
 
 def report(runs: dict[str, Results], path: str, has_figures: bool) -> None:
-    from rung.report.nesting import comparison_tables
+    from rung.report.tables.nesting import comparison_tables
 
     for each in comparison_tables(runs):
         table(each)
@@ -218,7 +218,7 @@ def report(runs: dict[str, Results], path: str, has_figures: bool) -> None:
 
 
 def calibration(result: Results) -> None:
-    from rung.report.screening import calibration_table
+    from rung.report.tables.screening import calibration_table
 
     _by_target(result, lambda own: table(calibration_table(own)))
     line(f"\nWrote the calibrated model to {result['out']}")
@@ -234,8 +234,8 @@ def run(results: Results, folder: Path) -> None:
 
 
 def _run(results: Results) -> None:
-    from rung.report import estimates
-    from rung.report.tables import headline_table, inputs_tables, is_blend, learners_table
+    from rung.report.tables import estimates
+    from rung.report.tables.overview import headline_table, inputs_tables, is_blend, learners_table
 
     for each in (*inputs_tables(results), *estimates.main_tables(results)):
         table(each)
@@ -251,7 +251,7 @@ def _run(results: Results) -> None:
 
 
 def study(results: Results, folder: Path) -> None:
-    from rung.report.tables import study_tables
+    from rung.report.tables.overview import study_tables
 
     for name, tables in reversed(study_tables(results, most_metrics=4).items()):
         outcome = results["sets"].get(name) or results["average"]

@@ -20,8 +20,8 @@ from torchmetrics import Metric
 from rung._core.errors import RungError
 from rung.methods._batch import Batch, can_read, full_precision
 from rung.methods._method import median
-from rung.metrics._grades import matrix_summary
 from rung.metrics.confusion import HIGHER_IS_BETTER
+from rung.metrics.grades import matrix_summary
 
 __all__ = [
     "AMAE",

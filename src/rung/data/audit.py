@@ -21,10 +21,10 @@ from rung._settings.keywords import InspectKeywords, documented
 from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
 from rung.data.loading import read_dataset
-from rung.data.scale import UNLABELLED, Level
 from rung.data.schema import ENCODED
 from rung.metrics import imbalance
 from rung.reading.cells import as_text, key
+from rung.scales.scale import UNLABELLED, Level
 
 _MOST_LISTED = 1000
 _MOST_NAMED = 12

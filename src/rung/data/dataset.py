@@ -16,10 +16,10 @@ from rung._identity import identifying
 from rung.data import duplicates
 from rung.data.image_check import CheckedImages
 from rung.data.ratings import Ratings
-from rung.data.scale import UNLABELLED, Scale
 from rung.data.schema import ENCODED, Schema
 from rung.reading.columns import Column
 from rung.reading.pictures import Tone
+from rung.scales.scale import UNLABELLED, Scale
 
 _SPLIT_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 

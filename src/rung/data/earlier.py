@@ -9,10 +9,10 @@ from rung._core.errors import RungError
 from rung._settings import DataSettings
 from rung.data.dataset import Dataset
 from rung.data.loading import read_dataset
-from rung.data.scale import Scale
 from rung.reading.cells import keys
 from rung.reading.pictures import Tone
 from rung.reading.values import usual_first_year
+from rung.scales.scale import Scale
 
 
 def earlier_forms(dataset: Dataset, source: Any, settings: DataSettings) -> Iterator[Dataset]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung.metrics.subgroups import Graded, bias_of, by_subgroup
+from rung.evaluation.subgroups import Graded, bias_of, by_subgroup
 
 
 def with_subgroups(

@@ -12,9 +12,9 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError, listing
 from rung._settings import ReadSettings
-from rung.data.scale import Scale
 from rung.data.schema import Rows, Schema
 from rung.reading.columns import Column
+from rung.scales.scale import Scale
 
 _MOST_ROWS = 5000
 _FEWEST_UNUSUAL_ROWS = 10  # Those that lack the commonest label.

@@ -18,13 +18,10 @@ from rung.data.dataset import Dataset
 from rung.data.entities import repeating_entity
 from rung.data.folders import SPLITS
 from rung.data.image_check import check_images
-from rung.data.labels import Labels, label_columns
+from rung.data.inputs import find_roles
 from rung.data.leaks import find_leaks
 from rung.data.off_scale import column_scores, top_level_warnings
-from rung.data.ordering import FoundScale, find_scale
 from rung.data.ratings import Ratings, rated_cells, rater_columns
-from rung.data.roles import find_roles
-from rung.data.scale import UNLABELLED, Scale
 from rung.data.schema import Rows, Schema
 from rung.data.sides import grouping_columns, side_table, with_formula, with_sides, without_sides
 from rung.data.sources import Chunk, chunks
@@ -34,6 +31,9 @@ from rung.reading.kinds import spellings_of
 from rung.reading.options import with_question
 from rung.reading.side_columns import group_keys_in, times_in, weights_in
 from rung.reading.table import FRAME, Table, joined
+from rung.scales.labels import Labels, label_columns
+from rung.scales.ordering import FoundScale, find_scale
+from rung.scales.scale import UNLABELLED, Scale
 
 _CHARACTERS_OF_A_COPY = 40  # Beside other inputs or groups. Many people write "Love it!".
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung.data.scale import Scale
 from rung.data.schema import Schema
-from rung.data.wordings import recognise, without_number
 from rung.reading.cells import key
+from rung.scales.scale import Scale
+from rung.scales.wordings import recognise, without_number
 
 _MOST_LEVELS = 12  # A longer scale is a score, and no list of answers.
 _MOST_ROWS, _MOST_TERMS, _MOST_VALUES = 3000, 200, 10

@@ -8,10 +8,10 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError
-from rung.data.scale import UNLABELLED
 from rung.reading.cells import as_text, group_keys, tidy
 from rung.reading.side_columns import cases_in
 from rung.reading.table import Table
+from rung.scales.scale import UNLABELLED
 
 UNNAMED = -1
 

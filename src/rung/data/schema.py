@@ -13,7 +13,6 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, choices, listing
 from rung._core.progress import say
 from rung._settings import LabelSettings, ReadSettings
-from rung.data.labels import Labels
 from rung.data.sources import Chunk, chunks, folder_chunks, holds_loose_images, may_have_splits
 from rung.reading.archives import on_this_disk
 from rung.reading.cells import MISSING, as_text, cell_text, key
@@ -27,6 +26,7 @@ from rung.reading.samples import (
     sample_of,
 )
 from rung.reading.table import Table
+from rung.scales.labels import Labels
 
 ENCODED = ("text", "image")  # The kinds of column that need an encoder.
 

@@ -11,7 +11,7 @@ from rung._core.errors import RungError
 from rung._settings import DataSettings, FitSettings
 from rung.data.dataset import Dataset
 from rung.data.downloads import label_versions
-from rung.data.formula import parse_formula
+from rung.linear.formula import parse_formula
 from rung.reading.cells import key
 from rung.reading.side_columns import cases_in
 from rung.reading.subgroups import column_of, subgroups_in

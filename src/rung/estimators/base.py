@@ -11,10 +11,10 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError, listing, warn
-from rung.data.wordings import contradiction, recognise
 from rung.decisions import rules
 from rung.estimators.encoded import Encodings, encodings_in_force, original_labels
 from rung.reading.cells import key
+from rung.scales.wordings import contradiction, recognise
 
 
 class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -10,8 +10,8 @@ from rung._core.errors import warn
 from rung._core.progress import quietly
 from rung._settings import FitSettings
 from rung.estimators.tabular import TableEstimator
-from rung.learners.resolving import Request
-from rung.learners.wording import unused_warning
+from rung.planning.resolving import Request
+from rung.planning.wording import unused_warning
 from rung.runs.train import train
 
 

@@ -9,28 +9,28 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from rung import _old_pickles
 from rung._core.errors import RungError, warn
 from rung._core.later import Later
 from rung._core.progress import quietly
+from rung._predictor import Predictor
 from rung._settings import FitSettings, RuleSettings
-from rung.data.formula import quoted
-from rung.data.scale import Scale
 from rung.decisions.decider import Decider
 from rung.decisions.rules import rule_costs
 from rung.estimators.tabular import TableEstimator
+from rung.grading.description import Description, hash_of_labels, library_versions
+from rung.grading.parts import Parts
 from rung.inputs.table import TableInput
 from rung.learners import registry
-from rung.learners.base import Predictor
 from rung.learners.blend import Blend, OnMatrix, Share
-from rung.learners.formula import LinearWithFormula
-from rung.learners.likelihood import summary
-from rung.learners.likelihood.design import Design
-from rung.learners.likelihood.testing import Tester
 from rung.learners.linear import Linear, obstacle_of
-from rung.model.description import Description, hash_of_labels, library_versions
+from rung.learners.linear_formula import LinearWithFormula
+from rung.linear import summary
+from rung.linear.design import Design
+from rung.linear.formula import quoted
+from rung.linear.testing import Tester
 from rung.model.model import Model
-from rung.model.parts import Parts
+from rung.scales.scale import Scale
+from rung.storage import old_pickles
 
 
 def _require_no_obstacle(design: Design) -> None:
@@ -215,7 +215,7 @@ class LinearClassifier(TableEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        old_fit = _old_pickles.linear_fit_in(state) if "_tester" in state else None
+        old_fit = old_pickles.linear_fit_in(state) if "_tester" in state else None
         super().__setstate__(state)
         if old_fit:
             self._keep(*old_fit)

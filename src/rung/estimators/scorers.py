@@ -10,8 +10,8 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError, choices, listing
 from rung.estimators.base import declared_order, order_of
+from rung.evaluation.scores import one_score
 from rung.metrics.confusion import HIGHER_IS_BETTER, MATRIX_METRICS
-from rung.metrics.evaluation import one_score
 
 _OF_PROBABILITIES = ("rps", "nll", "ece")
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 from rung._core.arrays import Stored, part_of
-from rung.learners.base import Fitted, Learner, Predictor, Task
+from rung._predictor import Predictor
+from rung.learners.base import Fitted, Learner, Task
 from rung.learners.blend import Blend, OnMatrix, WithoutParts
 from rung.learners.contract import require_sound
-from rung.learners.featurisers import Front
+from rung.learners.featurisers import FittedFeaturiser
 
 
 def fit_learner(learner: Learner, task: Task) -> Fitted:
@@ -14,40 +15,40 @@ def fit_learner(learner: Learner, task: Task) -> Fitted:
     fitted = learner.fit(task)
     if learner.reads_matrix and not type(learner).__module__.startswith("rung."):
         require_sound(learner, fitted, task)
-    return fitted._replace(predictor=_wrapped(learner, fitted.predictor, task.front))
+    return fitted._replace(predictor=_wrapped(learner, fitted.predictor, task.featuriser))
 
 
-def _wrapped(learner: Learner, predictor: Predictor, front: Front) -> Predictor:
+def _wrapped(learner: Learner, predictor: Predictor, featuriser: FittedFeaturiser) -> Predictor:
     if learner.reads_matrix:
-        return OnMatrix(front.as_matrix, predictor)
+        return OnMatrix(featuriser.as_matrix, predictor)
     reads_parts = learner.reads_patches or learner.reads_tokens
-    if front.frozen and front.frozen.gives_parts and not reads_parts:
+    if featuriser.frozen and featuriser.frozen.gives_parts and not reads_parts:
         return WithoutParts(predictor)
     return predictor
 
 
 def restored_learners(
-    learners: dict[str, Learner], front: Front, stored: Stored, level_count: int
+    learners: dict[str, Learner], featuriser: FittedFeaturiser, stored: Stored, level_count: int
 ) -> dict[str, Predictor]:
     """A saved model's predictors. A ValueError or the like says that they do not fit it."""
     predictors = {}
     for name, learner in learners.items():
-        predictor = learner.rebuilt(part_of(stored, name), front, level_count)
-        predictors[name] = _wrapped(learner, predictor, front)
-        if learner.reads_matrix and _levels_of(predictors[name], front) != level_count:
+        predictor = learner.rebuilt(part_of(stored, name), featuriser, level_count)
+        predictors[name] = _wrapped(learner, predictor, featuriser)
+        if learner.reads_matrix and _levels_of(predictors[name], featuriser) != level_count:
             raise ValueError(f"{name} has another number of levels")
     return predictors
 
 
-def _levels_of(predictor: Predictor, front: Front) -> int:
-    if front.frozen:
-        probs = predictor.probabilities(np.zeros((1, 1, front.frozen.width), np.float32))
+def _levels_of(predictor: Predictor, featuriser: FittedFeaturiser) -> int:
+    if featuriser.frozen:
+        probs = predictor.probabilities(np.zeros((1, 1, featuriser.frozen.width), np.float32))
     else:
-        probs = predictor.probabilities(*front.preprocessing.probe(1))
+        probs = predictor.probabilities(*featuriser.preprocessing.probe(1))
     _, count = probs.shape
     return int(count)
 
 
-def whole_predictor(front: Front, blend: Blend) -> Predictor:
+def whole_predictor(featuriser: FittedFeaturiser, blend: Blend) -> Predictor:
     """The predictor of the preprocessing's own arrays, through any frozen encoder."""
-    return front.frozen.before(blend) if front.frozen else blend
+    return featuriser.frozen.before(blend) if featuriser.frozen else blend

@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from rung._core.arrays import Array, Arrays, Stored, namespace
+from rung._predictor import Predictor, Traced
 from rung.decisions.calibration import Calibration, fit_calibration
 from rung.inputs.base import Evidence, Feed
-from rung.learners.base import Fitted, Predictor, Task, Traced
+from rung.learners.base import Fitted, Task
 
 # The pull towards equal weights is as strong as the evidence of this many rows.
 _IMAGINED_ROWS = 2.0

@@ -3,59 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
-from rung._core.arrays import Array, Stored, namespace
+from rung._core.arrays import Array, Stored
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Input
+from rung.inputs.encoding import EncoderOptions, mean_of_views
 from rung.inputs.table import TableInput
 from rung.inputs.text import TextInput
 
 if TYPE_CHECKING:
-    from rung.learners.neural.backbone import Backbone
-    from rung.learners.neural.frozen import FrozenEncoder
+    from rung.encoders.backbone import Backbone
+    from rung.encoders.frozen import FrozenEncoder
 
 TFIDF = "tfidf"
 TABLE_ENCODERS = ("tabm", "mlp")
 
 
-class EncoderOptions(NamedTuple):
-    """The settings about an encoder. None is a choice that is still open, or does not apply."""
-
-    encoder: str | None
-    pretrained: bool
-    tune: str | None
-    hidden: tuple[int, ...] | None
-    dropout: float | None
-    batch_norm: bool
-    standardize: bool
-    image_size: int | None
-    augment: str | None
-    skip_padding: bool | None
-    max_tokens: int | None
-    effort: str
-    accelerator: str
-    seed: int
-
-    def filled(self, **defaults: Any) -> "EncoderOptions":
-        """A copy with these values wherever the choice is still open."""
-        open_choices = {
-            name: each for name, each in defaults.items() if getattr(self, name) is None
-        }
-        return self._replace(**open_choices)
-
-
-def mean_of_views(features: Any, *parts: Any) -> Any:
-    """Frozen features of shape (rows, views, width), as a matrix of shape (rows, width)."""
-    if isinstance(features, np.ndarray) and features.shape[1] == 1:
-        return features[:, 0]  # Without a copy, which for many images would take a gigabyte.
-    return namespace(features).mean(features, axis=1)
-
-
 @dataclass(frozen=True)
-class Front:
+class FittedFeaturiser:
     """A fitted featuriser: all that stands between the columns and the learners."""
 
     preprocessing: Input
@@ -83,12 +49,12 @@ class Featuriser(ABC):
     uses_torch: ClassVar[bool] = False
 
     @abstractmethod
-    def fit(self, dataset: Dataset, rows: Array) -> Front:
+    def fit(self, dataset: Dataset, rows: Array) -> FittedFeaturiser:
         """Learn from these rows how to turn any row into arrays."""
 
-    def restored(self, preprocessing: Input, backbone: object, stored: Stored) -> Front:
+    def restored(self, preprocessing: Input, backbone: object, stored: Stored) -> FittedFeaturiser:
         """The fitted featuriser of a saved model, from its preprocessing, encoder and arrays."""
-        return Front(preprocessing, self.options)
+        return FittedFeaturiser(preprocessing, self.options)
 
     def used_settings(self) -> set[str]:
         """The names of the options that it reads."""
@@ -98,16 +64,18 @@ class Featuriser(ABC):
 class ScaledColumns(Featuriser):
     """A table's numbers, scaled, and a 0 or 1 for each value of a category."""
 
-    def fit(self, dataset: Dataset, rows: Array) -> Front:
-        return Front(TableInput.fit(dataset.inputs.iloc[rows], dataset.schema.inputs), self.options)
+    def fit(self, dataset: Dataset, rows: Array) -> FittedFeaturiser:
+        return FittedFeaturiser(
+            TableInput.fit(dataset.inputs.iloc[rows], dataset.schema.inputs), self.options
+        )
 
 
 class TfIdf(Featuriser):
     """A text's words, by a vocabulary of the training texts."""
 
-    def fit(self, dataset: Dataset, rows: Array) -> Front:
+    def fit(self, dataset: Dataset, rows: Array) -> FittedFeaturiser:
         texts = dataset.inputs.iloc[rows, 0]
-        return Front(
+        return FittedFeaturiser(
             TextInput.fit(texts, self.options.max_tokens or 0, splits_words=True), self.options
         )
 
@@ -124,18 +92,18 @@ class NeuralEncoder(Featuriser):
     gives_parts: bool  # Whether a learner reads patches or tokens beside any frozen features.
     uses_torch: ClassVar[bool] = True
 
-    def fit(self, dataset: Dataset, rows: Array) -> Front:
-        from rung.learners.neural.building import fitted_front
+    def fit(self, dataset: Dataset, rows: Array) -> FittedFeaturiser:
+        from rung.learners.neural.building import fitted_featuriser
 
-        return fitted_front(self, dataset, rows)
+        return fitted_featuriser(self, dataset, rows)
 
-    def restored(self, preprocessing: Input, backbone: object, stored: Stored) -> Front:
-        from rung.learners.neural.building import restored_front
+    def restored(self, preprocessing: Input, backbone: object, stored: Stored) -> FittedFeaturiser:
+        from rung.learners.neural.building import restored_featuriser
 
-        return restored_front(self, preprocessing, backbone, stored)
+        return restored_featuriser(self, preprocessing, backbone, stored)
 
     def used_settings(self) -> set[str]:
-        from rung.learners.neural.backbone import backbone_class
+        from rung.encoders.backbone import backbone_class
 
         used = {"accelerator"} | backbone_class(self.kind).used_settings(self.options)
         if self.has_network and "tune" in used and self.options.tune == "frozen":

@@ -13,10 +13,11 @@ from rung._core.range import Range
 from rung._settings import Listed
 from rung.decisions.link import fit_link, level_chances
 from rung.learners.base import ArrayPredictor, Fitted, Learner, Task
-from rung.learners.likelihood.design import MOST_TERMS, Design
-from rung.learners.likelihood.estimate import Estimate, estimate
-from rung.learners.likelihood.links import LINKS, Link, distribution
-from rung.learners.likelihood.summary import summary_of, tester_of
+from rung.linear.design import MOST_TERMS, Design
+from rung.linear.equation import in_order
+from rung.linear.estimate import Estimate, estimate
+from rung.linear.links import LINKS, Link, distribution
+from rung.linear.summary import summary_of, tester_of
 
 _SLIGHT_PENALTY = 1e-3  # Just enough to keep the estimates finite where a column separates.
 _MOST_BLOCK_CELLS = 30_000_000
@@ -36,14 +37,6 @@ class LinearModel(ArrayPredictor):
         if self.departures.shape[0]:
             edges = in_order(edges + matrix @ self.departures, self.cuts.shape[0])
         return level_chances(distribution(LINKS[self.link], edges))
-
-
-def in_order(edges: Any, cuts: int) -> Any:
-    """The edges, each raised to the one before it where relaxed terms make them cross."""
-    xp, ordered = namespace(edges), [edges[:, :1]]
-    for cut in range(1, cuts):
-        ordered.append(xp.maximum(ordered[-1], edges[:, cut : cut + 1]))
-    return xp.concat(ordered, axis=1)
 
 
 def _references(value: Any) -> Any:

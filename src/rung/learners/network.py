@@ -5,8 +5,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from rung._core.arrays import Stored
 from rung._core.range import Range
-from rung.learners.base import Fitted, Learner, Predictor, Task
-from rung.learners.featurisers import Front
+from rung._predictor import Predictor
+from rung.learners.base import Fitted, Learner, Task
+from rung.learners.featurisers import FittedFeaturiser
 
 
 class Schedule(NamedTuple):
@@ -53,7 +54,7 @@ class NetworkLearner(Learner):
 
         return fit_network(self, task)
 
-    def rebuilt(self, stored: Stored, front: Front, level_count: int) -> Predictor:
+    def rebuilt(self, stored: Stored, featuriser: FittedFeaturiser, level_count: int) -> Predictor:
         from rung.learners.neural.learner import restored_network
 
-        return restored_network(self, front, stored, level_count)
+        return restored_network(self, featuriser, stored, level_count)

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from rung._core.arrays import Stored
 from rung._core.range import Range
-from rung.learners.base import Fitted, Learner, Predictor, Task
-from rung.learners.featurisers import Front
+from rung._predictor import Predictor
+from rung.learners.base import Fitted, Learner, Task
+from rung.learners.featurisers import FittedFeaturiser
 
 DEFAULT_METHOD = "oe"
 
@@ -42,7 +43,7 @@ class Patches(Learner):
 
         return fit_patches(self, task)
 
-    def rebuilt(self, stored: Stored, front: Front, level_count: int) -> Predictor:
+    def rebuilt(self, stored: Stored, featuriser: FittedFeaturiser, level_count: int) -> Predictor:
         from rung.learners.neural.detectors import restored_detectors
 
-        return restored_detectors(self, stored, level_count, front.options.accelerator)
+        return restored_detectors(self, stored, level_count, featuriser.options.accelerator)

@@ -29,9 +29,10 @@ LEARNERS: dict[str, type[Learner]] = {
     "ridge": Ridge,
     "linear": Linear,
     "pool": Pool,
+    "perceptron": Perceptron,
+    PATCHES: Patches,
+    WORDS: Words,
 }
-_OF_1_1 = tuple(LEARNERS)  # A later one gives way, since a program may have had its name first.
-LEARNERS |= {"perceptron": Perceptron, PATCHES: Patches, WORDS: Words}
 
 
 def register(name: str) -> Callable[[LearnerClass], LearnerClass]:
@@ -61,8 +62,7 @@ def register(name: str) -> Callable[[LearnerClass], LearnerClass]:
             learner.__module__,
             learner.__qualname__,
         )
-        gives_way = name not in _OF_1_1 and taken.__module__.startswith("rung.learners.")
-        if not (is_same or gives_way):
+        if not is_same:
             raise RungError(f"The learner name {name!r} is taken. Choose another.")
         LEARNERS[name] = learner
         return learner

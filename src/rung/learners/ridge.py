@@ -13,8 +13,9 @@ from pydantic import Field
 
 from rung._core.arrays import Array, Stored, namespace, softmax
 from rung._core.range import Range
+from rung._predictor import Predictor
 from rung.inputs.text import Tokens
-from rung.learners.base import ArrayPredictor, Fitted, Learner, Predictor, Task
+from rung.learners.base import ArrayPredictor, Fitted, Learner, Task
 from rung.learners.closed_form import Solution, cumulative_targets, fit_logits, solve_dense
 from rung.learners.hashed_words import HashedWords
 from rung.learners.scaling import centre_and_spread, softened
@@ -86,7 +87,7 @@ class Ridge(Learner):
         return (TermModel if "terms" in stored else RidgeModel).restored(stored)
 
     def fit(self, task: Task) -> Fitted:
-        if isinstance(task.front.as_matrix(*task.feed.take(task.training_rows[:1])), Tokens):
+        if isinstance(task.featuriser.as_matrix(*task.feed.take(task.training_rows[:1])), Tokens):
             return Words(shrinkage=self.shrinkage).fit(task)
         plain, targets, width = _standardiser(task), cumulative_targets(task), task.matrix.shape[1]
         count = self.waves

@@ -13,9 +13,10 @@ from typing import Any, Self
 import numpy as np
 
 from rung._core.arrays import Array, ArrayRecord, Arrays, Stored, namespace, prefixed, softmax
+from rung._predictor import Predictor
 from rung.data.splits import folds_of_all
 from rung.inputs.base import Feed
-from rung.learners.base import Predictor, Task
+from rung.learners.base import Task
 from rung.learners.blend import Blend
 
 _FLOOR = 1e-4
@@ -31,7 +32,7 @@ def expected_levels(probs: Sequence[Any]) -> Any:
 
 
 @dataclass(frozen=True)
-class Loan(ArrayRecord):
+class CrossTargetAdjustment(ArrayRecord):
     """What one target takes from the others."""
 
     sharpness: float
@@ -68,7 +69,9 @@ class Loan(ArrayRecord):
         return cls(float(best[0]), tilts, best[1 + width :] - centre @ tilts)
 
 
-def loan_if_it_pays(task: Task, units: Array, own: Array, levels: Array, place: int) -> Loan | None:
+def loan_if_it_pays(
+    task: Task, units: Array, own: Array, levels: Array, place: int
+) -> CrossTargetAdjustment | None:
     """A loan for the target at `place`, if that lowers the RPS in a cross-validation.
 
     `own` and `levels` are held-out results for the task's validation rows. The rival is the same
@@ -85,13 +88,13 @@ def loan_if_it_pays(task: Task, units: Array, own: Array, levels: Array, place: 
         probs = np.empty(own.shape)
         for held in folds_of_all(labels, units, _FOLDS, task.seed):
             rest = np.setdiff1d(np.arange(len(rows)), held)
-            loan = Loan.fit(own[rest], scores[rest], labels[rest], weights[rest])
+            loan = CrossTargetAdjustment.fit(own[rest], scores[rest], labels[rest], weights[rest])
             probs[held] = loan.apply(own[held], scores[held])
         return np.asarray(weights * np.square(probs.cumsum(1) - is_reached).sum(1))
 
     gains = np.bincount(units, errors(levels[:, [place]]) - errors(levels))
     is_beyond_chance = gains.sum() > 0.5 * np.linalg.norm(gains)  # By half a standard error.
-    return Loan.fit(own, levels, labels, weights) if is_beyond_chance else None
+    return CrossTargetAdjustment.fit(own, levels, labels, weights) if is_beyond_chance else None
 
 
 @dataclass(frozen=True)
@@ -99,12 +102,15 @@ class SideBySide(Blend):
     """The probabilities of all targets in one row, each target's after the last's."""
 
     blends: tuple[Blend, ...]
-    loans: tuple[Loan | None, ...]
+    loans: tuple[CrossTargetAdjustment | None, ...]
     level_counts: tuple[int, ...]
 
     @classmethod
     def of(
-        cls, blends: Sequence[Blend], loans: Sequence[Loan | None], counts: Sequence[int]
+        cls,
+        blends: Sequence[Blend],
+        loans: Sequence[CrossTargetAdjustment | None],
+        counts: Sequence[int],
     ) -> Self:
         named = [(f"target{place}", each) for place, each in enumerate(blends)]
         return cls(

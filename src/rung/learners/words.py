@@ -18,12 +18,12 @@ from pydantic import Field
 from rung._core.arrays import Array, Arrays, gather, namespace, places_in, softmax
 from rung._core.range import Range
 from rung._core.threads import on_allowed_cores
+from rung.inputs.encoding import mean_of_views
 from rung.inputs.text import TextInput, Tokens
 from rung.inputs.vocabulary import Spelling, spellings
 from rung.learners import terms
 from rung.learners.base import ArrayPredictor, Fitted, Learner, Task
 from rung.learners.closed_form import choose_penalty, cumulative_targets, solve_by_products
-from rung.learners.featurisers import mean_of_views
 
 _MOST_TERMS = 200_000
 _GRAM_LENGTHS = (2, 3, 4)
@@ -171,8 +171,8 @@ def _unweighted(task: Task) -> tuple[TermModel, Any]:
     """The model but for its weights, and a sparse matrix of each term's TF-IDF vector."""
     from scipy import sparse
 
-    assert isinstance(task.front.preprocessing, TextInput)
-    spelt = spellings(task.front.preprocessing.tokenizers[0])
+    assert isinstance(task.featuriser.preprocessing, TextInput)
+    spelt = spellings(task.featuriser.preprocessing.tokenizers[0])
     rows = task.distinct(task.training_rows)
     found = []
     for _, arrays in task.whole_feed.batches(rows):
@@ -197,7 +197,7 @@ def _unweighted(task: Task) -> tuple[TermModel, Any]:
 
     generator = np.random.default_rng(task.seed)
     numbers = task.whole_feed.map(model.numbers, generator.permutation(rows)[:_SAMPLED_ROWS])
-    count = numbers.shape[1] - (task.front.frozen.width if task.front.frozen else 0)
+    count = numbers.shape[1] - (task.featuriser.frozen.width if task.featuriser.frozen else 0)
     spread = numbers.std(0)
     # The floors keep a nearly constant number from turning a trifle into signal.
     spread = np.r_[spread[:count].clip(0.2), spread[count:].clip(0.05 * np.median(spread) + 1e-6)]

@@ -166,10 +166,6 @@ class Method(nn.Module, ABC):
 
 MethodClass = TypeVar("MethodClass", bound=type[Method])
 _registry: dict[str, type[Method]] = {}
-_NAMES_OF_1_0 = (
-    *("ce", "exp-mse", "mean-variance", "binomial", "lp", "wu-wass", "unimodal-net", "emd"),
-    *("kappa", "cost-sensitive", "oe", "coral", "corn", "clm", "regression"),
-)
 
 
 def register(name: str) -> Callable[[MethodClass], MethodClass]:
@@ -196,17 +192,12 @@ def register(name: str) -> Callable[[MethodClass], MethodClass]:
         # The same class may come again, as when a notebook cell is run twice.
         taken = _registry.get(name, method)
         is_same = (taken.__module__, taken.__qualname__) == (method.__module__, method.__qualname__)
-        if not (is_same or _gives_way(name, taken) or _gives_way(name, method)):
+        if not is_same:
             raise RungError(f"The method name {name!r} is taken. Choose another.")
         _registry[name] = method
         return method
 
     return add
-
-
-def _gives_way(name: str, method: type[Method]) -> bool:
-    """A program may have had a method of this name before Rung did, and must keep working."""
-    return name not in _NAMES_OF_1_0 and method.__module__.startswith("rung.methods.")
 
 
 def names() -> list[str]:
@@ -219,7 +210,7 @@ def names() -> list[str]:
         >>> "exp-mse" in rung.methods.names()
         True
     """
-    return list(dict.fromkeys([*_NAMES_OF_1_0, *_registry]))
+    return list(_registry)
 
 
 def unknown(name: str) -> RungError:

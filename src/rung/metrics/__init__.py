@@ -3,7 +3,8 @@
 A metric that is undefined on the data is NaN, with a warning that says why.
 """
 
-from rung.metrics._grades import (
+from rung.metrics.confusion import confusion_matrix
+from rung.metrics.grades import (
     accuracy,
     amae,
     auoc,
@@ -22,8 +23,7 @@ from rung.metrics._grades import (
     spearman_rho,
     summary,
 )
-from rung.metrics._probabilities import ece, nll, rps, unimodal_share
-from rung.metrics.confusion import confusion_matrix
+from rung.metrics.probabilities import ece, nll, rps, unimodal_share
 
 __all__ = [
     "accuracy",

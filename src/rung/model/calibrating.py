@@ -11,11 +11,11 @@ from rung._core.records import Record
 from rung._settings import CalibrateSettings
 from rung.data.splits import folds_of_all
 from rung.decisions.decider import Decider
-from rung.model.description import hash_of_labels
-from rung.model.grading import problems_of, require_all, samples
-from rung.model.labelled import Labelled
-from rung.model.outcome import Outcome
-from rung.model.parts import Parts
+from rung.evaluation.labelled import Labelled
+from rung.evaluation.outcome import Outcome
+from rung.grading.description import hash_of_labels
+from rung.grading.parts import Parts
+from rung.grading.rows import problems_of, require_all, samples
 from rung.model.promises import Judged, promised
 from rung.reading.cells import codes_of
 from rung.review.base import Check, Sample

@@ -37,13 +37,17 @@ from rung._settings.keywords import (
     ReadKeywords,
     documented,
 )
-from rung.data.scale import Level
-from rung.model import calibrating, drifting, evaluating, explaining, pickling, storage, tabulating
-from rung.model.grading import require_all
-from rung.model.parts import Parts
-from rung.model.predictions import failed_rows, write_csv
-from rung.model.stack import image_inputs
+from rung.evaluation import drifting, evaluating
+from rung.grading import explaining, tabulating
+from rung.grading.parts import Parts
+from rung.grading.predictions import failed_rows, write_csv
+from rung.grading.rows import require_all
+from rung.grading.stack import image_inputs
+from rung.model import calibrating
 from rung.reading.pictures import is_picture
+from rung.scales.scale import Level
+from rung.storage import pickling
+from rung.storage.folder import read_model, write_model
 
 Data: TypeAlias = (
     str | Path | pd.DataFrame | pd.Series | Mapping[str, Any] | Sequence[Any] | Array | Image
@@ -416,7 +420,7 @@ class Model:
         Examples:
             >>> model.save("saved")
         """
-        storage.write(Path(path).expanduser(), self._parts, overwrite)
+        write_model(Path(path).expanduser(), self._parts, overwrite)
 
     def export(self, path: str | Path, *, overwrite: bool = False) -> Exported:
         """Write one ONNX file, after checking it against the model.
@@ -433,7 +437,7 @@ class Model:
             >>> model.export("model.onnx")["outputs"]
             ['probabilities', 'grade']
         """
-        from rung.model.export import export
+        from rung.storage.export import export
 
         file = Path(path).expanduser()
         refuse_inputs([file], self._sources)
@@ -464,7 +468,7 @@ def load(path: str | Path, *, accelerator: str = "auto") -> Model:
     from rung.model.several import ModelOfTargets  # Late, since it builds on this module.
 
     folder = Path(path).expanduser()
-    parts = storage.read(folder, accelerator)
+    parts = read_model(folder, accelerator)
     model = ModelOfTargets(parts) if parts.targets else Model(parts)
     model._folder, model._sources = folder.absolute(), files_of(folder.absolute())
     return model

@@ -4,14 +4,14 @@ from typing import NamedTuple, Self
 
 from rung._core.arrays import Array
 from rung._settings import DecisionSettings
-from rung.data.scale import Scale
 from rung.decisions import intervals
+from rung.decisions.cases import Cases
 from rung.decisions.decider import Decider
 from rung.decisions.doubt import DoubtCurves
 from rung.decisions.referral import OperatingCurves, chances_by_cut
-from rung.learners.plan import Deciding
-from rung.model.cases import Cases
-from rung.model.parts import referral_for
+from rung.grading.parts import referral_for
+from rung.planning.plan import Deciding
+from rung.scales.scale import Scale
 
 
 class Judged(NamedTuple):

@@ -15,11 +15,12 @@ from rung._core.progress import quietly
 from rung._settings import CalibrateSettings, EvaluateSettings, PredictSettings, RuleSettings, flag
 from rung._settings.config import settings_of
 from rung.decisions.any_referral import Condition
-from rung.model import calibrating, tabulating, targets
-from rung.model.grading import graded, graded_chunks, require_all
-from rung.model.labelled import Labelled
+from rung.evaluation.labelled import Labelled
+from rung.grading import tabulating, targets
+from rung.grading.parts import Parts
+from rung.grading.rows import graded, graded_chunks, require_all
+from rung.model import calibrating
 from rung.model.model import Data, Model, load
-from rung.model.parts import Parts
 from rung.reading.cells import codes_of
 
 # Each of these is about one grade. `model.targets[NAME]` takes them.

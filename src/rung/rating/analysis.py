@@ -15,18 +15,18 @@ from rung._disk.files import RESULTS_FORMAT
 from rung._settings import PanelSettings
 from rung._settings.config import settings_of
 from rung._settings.keywords import Name, PanelKeywords, documented
-from rung.data.labels import label_columns
-from rung.data.ordering import find_scale
 from rung.data.ratings import UNNAMED, Ratings, rated_cells, rater_columns
-from rung.data.scale import UNLABELLED, Scale
 from rung.decisions.rules import expected_error
-from rung.metrics.agreement import level_counts, ordinal_alpha, pairwise_kappas
+from rung.evaluation.agreement import level_counts, ordinal_alpha, pairwise_kappas
 from rung.rating import folder
 from rung.rating.panel import Panel, fit_panel
 from rung.reading.cells import as_text
 from rung.reading.side_columns import groups_in
 from rung.reading.table import Table
 from rung.reading.tables import read_table
+from rung.scales.labels import label_columns
+from rung.scales.ordering import find_scale
+from rung.scales.scale import UNLABELLED, Scale
 
 _MOST_PAIRED_RATERS, _DOUBTFUL_ITEMS = 30, 50
 # A finding must be large enough to matter, as well as beyond chance.

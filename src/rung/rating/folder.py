@@ -12,7 +12,7 @@ from rung._disk import replacing
 from rung._disk.drafts import write_json, write_text
 from rung._disk.files import RESULTS_FORMAT, read_json, refuse_existing, refuse_inputs, remove
 from rung._disk.products import REPORT, WORK
-from rung.model.predictions import write_csv
+from rung.grading.predictions import write_csv
 
 _RECORD, _CONSENSUS = "raters.json", "consensus.csv"
 _FILES = (_RECORD, _CONSENSUS, REPORT)

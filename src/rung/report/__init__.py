@@ -38,7 +38,7 @@ def write(
     """
     require("jinja2", "matplotlib", "sklearn")
     from rung.report._page import write_page  # Late, since matplotlib is slow to load.
-    from rung.report._results import sources_of
+    from rung.report.results import sources_of
 
     return write_page(sources_of(folders), out, examples, figures, overwrite)
 

@@ -15,9 +15,9 @@ from rung._disk.files import damaged, refuse_existing_file, refuse_inputs
 from rung._disk.products import files_of
 from rung._version import __version__
 from rung.metrics.confusion import GRADE_METRICS, RATER_METRICS
-from rung.report import estimates, judging, nesting, paper, raters, screening, tables
-from rung.report._panels import PANELS
-from rung.report._results import (
+from rung.report.figures.panels import PANELS
+from rung.report.figures.style import rendered
+from rung.report.results import (
     Entry,
     Lacking,
     Results,
@@ -27,8 +27,8 @@ from rung.report._results import (
     read_runs,
     read_study,
 )
-from rung.report._style import rendered
-from rung.report.formats import Cell, Table
+from rung.report.tables import estimates, judging, nesting, overview, paper, raters, screening
+from rung.report.tables.formats import Cell, Table
 
 _FOLDED_ROWS = 20
 
@@ -100,7 +100,7 @@ def rendered_page(
     )
     metrics = [
         text
-        for key, text in tables.METRICS.items()
+        for key, text in overview.METRICS.items()
         if key in GRADE_METRICS or key not in RATER_METRICS
     ]
     return environment.get_template("page.html").render(
@@ -178,7 +178,10 @@ def _all_targets(run: Results) -> Section:
             *judging.referral_summary(referred),
         ],
         warnings=screening.missed_cases(run["refer"]) + run["warnings"],
-        answers=[tables.targets_table(run), *screening.referral_tables(referred, run["referral"])],
+        answers=[
+            overview.targets_table(run),
+            *screening.referral_tables(referred, run["referral"]),
+        ],
     )
 
 
@@ -215,7 +218,7 @@ def _run(entry: Entry) -> Section:
     scored, metric, data = run["evaluation"], entry.metric, run["data"]
     error, baseline = (each["metrics"]["mae"] for each in (scored, run["baseline"]))
     encoder = run["settings"]["encoder"]
-    model_name = tables.model_name(run) + (f" on {encoder}" if encoder else "")
+    model_name = overview.model_name(run) + (f" on {encoder}" if encoder else "")
     lead = [
         judging.summary(scored, run["scored_on"]),
         (
@@ -244,7 +247,7 @@ def _run(entry: Entry) -> Section:
             "results are too good."
         )
     ]
-    headline = [*tables.headline(metric), "coverage", "width"]
+    headline = [*overview.headline(metric), "coverage", "width"]
     settings = [
         [Cell(name), Cell(str(value))]
         for name, value in run["settings"].items()
@@ -256,26 +259,26 @@ def _run(entry: Entry) -> Section:
         + ([] if run["scored_on"] == "test" else flattered)
         + run["warnings"],
         answers=[
-            tables.metrics_table(scored, "Results", headline, run["baseline"], explained=True),
+            overview.metrics_table(scored, "Results", headline, run["baseline"], explained=True),
             *raters.model_tables(scored),
             *screening.referral_tables(scored, run.get("referral")),
             *judging.subgroup_tables(scored),
-            *tables.inputs_tables(run),
+            *overview.inputs_tables(run),
         ],
         entries=[entry],
         details=[
-            *([tables.learners_table(run)] if tables.is_blend(run) else []),
-            tables.grades_table(scored),
-            tables.cuts_table(scored),
-            tables.metrics_table(
+            *([overview.learners_table(run)] if overview.is_blend(run) else []),
+            overview.grades_table(scored),
+            overview.cuts_table(scored),
+            overview.metrics_table(
                 scored,
                 "Further metrics",
-                [key for key in tables.METRICS if key not in headline],
+                [key for key in overview.METRICS if key not in headline],
                 explained=True,
             ),
             _shapes([entry]),
-            tables.counts_table(data),
-            tables.imbalance_table({data["name"]: data}),
+            overview.counts_table(data),
+            overview.imbalance_table({data["name"]: data}),
             Table(
                 "Settings",
                 ["Setting", "Value"],
@@ -298,11 +301,11 @@ def _several(entries: list[Entry]) -> Section:
         ],
         warnings=_comparison_warnings(list(runs.values()))
         + list(dict.fromkeys(text for run in runs.values() for text in run["warnings"])),
-        answers=[*nesting.comparison_tables(runs), tables.runs_table(runs, entries[0].metric)],
+        answers=[*nesting.comparison_tables(runs), overview.runs_table(runs, entries[0].metric)],
         entries=entries,
         details=[
             _shapes(entries),
-            tables.imbalance_table({run["data"]["name"]: run["data"] for run in runs.values()}),
+            overview.imbalance_table({run["data"]["name"]: run["data"] for run in runs.values()}),
         ],
     )
 
@@ -330,7 +333,7 @@ def _test_split(run: Results) -> tuple[float, int] | None:
 
 def _study(folder: Path, study: Results) -> list[Section]:
     sections, metric = [], study["optimize"]
-    for name, made in tables.study_tables(study).items():
+    for name, made in overview.study_tables(study).items():
         outcome = study["sets"].get(name) or study["average"]
         section = Section(
             title=name if len(study["sets"]) > 1 else "",
@@ -338,9 +341,9 @@ def _study(folder: Path, study: Results) -> list[Section]:
             answers=[made[kind] for kind in ("results", "differences", "rules") if kind in made],
         )
         if name in study["sets"]:
-            baseline = tables.number(outcome["baseline"]["metrics"][metric])
+            baseline = overview.number(outcome["baseline"]["metrics"][metric])
             section.lead.append(
-                f"Always predicting the median has {tables.metric_name(metric)} {baseline} on the "
+                f"Always predicting the median has {overview.metric_name(metric)} {baseline} on the "
                 f"{outcome['rows']['test']} test rows. "
                 f"Figures pool the {study['seeds']} seeds; t-SNE and the curves show the first."
             )
@@ -354,8 +357,8 @@ def _study(folder: Path, study: Results) -> list[Section]:
             section.details = [
                 *_tuned(outcome),
                 _shapes(section.entries),
-                tables.counts_table(outcome["data"]),
-                tables.imbalance_table({name: outcome["data"]}),
+                overview.counts_table(outcome["data"]),
+                overview.imbalance_table({name: outcome["data"]}),
             ]
             section.notes = outcome["data"]["notes"]
         sections.append(section)

@@ -4,9 +4,9 @@ from html import escape
 from typing import Any
 
 from rung._core import notebook
-from rung.report import estimates, judging, raters, screening, tables
-from rung.report._results import Results, sources_of
-from rung.report.formats import Table
+from rung.report.results import Results, sources_of
+from rung.report.tables import estimates, judging, overview, raters, screening
+from rung.report.tables.formats import Table
 
 
 def card(title: str, results: Results | None) -> str:
@@ -14,16 +14,16 @@ def card(title: str, results: Results | None) -> str:
     if results and "evaluation" in results:
         scored = results["evaluation"]
         shown = [
-            tables.headline_table(results),
+            overview.headline_table(results),
             *screening.referral_tables(scored, results.get("referral")),
         ]
-        shown += [*tables.inputs_tables(results), *estimates.main_tables(results)[:1]]
+        shown += [*overview.inputs_tables(results), *estimates.main_tables(results)[:1]]
         shown += estimates.random_tables(results.get("linear") or {})
         shown += [*raters.model_tables(scored), *judging.subgroup_tables(scored)]
         lines = [*screening.faults(scored), *screening.review_share(scored)]
         lines += [*judging.subgroup_verdicts(scored), *estimates.scored_groups(results)]
     elif results and "targets" in results:
-        shown = [tables.targets_table(results)] if "identity" in results else []
+        shown = [overview.targets_table(results)] if "identity" in results else []
         referred = screening.referral_of_targets(results)
         shown += screening.referral_tables(referred, results["referral"])
     elif results:

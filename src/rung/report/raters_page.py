@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from rung.report import raters
 from rung.report._page import Section, Shown, rendered_page
-from rung.report._style import BLUE, GREY, ORANGE, label, styled
-from rung.report.tables import Results
+from rung.report.figures.style import BLUE, GREY, ORANGE, label, styled
+from rung.report.tables import raters
+from rung.report.tables.overview import Results
 
 _MOST_RATERS, _MOST_PAIRS, _MOST_ITEMS = 30, 45, 20
 

@@ -10,10 +10,10 @@ from rung.data.audit import Audit, audit_of
 from rung.data.dataset import Dataset
 from rung.data.earlier import earlier_forms
 from rung.data.loading import read_dataset
-from rung.learners import wording
-from rung.learners.plan import Plan
 from rung.learners.registry import NETWORK
-from rung.learners.resolving import Request
+from rung.planning import wording
+from rung.planning.plan import Plan
+from rung.planning.resolving import Request
 
 
 def require_known_methods(names: list[str]) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from rung._core.arrays import Array
+from rung._predictor import Predictor
 from rung.data.dataset import Dataset
+from rung.evaluation.diagnostics import mean_distributions, reliability, remaining_error
 from rung.inputs.base import ArrayFeed
-from rung.learners.base import Predictor
-from rung.learners.featurisers import mean_of_views
+from rung.inputs.encoding import mean_of_views
 from rung.metrics import rps, unimodal_share
-from rung.metrics.diagnostics import mean_distributions, reliability, remaining_error
 from rung.runs.effects import effects
 from rung.runs.examples import doubtful_examples
 from rung.runs.scoring import Scored
@@ -28,7 +28,7 @@ def diagnose(dataset: Dataset, scored: Scored, suspects: Suspects, explain: bool
     true, feed, blend = dataset.labels[rows], trained.task.whole_feed, trained.blend
     sample = np.random.default_rng(0).permutation(scored.witness_rows)[:_SAMPLE]
     weights = None if dataset.weights is None else dataset.weights[rows]
-    shows_frozen = trained.front.frozen and trained.description.settings.learner
+    shows_frozen = trained.featuriser.frozen and trained.description.settings.learner
     diagnostics = {
         "distributions": mean_distributions(true, decided.probs),
         "raw_distributions": mean_distributions(true, raw),
@@ -46,7 +46,7 @@ def diagnose(dataset: Dataset, scored: Scored, suspects: Suspects, explain: bool
     if blend.contradicts(*feed.take(sample[:1])) is not None:
         contradictions = feed.map(lambda *arrays: np.asarray(blend.contradicts(*arrays)), sample)
         diagnostics["rank_inconsistent"] = float(contradictions.mean())
-    places = trained.front.preprocessing.column_places()
+    places = trained.featuriser.preprocessing.column_places()
     if explain and 0 < len(places) <= _MOST_EXPLAINED_COLUMNS:
         few = sample[: max(_FEWEST_SHUFFLED_ROWS, _SHUFFLED_CELLS // len(places))]
         diagnostics["importance"] = _importance(blend, feed.take(few), dataset.labels[few], places)

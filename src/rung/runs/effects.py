@@ -7,8 +7,8 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung.data.dataset import Dataset
-from rung.model.explaining import expected_of_arrays
-from rung.model.parts import Parts
+from rung.grading.explaining import expected_of_arrays
+from rung.grading.parts import Parts
 
 _MOST_COLUMNS = 6
 _MOST_VALUES = 8

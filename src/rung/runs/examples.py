@@ -8,7 +8,7 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import listing
 from rung.data.dataset import Dataset
-from rung.model import explaining
+from rung.grading import explaining
 from rung.runs.suspects import Suspects
 from rung.runs.trained import Trained
 

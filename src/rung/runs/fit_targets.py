@@ -12,11 +12,11 @@ from rung._settings.config import Layers
 from rung.data.audit import Audit, audit_of
 from rung.data.dataset import Dataset
 from rung.data.loading import read_datasets
-from rung.learners.plan import Plan
+from rung.grading.targets import condition_of
 from rung.learners.registry import NETWORK, WORDS
-from rung.learners.resolving import Request
 from rung.model.model import Model
-from rung.model.targets import condition_of
+from rung.planning.plan import Plan
+from rung.planning.resolving import Request
 from rung.reading.cells import key
 from rung.runs.announcing import about_columns, resolve_and_announce
 from rung.runs.run import work_in_folder

@@ -9,7 +9,7 @@ from rung._core.errors import RungError, listing
 from rung._core.jsonable import jsonable
 from rung._identity import identifying
 from rung.data.dataset import Dataset
-from rung.learners.plan import Plan
+from rung.planning.plan import Plan
 
 
 def identity_of(dataset: Dataset, plan: Plan) -> dict[str, Any]:

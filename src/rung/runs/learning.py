@@ -9,16 +9,16 @@ from rung._disk.products import CHECKPOINT
 from rung.data.dataset import Dataset
 from rung.data.splits import Split
 from rung.decisions.decider import Decider
+from rung.grading.description import Description, hash_of_labels, library_versions
+from rung.grading.predictions import expected_level
+from rung.grading.text_reasons import LengthCurve, length_curve
 from rung.inputs.base import Feed, PartFeed
 from rung.inputs.table import TableInput
 from rung.learners.assembly import fit_learner
 from rung.learners.base import Fitted, Task
 from rung.learners.blend import Blend, blended
-from rung.learners.featurisers import Front
-from rung.learners.plan import Deciding, Plan
-from rung.model.description import Description, hash_of_labels, library_versions
-from rung.model.predictions import expected_level
-from rung.model.text_reasons import LengthCurve, length_curve
+from rung.learners.featurisers import FittedFeaturiser
+from rung.planning.plan import Deciding, Plan
 from rung.runs.folders import Workspace
 from rung.runs.promises import with_promises
 from rung.runs.trained import Trained
@@ -27,7 +27,7 @@ _TEXTS_FOR_A_CURVE = 5000
 
 
 class Featurised(NamedTuple):
-    front: Front
+    featuriser: FittedFeaturiser
     input_feed: Feed  # Before any frozen encoder.
     feed: Feed
 
@@ -57,8 +57,8 @@ def featurised(dataset: Dataset, split: Split, plan: Plan) -> Featurised:
     rows = split.fitting
     if plan.settings.formula:  # Its last fit has the validation rows too, with their groups.
         rows = np.union1d(rows, split.folds[0][1])
-    front = plan.featuriser.fit(dataset, np.unique(dataset.firsts[rows]))
-    return Featurised(front, *front.feeds(dataset))
+    featuriser = plan.featuriser.fit(dataset, np.unique(dataset.firsts[rows]))
+    return Featurised(featuriser, *featuriser.feeds(dataset))
 
 
 def fit_learners(
@@ -69,12 +69,12 @@ def fit_learners(
     workspace: Workspace | None = None,
     scored_columns: tuple[str, ...] = (),
 ) -> Learnt:
-    (front, _, feed), deciding = arrays, plan.deciding
-    table, part_feed = front.preprocessing, feed if isinstance(feed, PartFeed) else None
+    (featuriser, _, feed), deciding = arrays, plan.deciding
+    table, part_feed = featuriser.preprocessing, feed if isinstance(feed, PartFeed) else None
     task = Task(
         feed=part_feed.features if part_feed else feed,
         part_feed=part_feed,
-        front=front,
+        featuriser=featuriser,
         labels=dataset.labels,
         weights=dataset.weights,
         folds=split.folds,
@@ -99,7 +99,7 @@ def decided(
     dataset: Dataset, split: Split, plan: Plan, arrays: Featurised, learnt: Learnt
 ) -> Trained:
     """Fit the calibration, the rule and the promises on the held-out rows."""
-    (front, input_feed, _), (task, fits, blend, held_out) = arrays, learnt
+    (featuriser, input_feed, _), (task, fits, blend, held_out) = arrays, learnt
     deciding = plan.deciding
     decider = task.fitted_decider(held_out, blend.has_one_peak)
     warnings = [*task.feed.warnings, *(text for each in fits.values() for text in each.warnings)]
@@ -109,11 +109,11 @@ def decided(
         levels=dataset.scale.levels,
         settings=plan.settings,
         columns=dataset.schema,
-        encoder=front.backbone.model_dump() if front.backbone else None,
+        encoder=featuriser.backbone.model_dump() if featuriser.backbone else None,
         learners=blend.shares,
         decisions=promised.decider,
-        spellings=_spellings(dataset, front.preprocessing),
-        versions=library_versions() | _encoder_version(front),
+        spellings=_spellings(dataset, featuriser.preprocessing),
+        versions=library_versions() | _encoder_version(featuriser),
         training_labels=hash_of_labels(dataset.labels[dataset.official == "train"]),
         length_curve=_length_curve(dataset, task.validation_rows, decider.probabilities(held_out)),
     )
@@ -141,8 +141,8 @@ def _length_curve(dataset: Dataset, rows: Array, probs: Array) -> LengthCurve:
     return length_curve(texts, expected_level(dataset.scale, probs[::step]))
 
 
-def _encoder_version(front: Front) -> dict[str, str]:
-    revision = front.backbone.revision if front.backbone else None
+def _encoder_version(featuriser: FittedFeaturiser) -> dict[str, str]:
+    revision = featuriser.backbone.revision if featuriser.backbone else None
     return {"encoder": revision} if revision else {}
 
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from rung._core.arrays import Array
+from rung._predictor import Predictor
 from rung.data.dataset import Dataset
 from rung.data.splits import Split, latest_held_out
+from rung.decisions.cases import Cases
 from rung.decisions.decider import Decider
-from rung.learners.base import Predictor, Task
-from rung.learners.plan import Deciding
-from rung.model.cases import Cases
+from rung.learners.base import Task
 from rung.model.promises import Judged, Promised, promised
+from rung.planning.plan import Deciding
 
 _ROWS_FOR_A_LEVEL = 100
 

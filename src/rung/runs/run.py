@@ -18,10 +18,10 @@ from rung._disk.products import PREDICTIONS, SUSPECTS
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
 from rung.decisions.decider import Decider
-from rung.learners.plan import Plan
+from rung.grading.predictions import prediction_table, with_handed_over, write_csv
 from rung.model.model import Model, load
-from rung.model.predictions import prediction_table, with_handed_over, write_csv
-from rung.report.paper import files_for_a_paper
+from rung.planning.plan import Plan
+from rung.report.tables.paper import files_for_a_paper
 from rung.runs.diagnostics import diagnose
 from rung.runs.folders import Workspace, claim
 from rung.runs.identity import identity_of

@@ -14,12 +14,12 @@ from rung.data.dataset import Dataset
 from rung.data.splits import outer_folds
 from rung.decisions.decider import Decisions
 from rung.decisions.rules import RULE_FOR_METRIC
+from rung.evaluation.outcome import Outcome
+from rung.grading.description import hash_of_labels
 from rung.learners.base import Task
-from rung.learners.formula import FormulaModel
-from rung.learners.plan import Plan
+from rung.linear.equation import FormulaModel
 from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
-from rung.model.description import hash_of_labels
-from rung.model.outcome import Outcome
+from rung.planning.plan import Plan
 from rung.review.reviewer import Reviews
 from rung.runs.identity import key_of
 from rung.runs.promises import cases_among

@@ -16,10 +16,10 @@ from rung._core.errors import RungError, counted
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
 from rung.data.splits import Split, folds_of_all
+from rung.grading.stack import scores_of
 from rung.inputs.mixed import MixedFeed, MixedInput
 from rung.inputs.table import TableInput
-from rung.learners.plan import Plan
-from rung.model.stack import scores_of
+from rung.planning.plan import Plan
 from rung.reading.columns import Column
 from rung.runs.folders import Workspace
 from rung.runs.learning import learn
@@ -49,12 +49,12 @@ def learn_stack(dataset: Dataset, split: Split, plan: Plan, workspace: Workspace
     )
     top = learn(stacked, split, plan, workspace, tuple(scores))
 
-    whole = top.front.preprocessing
+    whole = top.featuriser.preprocessing
     assert isinstance(whole, TableInput)
     mixed = MixedInput(
         table=whole.without_last(len(vectors)),
         readers=tuple(
-            (each.dataset.schema.inputs[0].name, each.front.preprocessing) for each in bases
+            (each.dataset.schema.inputs[0].name, each.featuriser.preprocessing) for each in bases
         ),
         stacked=whole,
     )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung.data.dataset import Dataset
-from rung.metrics.agreement import level_counts
+from rung.evaluation.agreement import level_counts
 from rung.metrics.confusion import distances
 from rung.runs.scoring import Scored
 

@@ -19,17 +19,22 @@ from rung._disk.files import RESULTS_FORMAT, RUN, remove
 from rung._disk.products import PREDICTIONS, SUSPECTS
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
-from rung.data.scale import UNLABELLED
 from rung.data.splits import Split, latest_held_out, make_split
 from rung.decisions.any_referral import Condition
+from rung.grading import targets
+from rung.grading.description import hash_of_labels
+from rung.grading.parts import Parts
+from rung.grading.predictions import table_of
 from rung.learners.assembly import whole_predictor
-from rung.learners.plan import Plan
-from rung.learners.sharing import Borrowing, Loan, SideBySide, expected_levels, loan_if_it_pays
-from rung.model import targets
-from rung.model.description import hash_of_labels
-from rung.model.parts import Parts
-from rung.model.predictions import table_of
+from rung.learners.sharing import (
+    Borrowing,
+    CrossTargetAdjustment,
+    SideBySide,
+    expected_levels,
+    loan_if_it_pays,
+)
 from rung.model.several import ModelOfTargets
+from rung.planning.plan import Plan
 from rung.runs.folders import Workspace
 from rung.runs.identity import identity_of, key_of
 from rung.runs.learning import Learnt, decided, featurised, fit_learners
@@ -38,6 +43,7 @@ from rung.runs.run import diagnostics_of, write_tables
 from rung.runs.scoring import Scored, record_of, score_held_out
 from rung.runs.suspects import find_suspects
 from rung.runs.trained import Trained
+from rung.scales.scale import UNLABELLED
 
 
 class Target(NamedTuple):
@@ -81,7 +87,9 @@ def train_targets(
 
     head = trained[0]
     views = [each.model()._parts for each in trained]
-    whole = Parts(head.description, head.front.preprocessing, whole_predictor(head.front, everyone))
+    whole = Parts(
+        head.description, head.featuriser.preprocessing, whole_predictor(head.featuriser, everyone)
+    )
     parts = targets.with_targets(replace(whole, reviewer=views[0].reviewer), views)
     held_out = {"test": split.test, "valid": _validation_rows(split)}
     raws = {"test": everyone.over(head.task.whole_feed, split.test), "valid": valid_raw}
@@ -216,7 +224,7 @@ def _on_rows(learnt: Learnt, valid: Array) -> Array:
     return probs
 
 
-def _loan(learnt: Learnt, units: Array, levels: Array, place: int) -> Loan | None:
+def _loan(learnt: Learnt, units: Array, levels: Array, place: int) -> CrossTargetAdjustment | None:
     # Without calibration the learners' own results are wanted, and a loan could break a direction.
     if not learnt.task.calibrate or learnt.task.directions:
         return None

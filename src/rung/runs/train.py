@@ -7,14 +7,14 @@ import numpy as np
 from rung._core.arrays import Array
 from rung.data.dataset import Dataset
 from rung.data.off_scale import top_level_warnings
-from rung.data.ordering import GIVEN_ORDER
 from rung.data.splits import Split, make_split
 from rung.decisions.rules import expected_index
-from rung.learners.plan import Plan
+from rung.planning.plan import Plan
 from rung.runs.folders import Workspace
 from rung.runs.learning import learn
 from rung.runs.stacking import learn_stack
 from rung.runs.trained import Trained
+from rung.scales.ordering import GIVEN_ORDER
 
 _FEWEST_TEST_ROWS = 6
 _SHARE_OFF = 0.35  # Of the asked share.

@@ -11,17 +11,18 @@ from rung.data.dataset import Dataset
 from rung.data.splits import Split
 from rung.decisions.doubt import DoubtCurves
 from rung.decisions.referral import OperatingCurves
+from rung.grading.description import Description
+from rung.grading.parts import Parts
+from rung.grading.stack import stacked_parts
 from rung.inputs.base import Feed
+from rung.inputs.encoding import mean_of_views
 from rung.inputs.mixed import MixedInput
 from rung.learners.assembly import whole_predictor
 from rung.learners.base import Epoch, Fitted, Task, history_of
 from rung.learners.blend import Blend
-from rung.learners.featurisers import Front, mean_of_views
-from rung.learners.plan import Plan
-from rung.model.description import Description
+from rung.learners.featurisers import FittedFeaturiser
 from rung.model.model import Model
-from rung.model.parts import Parts
-from rung.model.stack import stacked_parts
+from rung.planning.plan import Plan
 from rung.review.base import Sample
 from rung.review.cloud import MOST_ROWS
 from rung.review.drift import MOST_REFERENCE_ROWS, Reference
@@ -58,8 +59,8 @@ class Trained:
     reviewed_by: "Trained | None" = None  # Several targets share one review, of all their rows.
 
     @property
-    def front(self) -> Front:
-        return self.task.front
+    def featuriser(self) -> FittedFeaturiser:
+        return self.task.featuriser
 
     def model(self) -> Model:
         decider, review, units = self.description.decisions, self._review, self.dataset.units
@@ -74,7 +75,9 @@ class Trained:
     def top(self) -> Parts:
         """The model of `dataset`: with several inputs, the one on top."""
         return Parts(
-            self.description, self.front.preprocessing, whole_predictor(self.front, self.blend)
+            self.description,
+            self.featuriser.preprocessing,
+            whole_predictor(self.featuriser, self.blend),
         )
 
     @property
@@ -88,13 +91,13 @@ class Trained:
             return tuple(each for base in self.base_models for each in base._features(rows))
         if not self.input_feed.is_costly:
             return ()
-        if self.front.frozen:
+        if self.featuriser.frozen:
             return (self.task.feed.map(mean_of_views, rows),)
         return self.blend.over_with_features(self.input_feed, rows)[1]
 
     def _sample(self, rows: Array) -> Sample:
         return Sample(
-            self.mixed or self.front.preprocessing, self.input_feed, rows, self._features(rows)
+            self.mixed or self.featuriser.preprocessing, self.input_feed, rows, self._features(rows)
         )
 
     @cached_property

@@ -11,7 +11,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from rung._core.progress import quietly
 from rung._version import __version__
-from rung.model.parts import Parts
+from rung.grading.parts import Parts
 from rung.reading.table import Upload
 from rung.serving import describing, limits
 from rung.serving.grader import Grader

@@ -4,11 +4,11 @@ import hashlib
 from typing import Any
 
 from rung._core.jsonable import jsonable
+from rung.grading import explaining
+from rung.grading.parts import Parts
+from rung.grading.stack import image_inputs
 from rung.inputs.mixed import MixedInput
 from rung.inputs.table import TableInput
-from rung.model import explaining
-from rung.model.parts import Parts
-from rung.model.stack import image_inputs
 from rung.review import reviewer
 from rung.serving import limits
 

@@ -11,12 +11,12 @@ from rung._core.errors import RungError, collecting_warnings, warn
 from rung._core.progress import quietly
 from rung._disk.cache import storing_nothing
 from rung._settings import ReadSettings
-from rung.model import explaining
-from rung.model.grading import graded
-from rung.model.parts import Parts
-from rung.model.predictions import identifier_name, prediction_columns, with_handed_over
-from rung.model.stack import image_inputs
-from rung.model.targets import target_columns
+from rung.grading import explaining
+from rung.grading.parts import Parts
+from rung.grading.predictions import identifier_name, prediction_columns, with_handed_over
+from rung.grading.rows import graded
+from rung.grading.stack import image_inputs
+from rung.grading.targets import target_columns
 from rung.reading.conventions import ColumnReader
 from rung.review.base import Sample
 from rung.review.reviewer import count_strange, source_warnings

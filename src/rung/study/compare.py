@@ -21,10 +21,10 @@ from rung._settings import DataSettings, StudySettings, TrainSettings, pick
 from rung._settings.config import gather
 from rung._settings.keywords import CompareKeywords, Name, documented
 from rung.data.arrays import with_labels
-from rung.learners.wording import recipe_text
-from rung.model.description import library_versions
-from rung.report.formats import FORMATS
-from rung.report.tables import study_tables
+from rung.grading.description import library_versions
+from rung.planning.wording import recipe_text
+from rung.report.tables.formats import FORMATS
+from rung.report.tables.overview import study_tables
 from rung.runs.folders import Workspace, check_free, claim, latest_record
 from rung.runs.run import draw_report
 from rung.study import statistics
@@ -139,7 +139,7 @@ def _announce_and_prepare(study_set: StudySet) -> None:
         if each.featuriser.uses_torch and each.featuriser.options.tune == "frozen"
     }
     for each in frozen.values():
-        from rung.learners.neural.devices import is_present
+        from rung.encoders.devices import is_present
 
         featuriser, (column,) = each.featuriser, each.columns.inputs
         if is_present(featuriser.options.accelerator):

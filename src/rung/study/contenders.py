@@ -11,10 +11,10 @@ from rung._settings.config import Layers
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
 from rung.data.splits import make_split
-from rung.learners import wording
-from rung.learners.plan import Plan
 from rung.learners.registry import NETWORK
-from rung.learners.resolving import Request
+from rung.planning import wording
+from rung.planning.plan import Plan
+from rung.planning.resolving import Request
 from rung.runs.announcing import read_and_announce, require_known_methods
 
 DEFAULT_METHODS = ("ce", "corn", "coral", "clm", "lp", "exp-mse")

@@ -21,7 +21,7 @@ from rung._disk.products import WORK, file_name
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
 from rung.learners import registry
-from rung.learners.plan import Plan
+from rung.planning.plan import Plan
 from rung.runs.identity import identity_of, key_of
 from rung.runs.run import run_in_folder
 from rung.runs.scoring import validation_scores
@@ -107,7 +107,7 @@ def _read_data(data_file: Path) -> tuple[Dataset, Audit]:
 def _torch_threads(job: Job, plan: Plan) -> AbstractContextManager[None]:
     if not plan.uses_torch():
         return nullcontext()
-    from rung.learners.neural.devices import torch_threads
+    from rung.encoders.devices import torch_threads
 
     return torch_threads(job.threads)
 

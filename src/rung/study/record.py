@@ -5,8 +5,8 @@ from typing import Any, Literal
 from rung._core.records import Metrics, Record
 from rung._disk.files import RESULTS_FORMAT
 from rung.data.audit import Audit
-from rung.data.scale import Level
 from rung.runs.record import Baseline, RowCounts
+from rung.scales.scale import Level
 
 
 class Difference(Record):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from rung._core.errors import listing
-from rung.metrics.comparison import Difference, averaged, paired_differences
+from rung.evaluation.comparison import Difference, averaged, paired_differences
 from rung.metrics.confusion import as_loss
 
 Run = dict[str, Any]

@@ -11,7 +11,7 @@ from rung._core.errors import Interruption, RungError
 from rung._core.processes import end_with_parent
 from rung._core.progress import progress
 from rung._core.threads import cores
-from rung.learners.plan import Plan
+from rung.planning.plan import Plan
 from rung.study.jobs import Failure, Job, execute
 
 Outcomes = Iterator[tuple[Job, Failure | None]]
@@ -42,7 +42,7 @@ def open_workers(
         return _cluster(scheduler)
     settings, gpus = plan.settings, 0
     if settings.accelerator == "cuda":
-        from rung.learners.neural.devices import gpu_count
+        from rung.encoders.devices import gpu_count
 
         gpus = gpu_count()
     if workers is None:

@@ -1,7 +1,3 @@
-"""The network learner and the pretrained encoders. No other learner needs torch."""
+"""The learners that train with torch: the network, and the detectors of patches."""
 
-from rung._core.errors import require
-from rung._core.notebook import before_importing_tqdm
-
-require("lightning", "torch", "transformers")
-before_importing_tqdm()
+import rung.encoders  # noqa: F401 (it checks that torch is installed)

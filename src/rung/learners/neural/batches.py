@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from rung._core.arrays import Array
+from rung.encoders.devices import placed
+from rung.encoders.encoder import Tensors, tensors
 from rung.learners.base import seed_for
-from rung.learners.neural.devices import placed
-from rung.learners.neural.encoder import Tensors, tensors
 from rung.learners.neural.task import Training
 
 _BATCHES_SORTED_TOGETHER = 40

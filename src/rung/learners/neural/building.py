@@ -4,29 +4,30 @@ import numpy as np
 
 from rung._core.arrays import Array, Stored, part_of
 from rung.data.dataset import Dataset
+from rung.encoders.backbone import Backbone, backbone_class
+from rung.encoders.devices import find_accelerator, seeded
+from rung.encoders.encoder import device_of
+from rung.encoders.frozen import FrozenEncoder, TokenKeepingEncoder
+from rung.encoders.image_encoders import ImageEncoder
+from rung.encoders.limits import TooLarge
+from rung.encoders.weight_names import rebuilt
 from rung.inputs.base import Input
+from rung.inputs.encoding import EncoderOptions
 from rung.inputs.image import ImageInput
 from rung.inputs.text import TextInput
-from rung.learners.featurisers import EncoderOptions, Front, NeuralEncoder
-from rung.learners.neural.backbone import Backbone, backbone_class
-from rung.learners.neural.devices import find_accelerator, seeded
-from rung.learners.neural.encoder import device_of
-from rung.learners.neural.frozen import FrozenEncoder, TokenKeepingEncoder
-from rung.learners.neural.image_encoders import ImageEncoder
-from rung.learners.neural.limits import TooLarge
+from rung.learners.featurisers import FittedFeaturiser, NeuralEncoder
 from rung.learners.neural.patch_encoder import SAMPLED_IMAGES, PatchEncoder, Projection
-from rung.learners.neural.weight_names import rebuilt
 from rung.reading.pictures import DECODING_VERSION
 
 _MOST_LAYERS = 1000  # Libraries list a network's layers before they build any.
 
 
-def fitted_front(featuriser: NeuralEncoder, dataset: Dataset, rows: Array) -> Front:
-    options = featuriser.options
-    preprocessing, backbone = backbone_class(featuriser.kind).fit(dataset, rows, options)
+def fitted_featuriser(planned: NeuralEncoder, dataset: Dataset, rows: Array) -> FittedFeaturiser:
+    options = planned.options
+    preprocessing, backbone = backbone_class(planned.kind).fit(dataset, rows, options)
     if not backbone.is_frozen(options):
-        return Front(preprocessing, options, backbone)
-    keeps_tokens = featuriser.gives_parts and isinstance(preprocessing, TextInput)
+        return FittedFeaturiser(preprocessing, options, backbone)
+    keeps_tokens = planned.gives_parts and isinstance(preprocessing, TextInput)
     if keeps_tokens:
         backbone = backbone.model_copy(update={"reads_middle": True})
     with seeded(options.seed):
@@ -35,33 +36,33 @@ def fitted_front(featuriser: NeuralEncoder, dataset: Dataset, rows: Array) -> Fr
     frozen = FrozenEncoder(encoder, recipe)
     if keeps_tokens:
         frozen = TokenKeepingEncoder(encoder, recipe)
-    elif featuriser.gives_parts:
+    elif planned.gives_parts:
         assert isinstance(encoder, ImageEncoder)
         sampled = np.random.default_rng(0).permutation(rows)[:SAMPLED_IMAGES]
         frozen = PatchEncoder(encoder, recipe, sampled_rows=sampled)
-    return Front(preprocessing, options, backbone, frozen)
+    return FittedFeaturiser(preprocessing, options, backbone, frozen)
 
 
-def restored_front(
-    featuriser: NeuralEncoder, preprocessing: Input, saved: object, stored: Stored
-) -> Front:
-    options, backbone = featuriser.options, backbone_class(featuriser.kind).model_validate(saved)
+def restored_featuriser(
+    planned: NeuralEncoder, preprocessing: Input, saved: object, stored: Stored
+) -> FittedFeaturiser:
+    options, backbone = planned.options, backbone_class(planned.kind).model_validate(saved)
     if backbone.architecture and backbone.architecture.depth() > _MOST_LAYERS:
         raise TooLarge
     if not backbone.is_frozen(options):
-        return Front(preprocessing, options, backbone)
+        return FittedFeaturiser(preprocessing, options, backbone)
     weights = part_of(stored, "frozen")
     encoder = rebuilt(lambda: backbone.build(preprocessing, options, fresh=False), weights)
     encoder.to(find_accelerator(options.accelerator))
     recipe = _recipe(preprocessing, options, backbone)
     frozen = FrozenEncoder(encoder, recipe)
-    if featuriser.gives_parts and isinstance(preprocessing, TextInput):
+    if planned.gives_parts and isinstance(preprocessing, TextInput):
         frozen = TokenKeepingEncoder(encoder, recipe)
-    elif featuriser.gives_parts:
+    elif planned.gives_parts:
         axes = part_of(stored, "projection")
         projection = rebuilt(lambda: Projection(*axes["axes"].shape), axes)
         frozen = PatchEncoder(encoder, recipe, projection.to(device_of(encoder)))
-    return Front(preprocessing, options, backbone, frozen)
+    return FittedFeaturiser(preprocessing, options, backbone, frozen)
 
 
 def _recipe(preprocessing: Input, options: EncoderOptions, backbone: Backbone) -> str:

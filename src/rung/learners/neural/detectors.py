@@ -17,11 +17,11 @@ from torch import Tensor, nn
 
 from rung import methods
 from rung._core.arrays import Array, Arrays, Stored
-from rung.learners.base import Predictor
-from rung.learners.neural.devices import find_accelerator
-from rung.learners.neural.encoder import on_arrays
-from rung.learners.neural.tracing import traced
-from rung.learners.neural.weight_names import portable_weights, rebuilt
+from rung._predictor import Predictor
+from rung.encoders.devices import find_accelerator
+from rung.encoders.encoder import on_arrays
+from rung.encoders.tracing import traced
+from rung.encoders.weight_names import portable_weights, rebuilt
 from rung.learners.patches import Patches
 
 _SHARPNESS = 2.0

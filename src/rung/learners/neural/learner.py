@@ -8,16 +8,16 @@ import torch
 from rung import methods
 from rung._core.arrays import Stored
 from rung._core.errors import RungError
+from rung.encoders.devices import find_accelerator, seeded
+from rung.encoders.encoder import Encoder
+from rung.encoders.frozen import FeatureEncoder
+from rung.encoders.limits import TooLarge, weights_at_most
+from rung.encoders.weight_names import rebuilt
 from rung.learners.base import Fitted, Task
-from rung.learners.featurisers import Front
+from rung.learners.featurisers import FittedFeaturiser
 from rung.learners.network import NetworkLearner
-from rung.learners.neural.devices import find_accelerator, seeded
-from rung.learners.neural.encoder import Encoder
-from rung.learners.neural.frozen import FeatureEncoder
-from rung.learners.neural.limits import TooLarge, weights_at_most
 from rung.learners.neural.network import FoldNetwork, Network
 from rung.learners.neural.task import Training
-from rung.learners.neural.weight_names import rebuilt
 
 _MOST_WEIGHTS = 500_000_000  # Training takes 20 bytes for each.
 
@@ -46,32 +46,33 @@ def fit_network(learner: NetworkLearner, task: Task) -> Fitted:
 
 
 def restored_network(
-    learner: NetworkLearner, front: Front, stored: Stored, level_count: int
+    learner: NetworkLearner, featuriser: FittedFeaturiser, stored: Stored, level_count: int
 ) -> Network:
     accelerator = find_accelerator(learner.schedule.accelerator)
     if learner.method not in methods.names():  # Or else the saved model would be called damaged.
         raise methods.unknown(learner.method)
     module = rebuilt(
-        lambda: _network(learner, front, level_count, learner.folds, fresh=False).module, stored
+        lambda: _network(learner, featuriser, level_count, learner.folds, fresh=False).module,
+        stored,
     )
     return Network(list(module.to(accelerator)))
 
 
 def _network(
-    learner: NetworkLearner, front: Front, level_count: int, folds: int, fresh: bool
+    learner: NetworkLearner, featuriser: FittedFeaturiser, level_count: int, folds: int, fresh: bool
 ) -> Network:
     """`fresh` fetches an encoder's published weights; a network that is being loaded needs none."""
-    options = front.options
+    options = featuriser.options
 
     def fold() -> FoldNetwork:
         encoder: Encoder
-        if front.frozen:
+        if featuriser.frozen:
             encoder = FeatureEncoder(
-                front.frozen.width, options.hidden or (), options.dropout or 0.0
+                featuriser.frozen.width, options.hidden or (), options.dropout or 0.0
             )
         else:
-            assert front.backbone
-            encoder = front.backbone.build(front.preprocessing, options, fresh)
+            assert featuriser.backbone
+            encoder = featuriser.backbone.build(featuriser.preprocessing, options, fresh)
         head = methods.create(learner.method, encoder.out_features, level_count, **learner.options)
         return FoldNetwork(encoder, head)
 
@@ -81,8 +82,10 @@ def _network(
 def _started(learner: NetworkLearner, task: Task) -> Network:
     """The untrained network, adapted to the task's rows and to its levels' frequencies."""
     try:
-        with weights_at_most(_MOST_WEIGHTS) if task.front.options.hidden else nullcontext():
-            network = _network(learner, task.front, task.level_count, len(task.folds), fresh=True)
+        with weights_at_most(_MOST_WEIGHTS) if task.featuriser.options.hidden else nullcontext():
+            network = _network(
+                learner, task.featuriser, task.level_count, len(task.folds), fresh=True
+            )
     except TooLarge:
         raise RungError(
             f"These networks would have over {_MOST_WEIGHTS:,} weights. Lower --hidden or --folds."

@@ -24,10 +24,10 @@ from torch.optim.lr_scheduler import LambdaLR
 from rung._core.errors import RungError
 from rung._core.progress import progress
 from rung._core.threads import one_ahead
+from rung.encoders.devices import set_seed
+from rung.encoders.encoder import over_rows
 from rung.learners.base import seed_for
 from rung.learners.neural.batches import Batches, FoldBatch, on_device
-from rung.learners.neural.devices import set_seed
-from rung.learners.neural.encoder import over_rows
 from rung.learners.neural.history import History
 from rung.learners.neural.network import FoldNetwork
 from rung.learners.neural.task import Training

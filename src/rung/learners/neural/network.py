@@ -9,9 +9,8 @@ from torch import Tensor, nn
 
 from rung import methods
 from rung._core.arrays import Array, Arrays, Stored
-from rung.inputs.base import Evidence, Feed
-from rung.learners.base import Predictor, Traced
-from rung.learners.neural.encoder import (
+from rung._predictor import Predictor, Traced
+from rung.encoders.encoder import (
     Encoder,
     device_of,
     level_slope,
@@ -19,8 +18,9 @@ from rung.learners.neural.encoder import (
     over_rows,
     tensors,
 )
-from rung.learners.neural.tracing import traced
-from rung.learners.neural.weight_names import portable_weights
+from rung.encoders.tracing import traced
+from rung.encoders.weight_names import portable_weights
+from rung.inputs.base import Evidence, Feed
 
 
 class FoldNetwork(nn.Module):

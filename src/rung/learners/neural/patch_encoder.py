@@ -18,23 +18,23 @@ from torch import Tensor, nn
 from rung._core.arrays import Array, Arrays, Stored, namespace, prefixed
 from rung._core.errors import RungError, warn
 from rung._core.progress import Forecast, progress, say
-from rung.inputs.base import Evidence, Feed
-from rung.inputs.patches import MOST_CHANNELS, Layout, PatchFeed
-from rung.learners.base import Predictor, Traced
-from rung.learners.blend import Blend
-from rung.learners.featurisers import mean_of_views
-from rung.learners.neural.detectors import PatchPredictor
-from rung.learners.neural.encoder import (
+from rung._predictor import Predictor, Traced
+from rung.encoders.encoder import (
     device_of,
     is_on_gpu,
     on_each_core,
     tensors,
 )
-from rung.learners.neural.feature_cache import Encoded, PatchCache
-from rung.learners.neural.frozen import FrozenEncoder
-from rung.learners.neural.image_encoders import ImageEncoder
-from rung.learners.neural.tracing import traced
-from rung.learners.neural.weight_names import portable_weights
+from rung.encoders.feature_cache import Encoded, PatchCache
+from rung.encoders.frozen import FrozenEncoder
+from rung.encoders.image_encoders import ImageEncoder
+from rung.encoders.tracing import traced
+from rung.encoders.weight_names import portable_weights
+from rung.inputs.base import Evidence, Feed
+from rung.inputs.encoding import mean_of_views
+from rung.inputs.patches import MOST_CHANNELS, Layout, PatchFeed
+from rung.learners.blend import Blend
+from rung.learners.neural.detectors import PatchPredictor
 
 SAMPLED_IMAGES = 100  # For the principal components.
 _SAMPLED_PATCHES = 30_000

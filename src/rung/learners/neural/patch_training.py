@@ -14,10 +14,10 @@ from torch import Tensor
 from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._core.progress import progress
+from rung.encoders.devices import find_accelerator, seeded
+from rung.encoders.encoder import device_of, on_arrays, tensors
 from rung.learners.base import Epoch, Fitted, Task, history_of
 from rung.learners.neural.detectors import Detectors, PatchPredictor
-from rung.learners.neural.devices import find_accelerator, seeded
-from rung.learners.neural.encoder import device_of, on_arrays, tensors
 from rung.learners.patches import Patches
 
 _BATCH_SIZE = 16
@@ -29,7 +29,7 @@ _LEAST_FULL_EVIDENCE = 0.02  # Of the scale's length. So detectors that found no
 
 
 def fit_patches(learner: Patches, task: Task) -> Fitted:
-    accelerator = find_accelerator(task.front.options.accelerator)
+    accelerator = find_accelerator(task.featuriser.options.accelerator)
     with seeded(task.seed, accelerator), torch.enable_grad():
         module = _started(learner, task, accelerator)
         epochs = _train(module, learner, task)

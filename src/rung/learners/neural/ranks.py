@@ -42,8 +42,10 @@ def train_on_ranks(training: Training) -> History:
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     with tempfile.TemporaryDirectory() as name:
         exchange = Path(name)
-        front = replace(task.front, frozen=None)  # Its features are in the feed already.
-        task = replace(task, front=front, checkpoint=task.checkpoint or exchange / "checkpoint")
+        featuriser = replace(task.featuriser, frozen=None)  # Its features are in the feed already.
+        task = replace(
+            task, featuriser=featuriser, checkpoint=task.checkpoint or exchange / "checkpoint"
+        )
         training = replace(training, task=task)
         (exchange / "task").write_bytes(cloudpickle.dumps((training, is_quiet())))
         environment = os.environ | {

@@ -1,0 +1,129 @@
+"""The recipe for images. It is the same on any hardware."""
+
+from typing import Any, Self
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from rung._core.arrays import Array
+from rung._core.errors import RungError
+from rung._core.threads import on_all_cores
+from rung.data.dataset import Dataset
+from rung.encoders import padding, pretrained
+from rung.encoders.architecture import Architecture
+from rung.encoders.backbone import Backbone
+from rung.encoders.encoder import Encoder
+from rung.encoders.frozen import frozen_defaults
+from rung.encoders.image_encoders import ImageEncoder
+from rung.inputs.encoding import EncoderOptions
+from rung.inputs.image import ImageInput, typical_side
+from rung.inputs.padding import black_share
+
+DEFAULT_ENCODER = "facebook/dinov2-small"
+_LARGEST_DEFAULT_SIZE = 448
+# A factor on the side. The encoder's time grows a little faster than its square.
+_ZOOM = {"quick": 0.5625, "normal": 1, "best": 1.4375}
+_SMALLEST_QUICK_SIZE = 112
+_SAMPLED_IMAGES, _LEAST_BLACK_SHARE = 16, 0.02
+_MOST_ROWS_FOR_FLIPS = 1500  # A second view doubles the time, and matters less with more rows.
+
+
+class ImageBackbone(Backbone):
+    architecture: Architecture
+    mean: tuple[float, float, float]
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    leading_tokens: tuple[int, int] | None = None  # Class tokens and registers, if any.
+
+    @classmethod
+    def chosen(cls, dataset: Dataset, options: EncoderOptions, is_shared: bool) -> EncoderOptions:
+        dataset.require_images()
+        can_freeze = options.pretrained and options.augment != "paper"
+        options = options.filled(encoder=DEFAULT_ENCODER, tune="frozen" if can_freeze else "full")
+        published = pretrained.load(str(options.encoder), "image", options.pretrained)
+        options = options.filled(image_size=_image_size(dataset, options, published.facts))
+        can_skip = options.tune == "frozen" and published.architecture.name in padding.MODEL_TYPES
+        if options.skip_padding and not can_skip:
+            raise RungError(
+                "--skip-padding is for a frozen DINOv2 or ViT of transformers. Leave it out."
+            )
+        if can_skip and options.skip_padding is None:
+            options = options._replace(skip_padding=_is_padded(dataset, options, published.facts))
+        if options.tune != "frozen":
+            return options.filled(augment="paper" if dataset.schema.fundus else "flips")
+        if options.augment == "paper":
+            raise RungError("--augment paper changes the features each epoch. Add --tune full.")
+        is_cheap = len(dataset.labels) <= _MOST_ROWS_FOR_FLIPS
+        # The mirrored view helps the network alone, but adds too little beside other learners.
+        is_mirrored = is_cheap and not is_shared and options.effort != "quick"
+        return options.filled(
+            augment="flips" if is_mirrored or options.effort == "best" else "none"
+        )
+
+    @classmethod
+    def training_defaults(cls, dataset: Dataset, options: EncoderOptions) -> dict[str, Any]:
+        if options.tune == "frozen":
+            return frozen_defaults(len(dataset.labels))
+        facts = pretrained.load(str(options.encoder), "image", options.pretrained).facts
+        return {
+            "method": "corn",
+            "folds": 1,
+            "batch_size": 16,
+            "epochs": 12,
+            "patience": 10,
+            "lr": 2e-5 if facts["patch"] > 1 and options.pretrained else 1e-3,
+            "weight_decay": 0.01,
+            "schedule": "cosine",
+        }
+
+    @classmethod
+    def used_settings(cls, options: EncoderOptions) -> set[str]:
+        used = {"encoder", "pretrained", "tune", "image_size", "augment", "skip_padding"}
+        return used | {"effort"} if options.tune == "frozen" else used
+
+    @classmethod
+    def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[ImageInput, Self]:
+        images = _preprocessing(dataset, options)
+        published = pretrained.load(str(options.encoder), "image", options.pretrained, images.size)
+        facts = {name: published.facts[name] for name in ("mean", "std", "leading_tokens")}
+        return images, cls(
+            architecture=published.architecture, revision=published.revision, **facts
+        )
+
+    def build(self, preprocessing: ImageInput, options: EncoderOptions, fresh: bool) -> Encoder:
+        size = preprocessing.size
+        has_weights = fresh and options.pretrained
+        published = (
+            pretrained.load(str(options.encoder), "image", True, size) if has_weights else None
+        )
+        network = pretrained.network_for(self.architecture, published, options.tune)
+        try:
+            return ImageEncoder(network, self.mean, self.std, self.leading_tokens, size, options)
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise RungError(
+                f"The encoder {options.encoder!r} cannot take images of {size} pixels "
+                f"({str(error)[:120]}). Give its published size with --image-size."
+            ) from None
+
+
+def _image_size(dataset: Dataset, options: EncoderOptions, facts: dict[str, Any]) -> int:
+    # Frozen features are computed once, so they can afford more than the published size.
+    keeps_size = options.tune != "frozen" or facts["patch"] in (4, 7)
+    largest = facts["size"] if keeps_size else _LARGEST_DEFAULT_SIZE
+    side = min(typical_side(dataset, _LARGEST_DEFAULT_SIZE), largest)
+    if not keeps_size:
+        side = max(round(side * _ZOOM[options.effort]), min(side, _SMALLEST_QUICK_SIZE))
+    return int(max(side, 32) // facts["patch"] * facts["patch"])
+
+
+def _preprocessing(dataset: Dataset, options: EncoderOptions) -> ImageInput:
+    tone = dataset.images[dataset.schema.inputs[0].name].tone
+    return ImageInput(size=options.image_size or 0, fundus=dataset.schema.fundus, tone=tone)
+
+
+def _is_padded(dataset: Dataset, options: EncoderOptions, facts: dict[str, Any]) -> bool:
+    """Whether a sample of the training images has enough black patches to be worth skipping."""
+    sources = dataset.inputs.iloc[dataset.official == "train", 0]
+    sample = sources.iloc[:: max(1, len(sources) // _SAMPLED_IMAGES)]
+    pictures = on_all_cores(_preprocessing(dataset, options).picture, sample)
+    shares = [black_share(np.asarray(each), facts["patch"]) for each in pictures]
+    return bool(np.mean(shares) >= _LEAST_BLACK_SHARE)

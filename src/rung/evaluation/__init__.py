@@ -1,0 +1,1 @@
+"""All that scores a model: metrics with intervals, subgroups, comparisons and drift."""

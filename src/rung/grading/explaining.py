@@ -1,0 +1,173 @@
+"""Why a row got its grade: by columns for a table, and by its parts for a text."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from rung._core.arrays import Array, Arrays
+from rung._core.errors import RungError
+from rung._core.threads import on_allowed_cores
+from rung.data.schema import ENCODED, Rows
+from rung.grading import shapley
+from rung.grading.parts import Parts
+from rung.grading.predictions import expected_level
+from rung.grading.stack import Stack
+from rung.grading.text_reasons import MOST_WORDS_OF_A_SHORT_TEXT, SMALLEST, Reason, text_reasons
+from rung.inputs.base import ArrayFeed, Feed
+from rung.inputs.prose import WORD
+from rung.inputs.table import TableInput
+from rung.inputs.text import TextInput
+from rung.reading.arrow import TEXT
+from rung.reading.cells import cell_text, key, tidy
+
+_MOST_REASONS, _MOST_WITHIN_A_TEXT = 3, 2
+
+
+def why_unexplained(parts: Parts) -> str:
+    if parts.description.columns.sole_image:
+        return "An image's grade is explained by its heat map. Pass --heatmaps DIR."
+    if parts.description.base_models and not isinstance(parts.predictor, Stack):
+        return "An ONNX file of several inputs gives no reasons. Use the model's folder."
+    return ""
+
+
+def require_explainable(parts: Parts) -> None:
+    if reason := why_unexplained(parts):
+        raise RungError(reason)
+
+
+def _as_table(parts: Parts) -> Parts:
+    """The model that reads a table: with several inputs, the one on top of the base models."""
+    stack = parts.predictor
+    if isinstance(stack, Stack):
+        return replace(parts, preprocessing=stack.mixed.stacked, predictor=stack.top)
+    return parts
+
+
+def _expected(parts: Parts, feed: Feed, count: int) -> Array:
+    raw = parts.predictor.over(feed, np.arange(count))
+    return expected_level(parts.scale, parts.description.decisions.probabilities(raw))
+
+
+def expected_of_arrays(parts: Parts, *arrays: Array) -> Array:
+    """The expected level of each row of a table's arrays.
+
+    Trees are run on several threads. Torch is not, since it has threads of its own.
+    """
+    count = len(arrays[0])
+    pieces = np.array_split(np.arange(count), 1 if parts.description.encoder else -(-count // 2048))
+    feeds = [(ArrayFeed(*(each[rows] for each in arrays)), len(rows)) for rows in pieces]
+    return np.concatenate(on_allowed_cores(lambda each: _expected(parts, *each), feeds))
+
+
+def _expected_of_texts(parts: Parts, texts: list[str]) -> Array:
+    return _expected(parts, parts.preprocessing.feed(pd.DataFrame(texts, dtype=TEXT)), len(texts))
+
+
+def base_level(parts: Parts) -> float:
+    """The expected level of the typical row, or of the empty text."""
+    if isinstance((parts := _as_table(parts)).preprocessing, TableInput):
+        return float(expected_of_arrays(parts, *parts.preprocessing.typical())[0])
+    return float(_expected_of_texts(parts, [""])[0])
+
+
+def contributions(parts: Parts, inputs: pd.DataFrame) -> pd.DataFrame:
+    """A column for each input. With the base, a row adds up to its expected level."""
+    names, table = (
+        [each.name for each in parts.description.columns.inputs],
+        _as_table(parts).preprocessing,
+    )
+    if not isinstance(table, TableInput):
+        whole = _expected_of_texts(parts, inputs.iloc[:, 0].tolist())
+        return pd.DataFrame({names[0]: whole - base_level(parts)})
+    places, outcome = table.column_places(), partial(expected_of_arrays, _as_table(parts))
+    arrays = _table_arrays(parts, inputs)
+    values = shapley.contributions(outcome, arrays, table.typical(), places)
+    return pd.DataFrame(values, columns=list(places))[names]
+
+
+def _table_arrays(parts: Parts, inputs: pd.DataFrame) -> Arrays:
+    feed, rows = parts.preprocessing.feed(inputs), np.arange(len(inputs))
+    stack = parts.predictor
+    return stack.stacked(feed, rows)[0] if isinstance(stack, Stack) else feed.take(rows)
+
+
+def reason_columns(parts: Parts, rows: Rows) -> dict[str, Array]:
+    """The column `reasons` or, with several targets, one for each."""
+    named = {f"{each.description.columns.target}_reasons": each for each in parts.targets}
+    return {
+        name: np.array(reasons(each, rows), object)
+        for name, each in (named or {"reasons": parts}).items()
+    }
+
+
+def reasons(parts: Parts, rows: Rows) -> list[str]:
+    """Each row's main reasons, with its cells as the user wrote them."""
+    if isinstance(parts.preprocessing, TextInput):
+        return [_reasons_of_text(parts, text) for text in rows.inputs.iloc[:, 0]]
+    table, shares = rows.chunk.table, contributions(parts, rows.inputs)
+    columns = parts.description.columns.inputs
+    names = [table.column(each.name, "an input") for each in columns]
+    cells = [table.cells[name].array for name in names]
+
+    def named(row: int, place: int) -> str:
+        if columns[place].kind == "vector":
+            return names[place]
+        value, cell = rows.inputs[columns[place].name].iat[row], cells[place][row]
+        if value != value or value == "":
+            return f"{names[place]} missing"
+        if columns[place].kind in ENCODED:
+            return str(names[place])
+        text = (
+            cell_text(float(f"{cell:.7g}")) if isinstance(cell, float | np.floating) else tidy(cell)
+        )
+        return f"{names[place]} = {table.value_labels.get(names[place], {}).get(key(cell), text)}"
+
+    def of_row(row: int, own: Array) -> str:
+        found = []
+        for place in _largest(own, _MOST_REASONS):
+            column = columns[place]
+            found.append(f"{named(row, place)} ({own[place]:+.2f})")
+            if column.kind == "text" and rows.inputs[column.name].iat[row]:
+                within = _reasons_within(parts, rows.inputs, row, column.name)
+                agreeing = [each for each in within if each.effect * own[place] > 0]
+                found += [f"{column.name}: {each}" for each in agreeing[:_MOST_WITHIN_A_TEXT]]
+        return "; ".join(found)
+
+    return [of_row(row, own) for row, own in enumerate(shares.to_numpy())]
+
+
+def _largest(values: Array, most: int) -> list[int]:
+    order = np.argsort(-np.abs(values), kind="stable")[:most]
+    return [place for place in order if abs(values[place]) >= SMALLEST]
+
+
+def _reasons_of_text(parts: Parts, text: str) -> str:
+    assert isinstance(parts.preprocessing, TextInput)
+    levels, curve = partial(_expected_of_texts, parts), parts.description.length_curve
+    return "; ".join(map(str, text_reasons(_read_part(parts.preprocessing, text), levels, curve)))
+
+
+def _read_part(preprocessing: TextInput, text: str) -> str:
+    """Words past the model's limit cannot matter."""
+    unread = next(islice(WORD.finditer(text), preprocessing.max_tokens, None), None)
+    return text[: unread.start()] if unread else text
+
+
+def _reasons_within(parts: Parts, inputs: pd.DataFrame, row: int, column: str) -> list[Reason]:
+    """The main reasons inside one text of a row with several inputs."""
+
+    def levels(texts: list[str]) -> Array:
+        varied = inputs.iloc[[row] * len(texts)].reset_index(drop=True)
+        varied[column] = pd.Series(texts, dtype=TEXT)
+        return _expected(parts, parts.preprocessing.feed(varied), len(texts))
+
+    bases = parts.description.base_models
+    curve = next(each.length_curve for each in bases if each.columns.inputs[0].name == column)
+    text = inputs[column].iat[row]
+    # The other inputs mostly say what the length of a short text would.
+    is_long = len(WORD.findall(text)) > MOST_WORDS_OF_A_SHORT_TEXT
+    return text_reasons(text, levels, curve if is_long else ())

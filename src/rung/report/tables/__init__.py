@@ -1,0 +1,1 @@
+"""Results as tables and sentences, for the terminal, the report and a notebook."""

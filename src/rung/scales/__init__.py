@@ -1,0 +1,1 @@
+"""The scale: the order of labels, and the wordings and languages that Rung knows."""

@@ -1,0 +1,194 @@
+"""One ONNX file with the predictor, the calibration and the rule, checked against the model."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rung._core.arrays import Array, Arrays
+from rung._core.errors import RungError
+from rung._core.results import Exported
+from rung._disk.drafts import staged
+from rung._disk.files import to_json
+from rung.decisions import intervals
+from rung.decisions.decider import Decider
+from rung.grading.graph import HEAT_PREFIX, OWN_PREFIX, Graph
+from rung.grading.parts import Parts
+from rung.grading.targets import calibrated_probs, name_of, raw_by_target
+from rung.storage.graph_file import graph_metadata, read_graph, with_checksum
+
+_TOLERANCE = 1e-4
+_METADATA_FORMAT = 1
+_OPSET, _IR_VERSION = 21, 10
+_MOST_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the graph and its description.
+
+
+def export(parts: Parts, path: Path) -> Exported:
+    description, preprocessing, predictor = parts.description, parts.preprocessing, parts.predictor
+    _require_small(sum(each.nbytes for each in predictor.stored().values()))
+    try:
+        import ndonnx  # noqa: F401
+        import onnx
+    except ImportError:
+        raise RungError("Export needs ONNX. Install Rung with its `onnx` extra.") from None
+    if any(f"{name_of(each)}_".startswith((OWN_PREFIX, HEAT_PREFIX)) for each in parts.targets):
+        raise RungError(
+            f"Outputs that start with {OWN_PREFIX} or {HEAT_PREFIX} are Rung's own. Rename that "
+            "target's column, and fit again."
+        )
+    model = _traced(parts)
+    _require_small(model.ByteSize())
+    if any(each.version != _OPSET for each in model.opset_import if not each.domain):
+        model = onnx.version_converter.convert_version(model, _OPSET)
+    model.ir_version = _IR_VERSION
+    # Programs unpack the outputs by their number, so Rung's own are declared only when it loads.
+    own = onnx.ModelProto()
+    for output in [
+        each for each in model.graph.output if each.name.startswith((OWN_PREFIX, HEAT_PREFIX))
+    ]:
+        own.graph.output.append(output)
+        model.graph.output.remove(output)
+    metadata = {
+        "format_version": _METADATA_FORMAT,
+        "levels": description.levels,
+        "kind": description.columns.kind,
+        "input": preprocessing.onnx_description(),
+        "method": description.settings.model_name,
+        "rule": description.decisions.rule,
+    }
+    if parts.targets:
+        metadata["targets"] = {name_of(each): each.description.levels for each in parts.targets}
+    onnx.helper.set_model_props(
+        model, {"rung": to_json(metadata), **graph_metadata(parts, own.SerializeToString())}
+    )
+    with staged(path) as draft:
+        draft.write_bytes(with_checksum(model.SerializeToString()))
+        graph = read_graph(draft).predictor
+        assert isinstance(graph, Graph)
+        most_rows = 5 if description.columns.encoded_columns else 64
+        difference = max(
+            _checked(graph, parts, preprocessing.probe(rows)) for rows in (1, most_rows)
+        )
+    return {
+        "out": str(path),
+        "inputs": [each.name for each in model.graph.input],
+        "outputs": [each.name for each in model.graph.output],
+        "largest_difference": difference,
+    }
+
+
+def _require_small(size: int) -> None:
+    if size > _MOST_BYTES:
+        raise RungError(
+            f"This model has {size / 1e9:.1f} GB, and one ONNX file holds 2 GB at most. Train it "
+            "with a smaller encoder or fewer --folds, or serve its folder."
+        )
+
+
+def _by_prefix(parts: Parts, raw: Any) -> dict[str, tuple[Decider, Any]]:
+    """Each target's decider and raw probabilities, by what its outputs' names start with."""
+    if not parts.targets:
+        return {"": (parts.description.decisions, raw)}
+    pairs = raw_by_target(parts, raw)
+    return {f"{name_of(each)}_": (each.description.decisions, own) for each, own in pairs}
+
+
+def _decided(parts: Parts, raw: Any) -> dict[str, Any]:
+    """The symbols of the outputs that the graph declares."""
+    import ndonnx
+
+    outputs, per_target = dict[str, Any](), []
+    for prefix, (decider, own) in _by_prefix(parts, raw).items():
+        decided: Any = decider.decide(own)
+        # So that its width is known.
+        probs = ndonnx.reshape(decided.probs, (-1, len(decider.counts)))
+        found = {"probabilities": ndonnx.astype(probs, ndonnx.float32), "grade": decided.grades}
+        found |= dict(zip(("lower", "upper"), decided.bounds or (), strict=False))
+        if decided.refer is not None:
+            found["refer"] = decided.refer
+        outputs |= {prefix + name: each for name, each in found.items()}
+        per_target.append(probs)
+    if referral := parts.description.any_referral:
+        outputs["refer"] = referral.refers(per_target)
+    return outputs
+
+
+def _traced(parts: Parts) -> Any:
+    import ndonnx
+
+    preprocessing, predictor = parts.preprocessing, parts.predictor
+    examples, free = preprocessing.probe(3), preprocessing.free_axes
+    # A table with no categories, or no numbers, has no use for that input.
+    symbols = {
+        name: ndonnx.argument(
+            shape=(*free[name], *example.shape[len(free[name]) :]),
+            dtype=ndonnx.from_numpy_dtype(example.dtype),
+        )
+        for name, example in zip(free, examples, strict=True)
+        if example.size
+    }
+    any_symbol = next(iter(symbols.values()))
+    arguments = [
+        symbols[name]
+        if name in symbols
+        else ndonnx.astype(any_symbol[:, :0], ndonnx.from_numpy_dtype(example.dtype))
+        for name, example in zip(free, examples, strict=True)
+    ]
+    raw, features, heats = predictor.traced_whole(arguments, examples)
+    if parts.targets:
+        raw = ndonnx.reshape(raw, (-1, sum(len(each.scale) for each in parts.targets)))
+    outputs = _decided(parts, raw)
+    probs = next(iter(outputs.values()))
+    for place, each in enumerate([raw, *features]):
+        outputs[f"{OWN_PREFIX}{place}"] = ndonnx.reshape(
+            each, ndonnx.concat([probs.dynamic_shape[:1], ndonnx.asarray(np.array([-1]))])
+        )
+    outputs |= {f"{HEAT_PREFIX}{n}": each for n, each in enumerate(heats) if each is not None}
+    model = ndonnx.build(symbols, outputs)
+    for value in (*model.graph.input, *model.graph.output):
+        axes = value.type.tensor_type.shape.dim
+        for axis, name in zip(axes, free.get(value.name, ("rows",)), strict=False):
+            axis.dim_param = name
+    return model
+
+
+def _checked(graph: Graph, parts: Parts, arrays: Arrays) -> float:
+    found, differences = graph.all_outputs(*arrays), []
+    own, loaded = parts.predictor.probabilities(*arrays), found[f"{OWN_PREFIX}0"]
+    by_graph = _by_prefix(parts, loaded)
+    for prefix, (decider, raw) in _by_prefix(parts, own).items():
+        outputs = {name[len(prefix) :]: found[name] for name in found if name.startswith(prefix)}
+        differences.append(_difference(decider, outputs, raw, by_graph[prefix][1]))
+    referral = parts.description.any_referral
+    if referral and (found["refer"] != referral.refers(calibrated_probs(parts, loaded))).any():
+        raise _differs("in its referrals")
+    return max(differences)
+
+
+def _difference(decider: Decider, found: dict[str, Array], raw: Array, graphs_raw: Array) -> float:
+    """How far one target's outputs are from the model's. Too much is an error."""
+    probs, loaded = decider.probabilities(raw), decider.probabilities(graphs_raw)
+    grades = found["grade"]
+    difference = float(np.abs([found["probabilities"] - probs, loaded - probs]).max())
+    # Where a choice is a tie to within rounding, either side is right.
+    costs = probs @ decider.cost_matrix()
+    regret = costs[np.arange(len(grades)), grades] - costs.min(1)
+    faults = {
+        f"by {difference:.1e}": not difference <= _TOLERANCE,
+        "in its grades": regret.max() > _TOLERANCE * np.abs(decider.cost_matrix()).max(),
+    }
+    if decider.interval_bar is not None:
+        expected = intervals.bounds(loaded, decider.interval_bar, grades, len(decider.counts))
+        faults["in its intervals"] = not np.array_equal([found["lower"], found["upper"]], expected)
+    if decider.referral:
+        faults["in its referrals"] = (found["refer"] != decider.referral.refers(loaded)).any()
+    if found_faults := [each for each, is_found in faults.items() if is_found]:
+        raise _differs(found_faults[0])
+    return difference
+
+
+def _differs(how: str) -> RungError:
+    return RungError(
+        f"The exported graph differs from the model {how}, so no file was written. Upgrade torch "
+        "and onnxruntime, or try another encoder or learner."
+    )
