@@ -17,7 +17,7 @@ _ALWAYS_COUNTED = {
 }
 # These only say how cells become values, and the values themselves are hashed.
 _NEVER_COUNTED = {
-    "Schema": "encoding relabel value_labels repeated",
+    "Schema": "encoding relabel value_labels repeated per counts split",
     "Column": "is_coarse has_thousands percent first_year distinct codes",
 }
 
@@ -32,13 +32,16 @@ def identifying(value: Any) -> Any:
     if not isinstance(value, BaseModel):
         return value
     kind = type(value)
+    fields = dict(value)
+    defaults = {name: field.default for name, field in kind.model_fields.items()}
+    if roles := fields.pop("roles", None):  # These were fields of the schema itself.
+        fields |= dict(roles)
+        defaults |= dict(defaults["roles"])
     always = next(
         _ALWAYS_COUNTED[each.__name__] for each in kind.__mro__ if each.__name__ in _ALWAYS_COUNTED
     ).split()
     never = _NEVER_COUNTED.get(kind.__name__, "").split()
     later = [
-        name
-        for name, field in kind.model_fields.items()
-        if name not in (*always, *never) and getattr(value, name) != field.default
+        name for name in fields if name not in (*always, *never) and fields[name] != defaults[name]
     ]
-    return {name: identifying(getattr(value, name)) for name in (*always, *later)}
+    return {name: identifying(fields[name]) for name in (*always, *later)}

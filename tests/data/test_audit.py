@@ -3,7 +3,7 @@ import pandas as pd
 from support import table
 
 import rung
-from rung.data.duplicates import ImageSummary, image_copies
+from rung.data.image_copies import ImageSummary, image_copies
 
 
 def warnings_of(frame, **settings):

@@ -15,11 +15,20 @@ class Cut(NamedTuple):
         """The columns of the cases' levels."""
         return probs[:, : self.above] if self.is_low else probs[:, self.above :]
 
+    def as_flag(self, levels: Sequence[object]) -> str:
+        """As `--refer` takes it."""
+        return f"<={levels[self.above - 1]}" if self.is_low else str(levels[self.above])
+
     def ends(self, levels: Sequence[object]) -> dict[str, object]:
         """As the results name it."""
         if self.is_low:
             return {"at_least": None, "at_most": levels[self.above - 1]}
         return {"at_least": levels[self.above]}
+
+
+def cuts_of(level_count: int) -> list[Cut]:
+    """Those of the high end, and then those of the low end."""
+    return [Cut(above, is_low) for is_low in (False, True) for above in range(1, level_count)]
 
 
 def cases_text(ends: dict[str, Any]) -> str:

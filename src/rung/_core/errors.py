@@ -3,7 +3,7 @@
 import difflib
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
@@ -95,6 +95,18 @@ def collecting_warnings() -> Iterator[list[str]]:
         yield found
     finally:
         _collected.reset(token)
+
+
+def by_owner(messages: Mapping[str, Iterable[str]]) -> list[str]:
+    """The messages of each target, once. One that not all of them have says whose it is."""
+    owners: dict[str, list[str]] = {}
+    for name, own in messages.items():
+        for message in dict.fromkeys(own):
+            owners.setdefault(message, []).append(repr(name))
+    return [
+        message if len(names) == len(messages) else f"For {listing(names)}: {message}"
+        for message, names in owners.items()
+    ]
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -32,37 +32,150 @@ class Inspection(TypedDict):
     warnings: list[str]
 
 
+# Both ends are None where there is no interval.
+Interval: TypeAlias = list[float] | Any
+# Of a promise. It has failed if the whole interval lies under it.
+Finding: TypeAlias = Literal["held", "unclear", "failed"]
+
+
+class LevelScores(TypedDict):
+    level: Level
+    rows: int
+    recall: float
+    recall_interval: Interval
+    coverage: NotRequired[float]
+    width: NotRequired[float]
+
+
+class Rates(TypedDict):
+    sensitivity: float
+    sensitivity_interval: Interval
+    specificity: float
+    specificity_interval: Interval
+
+
+class CutScores(Rates):
+    at_least: Level
+    auc: NotRequired[float]
+
+
+class PredictiveValues(TypedDict):
+    prevalence: float
+    share: float
+    ppv: float
+    npv: float
+
+
+class ReferralRates(Rates, PredictiveValues):
+    cases: int
+    ppv_interval: Interval
+    npv_interval: Interval
+
+
+class Roc(TypedDict):
+    sensitivity: list[float]
+    specificity: list[float]
+
+
+class ReferralScores(ReferralRates):
+    asked: float
+    finding: Finding
+    auc: float
+    roc: Roc
+    at_prevalence: NotRequired[PredictiveValues]
+    at_least: NotRequired[Level | None]  # These two of one target.
+    at_most: NotRequired[Level]
+    condition: NotRequired[str]  # These two of several.
+    rows: NotRequired[int]
+
+
+class CoverageScores(TypedDict):
+    asked: float
+    finding: Finding
+    failed_levels: list[Level]
+
+
+class ReviewShare(TypedDict):
+    rows: int
+    share: float
+
+
+class HandOverScores(ReviewShare):
+    asked: float
+    limit: float
+    remaining_mae: float
+
+
+class SubgroupScores(TypedDict):
+    rows: int
+    metrics: Metrics
+    intervals: dict[str, Interval]
+    findings: list[str]
+    too_small: bool
+
+
+class Difference(TypedDict):
+    difference: float
+    lower: float
+    upper: float
+
+
+class Comparison(TypedDict):
+    metric: str
+    finding: Literal["better", "worse", "unclear"]
+    grades: int
+    nearer: int
+    further: int
+    referrals: NotRequired[int]
+    newly_missed: NotRequired[int]
+
+
 class Evaluation(TypedDict):
     rows: int
     levels: list[Level]
     metrics: Metrics
-    intervals: dict[str, list[float] | Any]
+    intervals: dict[str, Interval]
     intervals_left_out: dict[str, str]
     confusion: list[list[int]]
-    grades: list[Details]
-    cuts: list[Details]
+    grades: list[LevelScores]
+    cuts: list[CutScores]
+    is_weighted: NotRequired[bool]
     skipped: NotRequired[int]
     rule: NotRequired[str]
     order_from: NotRequired[str]
-    refer: NotRequired[Details]
-    review: NotRequired[Details]
-    hand_over: NotRequired[Details]
+    coverage: NotRequired[CoverageScores]
+    refer: NotRequired[ReferralScores]
+    review: NotRequired[ReviewShare]
+    hand_over: NotRequired[HandOverScores]
     raters: NotRequired[Details]
     per: NotRequired[str]
-    by: NotRequired[dict[str, dict[str, Details]]]
-    against: NotRequired[dict[str, Metrics]]
-    comparison: NotRequired[Details]
+    by: NotRequired[dict[str, dict[str, SubgroupScores]]]
+    against: NotRequired[dict[str, Difference]]
+    comparison: NotRequired[Comparison]
     changed: NotRequired[list[Details]]
     targets: NotRequired[dict[str, "Evaluation"]]
+
+
+class ColumnDrift(TypedDict):
+    shifted: bool
+    gap: float
+    change: str
+
+
+class GradeDrift(TypedDict):
+    levels: list[Level]
+    before: list[float]
+    now: list[float]
+    shifted: bool
 
 
 class Drift(TypedDict):
     rows: int
     shifted: list[str]
     verdict: str
-    columns: dict[str, Details]
-    grades: Details
-    targets: NotRequired[dict[str, Details]]
+    columns: dict[str, ColumnDrift]
+    grades: GradeDrift
+    targets: NotRequired[dict[str, GradeDrift]]
 
 
 class ModelResults(TypedDict, total=False):
@@ -85,7 +198,7 @@ class ModelResults(TypedDict, total=False):
     by_rule: dict[str, Metrics]
     matched_rule: str
     evaluation: Evaluation
-    by: dict[str, dict[str, Details]]
+    by: dict[str, dict[str, SubgroupScores]]
     referral: Details | Any
     coefficients: list[Details] | Any
     linear: Details | Any
@@ -102,7 +215,7 @@ class ModelResults(TypedDict, total=False):
     versions: dict[str, str]
     seconds: float
     targets: dict[str, "ModelResults"]
-    refer: Details | Any
+    refer: ReferralScores | Any
 
     skipped: int
     counts: list[int]

@@ -34,7 +34,7 @@ Metric = Literal[
     "kendall_tau_b",
 ]
 RULES: tuple[str, ...] = get_args(Rule)
-_USUAL_PROMISE = 0.9
+USUAL_PROMISE = 0.9
 # The first two can be repeated.
 _OF_A_TARGET = ("ignore_label", "relabel", "order", "optimize", "rule", "costs")
 
@@ -235,9 +235,10 @@ class RowSettings(Settings):
     )
     relabel: Renamings = _setting({}, "Read one label as another: OLD=NEW. Repeatable.")
     group: Name | None = _setting(
-        None, "A column, such as the patient, whose rows belong together."
+        None, "A column, such as the patient, whose rows belong together; or none."
     )
     weights: Name | None = _setting(None, "A column that says how much each row counts.")
+    counts: Name | None = _setting(None, "A column that says how many equal rows each stands for.")
 
 
 class SubgroupSettings(Settings):
@@ -340,7 +341,7 @@ class DriftSettings(ReadSettings):
     """The settings of `rung drift`."""
 
     group: Name | None = _setting(
-        None, "A column, such as the patient, whose rows belong together."
+        None, "A column, such as the patient, whose rows belong together; or none."
     )
 
 
@@ -373,7 +374,10 @@ class RuleSettings(Settings):
         "several targets: 'a>=2,b>=1'.",
     )
     sensitivity: float | None = _setting(
-        None, "The share of such rows that `refer` must catch. By default 0.9.", gt=0, lt=1
+        None,
+        "The share of such rows that `refer` must catch. By default 0.9, and all graded so.",
+        gt=0,
+        lt=1,
     )
 
     hand_over: float | None = _setting(
@@ -384,10 +388,10 @@ class RuleSettings(Settings):
         return self.rule or ("cost" if self.costs else default)
 
     def with_implied(self) -> Self:
-        """A copy with the usual share, 0.9, wherever a promise is asked for without one."""
+        """A checked copy. An open sensitivity stays open, since a given one means more."""
         if self.sensitivity and self.refer is None:
             raise RungError("--sensitivity needs --refer, with the lowest level to catch.")
-        return self if self.refer is None else self.filled(sensitivity=_USUAL_PROMISE)
+        return self
 
 
 class DecisionSettings(RuleSettings):
@@ -400,7 +404,7 @@ class DecisionSettings(RuleSettings):
 
     def with_implied(self) -> Self:
         implied = super().with_implied()
-        return implied.filled(coverage=_USUAL_PROMISE) if self.coverage_per_level else implied
+        return implied.filled(coverage=USUAL_PROMISE) if self.coverage_per_level else implied
 
 
 class CalibrateSettings(DecisionSettings, LabelSettings):

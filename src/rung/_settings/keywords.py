@@ -41,6 +41,7 @@ class RowKeywords(TypedDict, total=False):
     relabel: Mapping[Any, Any] | Iterable[str] | None
     group: Name | None
     weights: Name | None
+    counts: Name | None
 
 
 class ScaleKeywords(FileKeywords, RowKeywords, total=False):

@@ -85,10 +85,7 @@ def table(content: Table) -> None:
     console.print(grid)
     is_marked = any(cell.mark for row in content.rows for cell in row)
     if content.note:
-        line(
-            content.note.split(" The best is")[0]
-            + (" ** is best, * second." if signs and is_marked else "")
-        )
+        line(content.note + (" ** is best, * second." if signs and is_marked else ""))
 
 
 def inspection(audit: Results) -> None:

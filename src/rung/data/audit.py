@@ -114,7 +114,10 @@ def audit_of(dataset: Dataset, given: Iterable[str] = ()) -> Audit:
     )
     frame = frame[dataset.labels != UNLABELLED]
     # The ratings of one item are no duplicates.
-    items = frame[~pd.Series(dataset.ratings.items).duplicated()] if dataset.ratings else frame
+    observations = dataset.observations
+    items = frame
+    if dataset.roles.has_ratings:
+        items = frame[~pd.Series(observations.items[frame.index]).duplicated().to_numpy()]
     repeated = items[items["copy"].duplicated(keep=False)].groupby("copy")
     sets = repeated.agg(
         rows=("label", "size"), labels=("label", "nunique"), splits=("split", "nunique")
@@ -129,9 +132,15 @@ def audit_of(dataset: Dataset, given: Iterable[str] = ()) -> Audit:
         )
 
     crossing_groups = 0
-    if dataset.groups is not None:
+    if dataset.roles.ties_rows:
+        # Duplicates are counted on their own, so a group crosses only by a row that is none.
+        own = (
+            frame[frame.groupby("copy")["split"].transform("nunique") == 1]
+            if schema.encoded_columns
+            else frame
+        )
         crossing_groups = int(
-            (frame.groupby(dataset.groups[frame.index])["split"].nunique() > 1).sum()
+            (own.groupby(observations.groups[own.index])["split"].nunique() > 1).sum()
         )
     splits = {
         split: np.bincount(frame["label"][frame["split"] == split], minlength=len(counts))
@@ -177,8 +186,10 @@ def _notes(dataset: Dataset) -> list[str]:
         notes.append("Photographs are cropped to the retina; --no-fundus turns that off.")
     elif dataset.schema.sole_image and dataset.scale_origin == "retinopathy grades":
         notes.append("If these are raw fundus photographs, --fundus crops them to the retina.")
-    if ratings := dataset.ratings:
-        by_whom = f", by {counted(len(ratings.names), 'rater')}" if ratings.names else ""
+    if dataset.roles.has_ratings:
+        ratings = dataset.observations
+        raters = len(ratings.rater_names)
+        by_whom = f", by {counted(raters, 'rater')}" if raters else ""
         notes.append(
             f"Each row is one of {len(ratings.items)} ratings of {ratings.items.max() + 1} "
             f"items{by_whom}. All are learnt from, and an item stays on one side of every split."
@@ -228,8 +239,8 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
             f"The model learns from the {schema.kind}s alone, so {listing(unused)} were left out. "
             f"To learn from all together, pass {_use_line(dataset)}"
         )
-    if dataset.ratings:
-        warnings += _rating_warnings(dataset, dataset.ratings.items) + _further_raters(dataset)
+    if dataset.roles.has_ratings:
+        warnings += _rating_warnings(dataset, dataset.observations.items) + _further_raters(dataset)
     if not counts.all():
         warnings.append(
             f"No row has the level {listing(levels[counts == 0])}. If the scale lacks it, give "
@@ -256,19 +267,13 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
         audit.duplicates,
         {"table": "rows", "mixed": "texts or images"}.get(schema.kind, f"{schema.kind}s"),
     )
-    if is_for_prediction and repeats.sets:
-        if not schema.encoded_columns:
-            fate = "Equal rows may fall on both sides of a split, which flatters held-out results."
-        elif dataset.binding_copies is None:
-            fate = "Splits that Rung makes keep each set together."
-        else:
-            fate = "Splits that Rung makes keep a set together unless its text is short."
+    if is_for_prediction and repeats.sets and not schema.roles.counts:
         warnings.append(
             f"Found {counted(repeats.sets, 'set')} of duplicate {things}, "
-            f"{repeats.conflicting} with conflicting labels. {fate}"
+            f"{repeats.conflicting} with conflicting labels. {_fate_of_duplicates(dataset)}"
         )
         is_usual = repeats.extra_rows > audit.rows / 3 and repeats.conflicting > repeats.sets / 10
-        if is_usual and schema.encoded_columns and not dataset.ratings:
+        if is_usual and schema.encoded_columns and not dataset.roles.has_ratings:
             warnings[-1] += " If they are several raters' ratings, name what was rated with --item."
     if repeats.across_splits:
         warnings.append(
@@ -276,9 +281,10 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
             "which flatters held-out results."
         )
     if audit.groups_across_splits:
+        column = schema.roles.group or schema.roles.per or schema.roles.item
         warnings.append(
             f"The given splits share {counted(audit.groups_across_splits, 'group')} of "
-            f"{schema.group or schema.item!r}, which flatters held-out results."
+            f"{column!r}, which flatters held-out results."
         )
     if dataset.image_problems:
         warnings.append(
@@ -288,9 +294,20 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
     return warnings
 
 
+def _fate_of_duplicates(dataset: Dataset) -> str:
+    groups_of_sets = pd.Series(dataset.observations.groups).groupby(dataset.copies).nunique()
+    if groups_of_sets.max() == 1:
+        return "Splits that Rung makes keep each set together."
+    if dataset.schema.encoded_columns:
+        return "Splits that Rung makes keep a set together unless its text is short."
+    return (
+        "Splits that Rung makes keep a set together, unless chance explains it or --group is none."
+    )
+
+
 def _further_raters(dataset: Dataset) -> list[str]:
     """An input that holds only labels of the scale may be a rater whom --raters forgot."""
-    if not dataset.schema.raters:
+    if not dataset.roles.raters:
         return []
     levels, alike = {key(str(each)) for each in dataset.scale.levels}, []
     for name, values in dataset.inputs.items():

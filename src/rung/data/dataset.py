@@ -13,9 +13,9 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._identity import identifying
-from rung.data import duplicates
 from rung.data.image_check import CheckedImages
-from rung.data.ratings import Ratings
+from rung.data.observations import Observations
+from rung.data.roles import Roles
 from rung.data.schema import ENCODED, Schema
 from rung.reading.columns import Column
 from rung.reading.pictures import Tone
@@ -33,17 +33,12 @@ class Dataset:
     scale: Scale
     scale_origin: str
     inputs: pd.DataFrame
-    labels: Array
+    observations: Observations
     ids: pd.Series
     official: Array  # "train", "valid" or "test", as the source says.
     copies: Array  # Rows with the same input share a number.
-    groups: Array | None = None
-    binding_copies: Array | None = None  # Where not every copy ties its groups together.
+    clusters_errors: bool = False  # Whether a linear model's standard errors go by the groups.
     images: dict[str, CheckedImages] = field(default_factory=dict)  # By column.
-    weights: Array | None = None
-    times: Array | None = None
-    cases: Array | None = None  # Those of `--per`, numbered from 0.
-    ratings: Ratings | None = None  # Where each row is one of several ratings of an item.
     test_folds: Array | None = None  # Each row's fold, where a column gives them.
     subgroups: dict[str, pd.Categorical] = field(default_factory=dict)  # Those of `--by`.
     sources: dict[str, str] = field(default_factory=dict)  # Each official split's file.
@@ -58,6 +53,14 @@ class Dataset:
     image_problems: tuple[str, ...] = ()
 
     @property
+    def labels(self) -> Array:
+        return self.observations.labels
+
+    @property
+    def roles(self) -> Roles:
+        return self.schema.roles
+
+    @property
     def counts(self) -> Array:
         return np.bincount(self.labels[self.labels != UNLABELLED], minlength=len(self.scale))
 
@@ -68,14 +71,12 @@ class Dataset:
     def with_inputs(
         self, columns: Sequence[Column], inputs: pd.DataFrame, **changes: Any
     ) -> "Dataset":
-        """The same rows and units, seen as a table or as one column of texts or images."""
+        """The same rows, seen as a table or as one column of texts or images."""
         kinds = [column.kind for column in columns if column.kind in ENCODED]
         schema = self.schema.model_copy(
             update={"kind": (*kinds, "table")[0], "inputs": tuple(columns)}
         )
-        view = replace(self, schema=schema, inputs=inputs, **{"images": {}, **changes})
-        vars(view)["units"] = self.units
-        return view
+        return replace(self, schema=schema, inputs=inputs, **{"images": {}, **changes})
 
     def table_alone(self) -> "Dataset":
         """The same rows, without the texts and images."""
@@ -108,10 +109,13 @@ class Dataset:
     @cached_property
     def firsts(self) -> Array:
         """For each row, the first that is the same but for its rating. Any later is a *repeat*."""
-        if self.ratings is None:
-            return np.arange(len(self.labels))
-        sides = (self.ratings.items, self.official, self.times, self.test_folds)
-        same = [self._input_hashes, *(each for each in sides if each is not None)]
+        observations = self.observations
+        if not self.roles.has_ratings:
+            return np.arange(len(observations))
+        same = [self._input_hashes, self.official, observations.is_labelled]
+        same += [observations.items, observations.times]
+        if self.test_folds is not None:
+            same.append(self.test_folds)
         codes = pd.MultiIndex.from_arrays(same).factorize()[0]
         return np.asarray(np.unique(codes, return_index=True)[1][codes])
 
@@ -121,23 +125,21 @@ class Dataset:
         return np.asarray(pd.util.hash_pandas_object(content, index=False).to_numpy())
 
     @cached_property
-    def units(self) -> Array:
-        """Rows that a split keeps together. Equal rows of a table may well be different cases."""
-        alone = np.arange(len(self.labels))
-        copies = self.copies if self.schema.encoded_columns else alone
-        copies = copies if self.binding_copies is None else self.binding_copies
-        ties = [each for each in (self.groups, self.cases) if each is not None]
-        return duplicates.merged(copies, *ties) if ties else copies
-
-    @cached_property
     def fingerprint(self) -> str:
         """A hash of all that training sees, wherever the files lie."""
         digest = hashlib.sha256(repr((self.scale.levels, identifying(self.schema))).encode())
         digest.update(self._input_hashes.tobytes())
-        for values in (self.labels, self.units, self.official == "valid", self.official == "test"):
+        observations = self.observations
+        is_in_set = [self.official == "valid", self.official == "test"]
+        for values in (observations.labels, observations.groups, *is_in_set):
             digest.update(values.astype(np.int64).tobytes())
-        for numbers in (self.weights, self.times, self.cases, self.test_folds):
-            digest.update(b"" if numbers is None else numbers.tobytes())
+        for column, numbers in (
+            (self.roles.weights, observations.weights),
+            (self.roles.time, observations.times),
+            (self.roles.per, observations.cases),
+        ):
+            digest.update(numbers.tobytes() if column else b"")
+        digest.update(b"" if self.test_folds is None else self.test_folds.tobytes())
         for each in self.images.values():
             digest.update(b"" if each.tone == Tone() else each.tone.model_dump_json().encode())
         return digest.hexdigest()

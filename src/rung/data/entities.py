@@ -1,52 +1,115 @@
-"""A column that names patients or the like, whose rows a split should keep together."""
+"""Columns whose role is evident: one that names the patient, and one that names the split."""
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung.data.schema import Rows, Schema
+from rung.data.folders import splits_of
+from rung.reading.cells import as_text, key
 from rung.reading.columns import Column
 from rung.reading.identifiers import is_named_as_id
+from rung.reading.table import Table
 
 _MOST_ROWS = 20_000
-_FEWEST_ENTITIES = 20
-_ENTITY_NAME = (
-    r"(?i)(mrn|\bpid|patient|subject|person|participant|customer|client|user|company)\W?(no|nr)?$"
+_FEWEST_NAMED, _FEWEST_UNNAMED = 10, 20  # Entities, by whether the column's name tells of them.
+_MOST_ROWS_OF_ONE = 30  # On average, in a column whose name tells nothing.
+_LEAST_REPEATS = 1.2
+# Shares of the labels' variance that lie between entities.
+_SOME_AGREEMENT, _CLEAR_AGREEMENT, _STRONG_AGREEMENT = 0.1, 0.3, 0.6
+_SUFFIX = r"[\W_]*(id|no|nr|num|number|code|key|name|ref)?$"
+_ENTITY_NAME = re.compile(
+    r"(?i)^id$|(mrn|(^|[\W_])(pid|pat|pt|subj|firm)|patient|subject|person|participant|respondent"
+    r"|customer|client|user|company|issuer|borrower|ticker)" + _SUFFIX
 )
-_CODE_NAME = r"(?i)(^|[\W_])(code|number|no|nr|key)$"
+_CODE_NAME = re.compile(r"(?i)(^|[\W_])(code|number|no|nr|key)$")
+# Such a value decides the label too, and new rows will have it again.
+_LASTING_NAME = re.compile(
+    r"(?i)zip|post|city|town|district|county|region|country|state|area|neighbo|product|item|sku"
+    r"|brand|model|categor|type|class|diagnos|icd"
+)
+_MOST_SPLIT_WORDS = 8  # With their spellings, and the empty cell.
 
 
-def repeating_entity(
-    schema: Schema, left_out: Sequence[Column], rows: Rows, labels: Array
-) -> list[str]:
-    """A warning about the column with many values, each in a few rows, whose rows agree most."""
-    if schema.group:
-        return []
-    columns = [*left_out, *(schema.table_columns if schema.has_several_inputs else schema.inputs)]
-    table, labels = rows.chunk.table.take(slice(_MOST_ROWS)), labels[:_MOST_ROWS]
-    found = []
+class Entity(NamedTuple):
+    """A column with many values, each in a few rows."""
+
+    name: str
+    is_evident: bool  # That each value is a patient, a company or the like.
+    values: int
+    rows: int
+
+    def note(self) -> str:
+        return (
+            f"The column {self.name!r} has {self.values} different values in {self.rows} rows, so "
+            "each is taken to be one patient, company or the like. Its rows stay on one side of "
+            "every split, and it is no input. --group none splits by rows."
+        )
+
+    def warning(self) -> str:
+        return (
+            f"The column {self.name!r} has {self.values} different values in {self.rows} rows. If "
+            f"each is one case, such as a patient or a company, pass --group "
+            f"{shlex.quote(self.name)}, or else its rows fall on both sides of a split, which "
+            "flatters held-out results."
+        )
+
+
+def names_entity(name: str) -> bool:
+    return bool(_ENTITY_NAME.search(name))
+
+
+def find_entities(table: Table, columns: Sequence[Column], labels: Array) -> list[Entity]:
+    """The likeliest first. `labels` has an entry for each row, which is negative if it has none."""
+    rows = np.flatnonzero(labels >= 0)[:_MOST_ROWS]
+    sample = table.take(rows)
+    ranked = []
     for column in columns:
-        is_named = is_named_as_id(column.name) or bool(re.search(_ENTITY_NAME, column.name))
-        may_be_code = column.kind != "number" or re.search(_CODE_NAME, column.name)
-        if (is_named or may_be_code) and column.kind not in ("image", "vector", "date"):
-            values = table.keys(column.name)
-            filled = (values != "").to_numpy()
-            count, total = values[filled].nunique(), int(filled.sum())
-            is_many = count >= 10 if is_named else count >= max(_FEWEST_ENTITIES, total / 30)
-            if is_many and total >= 1.2 * count:
-                agreement = _agreement(pd.factorize(values[filled])[0], labels[filled])
-                if agreement > (0.1 if is_named else 0.3) or column.kind == "identifier":
-                    found.append((is_named, round(agreement, 2), count, total, column.name))
-    return [
-        f"The column {name!r} has {count} different values in {total} rows. If each is one case, "
-        f"such as a patient or a company, pass --group {shlex.quote(name)}, or else its rows fall "
-        "on both sides of a split, which flatters held-out results."
-        for *_, count, total, name in sorted(found)[-1:]
-    ]
+        is_entity = names_entity(column.name)
+        is_named = is_entity or is_named_as_id(column.name)
+        may_be_code = column.kind != "number" or _CODE_NAME.search(column.name)
+        if column.kind in ("image", "vector", "date") or not (is_named or may_be_code):
+            continue
+        values = sample.keys(column.name)
+        is_filled = (values != "").to_numpy()
+        entities = pd.factorize(values[is_filled])[0]
+        count = int(entities.max(initial=-1)) + 1
+        total = len(entities)
+        fewest = _FEWEST_NAMED if is_named else max(_FEWEST_UNNAMED, total / _MOST_ROWS_OF_ONE)
+        is_repeated = total > count if is_entity else total >= _LEAST_REPEATS * count
+        if count < fewest or not is_repeated:
+            continue
+        agreement = _agreement(entities, labels[rows][is_filled])
+        is_evident = _is_evident(column, values[is_filled], agreement)
+        is_likely = agreement > (_SOME_AGREEMENT if is_named else _CLEAR_AGREEMENT)
+        if is_evident or is_likely or column.kind == "identifier":
+            rank = is_evident, is_entity, is_named, round(agreement, 2), count
+            ranked.append((rank, Entity(column.name, is_evident, count, total)))
+    return [entity for _, entity in sorted(ranked, reverse=True)]
+
+
+def _is_evident(column: Column, values: pd.Series, agreement: float) -> bool:
+    if names_entity(column.name):
+        if column.kind == "number" and not values.str.fullmatch(r"\d+").all():
+            return False  # A measure, such as the cost for each patient.
+        is_coded = column.kind != "number" and values.str.contains(r"\d").all()
+        if is_coded or column.kind == "identifier":
+            return True
+        # A few words, such as a school's subjects, may well be categories.
+        is_few_words = column.kind != "number" and values.nunique() < _FEWEST_UNNAMED
+        return not is_few_words and (agreement > _SOME_AGREEMENT or _is_in_runs(values))
+    if _LASTING_NAME.search(column.name) or column.kind == "text":
+        return False
+    return agreement > (_CLEAR_AGREEMENT if column.kind == "identifier" else _STRONG_AGREEMENT)
+
+
+def _is_in_runs(values: pd.Series) -> bool:
+    """Whether the rows of each value follow each other, as a patient's visits do."""
+    return bool((values != values.shift(fill_value="")).sum() == values.nunique())
 
 
 def _agreement(entities: Array, labels: Array) -> float:
@@ -54,3 +117,26 @@ def _agreement(entities: Array, labels: Array) -> float:
     means = np.bincount(entities, labels) / np.bincount(entities)
     within = np.square(labels - means[entities]).sum() / (len(labels) - len(means))
     return float(1 - within / labels.var()) if labels.var() else 0.0
+
+
+def split_column(table: Table, taken: Collection[str]) -> str | None:
+    """The column that says of each row whether it is for training, validation or the test."""
+    for name, cells in table.cells.items():
+        # The first rows rule out nearly every column, at no cost.
+        if name in taken or cells.dtype.kind in "biufM" or _splits_named(cells.iloc[:50]) is None:
+            continue
+        splits = _splits_named(cells) or set()
+        if "train" in splits and len(splits) > 1:
+            return str(name)
+    return None
+
+
+def _splits_named(cells: pd.Series) -> set[str] | None:
+    """None if any cell says something else."""
+    if cells.dtype == object and not all(isinstance(cell, str) for cell in cells.dropna()):
+        return None
+    texts = as_text(cells).unique()
+    if len(texts) > _MOST_SPLIT_WORDS:
+        return None
+    splits = splits_of([word for word in map(key, texts) if word])
+    return set(filter(None, splits)) if all(splits) else None

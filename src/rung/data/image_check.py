@@ -10,7 +10,7 @@ from rung._core.arrays import Array
 from rung._core.errors import counted
 from rung._core.progress import progress
 from rung._core.threads import on_all_cores
-from rung.data import duplicates
+from rung.data import image_copies
 from rung.reading.pictures import Source, Tone, name_of
 
 
@@ -27,9 +27,9 @@ def check_images(paths: pd.Series, place_of: Callable[[int], str]) -> CheckedIma
     distinct = list(dict.fromkeys(paths))
     with progress("Checking images", len(distinct)) as advance:
 
-        def summarise(path: Source) -> duplicates.ImageSummary:
+        def summarise(path: Source) -> image_copies.ImageSummary:
             advance(1)
-            return duplicates.summarise_image(path) if path else duplicates.ImageSummary()
+            return image_copies.summarise_image(path) if path else image_copies.ImageSummary()
 
         by_path = dict(zip(distinct, on_all_cores(summarise, distinct), strict=True))
     summaries = [by_path[path] for path in paths]
@@ -50,7 +50,7 @@ def check_images(paths: pd.Series, place_of: Callable[[int], str]) -> CheckedIma
             f"{name_of(paged[0])}."
         )
     return CheckedImages(
-        duplicates.image_copies(summaries),
+        image_copies.image_copies(summaries),
         np.array([image.digest for image in summaries], dtype=object),
         int(np.median(sides)) if sides else None,
         tone,

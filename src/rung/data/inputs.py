@@ -1,4 +1,4 @@
-"""Deciding which column has which role."""
+"""Deciding which columns hold the labels and the inputs."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from rung._core.errors import RungError, listing
 from rung._settings import DataSettings
 from rung.data.downloads import label_versions, model_columns
-from rung.data.ratings import rater_columns
+from rung.data.entities import names_entity
+from rung.data.roles import Roles
 from rung.data.schema import ENCODED, Schema, image_column_in
 from rung.data.sources import Chunk
 from rung.reading.cells import key
@@ -19,31 +20,35 @@ _OF_A_TABLE = ("number", "category", "date", "vector")
 _RATING = "rating"  # The name of the labels of --raters, unless --target gives one.
 
 
-class Roles(NamedTuple):
+class Columns(NamedTuple):
     schema: Schema
     left_out: tuple[Column, ...]
+    candidates: list[Column]  # Those that may have a role which no flag gave them, dropped or not.
     notes: list[str]
 
 
-def find_roles(chunk: Chunk, settings: DataSettings, groupings: Sequence[str] = ()) -> Roles:
+def find_columns(
+    chunk: Chunk, roles: Roles, settings: DataSettings, groupings: Sequence[str]
+) -> Columns:
     """`groupings` names the columns of a formula's random intercepts."""
-    table, notes = chunk.table, list[str]()
+    table = chunk.table
+    notes: list[str] = []
 
     def named(name: str | None, flag: str) -> str | None:
         return table.column(name, flag) if name else None
 
-    dropped = {table.column(name, "--drop") for name in settings.drop}
+    given_drops = {table.column(name, "--drop") for name in settings.drop}
+    dropped = set(given_drops)
     own = model_columns(table.names) + label_versions(table.names, settings.target or "")
     own = [name for name in own if name != table.find(settings.target or "")]
     if own and list(map(key, settings.use or ["all"])) == ["all"]:
         dropped |= set(own)
         notes.append(f"Left out {listing(own, 20)}: a model's predictions and other grades.")
     categories = {table.column(name, "--category") for name in settings.category}
-    group = named(settings.group, "--group") or chunk.group
     id_column = named(settings.id_column, "--id-column")
-    weights, time = named(settings.weights, "--weights"), named(settings.time, "--time")
-    item, rater = named(settings.item, "--item"), named(settings.rater, "--rater")
-    text, raters = named(settings.text, "--text"), rater_columns(table, settings.raters)
+    text = named(settings.text, "--text")
+    item = roles.item
+    raters = roles.raters
     target: str | None
     if raters:
         target = table.find(settings.target or _RATING) or settings.target or _RATING
@@ -53,7 +58,7 @@ def find_roles(chunk: Chunk, settings: DataSettings, groupings: Sequence[str] = 
         target = named(settings.target, "--target") or chunk.target
     image = None if text and not settings.use else image_column_in(chunk, settings)
     image = None if image in dropped else image
-    taken = {*dropped, group, id_column, weights, time, rater, *raters}
+    taken = {*dropped, id_column, *roles.changed(item=None, per=None).columns, *raters}
     if item not in (text, image):  # A text or an image may stand for its item.
         taken.add(item)
         id_column = id_column or (None if image and not settings.use else item)
@@ -67,10 +72,10 @@ def find_roles(chunk: Chunk, settings: DataSettings, groupings: Sequence[str] = 
     target = target or _last_column(
         chunk, [name for name in unknown if name != text] or free, notes
     )
-    if target in (text, image, group, weights, time, item, rater):
+    if target in (text, image, *roles.columns):
         raise RungError(
             f"{table.source}: the column {target!r} cannot be the labels and an input, group, "
-            "weight, time, item or rater too."
+            "weight, count, time, item or rater too."
         )
 
     columns = {name: each.column for name, each in found.items()}
@@ -102,8 +107,9 @@ def find_roles(chunk: Chunk, settings: DataSettings, groupings: Sequence[str] = 
         kind = "mixed" if len(inputs) > 1 else kinds[0]
     if kind != "image" and not id_column:
         identifiers = [column.name for column in others if column.kind == "identifier"]
-        given = {table.column(name, "--drop") for name in settings.drop}
-        identifiers += [name for name in table.names if name in given and table.is_unique(name)]
+        identifiers += [
+            name for name in table.names if name in given_drops and table.is_unique(name)
+        ]
         id_column = next(iter(identifiers), None)
     is_fundus = bool(chunk.known_set) if settings.fundus is None else settings.fundus
     is_unicode = (settings.encoding or "utf").lower().startswith("utf")
@@ -112,12 +118,7 @@ def find_roles(chunk: Chunk, settings: DataSettings, groupings: Sequence[str] = 
         inputs=tuple(inputs),
         target=target,
         id_column=id_column,
-        group=group,
-        weights=weights,
-        time=time,
-        item=item,
-        rater=rater,
-        raters=raters,
+        roles=roles,
         ignore_label=(*settings.ignore_label, *(chunk.known_set.ignore if chunk.known_set else ())),
         missing=settings.missing,
         repeated=tuple(name for name in table.names if table.aliases.get(key(f"{name}.0")) == name),
@@ -125,11 +126,15 @@ def find_roles(chunk: Chunk, settings: DataSettings, groupings: Sequence[str] = 
         encoding=None if is_unicode else settings.encoding,
         headerless_width=None if table.has_header else len(table.names),
     )
+    candidates = [*others, *schema.table_columns]
+    unused = [name for name in table.names if name in given_drops or name == id_column]
+    unused = [name for name in unused if name not in found and name not in (target, text, image)]
+    candidates += [Column(name=name, kind="category") for name in unused if names_entity(name)]
     if settings.use:  # What it leaves out needs no word, but for what `all` passes over.
         others = [column for column in others if column.kind in ("identifier", "unreadable")]
     if kind not in ENCODED:
         notes += [found[each.name].fault for each in others if each.kind == "unreadable"]
-    return Roles(schema, tuple(others), notes)
+    return Columns(schema, tuple(others), candidates, notes)
 
 
 def _only_prose(findings: list[Finding]) -> str | None:

@@ -23,15 +23,22 @@ _MOST_CANDIDATES = 60  # The columns that follow the label most closely.
 _MOST_TERMS = 40
 _MOST_EXTREMES = 6
 _ROWS_PER_TERM = 10
+_MOST_LEFT = 0.1  # Of the spread of the labels, as rounding might leave.
 
 
 class Leak(NamedTuple):
     columns: tuple[str, ...]
     share: float  # Of the rows, whose label it gives.
+    is_banded: bool = False  # Whether it gives only the band that the label lies in.
 
     def warning(self) -> str:
         drops = " ".join(f"--drop {shlex.quote(name)}" for name in self.columns)
         names, rows = listing(map(repr, self.columns), 20), f"{self.share:.0%} of the rows"
+        if self.is_banded:
+            return (
+                f"The column {names} is the label in bands, in {rows}. If it is not known until "
+                f"the label is, pass {drops}."
+            )
         if len(self.columns) == 1:
             return (
                 f"The column {names} alone gives the label in {rows}. If it is not known until "
@@ -85,12 +92,18 @@ def _alone(column: Column, values: pd.Series, labels: Array) -> Leak | None:
     present, known = values.to_numpy()[filled], labels[filled]
     if _allowed_misses(known) < 0:
         return None
-    misses = _misses_by_value(present, known)
+    misses = _misses_by_value(present, known, min(len(known) / 5, 3 * (known.max() + 1)))
     if column.kind == "number":
         misses = min(misses, _misses_by_rank(present, known))
-    if misses > _allowed_misses(known):
-        return None
-    return Leak((column.name,), (len(known) - misses) / len(labels))
+    if misses <= _allowed_misses(known):
+        return Leak((column.name,), (len(known) - misses) / len(labels))
+    bands, distinct = pd.factorize(present)
+    if 2 <= len(distinct) <= known.max():
+        # The label gives the column, where above the column gave the label.
+        misses = _misses_by_value(known, bands, most_values=len(known) / 5)
+        if misses <= _allowed_misses(bands):
+            return Leak((column.name,), (len(known) - misses) / len(labels), is_banded=True)
+    return None
 
 
 def _together(numbers: pd.DataFrame, labels: Array, scale: Scale) -> Leak | None:
@@ -123,6 +136,22 @@ def _combinations(matrix: Array, target: Array) -> Iterator[tuple[list[int], Arr
         for pool in (np.max, np.min):
             yield list(range(count)), pool(matrix[:, :count], axis=1)
     yield from _sums(matrix, target)
+    yield from _solved_for(matrix, target)
+
+
+def _solved_for(matrix: Array, target: Array) -> Iterator[tuple[list[int], Array]]:
+    """The columns that least squares needs, if all together leave next to nothing of the target.
+
+    That finds a column which holds the label, such as a mean of it and of two other columns.
+    """
+    centred = matrix - matrix.mean(0)
+    centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+    wanted = target - target.mean()
+    slopes = np.linalg.lstsq(centred, wanted)[0]
+    left = np.linalg.norm(wanted - centred @ slopes)
+    needed = np.flatnonzero(np.abs(slopes) > max(left, 1e-6 * np.linalg.norm(wanted)))
+    if left < _MOST_LEFT * np.linalg.norm(wanted) and len(needed) > 1:
+        yield needed.tolist(), centred[:, needed] @ slopes[needed]
 
 
 def _sums(matrix: Array, target: Array) -> Iterator[tuple[list[int], Array]]:
@@ -145,10 +174,10 @@ def _sums(matrix: Array, target: Array) -> Iterator[tuple[list[int], Array]]:
             yield chosen.copy(), target - left
 
 
-def _misses_by_value(values: Array, labels: Array) -> int:
+def _misses_by_value(values: Array, labels: Array, most_values: float) -> int:
     """The rows whose label is not the commonest one of their value, if there are few values."""
     codes, distinct = pd.factorize(values)
-    if len(distinct) > min(len(labels) / 5, 3 * (labels.max() + 1)):
+    if len(distinct) > most_values:
         return len(labels)
     counts = np.zeros((len(distinct), labels.max() + 1), int)
     np.add.at(counts, (codes, labels), 1)

@@ -1,9 +1,10 @@
 """From DATA and the user's settings to a Dataset."""
 
+import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,147 +12,291 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError, counted, listing
-from rung._settings import DataSettings, FitSettings
-from rung.data import duplicates, known
+from rung._core.errors import RungError, counted
+from rung._settings import DataSettings
+from rung.data.copies import with_copies
 from rung.data.dataset import Dataset
-from rung.data.entities import repeating_entity
+from rung.data.entities import find_entities, split_column
 from rung.data.folders import SPLITS
-from rung.data.image_check import check_images
-from rung.data.inputs import find_roles
-from rung.data.leaks import find_leaks
-from rung.data.off_scale import column_scores, top_level_warnings
-from rung.data.ratings import Ratings, rated_cells, rater_columns
+from rung.data.inputs import Columns, find_columns
+from rung.data.official import read_splits, split_by_column, unlabelled_sets, with_given_sets
+from rung.data.roles import Roles, Selection, is_no_group
 from rung.data.schema import Rows, Schema
-from rung.data.sides import grouping_columns, side_table, with_formula, with_sides, without_sides
-from rung.data.sources import Chunk, chunks
-from rung.reading.arrow import TEXT
-from rung.reading.cells import as_text, codes_of, key
+from rung.data.sides import Sides, with_formula, with_sides, without_sides
+from rung.data.sources import Chunk
+from rung.data.targets import TargetLabels, read_labels, with_target
+from rung.reading.cells import as_text, key
 from rung.reading.kinds import spellings_of
-from rung.reading.options import with_question
-from rung.reading.side_columns import group_keys_in, times_in, weights_in
-from rung.reading.table import FRAME, Table, joined
-from rung.scales.labels import Labels, label_columns
-from rung.scales.ordering import FoundScale, find_scale
-from rung.scales.scale import UNLABELLED, Scale
+from rung.reading.table import FRAME, Table
 
-_CHARACTERS_OF_A_COPY = 40  # Beside other inputs or groups. Many people write "Love it!".
-
-
-class _Target(NamedTuple):
-    """One scale, and each row's place on it."""
-
-    schema: Schema
-    scale: Scale
-    origin: str
-    warnings: list[str]
-    labels: dict[str, Array]  # By split, as (rows, columns). Only --raters gives several columns.
+_COUNT_NAME = re.compile(r"(?i)(^|[\W_])(counts?|freq|frequency|n|cases)$")
+_MOST_ROWS_OF_A_COUNT_TABLE = 200
 
 
 class _Part(NamedTuple):
-    """The rows of one official split that have a label and a weight."""
+    """The rows of one official split that count."""
 
+    selection: Selection
     rows: Rows
-    labels: Array  # (rows, targets)
-    places: Array  # Of each row in the split. With a column for each rater, they repeat.
-    columns: Array  # Which of the raters' columns each label is from.
-    ids: pd.Series
-    weights: Array | None  # Also None for a given set that lacks them, as new data may.
-    times: Array
-    weightless: int
+
+    @property
+    def ids(self) -> pd.Series:
+        numbers = pd.Series(self.rows.chunk.row_numbers, name="row")
+        return numbers if self.rows.ids is None else self.rows.ids
 
 
-def read_dataset(source: Any, settings: DataSettings, asked: FitSettings | None = None) -> Dataset:
-    """`asked` names any columns that a fit is to be scored by."""
-    return read_datasets(source, [settings], asked)[0]
+def read_dataset(
+    source: Any, settings: DataSettings, asked: Sides | None = None, infers_roles: bool = True
+) -> Dataset:
+    return read_datasets(source, [settings], asked or Sides(), infers_roles)[0]
 
 
 def read_datasets(
-    source: Any, per_target: Sequence[DataSettings], asked: FitSettings | None = None
+    source: Any, per_target: Sequence[DataSettings], asked: Sides, infers_roles: bool = True
 ) -> list[Dataset]:
-    """A data set for each target. All have the same inputs, and each row that has any label."""
+    """A data set for each target. All have the same inputs, and each row that has any label.
+
+    With `infers_roles`, Rung finds the patients, the splits and a table's copies by itself.
+    """
+    per_target = [with_formula(each, asked.formula) for each in per_target]
     others = [str(each.target) for each in per_target[1:]]
-    asked = asked or FitSettings()
-    per_target = [with_formula(each, asked) for each in per_target]
-    splits = _splits(source, per_target[0], others)
+    splits, roles, settings = _read_splits(source, per_target[0], asked, others, infers_roles)
     first = splits["train"]
-    names = [first.table.column(name, "--targets") for name in others]
-    settings = without_sides(first.table, per_target[0], asked, names)
-    schema, left_out, notes = find_roles(first, settings, grouping_columns(asked))
-    schemas = [
-        schema.model_copy(update={"target": name, "ignore_label": own.ignore_label})
-        for name, own in zip(names, per_target[1:], strict=True)
+    columns = find_columns(first, roles, settings, asked.groupings)
+    schemas = [columns.schema]
+    for name, own in zip(others, per_target[1:], strict=True):
+        own_fields = {"target": first.table.column(name, "--targets")}
+        schemas.append(
+            columns.schema.model_copy(update=own_fields | {"ignore_label": own.ignore_label})
+        )
+    warnings = _drop_unlabelled_sets(splits, schemas, settings)
+    targets = _read_targets(splits, schemas, per_target)
+    labels = {split: np.hstack([each.labels[split] for each in targets]) for split in splits}
+
+    groups_itself = infers_roles and not is_no_group(first.table, settings.group)
+    if groups_itself and not (roles.group or first.known_set):
+        columns, doubts = _with_evident_group(
+            first, columns, labels["train"].max(1), settings, asked
+        )
+        warnings += doubts
+    parts = {
+        split: _part(chunk, columns.schema, labels[split], settings)
+        for split, chunk in splits.items()
+    }
+    dataset = _dataset(source, splits, parts, columns, targets[0])
+    has_found_group = columns.schema.roles != roles
+    dataset = replace(
+        dataset,
+        # A formula says what the model is, so groups that the user did not name are left out of it.
+        clusters_errors=roles.ties_rows or (has_found_group and not asked.formula),
+        warnings=tuple(warnings),
+    )
+    rows = [part.rows for part in parts.values()]
+    dataset = with_sides(dataset, [each.chunk.table for each in rows], settings, asked)
+    dataset = with_copies(dataset, rows, ties_equal_rows=groups_itself)
+    by_target = np.concatenate([part.selection.labels for part in parts.values()]).T.copy()
+    return [
+        with_target(dataset, target, own_labels, rows[0], own_settings)
+        for target, own_labels, own_settings in zip(targets, by_target, per_target, strict=True)
     ]
-    schemas.insert(0, schema)
-    unlabelled = set.intersection(*(set(_unlabelled(splits, each, settings)) for each in schemas))
-    warnings = [
+
+
+def _read_splits(
+    source: Any, settings: DataSettings, asked: Sides, other_targets: list[str], infers_roles: bool
+) -> tuple[dict[str, Chunk], Roles, DataSettings]:
+    """Each official split, the roles, and the settings under which no side column is an input."""
+    named = (settings.target, settings.text, settings.image_column, *settings.drop, *other_targets)
+    expected = [name for name in (*named, settings.item, *(settings.raters or ())) if name]
+    splits = read_splits(source, settings, expected)
+    first = splits["train"]
+    table = first.table
+    other_targets = [table.column(name, "--targets") for name in other_targets]
+    settings = without_sides(table, settings, asked, other_targets)
+    roles = Roles(group=first.group, per=asked.per).found_in(table, ["per"])
+    roles = roles.with_flags(table, settings)
+    if infers_roles and len(splits) == 1:
+        taken = _named_columns(table, settings, roles) | set(map(table.find, settings.drop))
+        roles = roles.changed(split=split_column(table, set(filter(None, taken))))
+    if roles.split:
+        splits = split_by_column(first, roles)
+        table.note(
+            f"The column {roles.split!r} says which rows are for {' and '.join(splits)}, and Rung "
+            f"keeps to that. To split at random, pass --drop {shlex.quote(roles.split)}."
+        )
+    splits = with_given_sets(splits, settings, expected)
+    for split, chunk in splits.items():
+        splits[split] = roles.found_in(chunk.table).written_out(chunk, settings)
+        if splits[split].table.cells.empty:
+            raise RungError(f"{chunk.table.source}: every count is 0. Check --counts.")
+    return splits, roles, settings
+
+
+def _named_columns(table: Table, settings: DataSettings, roles: Roles) -> set[str | None]:
+    """Those of which the user has said what they are."""
+    names = (settings.target, settings.text, settings.image_column, *settings.category)
+    found = {table.find(name) for name in (*names, *(settings.use or ())) if name}
+    return found | {*roles.columns, *roles.raters}
+
+
+def _drop_unlabelled_sets(
+    splits: dict[str, Chunk], schemas: list[Schema], settings: DataSettings
+) -> list[str]:
+    """Returns a warning for each."""
+    unlabelled = set.intersection(*(set(unlabelled_sets(splits, one, settings)) for one in schemas))
+    return [
         f"The {split} set, {splits.pop(split).table.source}, is unlabelled, so it is left out, and "
         "Rung holds out training rows in its place. rung predict can grade it."
         for split in SPLITS
         if split in unlabelled
     ]
+
+
+def _read_targets(
+    splits: dict[str, Chunk], schemas: list[Schema], per_target: Sequence[DataSettings]
+) -> list[TargetLabels]:
     targets = []
-    for each, own in zip(schemas, per_target, strict=True):
+    for schema, settings in zip(schemas, per_target, strict=True):
         try:
-            targets.append(_target(splits, each, own))
+            targets.append(read_labels(splits, schema, settings))
         except RungError as error:
-            if not others:
+            if len(schemas) == 1:
                 raise
             raise RungError(
                 f"{error} For this target alone, give such a setting as in --per-target "
-                f"{shlex.quote(each.target + ':order=LOW,HIGH')}."
+                f"{shlex.quote(schema.target + ':order=LOW,HIGH')}."
             ) from None
-    parts = [
-        _part(chunk, schema, np.hstack([each.labels[split] for each in targets]), settings)
-        for split, chunk in splits.items()
-    ]
-    weights = _weights(parts, schema, notes)
-    if weightless := sum(part.weightless for part in parts):
-        notes.append(f"Skipped {counted(weightless, 'row')} of weight 0.")
+    return targets
 
+
+def _with_evident_group(
+    chunk: Chunk, columns: Columns, labels: Array, settings: DataSettings, asked: Sides
+) -> tuple[Columns, list[str]]:
+    """The columns, grouped by one that evidently names the patient; and any warning."""
+    schema = columns.schema
+    if asked.groupings:  # A random intercept says how the rows hang together.
+        return columns, []
+    named = _named_columns(chunk.table, settings, schema.roles)
+    candidates = [each for each in columns.candidates if each.name not in named]
+    entities = find_entities(chunk.table, candidates, labels)
+    evident = [entity.name for entity in entities if entity.is_evident]
+    if evident:
+        roles = schema.roles.changed(group=evident[0])
+        # A company's name and its symbol are both no inputs.
+        without = settings.changed(target=schema.target, drop=(*settings.drop, *evident[1:]))
+        with suppress(RungError):  # Nothing else may be left to learn from.
+            grouped = find_columns(chunk, roles, without, asked.groupings)
+            id_column = schema.id_column or grouped.schema.id_column
+            grouped = grouped._replace(
+                schema=grouped.schema.model_copy(update={"id_column": id_column}),
+                notes=[*columns.notes, *grouped.notes, entities[0].note()],
+            )
+            return grouped, [_independence_warning(evident[0])] if asked.formula else []
+    if schema.roles.per or schema.roles.has_ratings:
+        entities = [entity for entity in entities if entity.values < _case_count(chunk, schema)]
+    return columns, [entity.warning() for entity in entities[:1]]
+
+
+def _case_count(chunk: Chunk, schema: Schema) -> int:
+    """A column with as many values as there are cases or items would tie no further rows."""
+    column = schema.roles.per or schema.roles.item
+    return int(as_text(chunk.table.cells[column]).nunique()) if column else len(chunk.table.cells)
+
+
+def _independence_warning(name: str) -> str:
+    return (
+        f"The formula's standard errors take the rows of one {name!r} to be independent. Add a "
+        f"random intercept for it, or pass --group {shlex.quote(name)} to cluster them."
+    )
+
+
+def _part(chunk: Chunk, schema: Schema, labels: Array, settings: DataSettings) -> _Part:
+    """`labels` has a column for each rater or for each target."""
+    required = ["per", "item", "rater", "raters", *(["group"] if settings.group else [])]
+    roles = schema.roles.found_in(chunk.table, required)
+    if chunk.split != "train":  # A given set is not cut by its times.
+        roles = roles.changed(time=None)
+    selection = roles.select(chunk, labels, settings)
+    if not len(selection.rows):
+        raise RungError(
+            f"{chunk.table.source}: every weight in {roles.weights!r} is 0. Check --weights."
+        )
+    reader = schema.column_reader(settings, [chunk].copy)
+    return _Part(selection, schema.rows(chunk.take(selection.rows), settings, reader))
+
+
+def _dataset(
+    source: Any,
+    splits: dict[str, Chunk],
+    parts: dict[str, _Part],
+    columns: Columns,
+    target: TargetLabels,
+) -> Dataset:
+    schema = columns.schema
+    first = splits["train"]
+    training = parts["train"].rows
+    selections = [part.selection for part in parts.values()]
+    inputs = pd.concat([part.rows.inputs for part in parts.values()], ignore_index=True)
+    ids = as_text(pd.concat([part.ids for part in parts.values()], ignore_index=True))
     known_set = first.known_set.title(first.table) if first.known_set else None
     name = Path(source).resolve().name if isinstance(source, str | Path) else "DataFrame"
-    rows, inputs = parts[0].rows, pd.concat([part.rows.inputs for part in parts], ignore_index=True)
-    ids = as_text(pd.concat([part.ids for part in parts], ignore_index=True))
-    labels = np.concatenate([part.labels for part in parts])
-    of_files = [note for chunk in splits.values() for note in chunk.table.notes]
-    in_files = sum(len(chunk.table.cells) for chunk in splits.values())
-    dataset = Dataset(
+    notes = [note for chunk in splits.values() for note in chunk.table.notes]
+    notes += [*columns.notes, *_notes_on_weights(selections, training)]
+    return Dataset(
         name=known_set or name,
-        schema=targets[0].schema,
-        scale=targets[0].scale,
-        scale_origin=targets[0].origin,
+        schema=schema,
+        scale=target.scale,
+        scale_origin=target.origin,
         inputs=inputs,
-        labels=labels[:, 0],
-        ids=ids.rename(parts[0].ids.name),
-        official=np.repeat(list(splits), [len(part.labels) for part in parts]),
+        observations=schema.roles.observations(selections, len(target.scale)),
+        ids=ids.rename(parts["train"].ids.name),
+        official=np.repeat(list(splits), [len(each.rows) for each in selections]),
         copies=np.arange(len(inputs)),
-        groups=_groups(parts, settings.group) if schema.group else None,
-        weights=weights,
-        times=np.concatenate([part.times for part in parts]) if schema.time else None,
         spellings={
-            column.name: spellings_of(rows.chunk.table, column.name, rows.inputs[column.name])
-            for column in schema.inputs
-            if column.kind == "category"
+            each.name: spellings_of(training.chunk.table, each.name, training.inputs[each.name])
+            for each in schema.inputs
+            if each.kind == "category"
         },
         declared=_declared_orders(first.table, schema),
         sources={split: Path(chunk.table.source).name for split, chunk in splits.items()},
         known_set=known_set,
-        skipped=in_files - sum(len(np.unique(part.places)) for part in parts) - weightless,
-        left_out=left_out,
-        notes=tuple(dict.fromkeys([*of_files, *notes])),
-        warnings=tuple(warnings),
+        skipped=sum(each.skipped - each.weightless for each in selections),
+        left_out=columns.left_out,
+        notes=tuple(dict.fromkeys(notes)),
     )
-    if schema.item or schema.raters:
-        dataset = _with_ratings(dataset, parts)
-    dataset = with_sides(dataset, [part.rows.chunk.table for part in parts], settings, asked)
-    dataset = _with_copies(dataset, [part.rows for part in parts])
-    return [
-        _with_target(
-            dataset, target, own, rows, own_settings, bool(asked.per or grouping_columns(asked))
-        )
-        for target, own, own_settings in zip(targets, labels.T.copy(), per_target, strict=True)
+
+
+def _notes_on_weights(selections: list[Selection], training: Rows) -> list[str]:
+    name = selections[0].roles.weights
+    if not name:
+        return []
+    notes = [
+        f"{each.table.source} has no {name!r}, so its rows count alike."
+        for each in selections
+        if not each.roles.weights
     ]
+    if weightless := sum(each.weightless for each in selections):
+        notes.append(f"Skipped {counted(weightless, 'row')} of weight 0.")
+    if _look_like_counts(selections[0], training):
+        notes.append(
+            f"The weights in {name!r} look like counts. If each row stands for so many equal "
+            f"rows, pass --counts {shlex.quote(name)} in place of --weights, or else the errors "
+            "and the scores are those of far too few rows."
+        )
+    return notes
+
+
+def _look_like_counts(selection: Selection, rows: Rows) -> bool:
+    """Whole numbers that are named so, or that stand beside each combination of a few values."""
+    weights = selection.weights
+    if (weights % 1).any() or weights.max() == 1 or selection.roles.counts:
+        return False
+    if _COUNT_NAME.search(str(selection.roles.weights)):
+        return True
+    if len(weights) > _MOST_ROWS_OF_A_COUNT_TABLE or rows.inputs.shape[1] > len(weights):
+        return False
+    inputs = pd.factorize(pd.util.hash_pandas_object(rows.inputs, index=False))[0]
+    cells = np.unique(np.c_[inputs, selection.labels], axis=0)
+    return bool(len(cells) == len(weights) >= 2 * (inputs.max() + 1))
 
 
 def _declared_orders(table: Table, schema: Schema) -> dict[str, list[str]]:
@@ -165,241 +310,3 @@ def _declared_orders(table: Table, schema: Schema) -> dict[str, list[str]]:
         elif name in table.declared:
             found[name] = list(map(key, table.declared[name]))
     return found
-
-
-def _with_target(
-    dataset: Dataset,
-    target: _Target,
-    labels: Array,
-    training: Rows,
-    settings: DataSettings,
-    has_cases: bool,
-) -> Dataset:
-    """The data set with these labels, and with what its training rows show to be wrong."""
-    schema, scale, leaks = target.schema, target.scale, []
-    known = labels[: len(training.inputs)]
-    rows, known = training.take(known != UNLABELLED), known[known != UNLABELLED]
-    warnings = [*target.warnings, *dataset.warnings]
-    if not dataset.known_set:
-        leaks = find_leaks(schema, dataset.left_out, rows, known, scale, settings)
-        used = {column.name for column in schema.inputs}
-        warnings += [leak.warning() for leak in leaks if used.issuperset(leak.columns)]
-        if not (has_cases or dataset.ratings):
-            warnings += repeating_entity(schema, dataset.left_out, rows, known)
-    if settings.order is None and schema.table_columns:
-        scores = column_scores(schema, rows.inputs, known, len(scale))
-        warnings += top_level_warnings(scale, *scores)
-    return replace(
-        dataset,
-        schema=schema,
-        scale=scale,
-        scale_origin=target.origin,
-        labels=labels,
-        skipped=dataset.skipped + int((labels == UNLABELLED).sum()),
-        leaking=tuple(name for leak in leaks for name in leak.columns),
-        warnings=tuple(warnings),
-    )
-
-
-def _with_ratings(dataset: Dataset, parts: list[_Part]) -> Dataset:
-    """The ratings of an item are one group, so that splits and intervals keep them together."""
-    schema = dataset.schema
-    sides = [name for name in (schema.item, schema.rater) if name]
-    table = side_table([part.rows.chunk.table for part in parts], sides, "--item or --rater")
-    starts = np.cumsum([0, *(part.places[-1] + 1 for part in parts)])
-    places = np.concatenate(
-        [start + part.places for start, part in zip(starts, parts, strict=False)]
-    )
-    columns = np.concatenate([part.columns for part in parts])
-    ratings = Ratings.of(table, places, columns, schema.item, schema.rater, schema.raters)
-    groups = ratings.items
-    if dataset.groups is not None:
-        groups = duplicates.merged(dataset.groups, groups)
-    return replace(dataset, ratings=ratings, groups=groups)
-
-
-def _splits(source: Any, settings: DataSettings, further: list[str]) -> dict[str, Chunk]:
-    named = (settings.target, settings.text, settings.image_column, *settings.drop, *further)
-    expected = [name for name in (*named, settings.item, *(settings.raters or ())) if name]
-    found = _whole(source, settings, expected)
-    for split, given in (("valid", settings.valid), ("test", settings.test)):
-        if given is not None:
-            first = found["train"].table
-            is_plain = not (first.has_header or found["train"].known_set)
-            same = settings.filled(header=False if is_plain else None)
-            parts = _whole(given, same, [*expected, *first.names])
-            found[split] = replace(parts.get(split) or parts["train"], split=split)
-    return {split: found[split] for split in SPLITS if split in found}
-
-
-def _whole(source: Any, settings: DataSettings, expected: list[str]) -> dict[str, Chunk]:
-    by_split: dict[str, list[Chunk]] = {}
-    for chunk in chunks(source, settings, expected):
-        by_split.setdefault(chunk.split, []).append(chunk)
-    whole = {}
-    for split, parts in by_split.items():
-        table = joined(each.table for each in parts)
-        if settings.target:
-            table = with_question(table, settings.target)
-        whole[split] = replace(parts[0], table=table)
-    return whole
-
-
-def _unlabelled(splits: dict[str, Chunk], schema: Schema, settings: DataSettings) -> list[str]:
-    """The validation or test sets whose labels are withheld, by -1 or in a data set's folder."""
-    training = splits["train"]
-    if schema.raters:
-        return []
-    uses_minus_one = (
-        (training.table.keys(schema.target) == "-1").any() if len(splits) > 1 else False
-    )
-    found = []
-    for split, chunk in list(splits.items())[1:]:
-        name = chunk.table.find(schema.target) or chunk.target
-        is_minus_one = bool(name and (chunk.table.keys(name) == "-1").any())
-        is_named = getattr(settings, split) is not None
-        if schema.has_labels(chunk) or (is_minus_one and uses_minus_one):
-            continue
-        if is_minus_one or not is_named or name in chunk.table.value_labels:
-            found.append(split)
-    return found
-
-
-def _scale(columns: list[Labels], first: Chunk, settings: DataSettings) -> FoundScale:
-    if not first.known_set or columns[0].column != first.target or settings.order is not None:
-        return find_scale(columns, settings.order)
-    if settings.relabel:
-        return find_scale(columns, None)
-    return find_scale(columns, known.GRADES)._replace(origin="retinopathy grades")
-
-
-def _target(splits: dict[str, Chunk], schema: Schema, settings: DataSettings) -> _Target:
-    of_sets = (chunk.known_set.ignore for chunk in splits.values() if chunk.known_set)
-    ignored = (*schema.ignore_label, *chain.from_iterable(of_sets))
-    named = [
-        (chunk.table, name)
-        for chunk in splits.values()
-        for name in rater_columns(chunk.table, schema.raters) or [schema.target_in(chunk)]
-    ]
-    columns = label_columns(named, ignored, settings)
-    scale, origin, warnings = _scale(columns, splits["train"], settings)
-    encoded, width = iter(map(scale.encode, columns)), len(schema.raters) or 1
-    labels = {split: np.column_stack([next(encoded) for _ in range(width)]) for split in splits}
-    for split, chunk in splits.items():
-        if (labels[split] == UNLABELLED).all():
-            raise RungError(
-                f"{chunk.table.source} has no labelled {split} rows in "
-                f"{listing(map(repr, schema.raters or [schema.target_in(chunk)]))}. Check the file."
-            )
-    saved = {"relabel": columns[0].relabel, "value_labels": columns[0].value_labels}
-    return _Target(schema.model_copy(update=saved), scale, origin, warnings, labels)
-
-
-def _part(chunk: Chunk, schema: Schema, labels: Array, settings: DataSettings) -> _Part:
-    """`labels` has a column for each rater or for each target."""
-    table, kept = chunk.table, (labels != UNLABELLED).any(1)
-    weights, weightless = None, 0
-    if schema.weights and table.find(schema.weights):
-        weights = np.zeros(len(kept))
-        weights[kept] = weights_in(table.take(kept), schema.weights, settings)
-        weightless, kept = int((weights[kept] == 0).sum()), weights > 0
-    if schema.raters:
-        places, columns = rated_cells(np.where(kept[:, None], labels, UNLABELLED))
-        table, labels = table.take(places), labels[places, columns, None]
-    else:
-        places, columns = np.flatnonzero(kept), np.zeros(kept.sum(), int)
-        table, labels = table if kept.all() else table.take(places), labels[places]
-    times = np.zeros(len(places))
-    if schema.time and chunk.split == "train":  # A given set is not cut by its times.
-        times = times_in(table, schema.time, settings)
-    reader = schema.column_reader(settings, [chunk].copy)
-    rows = schema.rows(replace(chunk, table=table), settings, reader)
-    ids = pd.Series(places + 1, name="row") if rows.ids is None else rows.ids
-    weights = None if weights is None else weights[places]
-    return _Part(rows, labels, places, columns, ids, weights, times, weightless)
-
-
-def _weights(parts: list[_Part], schema: Schema, notes: list[str]) -> Array | None:
-    if (training := parts[0].weights) is None:
-        return None
-    weights = []
-    for part in parts:
-        if part.weights is None:
-            source = part.rows.chunk.table.source
-            notes.append(f"{source} has no {schema.weights!r}, so its rows count alike.")
-            weights.append(np.full(len(part.labels), training.mean()))
-        else:
-            weights.append(part.weights)
-    return np.concatenate(weights)
-
-
-def _groups(parts: list[_Part], given: str | None) -> Array:
-    """Each row's group: by the given column, or else a known set's patients.
-
-    The patients of two known sets are different people, even where their numbers are the same.
-    """
-    groups = []
-    for part in parts:
-        chunk = part.rows.chunk
-        if given:
-            groups.append(group_keys_in(chunk.table, given))
-        elif chunk.known_set and chunk.group:
-            groups.append(chunk.known_set.name + chunk.table.keys(chunk.group))
-        else:
-            groups.append(pd.Series("", range(len(part.labels)), TEXT))
-    return codes_of(pd.concat(groups, ignore_index=True))
-
-
-def _with_copies(dataset: Dataset, parts: list[Rows]) -> Dataset:
-    inputs = dataset.inputs
-    if not dataset.schema.encoded_columns:
-        hashes = pd.util.hash_pandas_object(inputs, index=False)
-        return replace(dataset, copies=pd.factorize(hashes)[0])
-    if dataset.schema.sole_text:
-        texts, has_groups = inputs.iloc[:, 0], dataset.groups is not None
-        binding = _text_copies(texts, _CHARACTERS_OF_A_COPY) if has_groups else None
-        return replace(dataset, copies=_text_copies(texts, 0), binding_copies=binding)
-    return _with_encoded_columns(dataset, parts)
-
-
-def _text_copies(texts: pd.Series, fewest_characters: int) -> Array:
-    plain = texts.str.lower().str.replace(r"\s+", " ", regex=True).str.strip()
-    return codes_of(plain.where(plain.str.len() >= fewest_characters, ""))
-
-
-def _with_encoded_columns(dataset: Dataset, parts: list[Rows]) -> Dataset:
-    """The data set after its images are checked, and the copies among its inputs are found."""
-    starts = np.cumsum([0, *(len(part.inputs) for part in parts)])
-
-    def place_of(row: int) -> str:
-        part = int(starts.searchsorted(row, "right")) - 1
-        return parts[part].chunk.table.place(row - starts[part])
-
-    columns, reasons = (
-        dataset.schema.encoded_columns,
-        np.concatenate([part.problems for part in parts]),
-    )
-    problems = [
-        f"{place_of(row)}: {reasons[row]}" for row in np.flatnonzero(reasons != "").tolist()
-    ]
-    images = {
-        each.name: check_images(dataset.inputs[each.name], place_of)
-        for each in columns
-        if each.kind == "image"
-    }
-    copies = [
-        _text_copies(dataset.inputs[each.name], _CHARACTERS_OF_A_COPY)
-        for each in columns
-        if each.kind == "text"
-    ]
-    if len(images) > 1:  # One file may be a left eye here and a right eye there.
-        files = codes_of(np.concatenate([each.digests for each in images.values()]))
-        copies.append(duplicates.linked(files.reshape(len(images), -1)))
-    copies += [each.copies for each in images.values()]
-    return replace(
-        dataset,
-        images=images,
-        copies=copies[0] if len(copies) == 1 else duplicates.merged(*copies),
-        notes=(*dataset.notes, *(note for each in images.values() for note in each.notes)),
-        image_problems=(*problems, *(text for each in images.values() for text in each.problems)),
-    )

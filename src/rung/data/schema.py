@@ -1,4 +1,4 @@
-"""The role of each column. It is saved with a model, so that new data is read the same way."""
+"""What each column is. It is saved with a model, so that new data is read the same way."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +13,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, choices, listing
 from rung._core.progress import say
 from rung._settings import LabelSettings, ReadSettings
+from rung.data.roles import Roles
 from rung.data.sources import Chunk, chunks, folder_chunks, holds_loose_images, may_have_splits
 from rung.reading.archives import on_this_disk
 from rung.reading.cells import MISSING, as_text, cell_text, key
@@ -44,8 +45,7 @@ class Rows:
         if is_kept.all():
             return self
         ids = None if self.ids is None else self.ids[is_kept]
-        chunk = replace(self.chunk, table=self.chunk.table.take(is_kept))
-        return Rows(self.inputs[is_kept], ids, self.problems[is_kept], chunk)
+        return Rows(self.inputs[is_kept], ids, self.problems[is_kept], self.chunk.take(is_kept))
 
 
 class Schema(BaseModel):
@@ -55,9 +55,7 @@ class Schema(BaseModel):
     inputs: tuple[Column, ...]
     target: str
     id_column: str | None = None
-    group: str | None = None
-    weights: str | None = None
-    time: str | None = None
+    roles: Roles = Roles()  # With `raters`, those hold the labels, and `target` only names them.
     ignore_label: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     fundus: bool = False
@@ -66,9 +64,6 @@ class Schema(BaseModel):
     relabel: dict[str, str] = {}
     value_labels: dict[str, str] = {}  # Of the target, in a statistics file.
     repeated: tuple[str, ...] = ()  # The names that several columns had, and that mean the first.
-    item: str | None = None
-    rater: str | None = None
-    raters: tuple[str, ...] = ()  # Their columns hold the labels, and `target` only names those.
 
     @property
     def table_columns(self) -> tuple[Column, ...]:
@@ -189,7 +184,7 @@ class Schema(BaseModel):
 
     def has_labels(self, chunk: Chunk, given: str | None = None) -> bool:
         """A competition's test set lacks the column, or has it empty or all -1."""
-        if self.raters and not given and all(map(chunk.table.find, self.raters)):
+        if not given and self.roles.found_in(chunk.table).raters:
             return True
         name = chunk.table.find(given or self.target) or chunk.target
         return bool(name and not chunk.table.keys(name).isin(["", "-1"]).all())

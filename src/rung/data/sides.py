@@ -1,46 +1,59 @@
-"""The columns that settings of `fit` name: `--formula`, `--by`, `--per` and `--test-folds`."""
+"""The columns that settings of `fit` name: those of a formula, `--by` and `--test-folds`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError
-from rung._settings import DataSettings, FitSettings
+from rung._settings import DataSettings
 from rung.data.dataset import Dataset
 from rung.data.downloads import label_versions
-from rung.linear.formula import parse_formula
 from rung.reading.cells import key
-from rung.reading.side_columns import cases_in
 from rung.reading.subgroups import column_of, subgroups_in
 from rung.reading.table import Table, joined
 
 _MOST_FOLDS = 50
 
 
-def grouping_columns(asked: FitSettings) -> list[str]:
-    return parse_formula(asked.formula).grouping_columns if asked.formula is not None else []
+class FormulaColumns(NamedTuple):
+    target: str | None
+    inputs: Sequence[str]
+    categories: Sequence[str]
+    groupings: Sequence[str]  # Those of its random intercepts.
 
 
-def with_formula(settings: DataSettings, asked: FitSettings) -> DataSettings:
-    """The settings under which the inputs are a formula's columns, and those of its scale."""
-    if asked.formula is None:
+class Sides(NamedTuple):
+    """What a fit's own settings say about the columns, and so must be known as they are read."""
+
+    by: Sequence[str] = ()
+    per: str | None = None
+    test_folds: str | int | None = None
+    formula: FormulaColumns | None = None
+
+    @property
+    def groupings(self) -> Sequence[str]:
+        return self.formula.groupings if self.formula else ()
+
+
+def with_formula(settings: DataSettings, formula: FormulaColumns | None) -> DataSettings:
+    """The settings under which the inputs are a formula's columns."""
+    if formula is None:
         return settings
-    formula = parse_formula(asked.formula)
     if formula.target and key(formula.target) != key(settings.target or formula.target):
         raise RungError(f"The formula is for {formula.target!r}, and not for {settings.target!r}.")
     if settings.use or settings.text or settings.image_column:
         raise RungError("A formula names all inputs. Leave out --use, --text and --image-column.")
-    scale = DataSettings.of({"use": asked.option.get("scale")}).use or ()
     return settings.filled(target=formula.target).changed(
-        use=(*formula.columns, *scale), category=(*settings.category, *formula.categories)
+        use=tuple(formula.inputs), category=(*settings.category, *formula.categories)
     )
 
 
 def without_sides(
-    table: Table, settings: DataSettings, asked: FitSettings, other_targets: Sequence[str]
+    table: Table, settings: DataSettings, asked: Sides, other_targets: Sequence[str]
 ) -> DataSettings:
     """The settings under which the columns of cases, folds and other targets are no inputs."""
     named = {"--per": asked.per, "--test-folds": asked.test_folds}
@@ -59,32 +72,26 @@ def without_sides(
     return settings.changed(drop=(*settings.drop, *found, *other_targets))
 
 
-def side_table(tables: Sequence[Table], names: Sequence[str], flag: str) -> Table:
-    """These columns of all official splits, as one table."""
+def _column_of_all(tables: Sequence[Table], name: str) -> Table:
+    """A column of `--by` from all official splits, as one table."""
     return joined(
-        each.with_cells(
-            each.cells[[each.column(name, flag) for name in names]].set_axis(names, axis=1)
-        )
-        for each in tables
+        each.with_cells(each.cells[each.column(name, "--by")].to_frame(name)) for each in tables
     )
 
 
 def with_sides(
-    dataset: Dataset, tables: Sequence[Table], settings: DataSettings, asked: FitSettings
+    dataset: Dataset, tables: Sequence[Table], settings: DataSettings, asked: Sides
 ) -> Dataset:
     """`tables` has the data set's rows, by official split."""
     names = {request: column_of(tables[0], request)[0] for request in tables[0].listed(asked.by)}
     subgroups = {
-        name: subgroups_in(side_table(tables, [name], "--by"), request, settings)
+        name: subgroups_in(_column_of_all(tables, name), request, settings)
         for request, name in names.items()
     }
-    cases = folds = None
-    if asked.per:
-        name = tables[0].column(asked.per, "--per")
-        cases = cases_in(side_table(tables, [name], "--per"), name)
+    folds = None
     if isinstance(asked.test_folds, str):
         folds = _folds_in(tables[0], tables[0].column(asked.test_folds, "--test-folds"))
-    return replace(dataset, subgroups=subgroups, cases=cases, test_folds=folds)
+    return replace(dataset, subgroups=subgroups, test_folds=folds)
 
 
 def _folds_in(table: Table, name: str) -> Array:
@@ -96,7 +103,7 @@ def _folds_in(table: Table, name: str) -> Array:
     if {"train", "test"} <= set(values):
         raise RungError(
             f"{table.source}: {name!r} marks one split, and --test-folds would train on its test "
-            "rows too. Save those as a file of their own, and give it with --test."
+            "rows too. Leave out --test-folds, and Rung keeps to that split."
         )
     if not 2 <= len(values) <= _MOST_FOLDS:
         raise RungError(

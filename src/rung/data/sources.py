@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rung._core.arrays import Array
 from rung._core.errors import RungError, counted, listing
 from rung._settings import ReadSettings
 from rung.data import folders, known
@@ -33,6 +34,18 @@ class Chunk:
     known_set: known.KnownSet | None = None
     image_column: str | None = None
     target: str | None = None
+    numbers: Array | None = None  # Of its rows in their file, from 1, unless they just count up.
+
+    @property
+    def row_numbers(self) -> Array:
+        return np.arange(1, len(self.table.cells) + 1) if self.numbers is None else self.numbers
+
+    def take(self, rows: Array) -> "Chunk":
+        """Some of its rows, by a mask or by positions, which may repeat."""
+        numbers = self.row_numbers[rows]
+        if np.array_equal(numbers, self.row_numbers):
+            return self
+        return replace(self, table=self.table.take(rows), numbers=numbers)
 
     @property
     def group(self) -> str | None:

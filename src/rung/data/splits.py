@@ -1,5 +1,6 @@
-"""Stratified splits that keep groups, and copies of an image or text, on one side."""
+"""Stratified splits that keep each group on one side."""
 
+import shlex
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, counted, warn
 from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
+from rung.data.observations import Observations
 
 _INTERVAL_SHARE = 0.15
 _MOST_HELD_OUT = 20_000  # More rows than this would steady no choice any further.
@@ -45,6 +47,17 @@ class Split:
         return np.unique(np.concatenate([train for train, _ in self.folds]))
 
     @property
+    def validation(self) -> Array:
+        """The rows that any fold holds out."""
+        return np.unique(np.concatenate([held for _, held in self.folds]))
+
+    def folds_for(self, unseen: Array | None) -> list[tuple[Array, Array]]:
+        """Those of the validation rows, or else one fold that holds out these rows alone."""
+        return (
+            self.folds if unseen is None else [(np.union1d(self.fitting, self.validation), unseen)]
+        )
+
+    @property
     def row_count(self) -> int:
         return sum(map(len, (*self.folds[0], self.interval, self.test)))
 
@@ -59,7 +72,7 @@ def make_split(dataset: Dataset, splitting: Splitting, test_fold: Array | None =
         pool, test = _hold_out(dataset, pool, splitting.test_share, splitting.test_seed)
     interval = pool[:0]
     validates_by_folds = count > 1 and not len(valid)
-    refers_later_rows = splitting.refer is not None and dataset.times is not None
+    refers_later_rows = splitting.refer is not None and dataset.roles.time is not None
     if splitting.coverage or (refers_later_rows and validates_by_folds):
         pool, interval = _hold_out(
             dataset, pool, min(_INTERVAL_SHARE, _MOST_HELD_OUT / len(pool)), seed
@@ -72,15 +85,15 @@ def make_split(dataset: Dataset, splitting: Splitting, test_fold: Array | None =
         )
         folds = [_hold_out(dataset, pool, share, seed)]
     else:
-        places = _places(dataset.labels[pool], dataset.units[pool], seed, count)
+        places = _places(dataset.observations.take(pool), seed, count)
         fold = np.where(places < 0, -1, places * count // 1)
         folds = [(pool[fold != each], pool[fold == each]) for each in range(count)]
         folds = [fold for fold in folds if len(fold[1])]
     if not folds or not all(len(train) > 1 and len(held) for train, held in folds):
-        units = len(np.unique(dataset.units))
+        groups = dataset.observations.group_count
         raise RungError(
-            f"{dataset.name} has too few rows to split: {len(dataset.labels)} labelled, in {units} "
-            "groups or distinct inputs. Add data, or give --valid."
+            f"{dataset.name} has too few rows to split: {len(dataset.labels)} labelled, in "
+            f"{groups} groups or distinct inputs. Add data, or give --valid."
         )
     return Split(folds, interval, test)
 
@@ -88,20 +101,18 @@ def make_split(dataset: Dataset, splitting: Splitting, test_fold: Array | None =
 def latest_held_out(dataset: Dataset, split: Split) -> Array | None:
     """Under `--time`, held-out rows that are later than all training rows, if there are any.
 
-    A given validation set counts as such. The test rows come last, and never a given test set.
+    A given validation set counts as such. The test rows never do: no promise rests on them.
     """
     if len(split.interval):
         return split.interval
     if len(split.folds) == 1 or "valid" in dataset.official:
         return split.folds[0][1]
-    if len(split.test) and "test" not in dataset.official:
-        return split.test
     return None
 
 
-def folds_of_all(labels: Array, units: Array, count: int, seed: int) -> list[Array]:
-    """Stratified folds that hold every row once, and every unit whole."""
-    places = _places(labels, units, seed, count, spares_sole_holders=False)
+def folds_of_all(observations: Observations, count: int, seed: int) -> list[Array]:
+    """Stratified folds that hold every row once, and every group whole."""
+    places = _places(observations, seed, count, spares_sole_holders=False)
     folds = (np.flatnonzero(places * count // 1 == each) for each in range(count))
     return [rows for rows in folds if len(rows)]
 
@@ -109,18 +120,20 @@ def folds_of_all(labels: Array, units: Array, count: int, seed: int) -> list[Arr
 def outer_folds(dataset: Dataset, splitting: Splitting) -> list[Array]:
     """The test rows of each fit of `--test-folds`."""
     if (dataset.official != "train").any():
+        column = dataset.roles.split
+        remedy = f"pass --drop {shlex.quote(column)}" if column else "give the training rows alone"
         raise RungError(
             f"--test-folds makes its own test sets, and {dataset.name} comes with validation or "
-            "test rows. Leave out --test-folds, or give the training rows alone."
+            f"test rows. Leave out --test-folds, or {remedy}."
         )
-    if dataset.times is not None:
+    if dataset.roles.time is not None:
         raise RungError(
             "--test-folds would train on later rows than --time tests. Pass one of them."
         )
     if (given := dataset.test_folds) is None:
         count = int(splitting.test_folds or 1)
-        return folds_of_all(dataset.labels, dataset.units, count, splitting.test_seed)
-    pairs = np.unique(np.c_[dataset.units, given], axis=0)
+        return folds_of_all(dataset.observations, count, splitting.test_seed)
+    pairs = np.unique(np.c_[dataset.observations.groups, given], axis=0)
     if shared := int((np.bincount(pairs[:, 0]) > 1).sum()):
         warn(
             f"Rows that belong together, as a group or as copies, are in different folds of "
@@ -134,66 +147,68 @@ def _hold_out(dataset: Dataset, rows: Array, share: float, seed: int) -> tuple[A
 
     if share == 0:
         return rows, rows[:0]
-    if dataset.times is not None:
-        return _hold_out_latest(dataset, dataset.times[rows], rows, share, seed)
-    labels = dataset.labels[rows]
+    if dataset.roles.time is not None:
+        return _hold_out_latest(dataset, rows, share, seed)
+    own = dataset.observations.take(rows)
+    labels = own.labels
     counts = np.unique(labels, return_counts=True)[1]
-    independent = len(np.unique(dataset.units[rows])) == len(rows)
-    if independent and counts.min() * min(share, 1 - share) >= 1:
+    if not own.is_grouped and counts.min() * min(share, 1 - share) >= 1:
         # scikit-learn's own split where it applies, so that published splits can be repeated.
         kept, held = train_test_split(rows, test_size=share, random_state=seed, stratify=labels)
         return np.sort(kept), np.sort(held)
-    places = _places(labels, dataset.units[rows], seed, 1 / share)
+    places = _places(own, seed, 1 / share)
     is_held = (places >= 0) & (places < share)
     return rows[~is_held], rows[is_held]
 
 
-def _hold_out_latest(
-    dataset: Dataset, times: Array, rows: Array, share: float, seed: int
-) -> tuple[Array, Array]:
-    """Every held-out row is later than every kept one, and no unit has rows on both sides.
+def _hold_out_latest(dataset: Dataset, rows: Array, share: float, seed: int) -> tuple[Array, Array]:
+    """Every held-out row is later than every kept one, and no group has rows on both sides.
 
-    So a unit that spans the cut goes to one side, and its rows on the other are not used.
+    So a group that spans the cut goes to one side, and its rows on the other are not used.
     """
+    own = dataset.observations.take(rows)
+    times = own.times
     counts = np.unique(times, return_counts=True)[1]
     if len(counts) < 2:
         raise RungError(
-            f"Too few different times in {dataset.schema.time!r} to hold out the latest. Give a "
+            f"Too few different times in {dataset.roles.time!r} to hold out the latest. Give a "
             "finer column for --time, or leave out --coverage and --refer."
         )
     cut = np.unique(times)[np.abs(counts.cumsum()[:-1] - (1 - share) * len(rows)).argmin()]
-    is_late, units = times > cut, np.unique(dataset.units[rows], return_inverse=True)[1]
-    late = np.bincount(units, is_late)
-    late_share = late / np.bincount(units)
+    is_late = times > cut
+    groups = own.group_numbers
+    late = np.bincount(groups, is_late)
+    late_share = late / np.bincount(groups)
     is_held = late_share > 0.5
     # Where every group has a row each year, none lies mostly after the cut.
     order = np.lexsort((np.random.default_rng(seed).random(len(late)), -late_share))
     is_held[order[: np.searchsorted(late[order].cumsum(), late.sum() / 3) + 1]] = True
-    if is_held[units[~is_late]].mean() > 0.5:  # As with two years, of which the last is longer.
+    if is_held[groups[~is_late]].mean() > 0.5:  # As with two years, of which the last is longer.
         is_held[order[len(order) // 2 :]] = False
-    return rows[~is_late & ~is_held[units]], rows[is_late & is_held[units]]
+    return rows[~is_late & ~is_held[groups]], rows[is_late & is_held[groups]]
 
 
 def _places(
-    labels: Array, units: Array, seed: int, period: float, spares_sole_holders: bool = True
+    observations: Observations, seed: int, period: float, spares_sole_holders: bool = True
 ) -> Array:
-    """For each row, its unit's place in [0, 1) when units are dealt out in order of level.
+    """For each row, its group's place in [0, 1) when groups are dealt out in order of level.
 
-    Every `period` units fill that range once, so any slice of it is stratified. A unit that
+    Every `period` groups fill that range once, so any slice of it is stratified. A group that
     holds all rows of a level gets -1 if it is spared, and stays in training.
     """
     generator = np.random.default_rng(seed)
-    units = np.unique(units, return_inverse=True)[1]
-    sizes = np.bincount(units)
-    holders = np.unique(np.column_stack([labels, units]), axis=0)
+    labels = observations.labels
+    groups = observations.group_numbers
+    sizes = np.bincount(groups)
+    holders = np.unique(np.column_stack([labels, groups]), axis=0)
     is_sole = np.zeros(len(sizes), dtype=bool)
     is_sole[holders[np.bincount(holders[:, 0])[holders[:, 0]] == 1, 1]] = spares_sole_holders
 
-    level = np.round(np.bincount(units, labels) / sizes)
+    level = np.round(np.bincount(groups, labels) / sizes)
     order = np.lexsort((generator.random(len(sizes)), level))
     order = order[~is_sole[order]]
     places = np.full(len(sizes), -1.0)
     places[order] = (
         (np.arange(len(order)) + 0.5 + generator.integers(np.ceil(period))) / period
     ) % 1
-    return np.asarray(places[units])
+    return np.asarray(places[groups])

@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from rung._core.arrays import Array, cumulative, namespace, softmax
 from rung.decisions.link import fit_link, link_probabilities
+from rung.decisions.scored import Scored
 
 # Wide, since many losses and short runs get the levels' frequencies wrong by a large factor, and a
 # balanced rule magnifies that error in the rare levels.
@@ -58,18 +59,17 @@ def _terms(probs: Any, floor: float, count: int) -> tuple[Any, Any]:
     return xp.log(probs + floor), offsets * offsets / count
 
 
-def fit_calibration(
-    probs: Array, true: Array, keep_shape: bool = False, weights: Array | None = None
-) -> Calibration:
+def fit_calibration(scored: Scored, keep_shape: bool = False) -> Calibration:
     """Fit by penalised likelihood. `keep_shape` fits the temperature alone, which adds no peak."""
     from scipy.optimize import minimize
 
-    count = probs.shape[1]
-    rows = np.random.default_rng(0).permutation(len(true))[: _MOST_CELLS // count]
+    count = scored.level_count
+    weights = scored.observations.weights
+    rows = np.random.default_rng(0).permutation(len(scored))[: _MOST_CELLS // count]
     floor = 5e-4 / count  # Above float32's noise, which a low sharpness would magnify.
-    evidence, spread = _terms(probs[rows], floor, count)
-    weight = np.ones((len(rows), 1)) if weights is None else weights[rows, None] / weights.mean()
-    labels = np.eye(count)[true[rows]] * weight
+    evidence, spread = _terms(scored.probs[rows], floor, count)
+    weight = weights[rows, None] / weights.mean()
+    labels = np.eye(count)[scored.labels[rows]] * weight
     # A barely trained model says little beyond the levels' frequencies. Sharpening must magnify
     # that little, and not the frequencies, so it turns about the mean evidence.
     usual = np.zeros(count) if keep_shape else evidence.mean(0)
@@ -116,10 +116,12 @@ class LinkCalibration(BaseModel):
     cuts: Rising
 
     @classmethod
-    def fit(cls, probs: Array, true: Array, weights: Array | None) -> Self:
-        own = np.ones(len(true)) if weights is None else weights / weights.mean()
-        scores = _mean_logit(probs)[:, None]
-        (stretch,), cuts = fit_link(scores, true, own, probs.shape[1], 0.01, np.ones(1))
+    def fit(cls, scored: Scored) -> Self:
+        weights = scored.observations.weights / scored.observations.weights.mean()
+        scores = _mean_logit(scored.probs.astype(np.float64))[:, None]
+        (stretch,), cuts = fit_link(
+            scores, scored.labels, weights, scored.level_count, penalty=0.01, signs=np.ones(1)
+        )
         return cls(stretch=stretch, cuts=tuple(cuts))
 
     @property

@@ -1,6 +1,7 @@
 """All that a saved model needs to turn its learners' probabilities into grades."""
 
-from typing import Annotated, NamedTuple, Self
+from collections.abc import Sequence
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -10,24 +11,9 @@ from rung._core.errors import RungError
 from rung.decisions import intervals, rules
 from rung.decisions.calibration import Calibration, LinkCalibration, Rising, fit_calibration
 from rung.decisions.referral import Referral
+from rung.decisions.scored import Decisions, Scored
 
 Bar = Annotated[float, Field(ge=0, le=intervals.OUT_OF_REACH)]
-
-
-class Decisions(NamedTuple):
-    probs: Array
-    grades: Array
-    bounds: tuple[Array, Array] | None
-    refer: Array | None
-
-    @property
-    def doubt(self) -> Array:
-        return rules.expected_error(self.probs, self.grades)
-
-    def take(self, rows: Array) -> "Decisions":
-        bounds = self.bounds and (self.bounds[0][rows], self.bounds[1][rows])
-        refer = None if self.refer is None else self.refer[rows]
-        return Decisions(self.probs[rows], self.grades[rows], bounds, refer)
 
 
 class HandOver(BaseModel):
@@ -76,27 +62,22 @@ class Decider(BaseModel):
     def changed(self, **parts: object) -> Self:
         return self.model_copy(update=parts)
 
-    def fitted(
-        self,
-        raw: Array,
-        true: Array,
-        calibrate: bool,
-        keep_shape: bool = False,
-        weights: Array | None = None,
-    ) -> Self:
+    def fitted(self, raw: Scored, calibrate: bool, keep_shape: bool = False) -> Self:
         """Fit the calibration and the thresholds, so that any rule can be chosen later."""
         plain = self.changed(calibration=None)
+
+        def through(decider: "Decider") -> Scored:
+            return Scored.of_probs(raw.observations, decider.probabilities(raw.probs))
+
         if calibrate and self.is_monotone:
             # Its cuts undo any class weights, which alone could turn a blend's direction.
-            link = LinkCalibration.fit(raw.astype(np.float64), true, weights)
-            plain = plain.changed(calibration=link, class_weights=None)
+            plain = plain.changed(calibration=LinkCalibration.fit(raw), class_weights=None)
         elif calibrate:
-            calibration = fit_calibration(plain.probabilities(raw), true, keep_shape, weights)
-            plain = plain.changed(calibration=calibration)
-        probs = plain.probabilities(raw)
-        shares = np.average(probs, 0, weights) * (np.array(self.counts) > 0)
+            plain = plain.changed(calibration=fit_calibration(through(plain), keep_shape))
+        scored = through(plain)
+        shares = np.average(scored.probs, 0, raw.observations.weights) * (np.array(self.counts) > 0)
         return plain.changed(
-            thresholds=tuple(rules.fit_thresholds(probs, true).tolist()),
+            thresholds=tuple(rules.fit_thresholds(scored).tolist()),
             believed_shares=None if calibrate and not keep_shape else tuple(shares.tolist()),
         )
 
@@ -107,12 +88,12 @@ class Decider(BaseModel):
             if self.is_monotone:
                 rules.require_ordered(costs)
 
-    def with_intervals(self, probs: Array, true: Array, coverage: float, per_level: bool) -> Self:
-        """A copy with intervals, fitted on held-out rows' calibrated probabilities."""
+    def with_intervals(self, kinds: Sequence[Scored], coverage: float, per_level: bool) -> Self:
+        """A copy with intervals that hold for each of these kinds of held-out row."""
         if per_level:
-            bars = intervals.fit_level_bars(probs, true, coverage)
+            bars = np.min([intervals.fit_level_bars(kind, coverage) for kind in kinds], axis=0)
             return self.changed(interval_bar=tuple(bars.tolist()))
-        return self.changed(interval_bar=intervals.fit_bar(probs, true, coverage))
+        return self.changed(interval_bar=min(intervals.fit_bar(kind, coverage) for kind in kinds))
 
     def cost_matrix(self) -> Array:
         frequencies = np.array(self.believed_shares or self.counts)
@@ -134,14 +115,17 @@ class Decider(BaseModel):
     def decide(self, raw: Array) -> Decisions:
         return self.decide_on(self.probabilities(raw))
 
-    def decide_on(self, probs: Array) -> Decisions:
+    def decide_on(self, probs: Array, chances: Array | None = None) -> Decisions:
         """The grades, intervals and referrals for probabilities that are already calibrated."""
         if isinstance(probs, np.ndarray) and not np.isfinite(probs).all():
             raise RungError(
                 "The model's probabilities are not finite, so it gives no grade. It is damaged: "
                 "restore it from a copy, or train again."
             )
-        grades, bar = rules.decide(probs, self.cost_matrix()), self.interval_bar
+        grades = rules.decide(probs, self.cost_matrix())
+        bar = self.interval_bar
         bounds = None if bar is None else intervals.bounds(probs, bar, grades, len(self.counts))
-        refer = self.referral.refers(probs) if self.referral else None
-        return Decisions(probs, grades, bounds, refer)
+        decisions = Decisions(probs, grades, bounds, chances=chances)
+        if self.referral:
+            return decisions._replace(refer=self.referral.refers(decisions))
+        return decisions

@@ -7,6 +7,8 @@ import numpy as np
 
 from rung._core.arrays import Array, cumulative, namespace
 from rung._core.errors import listing
+from rung.data.observations import Observations
+from rung.decisions.scored import Scored
 
 _SWEEPS = 4
 _MOST_SPREAD = 0.04  # Of the coverage, as two standard errors.
@@ -25,36 +27,46 @@ def _envelope(probs: Array) -> Array:
     return np.minimum(from_left, np.maximum.accumulate(probs[:, ::-1], axis=1)[:, ::-1])
 
 
-def _bar_of(heights: Array, coverage: float) -> float:
-    """The highest bar that a new row clears with the promised probability."""
-    misses = math.floor((1 - coverage) * (len(heights) + 1) + 1e-9)
-    return float(np.sort(heights)[misses - 1]) if misses else 0.0
+def _bar_of(observations: Observations, heights: Array, coverage: float) -> float:
+    """The highest bar that a new row clears with the promised probability.
+
+    Of n independent rows, that is the height at rank floor((1 - coverage) (n + 1)). With weights
+    or groups, n is their effective number.
+    """
+    count = observations.effective_size_of_tail(heights)
+    misses = math.floor((1 - coverage) * (count + 1) + 1e-9)
+    return float(observations.quantile(heights, (misses - 0.5) / count)) if misses else 0.0
 
 
-def fit_bar(probs: Array, true: Array, coverage: float) -> float:
-    return _bar_of(_envelope(probs)[np.arange(len(true)), true], coverage)
+def _heights(scored: Scored) -> Array:
+    """The highest bar at which each row's interval would hold its label."""
+    return np.asarray(_envelope(scored.probs)[np.arange(len(scored)), scored.labels])
 
 
-def fit_level_bars(probs: Array, true: Array, coverage: float) -> Array:
+def fit_bar(scored: Scored, coverage: float) -> float:
+    return _bar_of(scored.observations, _heights(scored), coverage)
+
+
+def fit_level_bars(scored: Scored, coverage: float) -> Array:
     """A bar for each level, from the rows that are truly at it.
 
     An interval holds the median and has no gaps, so a level may be inside thanks to another. Such
     rows need no help from its own bar, which can then be higher. The bars thus depend on each
     other, and are fitted in turn, from the ends inwards.
     """
-    count = probs.shape[1]
-    bars = np.full(count, fit_bar(probs, true, coverage))  # Kept by a level that no row has.
-    present = sorted(np.unique(true), key=lambda level: min(level, count - 1 - level))
-    rows_at = {level: probs[true == level] for level in present}
+    count = scored.level_count
+    bars = np.full(count, fit_bar(scored, coverage))  # Kept by a level that no row has.
+    present = sorted(np.unique(scored.labels), key=lambda level: min(level, count - 1 - level))
+    rows_at = {level: scored.take(scored.labels == level) for level in present}
 
     def bar_for(level: int) -> float:
-        own = rows_at[level]
+        own = rows_at[level].probs
         inside = (own >= bars) & (np.arange(count) != level)
         inside[np.arange(len(own)), _median(own)] = True
         is_helped = inside[:, : level + 1].any(1) & inside[:, level:].any(1)
         heights = np.where(is_helped, OUT_OF_REACH, own[:, level])
         # With too few rows, a bar of 0 would put this level into every interval.
-        return max(_bar_of(heights, coverage), float(heights.min()))
+        return max(_bar_of(rows_at[level].observations, heights, coverage), float(heights.min()))
 
     for sweep in range(_SWEEPS):
         for level in present:
@@ -85,30 +97,31 @@ def bounds(
     return lower, xp.max(xp.where(inside, levels, 0), axis=1)
 
 
-def effective_count(units: Array) -> int:
-    """Kish's effective number of rows, as if all rows of a group were caught or missed together."""
-    sizes = np.unique(units, return_counts=True)[1]
-    return len(units) ** 2 // max(int(sizes @ sizes), 1)
-
-
 def warnings(
-    true: Array, units: Array, levels: Sequence[object], coverage: float, per_level: bool
+    scored: Scored, levels: Sequence[object], coverage: float, per_level: bool
 ) -> list[str]:
     """Whether the intervals rest on too few rows, or on rows of too few groups."""
+    observations = scored.observations
     if per_level:
-        return _level_warnings(true, units, levels, coverage)
-    needed, count = rows_needed(coverage), effective_count(units)
-    if len(true) < needed:
+        return _level_warnings(observations, levels, coverage)
+    needed = rows_needed(coverage)
+    worth = observations.effective_size_of_tail(_heights(scored))
+    if worth < needed:
+        independent = f", which count as {worth} independent ones," if worth < len(scored) else ""
         return [
-            f"Too few rows for {coverage:.0%} intervals: {len(true)} were set aside and "
-            f"{needed} are needed, so every interval is the whole scale."
+            f"Too few rows for {coverage:.0%} intervals: {len(scored)} were set aside{independent} "
+            f"and {needed} are needed, so every interval is the whole scale."
         ]
-    spread = 2 * (coverage * (1 - coverage) / count) ** 0.5
+    spread = 2 * (coverage * (1 - coverage) / observations.effective_size) ** 0.5
     if spread <= _MOST_SPREAD:
         return []
-    basis = f"rows ({len(true)})"
-    if count < len(true):
-        basis = f"groups ({len(np.unique(units))}, with {len(true)} rows)"
+    basis = f"rows ({len(scored)})"
+    if observations.is_grouped:
+        basis = f"groups ({observations.group_count}, with {len(scored)} rows)"
+    elif observations.is_weighted:
+        basis = (
+            f"rows ({len(scored)}, which by their weights count as {observations.effective_size})"
+        )
     return [
         f"Intervals rest on too few {basis} to be exact: their true coverage may be "
         f"{100 * spread:.0f} points off {coverage:.0%}. Only more of those would help."
@@ -116,16 +129,17 @@ def warnings(
 
 
 def _level_warnings(
-    true: Array, units: Array, levels: Sequence[object], coverage: float
+    observations: Observations, levels: Sequence[object], coverage: float
 ) -> list[str]:
-    counts = [effective_count(units[true == index]) for index in range(len(levels))]
     enough = max(rows_needed(coverage), _ROUGH)
-    few = [
-        f"{level} ({count})" for level, count in zip(levels, counts, strict=True) if count < enough
-    ]
+    few = []
+    for index, level in enumerate(levels):
+        count = observations.take(observations.labels == index).effective_size
+        if count < enough:
+            few.append(f"{level} ({count})")
     if not few:
         return []
-    things = "rows" if sum(counts) == len(true) else "groups"
+    things = "groups" if observations.is_grouped else "rows"
     return [
         f"Too few held-out {things} to promise {coverage:.0%} coverage at the level "
         f"{listing(few)}. Add {things}, or merge a rare level with --relabel."

@@ -7,6 +7,7 @@ import numpy as np
 from rung._core.arrays import Array, namespace
 from rung._core.errors import RungError, choices
 from rung._settings import RULES
+from rung.decisions.scored import Scored
 from rung.metrics.confusion import distances
 
 RULE_FOR_METRIC = {
@@ -85,25 +86,25 @@ def expected_index(probs: Array) -> Array:
     return np.asarray(probs @ np.arange(probs.shape[1]))
 
 
-def expected_error(probs: Array, grades: Array) -> Array:
-    """Each row's doubt: by how many levels its grade is expected to be off."""
-    return np.asarray((probs * np.abs(np.arange(probs.shape[1]) - grades[:, None])).sum(1))
-
-
-def fit_thresholds(probs: Array, true: Array) -> Array:
+def fit_thresholds(scored: Scored) -> Array:
     """Thresholds on the mean level that maximise quadratic weighted kappa on held-out rows.
 
     For calibrated means, kappa is best when they are stretched about their centre and rounded.
     Fitting that one stretch is far steadier on few rows than fitting K - 1 free thresholds.
     """
-    count = probs.shape[1]
-    mean, edges = expected_index(probs), np.arange(count - 1) + 0.5
-    best, least = edges, np.inf
+    average = scored.observations.average
+    expected = expected_index(scored.probs)
+    true_mean = average(scored.labels)
+    true_variance = average(np.square(scored.labels - true_mean))
+    edges = np.arange(scored.level_count - 1) + 0.5
+    best = edges
+    least = np.inf
     for shrink in np.linspace(1, 0.3, 29):
-        trial = mean.mean() + (edges - true.mean()) * shrink
-        predicted = np.searchsorted(trial, mean)
-        by_chance = true.var() + predicted.var() + (true.mean() - predicted.mean()) ** 2
-        disagreement = np.square(predicted - true).mean() / max(by_chance, 1e-12)
-        if disagreement < least:
-            best, least = trial, disagreement
+        trial = average(expected) + (edges - true_mean) * shrink
+        predicted = np.searchsorted(trial, expected)
+        by_chance = true_variance + average(np.square(predicted - true_mean))
+        disagreement = average(np.square(predicted - scored.labels)) / max(by_chance, 1e-12)
+        if disagreement < least * (1 - 1e-12):
+            best = trial
+            least = disagreement
     return best

@@ -9,9 +9,12 @@ from sklearn.utils import check_random_state
 from rung._core.errors import warn
 from rung._core.progress import quietly
 from rung._settings import FitSettings
+from rung.data.copies import with_equal_rows
 from rung.estimators.tabular import TableEstimator
+from rung.model.model import Model
 from rung.planning.resolving import Request
 from rung.planning.wording import unused_warning
+from rung.runs.spec import RunSpec
 from rung.runs.train import train
 
 
@@ -103,7 +106,7 @@ class OrdinalClassifier(TableEstimator):
             >>> fitted = rung.OrdinalClassifier(learner="ridge").fit(X, y)
         """
         with quietly():
-            dataset = self._dataset(X, y, sample_weight)
+            dataset = with_equal_rows(self._dataset(X, y, sample_weight))
         given = {
             name: value
             for name, value in self.get_params(deep=False).items()
@@ -122,9 +125,9 @@ class OrdinalClassifier(TableEstimator):
             plan = request.plan()
             if unused := request.unused_flags(plan):
                 warn(unused_warning(unused, plan))
-            trained = train(dataset, plan, None)
-        self._model = trained.model()
-        self._costs = trained.description.decisions.cost_matrix()
+            parts = train(RunSpec.of(dataset, plan)).finished_parts()
+        self._model = Model(parts)
+        self._costs = parts.targets[0].decider.cost_matrix()
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -15,7 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._settings import RuleSettings
+from rung.data.observations import Observations
 from rung.decisions import rules
+from rung.decisions.scored import Scored
 from rung.estimators.base import OrdinalEstimator
 
 
@@ -95,7 +97,8 @@ class CornClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignore[misc
                     _safe_indexing(X, rows[test]),
                     len(test),
                 )
-            thresholds = rules.fit_thresholds(held_out, labels[rows])
+            observations = Observations.of(labels, len(self.levels_), weights).take(rows)
+            thresholds = rules.fit_thresholds(Scored.of_probs(observations, held_out))
         self._costs = rules.rule_costs(
             rule, np.bincount(labels, weights, len(self.levels_)), thresholds, chosen.costs
         )

@@ -29,6 +29,7 @@ from rung.linear.design import Design
 from rung.linear.formula import quoted
 from rung.linear.testing import Tester
 from rung.model.model import Model
+from rung.planning.sides import sides_of
 from rung.scales.scale import Scale
 from rung.storage import old_pickles
 
@@ -127,7 +128,7 @@ class LinearClassifier(TableEstimator):
             )
         asked = FitSettings.of({"formula": formula, "option": own})
         with quietly():
-            dataset = self._dataset(X, y, sample_weight, groups, asked)
+            dataset = self._dataset(X, y, sample_weight, groups, sides_of(asked))
         if formula is not None or self.scale or self.points:
             formula = formula or " + ".join(quoted(each.name) for each in dataset.schema.inputs)
             learner = registry.configured(LinearWithFormula, options | own, formula=formula)
@@ -135,12 +136,10 @@ class LinearClassifier(TableEstimator):
         if dataset.schema.encoded_columns:
             raise RungError("X has no column of numbers, dates or categories. Give a table.")
         dataset = replace(dataset, scale=Scale(tuple(self.levels_.tolist())))
-        table, rows = (
-            TableInput.fit(dataset.inputs, dataset.schema.inputs),
-            np.arange(len(dataset.labels)),
-        )
-        weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights
-        is_weighted = dataset.weights is not None
+        table = TableInput.fit(dataset.inputs, dataset.schema.inputs)
+        rows = np.arange(len(dataset.labels))
+        is_weighted = dataset.observations.is_weighted
+        weights = dataset.observations.weights if is_weighted else np.ones(len(rows))
         predictor: Predictor
         if isinstance(learner, LinearWithFormula):
             terms = learner.design(dataset, table, rows, is_weighted)
@@ -175,7 +174,7 @@ class LinearClassifier(TableEstimator):
         dataset, table = tester.fit.design.dataset, tester.fit.design.table
         formula = tester.fit.design.formula
         chosen = RuleSettings.of({"rule": self.rule, "costs": self.costs})
-        counts = np.bincount(dataset.labels, dataset.weights, len(self.levels_))
+        counts = dataset.observations.level_weights()
         rule = chosen.rule_or("median")
         self._costs = rule_costs(rule, counts, None, chosen.costs)
         decider = Decider(rule=rule, counts=tuple(counts.tolist()), costs=chosen.costs)
@@ -191,7 +190,7 @@ class LinearClassifier(TableEstimator):
         )
         member = predictor if formula else OnMatrix(table.matrix, predictor)
         blend = Blend({"linear": member}, description.learners)
-        self._model = Model(Parts(description, table, blend))
+        self._model = Model(Parts.of(description, table, blend))
         # The tests take several further fits, so they wait until they are asked for.
         self._summary = Later(lambda: summary.summary_of(tester).as_json())
 

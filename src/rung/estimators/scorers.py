@@ -9,9 +9,12 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError, choices, listing
+from rung.data.observations import Observations
+from rung.decisions.scored import Scored
 from rung.estimators.base import declared_order, order_of
-from rung.evaluation.scores import one_score
+from rung.evaluation.scores import probability_metrics
 from rung.metrics.confusion import HIGHER_IS_BETTER, MATRIX_METRICS
+from rung.metrics.grades import matrix_summary
 
 _OF_PROBABILITIES = ("rps", "nll", "ece")
 
@@ -23,16 +26,18 @@ class _Scorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         levels = self._levels(estimator, y)
-        true, count = _positions(levels, y, "y"), len(levels)
+        weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
+        observations = Observations.of(_positions(levels, y, "y"), len(levels), weights)
         if self.metric in _OF_PROBABILITIES:
-            given = np.zeros((len(true), count))
-            given[:, _positions(levels, estimator.classes_, "classes_")] = estimator.predict_proba(
+            probs = np.zeros((len(observations), len(levels)))
+            probs[:, _positions(levels, estimator.classes_, "classes_")] = estimator.predict_proba(
                 X
             )
+            value = probability_metrics(Scored.of_probs(observations, probs))[self.metric]
         else:
-            given = _positions(levels, estimator.predict(X), "A prediction")
-        weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
-        value = one_score(self.metric, true, given, count, weights)
+            grades = _positions(levels, estimator.predict(X), "A prediction")
+            matrix = Scored.of_grades(observations, grades).matrix
+            value = matrix_summary(matrix, [self.metric])[self.metric]
         return value if self.metric in HIGHER_IS_BETTER else -value
 
     def _levels(self, estimator: Any, y: Any) -> pd.Index:

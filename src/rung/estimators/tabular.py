@@ -10,9 +10,11 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from rung._core.arrays import Array
 from rung._core.errors import warn
 from rung._core.progress import quietly
-from rung._settings import DataSettings, FitSettings
+from rung._settings import DataSettings
 from rung.data.dataset import Dataset
 from rung.data.loading import read_dataset
+from rung.data.observations import Observations
+from rung.data.sides import Sides
 from rung.estimators.base import OrdinalEstimator
 from rung.model.model import Model
 from rung.reading.cells import codes_of
@@ -29,20 +31,17 @@ class TableEstimator(OrdinalEstimator):
         """The fitted `rung.Model`, with your own labels, to save, explain, export or serve."""
         check_is_fitted(self, "_model")
         parts = self._model._parts
-        columns, settings = parts.description.columns, parts.description.settings
-        levels, named = tuple(self.levels_.tolist()), dict[str, Any](target=self._target)
+        (target,) = parts.targets
+        levels = tuple(self.levels_.tolist())
+        named: dict[str, Any] = {"target": self._target}
         if not hasattr(self, "feature_names_in_"):  # So that an array's columns go by position.
             named["headerless_width"] = self.n_features_in_
-        if referral := parts.description.decisions.referral:
-            ends = referral.cut.ends(levels)
-            refer = f"<={ends['at_most']}" if referral.is_low else str(ends["at_least"])
-            settings = settings.changed(refer=refer)
-        described = {
-            "levels": levels,
-            "columns": columns.model_copy(update=named),
-            "settings": settings,
-        }
-        return Model(replace(parts, description=parts.description.model_copy(update=described)))
+        settings = target.settings
+        if referral := parts.referral:
+            settings = settings.changed(refer=referral.cut.as_flag(levels))
+        columns = parts.schema.model_copy(update=named)
+        target = target.described_with(levels=levels, columns=columns, settings=settings)
+        return Model(parts.with_targets([target]))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -72,7 +71,7 @@ class TableEstimator(OrdinalEstimator):
         y: Any,
         sample_weight: Any,
         groups: Any = None,
-        asked: FitSettings | None = None,
+        asked: Sides | None = None,
     ) -> Dataset:
         """X and y as a Dataset, whose labels are positions in `levels_`."""
         frame = self._frame(X, reset=True)
@@ -82,11 +81,15 @@ class TableEstimator(OrdinalEstimator):
         check_consistent_length(labels, groups)
         kept = np.ones(len(labels), bool) if weights is None else weights > 0
         reading = DataSettings.of({"target": _LABEL, "order": range(len(self.levels_))})
-        dataset = read_dataset(frame.assign(**{_LABEL: labels})[kept], reading, asked)
+        # In scikit-learn, X holds the inputs, and the caller makes the splits.
+        table = frame.assign(**{_LABEL: labels})[kept]
+        dataset = read_dataset(table, reading, asked, infers_roles=False)
         for column in () if asked and asked.formula else dataset.left_out:
             warn(f"The column {column.name!r} is left out, since it reads as {column.kind}.")
-        return replace(
-            dataset,
-            weights=None if weights is None else weights[kept],
-            groups=None if groups is None else codes_of(np.asarray(groups)[kept]),
+        observations = Observations.of(
+            dataset.labels,
+            len(self.levels_),
+            None if weights is None else weights[kept],
+            dataset.observations.groups if groups is None else codes_of(np.asarray(groups)[kept]),
         )
+        return replace(dataset, observations=observations, clusters_errors=groups is not None)

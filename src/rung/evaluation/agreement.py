@@ -1,7 +1,4 @@
-"""How well raters agree with each other, and a model with them.
-
-Each rating has an item, a rater and a level, all numbered from 0. A rater who is not named is -1.
-"""
+"""How well raters agree with each other, and a model with them. Each row is a rating."""
 
 from itertools import combinations
 from typing import Any
@@ -9,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from rung._core.arrays import Array
+from rung.data.grouping import first_rows
+from rung.data.observations import Observations
+from rung.decisions.scored import Scored
 from rung.evaluation.uncertainty import FEWEST_GROUPS
 from rung.metrics.confusion import distances, ratio, reduce, weighted_matrix
 
@@ -46,13 +46,13 @@ def _interval(samples: Array, blocks: int) -> Interval:
     return [middle - widening * (middle - low), middle + widening * (high - middle)]
 
 
-def ordinal_alpha(counts: Array, units: Array) -> tuple[float, Interval]:
+def ordinal_alpha(ratings: Observations) -> tuple[float, Interval]:
     """Krippendorff's alpha with the ordinal distance, and its 95% interval.
 
-        alpha = 1 - disagreement within items / disagreement among all ratings
-
-    `counts` is as `level_counts` gives it, and `units` has the items that are sampled together.
+    alpha = 1 - disagreement within items / disagreement among all ratings
     """
+    counts = level_counts(ratings.items, ratings.labels, ratings.level_count)
+    units = ratings.groups[first_rows(ratings.items)]
     sizes, level_count = counts.sum(1), counts.shape[1]
     counts, units, sizes = counts[sizes > 1], units[sizes > 1], sizes[sizes > 1]
     blocks = _blocks(units, min(_MOST_BLOCKS, _MOST_CELLS // level_count**2))
@@ -78,18 +78,17 @@ def _alpha_of(coincidences: Array) -> Array:
     return 1 - ratio(observed, by_chance)
 
 
-def pairwise_kappas(
-    items: Array, raters: Array, levels: Array, units: Array, chosen: Array, level_count: int
-) -> list[dict[str, Any]]:
+def pairwise_kappas(ratings: Observations, chosen: Array) -> list[dict[str, Any]]:
     """Quadratic weighted kappa for each pair of the chosen raters who share two items or more.
 
     Where a rater has rated an item again, the first rating counts.
     """
+    units = ratings.groups[first_rows(ratings.items)]
     own = {}
     for rater in chosen.tolist():
-        rows = np.flatnonzero(raters == rater)
-        rated, firsts = np.unique(items[rows], return_index=True)
-        own[rater] = rated, levels[rows[firsts]]
+        rows = np.flatnonzero(ratings.raters == rater)
+        rated, firsts = np.unique(ratings.items[rows], return_index=True)
+        own[rater] = rated, ratings.labels[rows[firsts]]
 
     found = []
     for pair in combinations(own, 2):
@@ -97,7 +96,7 @@ def pairwise_kappas(
         shared, here, there = np.intersect1d(rated, others_rated, True, return_indices=True)
         if len(shared) > 1:
             first, second = given[here], others_given[there]
-            kappa = reduce("qwk", weighted_matrix(first, second, level_count, None))
+            kappa = reduce("qwk", weighted_matrix(first, second, ratings.level_count, None))
             moments = _moments(first, first**2, second, np.abs(first - second), first * second)
             sums = _block_sums(moments, _blocks(units[shared], _MOST_BLOCKS // 10))
             interval = _interval(_scores(_resampled(sums))["qwk"], len(sums))
@@ -125,15 +124,20 @@ def _scores(sums: Array) -> dict[str, Array]:
     return {"mae": gap, "qwk": 1 - ratio(squares - 2 * both, by_chance.round(12))}
 
 
-def model_against_raters(
-    items: Array, raters: Array, levels: Array, grades: Array, units: Array, level_count: int
-) -> dict[str, Any] | None:
+def model_against_raters(scored: Scored) -> dict[str, Any] | None:
     """How near another rater comes to each rating, and how near the model comes in their place.
 
     Every ordered pair of ratings of one item by different raters counts, and each item counts
-    alike. The model's grade is that of the other rater's row. None if no item has two raters.
+    by its weight. The model's grade is that of the other rater's row. None if no item has two
+    raters.
     """
-    items = np.unique(items, return_inverse=True)[1]
+    ratings = scored.observations
+    items = np.unique(ratings.items, return_inverse=True)[1]
+    if items.max() + 1 == len(items):
+        return None
+    raters = ratings.raters
+    levels = ratings.labels
+    level_count = ratings.level_count
     # Ratings by raters who are not named are taken to be by different people.
     people = np.where(raters < 0, -1 - np.arange(len(raters)), raters)
     own = np.unique(np.c_[items, people], axis=0, return_inverse=True)[1].ravel()
@@ -146,8 +150,11 @@ def model_against_raters(
     partners = of_others(levels).sum(1)
     if not (is_paired := partners > 0).any():
         return None
-    weights = (partners / np.bincount(items, partners).clip(1)[items])[is_paired, None]
-    blocks, scale, true = _blocks(units[is_paired]), np.arange(level_count), levels[is_paired]
+    shares_of_item = partners / np.bincount(items, partners).clip(1)[items]
+    weights = (ratings.weights * shares_of_item)[is_paired, None]
+    blocks = _blocks(ratings.groups[is_paired])
+    scale = np.arange(level_count)
+    true = levels[is_paired]
 
     def block_sums(values: Array) -> Array:
         shares = of_others(values)[is_paired] / partners[is_paired, None]
@@ -160,7 +167,7 @@ def model_against_raters(
         counts, gaps, moments = np.split(sums, [level_count, 2 * level_count], axis=-1)
         return _scores(moments) | {"amae": np.nanmean(ratio(gaps, counts), axis=-1)}
 
-    sums = block_sums(grades), block_sums(levels)
+    sums = block_sums(scored.grades), block_sums(levels)
     model, panel = (scores(each.sum(0)) for each in sums)
     model_samples, panel_samples = (scores(_resampled(each)) for each in sums)
     result: dict[str, Any] = {"items": len(np.unique(items[is_paired]))}

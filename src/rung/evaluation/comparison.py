@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rung._core import results
 from rung._core.arrays import Array
-from rung.data.means import interval_of, mean_of, t_quantile
-from rung.evaluation.uncertainty import (
-    MOST_LEVELS_FOR_AUOC,
-    too_few_groups,
-    units_of,
-    weighted_matrices,
-)
-from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
-from rung.metrics.probabilities import row_losses
+from rung.data.means import t_quantile
+from rung.data.observations import Observations
+from rung.decisions.scored import Scored
+from rung.evaluation.uncertainty import MOST_LEVELS_FOR_AUOC, too_few_groups, weighted_matrices
+from rung.metrics.confusion import GRADE_METRICS, reduce
+from rung.metrics.probabilities import ROW_LOSSES
 
 
 class Difference(NamedTuple):
@@ -28,29 +26,31 @@ class Difference(NamedTuple):
 
 def paired_differences(
     metric: str,
-    true: Array,
+    observations: Observations,
     predictions: Mapping[str, Mapping[int, Array]],
     reference: str,
-    count: int,
-    groups: Array | None,
-    weights: Array | None = None,
 ) -> dict[str, Difference]:
     """Each method minus the reference, over the seeds that both have.
 
     The luck of the test rows is how far the difference moves when the two methods swap their
     predictions for random rows or groups. Unlike a bootstrap, that holds for a level of few rows.
     """
+    true = observations.labels
+    count = observations.level_count
     seed_count = len(predictions[reference])
     is_slow = metric == "auoc" and count > MOST_LEVELS_FOR_AUOC
     work = len(predictions) * max(seed_count, 1) * (len(true) + 50 * count**2)
     draws = 30 if is_slow else int(np.clip(5e8 / work, 30, 500))
-    units, own = units_of(groups, len(true)), 1 if weights is None else weights
+    groups = observations.group_numbers
 
     def scored(mine: Array, theirs: Array) -> tuple[float, Array]:
         generator = np.random.default_rng(0)  # The same swaps for every seed.
-        swaps = (own * generator.integers(2, size=units.max() + 1)[units] for _ in range(draws))
+        swaps = (
+            observations.weights * generator.integers(2, size=groups.max() + 1)[groups]
+            for _ in range(draws)
+        )
         swapped = weighted_matrices([true * count + mine, true * count + theirs], count, swaps)
-        whole = np.stack([weighted_matrix(true, each, count, weights) for each in (mine, theirs)])
+        whole = np.stack([Scored.of_grades(observations, each).matrix for each in (mine, theirs)])
         values = reduce(metric, np.concatenate([whole[None], whole - swapped + swapped[:, ::-1]]))
         gaps = values[:, 0] - values[:, 1]
         return float(gaps[0]), gaps[1:]
@@ -68,7 +68,7 @@ def paired_differences(
                 float(by_seed.var(ddof=1)) / len(shared) if len(shared) > 1 else 0.0,
                 len(shared),
                 draws,
-                too_few_groups(groups),
+                too_few_groups(observations),
             )
     return differences
 
@@ -87,38 +87,36 @@ def averaged(parts: Sequence[Difference]) -> Difference:
 
 
 def differences_of_two(
-    true: Array,
-    grades: tuple[Array, Array],
-    probs: tuple[Array, Array],
-    groups: Array | None,
-    weights: Array | None,
-    names: Sequence[str] = GRADE_METRICS,
-) -> dict[str, dict[str, float]]:
+    first: Scored, second: Scored, names: Sequence[str] = GRADE_METRICS
+) -> dict[str, results.Difference]:
     """The first model's metrics minus the second's on the same rows, with 95% intervals."""
-    count, found = probs[0].shape[1], {}
-    units, own = units_of(groups, len(true)), np.ones(len(true)) if weights is None else weights
-    predictions = {"first": {0: grades[0]}, "second": {0: grades[1]}}
-    reach = t_quantile(0.975, mean_of(own, own, units).units - 1)
+    observations = first.observations
+    predictions = {"first": {0: first.grades}, "second": {0: second.grades}}
+    reach = t_quantile(0.975, observations.mean(observations.weights).groups - 1)
+    found = {}
     for name in names:
-        (each,) = paired_differences(
-            name, true, predictions, "second", count, groups, weights
-        ).values()
-        half = reach * each.row_variance**0.5
-        found[name] = _with_ends(each.mean, [each.mean - half, each.mean + half], groups)
-    first, second = (row_losses(true, each) for each in probs)
-    return found | {
-        name: mean_difference(first[name] - second[name], own, groups) for name in first
-    }
+        paired = paired_differences(name, observations, predictions, "second")["first"]
+        half = reach * paired.row_variance**0.5
+        found[name] = _with_ends(
+            observations, paired.mean, [paired.mean - half, paired.mean + half]
+        )
+    for name in ROW_LOSSES:
+        found[name] = mean_difference(
+            observations, first.row_losses(name) - second.row_losses(name)
+        )
+    return found
 
 
-def mean_difference(gaps: Array, weights: Array, groups: Array | None) -> dict[str, float]:
+def mean_difference(observations: Observations, gaps: Array) -> results.Difference:
     """The mean of the rows' differences. A weight of 0 leaves a row out."""
-    if not weights.any():
-        return _with_ends(np.nan, [np.nan, np.nan], groups)
-    mean = mean_of(gaps, weights, units_of(groups, len(gaps)))
-    return _with_ends(mean.value, interval_of(mean), groups)
+    if not observations.weights.any():
+        return _with_ends(observations, np.nan, [np.nan, np.nan])
+    mean = observations.mean(gaps)
+    return _with_ends(observations, mean.value, mean.interval())
 
 
-def _with_ends(difference: float, ends: list[float], groups: Array | None) -> dict[str, float]:
-    lower, upper = [np.nan, np.nan] if too_few_groups(groups) else ends
-    return {"difference": difference, "lower": lower, "upper": upper}
+def _with_ends(
+    observations: Observations, difference: float, ends: list[float]
+) -> results.Difference:
+    lower, upper = [np.nan, np.nan] if too_few_groups(observations) else ends
+    return results.Difference(difference=difference, lower=lower, upper=upper)

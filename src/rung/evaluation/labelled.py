@@ -1,6 +1,6 @@
 """Labelled data for a trained model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -12,175 +12,188 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, warn
 from rung._core.progress import say
 from rung._settings import LabelSettings
+from rung.data.copies import Likeness
 from rung.data.downloads import label_versions
-from rung.data.ratings import Ratings, rated_cells, rater_columns
-from rung.data.schema import Rows
+from rung.data.folders import SPLITS
+from rung.data.observations import Observations
+from rung.data.roles import Roles, Selection, is_no_group
+from rung.data.schema import Rows, Schema
 from rung.data.sources import Chunk
-from rung.decisions.cases import Cases
+from rung.evaluation.subgroups import Subgroups
 from rung.grading.parts import Parts
-from rung.reading.cells import as_text
-from rung.reading.side_columns import cases_in, groups_in, weights_in
+from rung.grading.target import Target
+from rung.reading.options import with_question
 from rung.reading.subgroups import column_of, subgroups_in
 from rung.reading.table import Table, joined
-from rung.scales.scale import UNLABELLED
 
 
 @dataclass
 class Labelled:
-    """Labelled data for a trained model. Read its `chunks` before asking for anything else."""
+    """Read its `chunks` before asking for anything else."""
 
     parts: Parts
     settings: LabelSettings
-    skipped: int = 0
-    _labels: list[Array] = field(default_factory=list)  # As (rows, targets).
-    _cells: list[Array] = field(default_factory=list)  # The row and the column of each label.
-    _raters: tuple[str, ...] = ()
-    _sides: list[Table] = field(default_factory=list)  # The cells of the columns below.
-    _names: dict[str, str] = field(default_factory=dict)
+    data: Any
+    split: Literal["first", "last"]  # Which of any official splits counts.
+    by: Sequence[str] = ()
+    _selections: list[Selection] = field(default_factory=list)
+    _likenesses: list[Likeness] = field(default_factory=list)
+    _subgroup_cells: list[Table] = field(default_factory=list)
     _ids: list[pd.Series] = field(default_factory=list)
 
-    def chunks(
-        self,
-        data: Any,
-        split: Literal["first", "last"],
-        per: str | None = None,
-        by: Sequence[str] = (),
-    ) -> Iterator[Rows]:
-        schema, settings = self.parts.description.columns, self.settings
-        whole_file = partial(schema.labelled_chunks, data, settings, split)
+    def chunks(self, inputs: Schema | None = None) -> Iterator[Rows]:
+        """The rows that count. With `inputs`, they have another model's columns."""
+        settings = self.settings
+        if settings.target and self.parts.has_several:
+            raise RungError(
+                "--target is for a model of one target, and this has several. Leave it out, or in "
+                "Python give it to model.targets[NAME]."
+            )
+        own = self.parts.schema
+        schema = (
+            inputs.model_copy(update={"target": own.target, "roles": own.roles}) if inputs else own
+        )
+        whole_file = partial(schema.labelled_chunks, self.data, settings, self.split)
         reader = schema.column_reader(settings, whole_file)
-        start = 1
-        for chunk in whole_file():
-            table = chunk.table
-            given = {"group": settings.group, "weights": settings.weights, "per": per}
-            given |= {"item": settings.item, "rater": settings.rater}
-            saved = {"group": schema.group or chunk.group, "weights": schema.weights}
-            saved |= {"item": schema.item, "rater": schema.rater}
-            saved["per"] = self.parts.description.settings.per
-            self._names = {
-                **{
-                    role: found
-                    for role, name in saved.items()
-                    if name and (found := table.find(name))
-                },
-                **{role: table.column(name, f"--{role}") for role, name in given.items() if name},
-            }
-            self._names |= {f"by {each}": column_of(table, each)[0] for each in table.listed(by)}
-            checked = label_versions(table.names, schema.target)[1:]
-            if checked and not settings.target and not self.parts.targets:
-                settings = settings.changed(target=checked[-1])
-                table.note(f"The labels are taken from {checked[-1]!r}; --target overrides.")
-            encoded = self._encoded(chunk, settings)
-            kept = (encoded != UNLABELLED).any(1)
-            if (weighed := self._names.get("weights")) and kept.any():
-                own = table.take(kept)
-                kept[kept] = weights_in(own, weighed, settings, is_whole=False) > 0
-            self.skipped += int((~kept).sum())
-            if self._raters:
-                places, columns = rated_cells(np.where(kept[:, None], encoded, UNLABELLED))
-                encoded = encoded[places, columns, None]
-            else:
-                places, columns = np.flatnonzero(kept), np.zeros(kept.sum(), int)
-                encoded = encoded[places]
-            numbers, start = pd.Series(start + places, name="row"), start + len(kept)
-            if kept.any():
-                table = table.take(places)
-                self._labels.append(encoded)
-                self._cells.append(np.c_[numbers, columns])
-                self._sides.append(table.with_cells(table.cells[list({*self._names.values()})]))
-                rows = schema.rows(replace(chunk, table=table), settings, reader)
-                self._ids.append(numbers if rows.ids is None else rows.ids)
+        for chunk, roles in self._counted_chunks(whole_file):
+            selection = roles.select(chunk, self._labels(chunk, roles), settings)
+            self._selections.append(selection)
+            if len(selection.rows):
+                rows = schema.rows(chunk.take(selection.rows), settings, reader)
+                self._keep(schema, rows)
                 yield rows
+        self._tell(chunk.table)
+
+    def _counted_chunks(
+        self, whole_file: Callable[[], Iterator[Chunk]]
+    ) -> Iterator[tuple[Chunk, Roles]]:
+        """Those of the split that counts, with their rows numbered and written out."""
+        read = 0
+        written = 0
+        chosen_split = None
+        for chunk in whole_file():
+            for name in self.parts.names[1:]:
+                chunk = replace(chunk, table=with_question(chunk.table, name))
+            chunk = replace(chunk, numbers=read + chunk.row_numbers)
+            read += len(chunk.table.cells)
+            roles = self._roles_in(chunk)
+            if roles.split:
+                chosen_split = chosen_split or self._chosen_split(roles, whole_file())
+                chunk = chunk.take(roles.splits_in(chunk.table) == chosen_split)
+            chunk = roles.written_out(chunk, self.settings, written)
+            written += len(chunk.table.cells) if roles.counts else 0
+            yield chunk, roles
+
+    def _roles_in(self, chunk: Chunk) -> Roles:
+        saved = self.parts.schema.roles
+        saved = saved.changed(group=saved.group or chunk.group, time=None)
+        if self._labels_column(chunk.table, self.parts.targets[0]):
+            saved = saved.changed(raters=())
+        roles = saved.with_flags(chunk.table, self.settings)
+        if roles.raters and self.parts.has_several:
+            raise RungError(
+                "--raters is for a model of one target. Give a row for each rating, with --item."
+            )
+        return roles
+
+    def _chosen_split(self, roles: Roles, chunks: Iterator[Chunk]) -> str:
+        named = {split for chunk in chunks for split in np.unique(roles.splits_in(chunk.table))}
+        present = [split for split in SPLITS if split in named]
+        chosen = present[0 if self.split == "first" else -1]
+        if present[1:]:
+            say(f"{roles.split!r} names several splits, so only its {chosen} rows are used.")
+        return chosen
+
+    def _labels_column(self, table: Table, target: Target) -> str | None:
+        """The one that the user has named, or else the latest that was checked on the page."""
+        checked = label_versions(table.names, target.name)[1:]
+        if checked and not self.settings.target:
+            table.note(f"The labels are taken from {checked[-1]!r}; --target overrides.")
+            return checked[-1]
+        return self.settings.target
+
+    def _labels(self, chunk: Chunk, roles: Roles) -> Array:
+        """With a column for each rater or for each target."""
+        columns = []
+        for target in self.parts.targets:
+            for name in roles.raters or [self._labels_column(chunk.table, target)]:
+                settings = self.settings.changed(target=name)
+                labels = target.description.columns.labels_in(chunk, settings, target.scale.levels)
+                columns.append(target.scale.encode(labels))
+        return np.column_stack(columns)
+
+    def _keep(self, schema: Schema, rows: Rows) -> None:
+        table = rows.chunk.table
+        names = {column_of(table, request)[0] for request in table.listed(self.by)}
+        self._subgroup_cells.append(table.with_cells(table.cells[list(names)]))
+        self._ids.append(pd.Series(rows.chunk.row_numbers) if rows.ids is None else rows.ids)
+        if not is_no_group(table, self.settings.group):
+            self._likenesses.append(Likeness.of(schema, rows.inputs))
+
+    def _tell(self, table: Table) -> None:
         for note in table.notes:
             say(note)
-        if not self._labels:
-            weight, flag = (" with a weight above 0", " and --weights") if weighed else ("", "")
-            raise RungError(f"{table.source} has no labelled rows{weight}. Check --target{flag}.")
-        if "weights" in self._names and not settings.weights:
-            say(f"Rows are weighted by {self._names['weights']!r}, as in training.")
-        if "per" in self._names and not per:
-            say(f"The rows of each {self._names['per']!r} are one case, as in training.")
-        elif saved["per"] and "per" not in self._names:
+        roles = self.roles
+        selection = self._selection
+        if not len(selection.rows):
+            weight = " with a weight above 0" if roles.weights else ""
+            flags = "--target and --weights" if roles.weights else "--target"
+            raise RungError(f"{table.source} has no labelled rows{weight}. Check {flags}.")
+        for target, labels in zip(self.parts.targets, selection.labels.T, strict=True):
+            if (labels < 0).all():
+                raise RungError(
+                    f"{table.source} has no labels in {target.name!r}. Add some, or in Python use "
+                    "model.targets[NAME] for each of the others."
+                )
+        if roles.weights and not self.settings.weights:
+            say(f"Rows are weighted by {roles.weights!r}, as in training.")
+        if roles.counts and not self.settings.counts:
+            say(f"Each row stands for as many as {roles.counts!r} says, as in training.")
+        saved = self.parts.schema.roles.per
+        if roles.per and not getattr(self.settings, "per", None):
+            say(f"The rows of each {roles.per!r} are one case, as in training.")
+        elif saved and not roles.per:
             warn(
-                f"The model's promises are per {saved['per']!r}, which {table.source} lacks. Each "
-                "row counts as a case."
+                f"The model's promises are per {saved!r}, which {table.source} lacks. Each row "
+                "counts as a case."
             )
 
-    def _encoded(self, chunk: Chunk, settings: LabelSettings) -> Array:
-        """The chunk's levels, with a column for each rater or for each target."""
-        saved = self.parts.description.columns.raters
-        is_as_trained = not settings.target and all(map(chunk.table.find, saved))
-        self._raters = rater_columns(
-            chunk.table, settings.raters or (saved if is_as_trained else ())
-        )
-        sources = [(self.parts, settings.changed(target=name)) for name in self._raters]
-        for target in self.parts.targets:
-            checked = label_versions(chunk.table.names, target.description.columns.target)[1:]
-            sources.append((target, settings.changed(target=checked[-1] if checked else None)))
-        sources = sources or [(self.parts, settings)]
-        return np.column_stack(
-            [
-                parts.scale.encode(
-                    parts.description.columns.labels_in(chunk, own, parts.scale.levels)
-                )
-                for parts, own in sources
-            ]
-        )
+    @property
+    def roles(self) -> Roles:
+        return self._selections[0].roles
 
     @cached_property
-    def labels(self) -> Array:
-        return self.labels_by_target[:, 0]
+    def _selection(self) -> Selection:
+        return Selection.joined(self._selections)
 
     @cached_property
-    def labels_by_target(self) -> Array:
-        """As (rows, targets). Of several targets, a row may be UNLABELLED for some."""
-        return np.concatenate(self._labels)
+    def observations(self) -> list[Observations]:
+        """For each target. Of several, a row may be UNLABELLED for some."""
+        targets = self.parts.targets
+        first = self.roles.observations([self._selection], len(targets[0].scale))
+        if self._likenesses:
+            first = first.tied_by(Likeness.joined(self._likenesses).copies(first))
+        pairs = zip(self._selection.labels.T, targets, strict=True)
+        return [first.with_labels(labels, len(target.scale)) for labels, target in pairs]
 
-    @cached_property
-    def ratings(self) -> Ratings | None:
-        item, rater = self._names.get("item"), self._names.get("rater")
-        if not (item or self._raters):
-            return None
-        rows, columns = np.concatenate(self._cells).T
-        return Ratings.of(joined(self._sides), rows, columns, item, rater, self._raters)
+    def skipped(self, place: int) -> int:
+        """How many rows lack a weight, or the label of the target at this place."""
+        return self._selection.skipped + int((~self.observations[place].is_labelled).sum())
 
-    @cached_property
-    def groups(self) -> Array | None:
-        name = self._names.get("group")
-        groups = groups_in(joined(self._sides), name) if name else None
-        if not self.ratings:
-            return groups
-        if groups is None:
-            return self.ratings.items
-        return np.asarray(
-            groups[np.unique(self.ratings.items, return_index=True)[1]][self.ratings.items]
-        )
-
-    @cached_property
-    def weights(self) -> Array | None:
-        name = self._names.get("weights")
-        return weights_in(joined(self._sides), name, self.settings) if name else None
+    def pools(self, given: str | None = None) -> list[str] | None:
+        """For each target, which row gives a case its grade. None if rows count by themselves."""
+        return self.parts.pools(given) if self.roles.per else None
 
     @property
-    def ids(self) -> Array:
-        """Each row's identifier, or else its number from 1."""
+    def names(self) -> Array:
+        """For each row, the name of its case, or else its identifier or its number from 1."""
+        if self.roles.per:
+            return np.asarray(self.roles.case_names(self._selection.table), object)
         return np.asarray(pd.concat(self._ids), object)
 
-    def cases(self, pool: str | None) -> Cases | None:
-        name = self._names.get("per")
-        return Cases(cases_in(joined(self._sides), name), self.parts.pool(pool)) if name else None
-
-    @property
-    def case_column(self) -> str:
-        return self._names["per"]
-
-    def case_names(self) -> Array:
-        """For each row, the name of its case."""
-        return np.asarray(as_text(joined(self._sides).cells[self.case_column]).str.strip(), object)
-
-    def subgroups(self, by: Sequence[str]) -> dict[str, pd.Categorical]:
-        table = joined(self._sides)
+    def subgroups(self) -> Subgroups:
+        table = joined(self._subgroup_cells)
         return {
-            self._names[f"by {each}"]: subgroups_in(table, each, self.settings)
-            for each in table.listed(by)
+            column_of(table, request)[0]: subgroups_in(table, request, self.settings)
+            for request in table.listed(self.by)
         }

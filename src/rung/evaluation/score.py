@@ -11,11 +11,12 @@ from rung._core.results import Evaluation
 from rung._settings import ScoreSettings
 from rung._settings.config import settings_of
 from rung._settings.keywords import ScoreKeywords, documented
-from rung.data.judging import with_subgroups
+from rung.data.roles import Roles
+from rung.data.sources import Chunk
+from rung.decisions.scored import Scored
 from rung.evaluation.scores import evaluation
-from rung.evaluation.subgroups import Graded
+from rung.evaluation.subgroups import add_subgroups
 from rung.metrics.confusion import RATER_METRICS
-from rung.reading.side_columns import groups_in, weights_in
 from rung.reading.subgroups import column_of, subgroups_in
 from rung.reading.tables import read_table
 from rung.scales.labels import label_columns
@@ -46,6 +47,9 @@ def score(
     """
     chosen: ScoreSettings = settings_of(ScoreSettings, settings)
     table = read_table(data, chosen, [truth, predicted])
+    roles = Roles().with_flags(table, chosen)
+    chunk = roles.written_out(Chunk(table), chosen)
+    table = chunk.table
     names = table.column(truth, "--truth"), table.column(predicted, "--predicted")
     ignored = (*chosen.ignore_label, *chosen.missing)
     columns = label_columns([(table, name) for name in names], ignored, chosen)
@@ -53,27 +57,25 @@ def score(
     for message in warnings:
         warn(message)
     true, guessed = map(scale.encode, columns)
-    kept = true != UNLABELLED
-    unanswered = kept & (guessed == UNLABELLED)
-    if unanswered.any():
+    selection = roles.select(chunk, true[:, None], chosen)
+    unanswered = selection.rows[guessed[selection.rows] == UNLABELLED]
+    if len(unanswered):
         raise RungError(
-            f"{table.place(int(unanswered.argmax()), names[1])}: a labelled row has no prediction, "
+            f"{table.place(unanswered[0], names[1])}: a labelled row has no prediction, "
             "and leaving it out would flatter the score. Fill it in or remove the row."
         )
-    if not kept.any():
+    if selection.weightless and not len(selection.rows):
+        raise RungError(f"{table.source}: every weight in {roles.weights!r} is 0. Check --weights.")
+    if not len(selection.rows):
         raise RungError(f"{table.source} has no labels in {names[0]!r}. Check --truth.")
-    labelled = table.take(kept)
-    groups = groups_in(table, chosen.group)[kept] if chosen.group else None
-    weights = weights_in(labelled, chosen.weights, chosen) if chosen.weights else None
-    result = evaluation(
-        scale.levels, true[kept], guessed[kept], groups=groups, weights=weights, names=RATER_METRICS
-    )
+    scored = Scored.of_grades(roles.observations([selection], len(scale)), guessed[selection.rows])
+    result = evaluation(scored, scale.levels, RATER_METRICS)
+    labelled = table.take(selection.rows)
     subgroups = {
-        column_of(labelled, each)[0]: subgroups_in(labelled, each, chosen)
-        for each in labelled.listed(chosen.by)
+        column_of(labelled, request)[0]: subgroups_in(labelled, request, chosen)
+        for request in labelled.listed(chosen.by)
     }
-    graded = Graded(true[kept], guessed[kept], len(scale), groups, weights)
-    result = with_subgroups(result, graded, subgroups)
-    return cast(
-        Evaluation, jsonable({**result, "order_from": origin, "skipped": int((~kept).sum())})
-    )
+    add_subgroups(result, scored, subgroups)
+    result["order_from"] = origin
+    result["skipped"] = selection.skipped
+    return cast(Evaluation, jsonable(result))

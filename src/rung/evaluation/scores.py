@@ -1,118 +1,72 @@
-"""A full evaluation: metrics with bootstrap intervals, recall per grade and screening cuts."""
+"""Metrics with bootstrap intervals, each level's recall, and the screening cuts."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from rung._core.arrays import Array
+from rung._core.results import CutScores, Evaluation, Level, LevelScores, Rates
+from rung.data.observations import Observations
+from rung.decisions.scored import Scored
 from rung.evaluation.uncertainty import Uncertainty
-from rung.metrics.confusion import GRADE_METRICS, confusion_matrix, ratio, recall, weighted_matrix
+from rung.metrics.confusion import GRADE_METRICS, confusion_matrix, ratio, recall
 from rung.metrics.grades import matrix_summary
-from rung.metrics.probabilities import probability_summary
-
-_ROC_STEPS = 60
+from rung.metrics.probabilities import has_one_peak, overconfidence
 
 
 def evaluation(
-    levels: Sequence[object],
-    true: Array,
-    predicted: Array,
-    probs: Array | None = None,
-    groups: Array | None = None,
-    bounds: tuple[Array, Array] | None = None,
-    weights: Array | None = None,
-    names: Sequence[str] = GRADE_METRICS,
-) -> dict[str, Any]:
-    """Everything that `rung evaluate` reports. Counts of rows, and coverage, are not weighted."""
-    count = len(levels)
-    counts = confusion_matrix(true, predicted, count)
-    matrix = weighted_matrix(true, predicted, count, weights)
-    metrics = matrix_summary(matrix, names)
-    if probs is not None:
-        metrics |= probability_summary(true, probs, weights)
-    uncertainty = Uncertainty(true, predicted, count, groups, weights)
-    recalls = recall(matrix)
-    recall_intervals = uncertainty.of_shares(
-        lambda each: (np.diagonal(each, axis1=-2, axis2=-1), each.sum(-1))
+    scored: Scored, levels: Sequence[Level], names: Sequence[str] = GRADE_METRICS
+) -> Evaluation:
+    """Every share and mean follows the weights. Only numbers of rows do not."""
+    uncertainty = Uncertainty(scored)
+    reasons = {name: uncertainty.why_left_out(name) for name in names}
+    grades = _level_scores(scored, levels, uncertainty)
+    result = Evaluation(
+        rows=len(scored),
+        levels=list(levels),
+        metrics=matrix_summary(scored.matrix, names) | probability_metrics(scored),
+        intervals={name: uncertainty.of_metric(name) for name in names},
+        intervals_left_out={name: reason for name, reason in reasons.items() if reason},
+        confusion=confusion_matrix(scored.labels, scored.grades, len(levels)).tolist(),
+        grades=grades,
+        cuts=_cuts(scored, levels, uncertainty),
     )
-    grades: list[dict[str, Any]] = [
-        {
-            "level": level,
-            "rows": int(counts[index].sum()),
-            "recall": float(recalls[index]),
-            "recall_interval": recall_intervals[index],
-        }
-        for index, level in enumerate(levels)
-    ]
-    result = {
-        "rows": len(true),
-        "levels": list(levels),
-        "metrics": metrics,
-        "intervals": {name: uncertainty.of_metric(name) for name in names},
-        "intervals_left_out": {
-            name: reason for name in names if (reason := uncertainty.why_left_out(name))
-        },
-        "confusion": counts.tolist(),
-        "grades": grades,
-        "cuts": _cuts(levels, matrix, uncertainty, true, probs, weights),
-    }
-    if bounds is not None:
-        covered, width = (bounds[0] <= true) & (true <= bounds[1]), bounds[1] - bounds[0] + 1
-        for name, values in (("coverage", covered), ("width", width)):
-            metrics[name] = float(values.mean())
-            means = ratio(np.bincount(true, values, count), counts.sum(1))
-            for grade, mean in zip(grades, means, strict=True):
-                grade[name] = float(mean)
+    if scored.observations.is_weighted:
+        result["is_weighted"] = True
     return result
 
 
-def one_score(name: str, true: Array, given: Array, count: int, weights: Array | None) -> float:
-    """One metric of `given`, which holds grades or probabilities."""
-    if given.ndim == 2:
-        return probability_summary(true, given, weights)[name]
-    return matrix_summary(weighted_matrix(true, given, count, weights), [name])[name]
-
-
-def referral_evaluation(is_case: Array, refer: Array, groups: Array | None) -> dict[str, Any]:
-    """How many cases a referral catches, and how many other rows it clears."""
-    true, predicted = is_case.astype(np.int64), refer.astype(np.int64)
-    uncertainty = Uncertainty(true, predicted, 2, groups)
-    (rates,) = _cuts((0, 1), confusion_matrix(true, predicted, 2), uncertainty, true)
-    del rates["at_least"]
-    # The predictive values are the same shares of the transposed matrix.
-    (values,) = _cuts(
-        (0, 1),
-        confusion_matrix(predicted, true, 2),
-        Uncertainty(predicted, true, 2, groups),
-        predicted,
-    )
-    for name, alike in (("ppv", "sensitivity"), ("npv", "specificity")):
-        rates |= {name: values[alike], f"{name}_interval": values[f"{alike}_interval"]}
-    return {"cases": int(true.sum()), "share": float(refer.mean()), **rates}
-
-
-def at_prevalence(rates: dict[str, Any], prevalence: float) -> dict[str, float]:
-    """The predictive values where this share of the rows are cases, by Bayes' rule."""
-    caught, cleared = prevalence * rates["sensitivity"], (1 - prevalence) * rates["specificity"]
-    share = caught + 1 - prevalence - cleared
-    ppv, npv = ratio(np.array([caught, cleared]), np.array([share, 1 - share])).tolist()
-    return {"prevalence": prevalence, "share": share, "ppv": ppv, "npv": npv}
-
-
-def roc(chances: Array, is_case: Array) -> dict[str, Any]:
-    """The sensitivity and the specificity as the threshold falls, and the area under that curve."""
-    own, others = np.sort(chances[is_case]), np.sort(chances[~is_case])
-    # Both kinds of row give thresholds, so that rare cases get a whole curve.
-    steps = [each[:: 1 + len(each) // _ROC_STEPS] for each in (own, others)]
-    thresholds = np.r_[np.inf, np.unique(np.concatenate(steps))[::-1]]
-    missed, cleared = (
-        np.searchsorted(each, thresholds) / (len(each) or np.nan) for each in (own, others)
-    )
+def probability_metrics(scored: Scored) -> dict[str, float]:
+    if not scored.has_probs:
+        return {}
+    observations = scored.observations
+    gaps = overconfidence(scored.labels, scored.probs, observations.weights)
     return {
-        "auc": _auc(chances, is_case, None),
-        "roc": {"sensitivity": (1 - missed).round(4), "specificity": cleared.round(4)},
+        "rps": scored.metric("rps"),
+        "nll": scored.metric("nll"),
+        "ece": observations.average(gaps),
+        "unimodal_share": observations.average(has_one_peak(scored.probs)),
     }
+
+
+def _level_scores(
+    scored: Scored, levels: Sequence[Level], uncertainty: Uncertainty
+) -> list[LevelScores]:
+    rows = np.bincount(scored.labels, minlength=len(levels))
+    recalls = recall(scored.matrix)
+    intervals = uncertainty.of_shares(
+        lambda matrix: (np.diagonal(matrix, axis1=-2, axis2=-1), matrix.sum(-1))
+    )
+    return [
+        LevelScores(
+            level=level,
+            rows=int(rows[index]),
+            recall=float(recalls[index]),
+            recall_interval=intervals[index],
+        )
+        for index, level in enumerate(levels)
+    ]
 
 
 def _cleared(matrix: Array) -> tuple[Array, Array]:
@@ -126,33 +80,37 @@ def _caught(matrix: Array) -> tuple[Array, Array]:
     return hits[..., ::-1], rows[..., ::-1]
 
 
-def _cuts(
-    levels: Sequence[object],
-    matrix: Array,
-    uncertainty: Uncertainty,
-    true: Array,
-    probs: Array | None = None,
-    weights: Array | None = None,
-) -> list[dict[str, Any]]:
-    countings = {"sensitivity": _caught, "specificity": _cleared}
-    rates = {name: ratio(*counting(matrix)) for name, counting in countings.items()}
-    intervals = {name: uncertainty.of_shares(counting) for name, counting in countings.items()}
-    above = None if probs is None else probs[:, ::-1].cumsum(1)[:, ::-1]
+def rates_by_cut(scored: Scored, uncertainty: Uncertainty) -> list[Rates]:
+    sensitivities = ratio(*_caught(scored.matrix))
+    specificities = ratio(*_cleared(scored.matrix))
+    sensitivity_intervals = uncertainty.of_shares(_caught)
+    specificity_intervals = uncertainty.of_shares(_cleared)
+    return [
+        Rates(
+            sensitivity=float(sensitivities[index]),
+            sensitivity_interval=sensitivity_intervals[index],
+            specificity=float(specificities[index]),
+            specificity_interval=specificity_intervals[index],
+        )
+        for index in range(scored.level_count - 1)
+    ]
+
+
+def _cuts(scored: Scored, levels: Sequence[Level], uncertainty: Uncertainty) -> list[CutScores]:
+    at_least = scored.probs[:, ::-1].cumsum(1)[:, ::-1]
     cuts = []
-    for index, level in enumerate(levels[1:]):
-        cut: dict[str, Any] = {"at_least": level}
-        for name, values in rates.items():
-            cut[name] = float(values[index])
-            cut[f"{name}_interval"] = intervals[name][index]
-        if above is not None:
-            cut["auc"] = _auc(above[:, index + 1], true > index, weights)
+    for index, rates in enumerate(rates_by_cut(scored, uncertainty), 1):
+        cut = cast(CutScores, {"at_least": levels[index]} | rates)
+        if scored.has_probs:
+            cut["auc"] = auc(scored.observations, at_least[:, index], scored.labels >= index)
         cuts.append(cut)
     return cuts
 
 
-def _auc(scores: Array, positive: Array, weights: Array | None) -> float:
-    ranks = np.unique(scores, return_inverse=True)[1]
-    own = 1 if weights is None else weights
-    negatives, positives = (np.bincount(ranks, own * each) for each in (~positive, positive))
-    beaten = negatives.cumsum() - negatives / 2
-    return float(ratio(positives @ beaten, negatives.sum() * positives.sum()))
+def auc(observations: Observations, chances: Array, is_case: Array) -> float:
+    """The chance that a case ranks above another row."""
+    ranks = np.unique(chances, return_inverse=True)[1]
+    cases = np.bincount(ranks, observations.weights * is_case)
+    others = np.bincount(ranks, observations.weights * ~is_case)
+    beaten = others.cumsum() - others / 2
+    return float(ratio(cases @ beaten, others.sum() * cases.sum()))

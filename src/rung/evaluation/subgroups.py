@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from rung._core.arrays import Array
-from rung.data.means import interval_of, mean_of, t_quantile
-from rung.evaluation.scores import referral_evaluation
-from rung.evaluation.uncertainty import FEWEST_GROUPS, Uncertainty, too_few_groups, units_of
-from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
-from rung.metrics.probabilities import probability_summary
+from rung._core.results import Evaluation, SubgroupScores
+from rung.data.means import t_quantile
+from rung.data.observations import Observations
+from rung.decisions.scored import Scored
+from rung.evaluation.promises import referral_rates
+from rung.evaluation.scores import probability_metrics
+from rung.evaluation.uncertainty import FEWEST_GROUPS, Uncertainty, too_few_groups
+from rung.metrics.confusion import GRADE_METRICS
 
+Subgroups = Mapping[str, pd.Categorical]  # Each row's subgroup, by the columns of `--by`.
+Masks = Mapping[str, Mapping[str, Array]]  # By column, and then by subgroup.
 FEWEST_ROWS = 20
 _FALSE_FINDINGS = 0.05  # The chance of any, over all columns, subgroups and measures.
 # What a measure that is lower, and one that is higher, than in the other rows is called.
@@ -23,42 +29,39 @@ _FINDINGS = {
 }
 
 
-class Graded(NamedTuple):
-    true: Array
-    predicted: Array
-    level_count: int
-    groups: Array | None = None
-    weights: Array | None = None
-    probs: Array | None = None
-    is_case: Array | None = None  # With the next, after `--refer`.
-    refer: Array | None = None
+def add_subgroups(
+    result: Evaluation, scored: Scored, subgroups: Subgroups, referred: Scored | None = None
+) -> None:
+    """Add `by`, and the `bias` of all rows to hold the subgroups' against.
 
-    def take(self, rows: Array) -> "Graded":
-        return Graded(*(each[rows] if isinstance(each, np.ndarray) else each for each in self))  # type: ignore[arg-type]
-
-
-def by_subgroup(graded: Graded, columns: Mapping[str, Mapping[str, Array]]) -> dict[str, Any]:
-    """`columns` has, for each column and each of its values, a mask of the rows."""
-    found = findings_of(graded, columns)
-    return {
+    `referred` has the same rows on the two levels of a referral.
+    """
+    if not subgroups:
+        return
+    masks = {
+        column: {str(own.categories[code]): own.codes == code for code in np.unique(own.codes)}
+        for column, own in subgroups.items()
+    }
+    result["metrics"]["bias"], result["intervals"]["bias"] = _bias(scored)
+    findings = findings_of(scored, masks, referred)
+    result["by"] = {
         column: {
-            name: _scores(graded.take(rows))
-            | {"findings": found.get((column, name), []), "too_small": (column, name) not in found}
-            for name, rows in subgroups.items()
+            name: _scores(scored, referred, rows, findings.get((column, name)))
+            for name, rows in own.items()
         }
-        for column, subgroups in columns.items()
+        for column, own in masks.items()
     }
 
 
 def findings_of(
-    graded: Graded, columns: Mapping[str, Mapping[str, Array]]
+    scored: Scored, columns: Masks, referred: Scored | None = None
 ) -> dict[tuple[str, str], list[str]]:
     """How each subgroup that is large enough to judge differs from the other rows."""
     tests = {
         (column, name): own
         for column, subgroups in columns.items()
         for name, rows in subgroups.items()
-        if (own := _tests(graded, rows))
+        if (own := _tests(scored, referred, rows))
     }
     # The tests of a column's only two subgroups mirror each other, and count once.
     count = sum(
@@ -75,36 +78,36 @@ def findings_of(
     }
 
 
-def bias_of(graded: Graded) -> tuple[float, list[float]]:
+def _bias(scored: Scored) -> tuple[float, list[float]]:
     """The mean of the predicted minus the true level, and its 95% interval."""
-    mean = mean_of(graded.predicted - graded.true, *_weights_and_units(graded))
-    is_rough = too_few_groups(graded.groups) or len(graded.true) < 2
-    return mean.value, [np.nan, np.nan] if is_rough else interval_of(mean, least_step=1)
+    mean = scored.observations.mean(scored.errors)
+    is_rough = too_few_groups(scored.observations) or len(scored) < 2
+    return mean.value, [np.nan, np.nan] if is_rough else mean.interval(least_step=1)
 
 
-def _weights_and_units(graded: Graded) -> tuple[Array, Array]:
-    weights = np.ones(len(graded.true)) if graded.weights is None else graded.weights
-    return weights, units_of(graded.groups, len(weights))
-
-
-def _scores(graded: Graded) -> dict[str, Any]:
-    true, predicted, count, groups, weights, probs, is_case, refer = graded
-    matrix = weighted_matrix(true, predicted, count, weights)
-    metrics = {name: float(reduce(name, matrix)) for name in GRADE_METRICS}
-    uncertainty = Uncertainty(true, predicted, count, groups, weights)
+def _scores(
+    scored: Scored, referred: Scored | None, rows: Array, findings: list[str] | None
+) -> SubgroupScores:
+    """Of the rows in this mask. `findings` are None if they are too few to judge."""
+    own = scored.take(rows)
+    uncertainty = Uncertainty(own)
+    metrics = {name: own.metric(name) for name in GRADE_METRICS}
     intervals = {name: uncertainty.of_metric(name) for name in GRADE_METRICS}
-    metrics["bias"], intervals["bias"] = bias_of(graded)
-    if probs is not None:
-        metrics |= probability_summary(true, probs, weights)
-    if is_case is not None and refer is not None:
-        rates = referral_evaluation(is_case, refer, groups)
-        for name in ("sensitivity", "specificity"):
-            metrics[name], intervals[name] = rates[name], rates[f"{name}_interval"]
-    return {
-        "rows": len(true),
-        "metrics": metrics,
-        "intervals": intervals,
-    }
+    metrics["bias"], intervals["bias"] = _bias(own)
+    metrics |= probability_metrics(own)
+    if referred is not None:
+        rates = referral_rates(referred.take(rows))
+        metrics["sensitivity"] = rates["sensitivity"]
+        metrics["specificity"] = rates["specificity"]
+        intervals["sensitivity"] = rates["sensitivity_interval"]
+        intervals["specificity"] = rates["specificity_interval"]
+    return SubgroupScores(
+        rows=len(own),
+        metrics=metrics,
+        intervals=intervals,
+        findings=findings or [],
+        too_small=findings is None,
+    )
 
 
 class _Test(NamedTuple):
@@ -119,30 +122,37 @@ class _Test(NamedTuple):
         return abs(self.statistic) > limit + lean * (limit**2 - 1) / 6
 
 
-def _tests(graded: Graded, rows: Array) -> dict[str, _Test]:
+def _tests(scored: Scored, referred: Scored | None, rows: Array) -> dict[str, _Test]:
     """The measures in which this subgroup and the other rows are both large enough to compare."""
-    (weights, units), errors = _weights_and_units(graded), graded.predicted - graded.true
-    measures = {"mae": (np.abs(errors), weights), "bias": (errors, weights)}
-    if graded.is_case is not None and graded.refer is not None:
-        measures["sensitivity"] = graded.refer, graded.is_case * 1.0
-    tests = {}
-    for name, (values, counted) in measures.items():
-        sides = counted * rows, counted * ~rows
-        if any(
-            (each > 0).sum() < FEWEST_ROWS or len(np.unique(units[each > 0])) < FEWEST_GROUPS
-            for each in sides
-        ):
-            continue
-        own, rest = (mean_of(values, each, units) for each in sides)
-        whole = mean_of(values, counted, units)
-        shares = np.bincount(units, sides[0] / sides[0].sum() - sides[1] / sides[1].sum())
-        sizes = np.bincount(units, counted / counted.sum())
-        # The spread that all rows show guards against a subgroup that happens to have no errors.
-        spread, third = ((whole.pulls**power).sum() / (sizes**power).sum() for power in (2, 3))
-        alike = spread * (shares @ shares)
-        error = math.sqrt(max(alike, np.square(own.pulls - rest.pulls).sum(), 1e-18))
-        skewness = third * (shares**3).sum() / error**3
-        tests[name] = _Test(
-            (own.value - rest.value) / error, skewness, min(own.units, rest.units) - 1
-        )
-    return tests
+    observations = scored.observations
+    tests = {
+        "mae": _test(observations, np.abs(scored.errors), rows),
+        "bias": _test(observations, scored.errors, rows),
+    }
+    if referred is not None:
+        cases = observations.with_weights(observations.weights * referred.labels)
+        tests["sensitivity"] = _test(cases, referred.grades, rows)
+    return {name: test for name, test in tests.items() if test}
+
+
+def _test(observations: Observations, values: Array, rows: Array) -> _Test | None:
+    """Of the mean value in this mask, against that of the other rows."""
+    groups = observations.group_numbers
+    inside = observations.weights * rows
+    outside = observations.weights * ~rows
+    for weights in (inside, outside):
+        counts = weights > 0
+        if counts.sum() < FEWEST_ROWS or len(np.unique(groups[counts])) < FEWEST_GROUPS:
+            return None
+    own = observations.with_weights(inside).mean(values)
+    rest = observations.with_weights(outside).mean(values)
+    whole = observations.mean(values)
+    shares = np.bincount(groups, inside / inside.sum() - outside / outside.sum())
+    sizes = np.bincount(groups, observations.weights / observations.weights.sum())
+    # The spread that all rows show guards against a subgroup that happens to have no errors.
+    spread = (whole.pulls**2).sum() / (sizes**2).sum()
+    third_moment = (whole.pulls**3).sum() / (sizes**3).sum()
+    alike = spread * (shares @ shares)
+    error = math.sqrt(max(alike, np.square(own.pulls - rest.pulls).sum(), 1e-18))
+    skewness = third_moment * (shares**3).sum() / error**3
+    return _Test((own.value - rest.value) / error, skewness, min(own.groups, rest.groups) - 1)

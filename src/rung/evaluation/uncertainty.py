@@ -13,6 +13,8 @@ from statistics import NormalDist
 import numpy as np
 
 from rung._core.arrays import Array
+from rung.data.observations import Observations
+from rung.decisions.scored import Scored
 from rung.metrics.confusion import (
     CORRELATIONS,
     distances,
@@ -35,14 +37,10 @@ _OVER_LEVELS = ("amae", "balanced_accuracy", "auoc")
 _SHARES = {"accuracy": 0, "off_by_one": 1}  # The largest distance that counts as a hit.
 
 
-def units_of(groups: Array | None, rows: int) -> Array:
-    return np.arange(rows) if groups is None else np.unique(groups, return_inverse=True)[1]
-
-
-def too_few_groups(groups: Array | None) -> str:
+def too_few_groups(observations: Observations) -> str:
     """The reason why no interval can be given, or the empty text."""
-    count = FEWEST_GROUPS if groups is None else len(np.unique(groups))
-    if count >= FEWEST_GROUPS:
+    count = observations.group_count
+    if count >= FEWEST_GROUPS or not observations.is_grouped:
         return ""
     return f"the rows form {count} groups, and an interval needs {FEWEST_GROUPS}"
 
@@ -56,30 +54,30 @@ def weighted_matrices(cells: Sequence[Array], count: int, weights: Iterator[Arra
 class Uncertainty:
     """The intervals of one set of predictions. One that is left out is [NaN, NaN]."""
 
-    def __init__(
-        self,
-        true: Array,
-        predicted: Array,
-        count: int,
-        groups: Array | None,
-        weights: Array | None = None,
-    ) -> None:
+    def __init__(self, scored: Scored) -> None:
+        observations = scored.observations
+        true = scored.labels
+        count = scored.level_count
         self._generator = np.random.default_rng(0)
-        self._count, self._no_interval = count, too_few_groups(groups)
+        self._count = count
+        self._no_interval = too_few_groups(observations)
         self._rows = np.bincount(true, minlength=count)
-        self._matrix = weighted_matrix(true, predicted, count, weights)
         draws = int(np.clip(2e6 / count**2, 60, 4000))
-        if groups is None and weights is None:
+        if not (observations.is_grouped or observations.is_weighted):
             # Rows of one cell are alike, so the time does not depend on the number of rows.
+            self._matrix = weighted_matrix(true, scored.grades, count, None)
             self._samples = self._generator.gamma(self._matrix, size=(draws, count, count))
-            self._unit_size, self._level_sizes = 1.0, np.ones(count)
+            self._unit_size = 1.0
+            self._level_sizes = np.ones(count)
             return
-        units, own = units_of(groups, len(true)), np.ones(len(true)) if weights is None else weights
+        self._matrix = scored.matrix
+        units = observations.group_numbers
+        own = observations.weights
         drawn = (
             own * self._generator.exponential(size=units.max() + 1)[units]
             for _ in range(min(draws, _ENOUGH_FOR_PERCENTILES))
         )
-        self._samples = weighted_matrices([true * count + predicted], count, drawn)[:, 0]
+        self._samples = weighted_matrices([true * count + scored.grades], count, drawn)[:, 0]
         # A whole group errs together at worst, so more than a row is imagined: half of a group.
         self._unit_size = float(np.average(own + np.bincount(units, own)[units], weights=own)) / 2
         pairs = np.unique(units * count + true, return_inverse=True)[1]

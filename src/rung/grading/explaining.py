@@ -1,7 +1,7 @@
 """Why a row got its grade: by columns for a table, and by its parts for a text."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -27,9 +27,9 @@ _MOST_REASONS, _MOST_WITHIN_A_TEXT = 3, 2
 
 
 def why_unexplained(parts: Parts) -> str:
-    if parts.description.columns.sole_image:
+    if parts.schema.sole_image:
         return "An image's grade is explained by its heat map. Pass --heatmaps DIR."
-    if parts.description.base_models and not isinstance(parts.predictor, Stack):
+    if parts.shared.base_models and not isinstance(parts.predictor, Stack):
         return "An ONNX file of several inputs gives no reasons. Use the model's folder."
     return ""
 
@@ -48,17 +48,19 @@ def _as_table(parts: Parts) -> Parts:
 
 
 def _expected(parts: Parts, feed: Feed, count: int) -> Array:
-    raw = parts.predictor.over(feed, np.arange(count))
-    return expected_level(parts.scale, parts.description.decisions.probabilities(raw))
+    """As (rows, targets)."""
+    probs = parts.probabilities(parts.predictor.over(feed, np.arange(count)))
+    pairs = zip(parts.targets, probs, strict=True)
+    return np.column_stack([expected_level(target.scale, own) for target, own in pairs])
 
 
 def expected_of_arrays(parts: Parts, *arrays: Array) -> Array:
-    """The expected level of each row of a table's arrays.
+    """The expected levels of a table's arrays, as (rows, targets).
 
     Trees are run on several threads. Torch is not, since it has threads of its own.
     """
     count = len(arrays[0])
-    pieces = np.array_split(np.arange(count), 1 if parts.description.encoder else -(-count // 2048))
+    pieces = np.array_split(np.arange(count), 1 if parts.shared.encoder else -(-count // 2048))
     feeds = [(ArrayFeed(*(each[rows] for each in arrays)), len(rows)) for rows in pieces]
     return np.concatenate(on_allowed_cores(lambda each: _expected(parts, *each), feeds))
 
@@ -67,26 +69,25 @@ def _expected_of_texts(parts: Parts, texts: list[str]) -> Array:
     return _expected(parts, parts.preprocessing.feed(pd.DataFrame(texts, dtype=TEXT)), len(texts))
 
 
-def base_level(parts: Parts) -> float:
-    """The expected level of the typical row, or of the empty text."""
-    if isinstance((parts := _as_table(parts)).preprocessing, TableInput):
-        return float(expected_of_arrays(parts, *parts.preprocessing.typical())[0])
-    return float(_expected_of_texts(parts, [""])[0])
+def base_levels(parts: Parts) -> Array:
+    """Each target's expected level for the typical row, or for the empty text."""
+    parts = _as_table(parts)
+    if isinstance(parts.preprocessing, TableInput):
+        return np.asarray(expected_of_arrays(parts, *parts.preprocessing.typical())[0])
+    return np.asarray(_expected_of_texts(parts, [""])[0])
 
 
-def contributions(parts: Parts, inputs: pd.DataFrame) -> pd.DataFrame:
-    """A column for each input. With the base, a row adds up to its expected level."""
-    names, table = (
-        [each.name for each in parts.description.columns.inputs],
-        _as_table(parts).preprocessing,
-    )
+def contributions(parts: Parts, inputs: pd.DataFrame) -> list[pd.DataFrame]:
+    """For each target, a column for each input. With the base, a row adds up to its level."""
+    names = [column.name for column in parts.schema.inputs]
+    table = _as_table(parts).preprocessing
     if not isinstance(table, TableInput):
-        whole = _expected_of_texts(parts, inputs.iloc[:, 0].tolist())
-        return pd.DataFrame({names[0]: whole - base_level(parts)})
-    places, outcome = table.column_places(), partial(expected_of_arrays, _as_table(parts))
-    arrays = _table_arrays(parts, inputs)
-    values = shapley.contributions(outcome, arrays, table.typical(), places)
-    return pd.DataFrame(values, columns=list(places))[names]
+        effects = _expected_of_texts(parts, inputs.iloc[:, 0].tolist()) - base_levels(parts)
+        return [pd.DataFrame({names[0]: own}) for own in effects.T]
+    places = table.column_places()
+    outcome = partial(expected_of_arrays, _as_table(parts))
+    values = shapley.contributions(outcome, _table_arrays(parts, inputs), table.typical(), places)
+    return [pd.DataFrame(own, columns=list(places))[names] for own in np.moveaxis(values, 2, 0)]
 
 
 def _table_arrays(parts: Parts, inputs: pd.DataFrame) -> Arrays:
@@ -95,21 +96,19 @@ def _table_arrays(parts: Parts, inputs: pd.DataFrame) -> Arrays:
     return stack.stacked(feed, rows)[0] if isinstance(stack, Stack) else feed.take(rows)
 
 
-def reason_columns(parts: Parts, rows: Rows) -> dict[str, Array]:
-    """The column `reasons` or, with several targets, one for each."""
-    named = {f"{each.description.columns.target}_reasons": each for each in parts.targets}
-    return {
-        name: np.array(reasons(each, rows), object)
-        for name, each in (named or {"reasons": parts}).items()
-    }
-
-
-def reasons(parts: Parts, rows: Rows) -> list[str]:
-    """Each row's main reasons, with its cells as the user wrote them."""
+def reasons(parts: Parts, rows: Rows) -> list[Array]:
+    """For each target, each row's main reasons."""
     if isinstance(parts.preprocessing, TextInput):
-        return [_reasons_of_text(parts, text) for text in rows.inputs.iloc[:, 0]]
-    table, shares = rows.chunk.table, contributions(parts, rows.inputs)
-    columns = parts.description.columns.inputs
+        by_row = [_reasons_of_text(parts, text) for text in rows.inputs.iloc[:, 0]]
+        return list(np.array(by_row, object).T)
+    by_target = contributions(parts, rows.inputs)
+    return [np.array(_reasons_of_columns(parts, rows, own), object) for own in by_target]
+
+
+def _reasons_of_columns(parts: Parts, rows: Rows, shares: pd.DataFrame) -> list[str]:
+    """With the cells as the user wrote them."""
+    table = rows.chunk.table
+    columns = parts.schema.inputs
     names = [table.column(each.name, "an input") for each in columns]
     cells = [table.cells[name].array for name in names]
 
@@ -145,10 +144,23 @@ def _largest(values: Array, most: int) -> list[int]:
     return [place for place in order if abs(values[place]) >= SMALLEST]
 
 
-def _reasons_of_text(parts: Parts, text: str) -> str:
+def _reasons_of_text(parts: Parts, text: str) -> list[str]:
+    """For each target."""
     assert isinstance(parts.preprocessing, TextInput)
-    levels, curve = partial(_expected_of_texts, parts), parts.description.length_curve
-    return "; ".join(map(str, text_reasons(_read_part(parts.preprocessing, text), levels, curve)))
+    read = _read_part(parts.preprocessing, text)
+
+    @cache  # Every target asks about the same shortened texts.
+    def of_all(texts: tuple[str, ...]) -> Array:
+        return _expected_of_texts(parts, list(texts))
+
+    def of_one(place: int, texts: list[str]) -> Array:
+        return of_all(tuple(texts))[:, place]
+
+    found = []
+    for place, target in enumerate(parts.targets):
+        own = text_reasons(read, partial(of_one, place), target.description.length_curve)
+        found.append("; ".join(map(str, own)))
+    return found
 
 
 def _read_part(preprocessing: TextInput, text: str) -> str:
@@ -158,14 +170,14 @@ def _read_part(preprocessing: TextInput, text: str) -> str:
 
 
 def _reasons_within(parts: Parts, inputs: pd.DataFrame, row: int, column: str) -> list[Reason]:
-    """The main reasons inside one text of a row with several inputs."""
+    """The main reasons inside one text of a row with several inputs, and so one target."""
 
     def levels(texts: list[str]) -> Array:
         varied = inputs.iloc[[row] * len(texts)].reset_index(drop=True)
         varied[column] = pd.Series(texts, dtype=TEXT)
-        return _expected(parts, parts.preprocessing.feed(varied), len(texts))
+        return _expected(parts, parts.preprocessing.feed(varied), len(texts))[:, 0]
 
-    bases = parts.description.base_models
+    bases = parts.shared.base_models
     curve = next(each.length_curve for each in bases if each.columns.inputs[0].name == column)
     text = inputs[column].iat[row]
     # The other inputs mostly say what the length of a short text would.

@@ -1,139 +1,205 @@
-"""What a model is made of, and the decisions that can be changed without training."""
+"""What a model is made of, and how its targets' probabilities become decisions."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self
 
-from rung._core.cut import cases_text
+import numpy as np
+
+from rung._core.arrays import Array, Arrays, Stored
+from rung._core.cut import Cut, cases_text
 from rung._core.errors import RungError, warn
-from rung._core.progress import say
 from rung._predictor import Predictor
-from rung._settings import RuleSettings
-from rung.decisions.decider import Decider
-from rung.decisions.doubt import DoubtCurves
+from rung.data.schema import Schema
+from rung.decisions.any_referral import AnyReferral, Condition
+from rung.decisions.cases import Cases
 from rung.decisions.referral import OperatingCurves, Referral
+from rung.decisions.scored import Decisions
 from rung.grading.description import Description
-from rung.inputs.base import Input
-from rung.review.drift import Reference
-from rung.review.reviewer import Reviewer
-from rung.scales.scale import Scale
+from rung.grading.target import Target
+from rung.inputs.base import Feed, Input
+from rung.review.base import Sample
+from rung.review.formula import formula_faults
+from rung.review.reviewer import Reviewer, with_reason
+
+
+class Decided(NamedTuple):
+    """The decisions about some rows or cases."""
+
+    by_target: tuple[Decisions, ...]
+    refer: Array | None  # By the model's one referral, whether that is of one target or of several.
 
 
 @dataclass(frozen=True)
 class Parts:
-    description: Description
     preprocessing: Input
-    predictor: Predictor
-    # A model of format 1 lacks these until it is calibrated.
-    reviewer: Reviewer | None = None
-    curves: OperatingCurves | None = None
-    # One of format 2 lacks these likewise.
-    doubts: DoubtCurves | None = None
-    reference: Reference | None = None
-    # With several targets, the predictor gives all their probabilities, and `curves` are of the
-    # referral of the whole.
-    targets: tuple["Parts", ...] = ()
+    predictor: Predictor  # It gives the probabilities of all targets, side by side.
+    targets: tuple[Target, ...]
+    reviewer: Reviewer | None = None  # A model of format 1 lacks it until it is calibrated.
+    # What several targets promise together. A sole target keeps all that in its own Decider.
+    joint_referral: AnyReferral | None = None
+    joint_curves: OperatingCurves | None = None
+    joint_shares: Array | None = None  # For `--hand-over`, as `shares_of_each` gives them.
 
-    @cached_property
-    def scale(self) -> Scale:
-        return Scale(self.description.levels)
+    @classmethod
+    def of(cls, description: Description, preprocessing: Input, predictor: Predictor) -> Self:
+        """A model of one target, with nothing kept of its held-out rows."""
+        return cls(preprocessing, predictor, (Target(description),))
 
-    def with_decisions(self, decisions: Decider, **settings: Any) -> Self:
-        changes = {
-            "decisions": decisions,
-            "settings": self.description.settings.changed(**settings),
-        }
-        return replace(self, description=self.description.model_copy(update=changes))
+    @property
+    def shared(self) -> Description:
+        """For what all targets have alike: the inputs, their roles and the encoder."""
+        return self.targets[0].description
 
-    def with_rule(self, chosen: RuleSettings) -> Self:
-        old = self.description.decisions
-        rule = {"rule": chosen.rule_or(old.rule), "costs": chosen.costs or old.costs}
-        decisions = old.changed(**rule)
-        decisions.require_workable_rule()
-        parts = self.with_decisions(decisions, **rule)
-        if decisions.costs != old.costs:
-            parts = replace(
-                parts,
-                doubts=self.doubts and self.doubts.without_costs(),
-                reference=self.reference and self.reference.without_costs(),
-            )
-        if chosen.refer is not None or chosen.sensitivity is not None:
-            parts = parts._with_referral(chosen)
-        if chosen.hand_over is not None:
-            return parts._handing_over(chosen.hand_over)
-        if old.hand_over and (decisions.rule, decisions.costs) != (old.rule, old.costs):
-            return parts._handing_over(old.hand_over.share)  # Other grades have other doubts.
-        return parts
+    @property
+    def schema(self) -> Schema:
+        return self.shared.columns
 
-    def _handing_over(self, share: float) -> Self:
-        decisions = self.description.decisions
-        if not share:
-            return self.with_decisions(decisions.changed(hand_over=None), hand_over=None)
-        if self.doubts is None:
-            raise RungError(
-                "This model was saved by Rung 1.1 or before, which kept nothing to set --hand-over "
-                "with. Pass it to rung calibrate, with labelled rows that it did not train on."
-            )
-        hand_over = self.doubts.hand_over(decisions.rule, share)
-        say(self.doubts.outlook(decisions.rule, share))
-        return self.with_decisions(decisions.changed(hand_over=hand_over), hand_over=share)
+    @property
+    def has_several(self) -> bool:
+        return len(self.targets) > 1
 
-    def _with_referral(self, chosen: RuleSettings) -> Self:
-        if self.curves is None:
-            raise RungError(
-                "This model was saved by Rung 1.0, which kept nothing to set --refer with. Pass "
-                "--refer to rung calibrate, with labelled rows that it did not train on."
-            )
-        saved = self.description.settings
-        point = chosen.filled(refer=saved.refer, sensitivity=saved.sensitivity).with_implied()
-        self.require_same_end(str(point.refer))
-        referral = referral_for(point.refer, point.sensitivity, self.scale, self.curves)
-        if referral.specificity is not None:
-            say(
-                f"Referring from a chance of {referral.threshold:.2g}. On held-out rows, that "
-                f"cleared {referral.specificity:.0%} of those that are not "
-                f"{cases_text(referral.cut.ends(self.scale.levels))}."
-            )
-        for message in referral.warnings(self.scale.levels):
-            warn(message)
-        if self.description.columns.time and self.curves.is_from_folds:
-            warn(
-                "This model kept rows of all times to set --refer with, so after a drift it may "
-                "miss more cases than promised. Pass --refer to rung calibrate with recent rows, "
-                "or to rung fit."
-            )
-        decisions = self.description.decisions.changed(referral=referral)
-        return self.with_decisions(decisions, refer=point.refer, sensitivity=point.sensitivity)
+    @property
+    def names(self) -> list[str]:
+        return [target.name for target in self.targets]
 
-    def require_same_end(self, refer: str) -> None:
-        """A model of cases has learnt nothing of their rows at the other end."""
-        settings, is_low = self.description.settings, self.scale.referred(refer).is_low
-        old, pool = self.description.decisions.referral, settings.pool or "highest"
-        is_other_end = pool == ("highest" if is_low else "lowest")
-        if settings.per and is_other_end and not (old and old.is_low == is_low):
-            raise RungError(
-                f"This model grades each {settings.per!r} by its {pool} row, so --refer {refer!r} "
-                "would miss many. Pass that --refer to rung fit."
-            )
+    @property
+    def prefixes(self) -> list[str]:
+        """What each target's columns of predictions start with."""
+        return [f"{name}_" for name in self.names] if self.has_several else [""]
 
-    def pool(self, given: str | None) -> str:
-        """Which row gives a case its grade: as asked, as fitted, or the end that is referred."""
-        settings, referral = self.description.settings, self.description.decisions.referral
-        if given and settings.per and given != (settings.pool or "highest"):
-            warn(f"The model's promises were not set for --pool {given}, and may not hold.")
-        if given or settings.per:
-            return given or settings.pool or "highest"
-        return "lowest" if referral and referral.is_low else "highest"
+    @property
+    def width(self) -> int:
+        return sum(len(target.scale) for target in self.targets)
 
+    def with_targets(self, targets: Iterable[Target]) -> Self:
+        return replace(self, targets=tuple(targets))
 
-def referral_for(
-    refer: str | None, sensitivity: float | None, scale: Scale, curves: OperatingCurves
-) -> Referral:
-    cut = scale.referred(str(refer))
-    referral = curves.referral(cut, len(scale), sensitivity or 0)
-    if referral is None:
-        raise RungError(
-            f"No held-out row has the level {cases_text(cut.ends(scale.levels))}, so nothing can "
-            "set the threshold of --refer. Name a level nearer the middle, or add such rows."
+    def only(self, place: int) -> "Parts":
+        """The model of the target at this place alone."""
+        if not self.has_several:
+            return self
+        predictor = OneTarget(self.predictor, self._columns()[place])
+        return Parts(self.preprocessing, predictor, (self.targets[place],), self.reviewer)
+
+    def _columns(self) -> list[slice]:
+        starts = accumulate((len(target.scale) for target in self.targets), initial=0)
+        return [slice(*ends) for ends in pairwise(starts)]
+
+    def raw_by_target(self, raw: Any) -> list[Any]:
+        return [raw[:, own] for own in self._columns()] if self.has_several else [raw]
+
+    def probabilities(self, raw: Any) -> list[Any]:
+        """Each target's, calibrated."""
+        pairs = zip(self.targets, self.raw_by_target(raw), strict=True)
+        return [target.decider.probabilities(own) for target, own in pairs]
+
+    def decide(self, raw: Any) -> Decided:
+        return self.decide_on(self.probabilities(raw))
+
+    def decide_on(self, probs: Sequence[Any]) -> Decided:
+        pairs = zip(self.targets, probs, strict=True)
+        return self._decided([target.decider.decide_on(own) for target, own in pairs])
+
+    def decide_cases(
+        self, rows: Decided, cases: Cases, pools: Sequence[str], counts: Sequence[Array]
+    ) -> Decided:
+        """`counts` marks, for each target, the rows that a case's grade may come from."""
+        per_target = zip(self.targets, rows.by_target, pools, counts, strict=True)
+        return self._decided(
+            [
+                cases.decide(target.decider, own, pool, mask)
+                for target, own, pool, mask in per_target
+            ]
         )
-    return referral
+
+    def _decided(self, by_target: Sequence[Decisions]) -> Decided:
+        refer = self.refers(by_target) if self.joint_referral else by_target[0].refer
+        return Decided(tuple(by_target), refer)
+
+    def refers(self, by_target: Sequence[Decisions]) -> Any:
+        if self.joint_referral:
+            return self.joint_referral.refers(by_target)
+        return self.referral.refers(by_target[0]) if self.referral else None
+
+    def handed_over(self, decided: Decided) -> Array | None:
+        """Which rows any target is in doubt about. None without `--hand-over`."""
+        taken = [
+            target.decider.hand_over.takes(own)
+            for target, own in zip(self.targets, decided.by_target, strict=True)
+            if target.decider.hand_over
+        ]
+        return np.any(taken, axis=0) if taken else None
+
+    @property
+    def referral(self) -> Referral | None:
+        joint = self.joint_referral
+        return joint.point if joint else self.targets[0].decider.referral
+
+    @property
+    def condition(self) -> Condition | None:
+        """Which rows the referral is to catch."""
+        if self.joint_referral:
+            return self.joint_referral.condition
+        if not self.referral:
+            return None
+        cut = self.referral.cut
+        return Condition(cuts=(cut,), text=cases_text(cut.ends(self.targets[0].scale.levels)))
+
+    @property
+    def referred_cuts(self) -> Sequence[Cut | None]:
+        """For each target, the cut beyond which its rows are cases, if it has one."""
+        return self.condition.cuts if self.condition else [None] * len(self.targets)
+
+    def described_referral(self) -> dict[str, Any] | None:
+        if self.joint_referral:
+            return self.joint_referral.described()
+        return self.referral.described(self.targets[0].scale.levels) if self.referral else None
+
+    def pools(self, given: str | None = None) -> list[str]:
+        """Which row gives a case its grades: as asked, as fitted, or the end that is referred."""
+        if not self.schema.roles.per:
+            ends = ["lowest" if cut and cut.is_low else "highest" for cut in self.referred_cuts]
+            return [given or end for end in ends]
+        fitted = [target.settings.pool or "highest" for target in self.targets]
+        if given and set(fitted) != {given}:
+            warn(f"The model's promises were not set for --pool {given}, and may not hold.")
+        return [given or pool for pool in fitted]
+
+    def reviews(self, sample: Sample) -> Array | None:
+        """Why a person should look at each row, but for `--hand-over`."""
+        if not self.reviewer:
+            return None
+        return self.with_formula_faults(self.reviewer.reviews(sample).reasons, sample)
+
+    def with_formula_faults(self, reasons: Array, sample: Sample) -> Array:
+        domains = dict.fromkeys(one for each in self.targets for one in each.description.domains)
+        makes_promises = self.referral or self.targets[0].decider.interval_bar is not None
+        unproven = self.shared.unproven if makes_promises else ()
+        for is_faulty, reason in formula_faults(sample, list(domains), unproven):
+            reasons = with_reason(reasons, is_faulty, reason)
+        return reasons
+
+
+@dataclass(frozen=True)
+class OneTarget(Predictor):
+    """One target's columns of the probabilities of all."""
+
+    whole: Predictor
+    columns: slice
+
+    def probabilities(self, *arrays: Any) -> Any:
+        return self.whole.probabilities(*arrays)[:, self.columns]
+
+    def over_with_features(
+        self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
+    ) -> tuple[Array, Arrays]:
+        raw, features = self.whole.over_with_features(feed, rows, advance)
+        return raw[:, self.columns], features
+
+    def stored(self) -> Stored:
+        raise RungError("One of several targets cannot be written alone. Use the whole model.")
+
+    def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
+        return self.stored()

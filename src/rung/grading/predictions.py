@@ -1,6 +1,6 @@
 """Predictions as a table, and as CSV that is safe to open in a spreadsheet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import IO
 
 import numpy as np
@@ -8,9 +8,11 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung._disk.files import spreadsheet_text
-from rung.decisions.decider import Decider, Decisions
 from rung.decisions.rules import expected_index
+from rung.decisions.scored import Decisions
+from rung.grading.parts import Decided, Parts
 from rung.review.base import IN_DOUBT
+from rung.review.reviewer import with_reason
 from rung.scales.scale import Scale
 
 # An identifier with one of these names becomes `id`.
@@ -23,51 +25,59 @@ def expected_level(scale: Scale, probs: Array) -> Array:
     return expected_index(probs) if is_worded else np.asarray(probs @ np.array(scale.levels))
 
 
-def with_handed_over(reviews: Array | None, decider: Decider, decided: Decisions) -> Array | None:
+def with_handed_over(reviews: Array | None, is_handed_over: Array | None) -> Array | None:
     """The reviews, with a further reason in the rows that `--hand-over` takes."""
-    if reviews is None or not decider.hand_over:
+    if reviews is None or is_handed_over is None:
         return reviews
-    reasons, places = reviews.copy(), np.flatnonzero(decider.hand_over.takes(decided))
-    reasons[places] = [f"{each}; {IN_DOUBT}" if each else IN_DOUBT for each in reviews[places]]
-    return reasons
+    return with_reason(reviews, is_handed_over, IN_DOUBT)
 
 
 def prediction_columns(
-    scale: Scale, decided: Decisions, reviews: Array | None, problems: Array | None
+    parts: Parts,
+    decided: Decided,
+    reviews: Array | None,
+    problems: Array | None = None,
+    reasons: Sequence[Array] = (),
 ) -> dict[str, Array]:
+    """Each target's columns, then the shared ones, and then each target's `reasons`."""
+    columns: dict[str, Array] = {}
+    for prefix, target, own in zip(parts.prefixes, parts.targets, decided.by_target, strict=True):
+        columns |= {prefix + name: values for name, values in _of_one(target.scale, own).items()}
+    shared = {"error": problems, "review": reviews, "refer": decided.refer}
+    columns |= {name: values for name, values in shared.items() if values is not None}
+    for prefix, texts in zip(parts.prefixes, reasons, strict=False):
+        columns[f"{prefix}reasons"] = texts
+    if not parts.has_several:
+        columns["doubt"] = columns.pop("doubt")  # Programs know it to come last.
+    return columns
+
+
+def _of_one(scale: Scale, decisions: Decisions) -> dict[str, Array]:
     columns = {
-        "prediction": scale.labels(decided.grades),
-        "expected": expected_level(scale, decided.probs),
-        **{f"p_{level}": decided.probs[:, index] for index, level in enumerate(scale.levels)},
+        "prediction": scale.labels(decisions.grades),
+        "expected": expected_level(scale, decisions.probs),
+        **{f"p_{level}": decisions.probs[:, index] for index, level in enumerate(scale.levels)},
     }
-    if decided.bounds is not None:
-        columns["lower"], columns["upper"] = map(scale.labels, decided.bounds)
-    optional = {"error": problems, "review": reviews, "refer": decided.refer}
-    optional["doubt"] = decided.doubt
-    return columns | {name: each for name, each in optional.items() if each is not None}
+    if decisions.bounds is not None:
+        columns["lower"], columns["upper"] = map(scale.labels, decisions.bounds)
+    return columns | {"doubt": decisions.doubt}
 
 
 def identifier_name(name: str, columns: Collection[str]) -> str:
     return "id" if name in _OWN_COLUMNS or name in columns else name
 
 
-def prediction_table(
-    ids: pd.Series,
-    scale: Scale,
-    decided: Decisions,
-    reviews: Array | None,
-    problems: Array | None = None,
-) -> pd.DataFrame:
-    return table_of(ids, prediction_columns(scale, decided, reviews, problems))
-
-
-def table_of(ids: pd.Series, columns: dict[str, Array]) -> pd.DataFrame:
+def prediction_table(parts: Parts, ids: pd.Series, columns: dict[str, Array]) -> pd.DataFrame:
     """A row that has an `error` has nothing else but its identifier and `review`."""
     table = pd.DataFrame(columns)
+    if parts.has_several:  # `write_csv` knows only the names of a sole target's columns.
+        table = table.round({name: 8 for name in columns if not name.endswith("_prediction")})
     if "error" in columns and (failed := columns["error"] != "").any():
         exact = [name for name in table if name.endswith(("prediction", "lower", "upper", "refer"))]
         table = table.astype(dict.fromkeys(exact, object))
-        table.loc[failed, table.columns.difference(["error", "review"])] = np.nan
+        texts = [name for name in table if name.endswith(("reasons", "decided_by"))]
+        table.loc[failed, texts] = ""
+        table.loc[failed, table.columns.difference(["error", "review", *texts])] = np.nan
     table.insert(0, identifier_name(str(ids.name), columns), ids.to_numpy())
     return table
 

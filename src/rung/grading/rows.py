@@ -10,6 +10,7 @@ from rung._core.errors import RungError, counted, warn
 from rung._core.progress import progress, say
 from rung._settings import ReadSettings
 from rung.data.schema import Rows
+from rung.decisions.scored import joined_if_any
 from rung.grading.parts import Parts
 from rung.inputs.base import Feed
 from rung.review.base import Sample
@@ -55,15 +56,18 @@ def require_all(problems: Array) -> None:
 
 
 def graded(parts: Parts, rows: Rows) -> Graded:
-    feed, raws, reviews = parts.preprocessing.feed(rows.inputs), [], []
+    feed = parts.preprocessing.feed(rows.inputs)
+    raws = []
+    reviews = []
     for raw, sample in samples(parts, feed, len(rows.inputs)):
         raws.append(raw)
-        if parts.reviewer:
-            reviews.append(parts.reviewer.reviews(sample).reasons)
+        reviews.append(parts.reviews(sample))
     raw = np.concatenate(raws)
     problems = problems_of(rows, feed, raw)
-    reasons = np.where(problems == "", np.concatenate(reviews), "") if reviews else None
-    return Graded(rows, raw, problems, reasons)
+    reasons = joined_if_any(reviews)
+    return Graded(
+        rows, raw, problems, None if reasons is None else np.where(problems == "", reasons, "")
+    )
 
 
 def graded_chunks(
@@ -72,7 +76,7 @@ def graded_chunks(
     """Unless the caller shows each row's review, a warning gives the first."""
     said = total = flagged = strange = 0
     first = ""
-    for rows in parts.description.columns.read(data, settings):
+    for rows in parts.schema.read(data, settings):
         table = rows.chunk.table
         for note in table.notes[said:]:
             say(note)

@@ -40,21 +40,25 @@ def _paths(count: int) -> tuple[Array, Array, Array]:
 def contributions(
     outcome: Callable[..., Array], arrays: Arrays, typical: Arrays, places: Places
 ) -> Array:
-    """Shapley values, (rows, columns). A row's add up to its `outcome` less the typical row's."""
+    """Shapley values, (rows, columns, ...), of each number that `outcome` gives for a row.
+
+    A row's add up to its outcome less the typical row's.
+    """
     sets, before, after = _paths(len(places))
     owners = [np.zeros(array.shape[1], int) for array in arrays]
     for column, (which, place) in enumerate(places.values()):
         owners[which][place] = column
     count = len(arrays[0])
-    values = np.empty(count * len(sets))
+    total = count * len(sets)
+    values = []
     step = max(1, _CELLS_AT_ONCE // sum(map(len, owners)))
-    for start in range(0, len(values), step):
-        rows, chosen = np.divmod(np.arange(start, min(start + step, len(values))), len(sets))
+    for start in range(0, total, step):
+        rows, chosen = np.divmod(np.arange(start, min(start + step, total)), len(sets))
         mixed = (
             np.where(sets[chosen][:, owner], array[rows], usual)
             for array, usual, owner in zip(arrays, typical, owners, strict=True)
         )
-        values[start : start + step] = outcome(*mixed)
-    by_set = values.reshape(count, len(sets))
+        values.append(outcome(*mixed))
+    by_set = np.concatenate(values).reshape(count, len(sets), *values[0].shape[1:])
     steps = (by_set[:, end] - by_set[:, begin] for begin, end in zip(before, after, strict=True))
     return np.asarray(sum(steps) / len(before))

@@ -17,8 +17,8 @@ from rung.inputs.mixed import MixedFeed, MixedInput
 
 def scores_of(base: Parts, raw: Any) -> Any:
     """The log odds of being above each level, after their mean, which trees can split on."""
-    xp, probs = namespace(raw), base.description.decisions.probabilities(raw)
-    below = xp.clip(cumulative(probs)[:, : len(base.scale) - 1], 1e-4, 1 - 1e-4)
+    xp, probs = namespace(raw), base.probabilities(raw)[0]
+    below = xp.clip(cumulative(probs)[:, : base.width - 1], 1e-4, 1 - 1e-4)
     odds = xp.log((1 - below) / below)
     return xp.astype(xp.concat([xp.mean(odds, axis=1, keepdims=True), odds], axis=1), xp.float32)
 
@@ -89,7 +89,7 @@ def stacked_parts(top: Parts, bases: Sequence[Parts], mixed: MixedInput) -> Part
 def image_inputs(parts: Parts) -> dict[str, tuple[ImageInput, Heat | None]]:
     """Each image column's preprocessing and heat map. An ONNX file may lack the latter."""
     inputs, predictor = parts.preprocessing, parts.predictor
-    named: Sequence[tuple[str, Input]] = [(parts.description.columns.inputs[0].name, inputs)]
+    named: Sequence[tuple[str, Input]] = [(parts.schema.inputs[0].name, inputs)]
     if isinstance(inputs, MixedInput):
         named = inputs.base_inputs
     found: dict[str, tuple[ImageInput, Heat | None]] = {}

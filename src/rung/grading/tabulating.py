@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,39 +10,41 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError, counted, warn
+from rung._core.errors import RungError, counted, listing, warn
 from rung._core.progress import say
 from rung._settings import PredictSettings
+from rung.data.roles import Roles
 from rung.decisions.cases import Cases
-from rung.decisions.decider import Decisions
+from rung.decisions.scored import Decisions, joined_if_any
 from rung.grading import explaining
-from rung.grading.parts import Parts
-from rung.grading.predictions import prediction_table, table_of, with_handed_over
+from rung.grading.parts import Decided, Parts
+from rung.grading.predictions import prediction_columns, prediction_table, with_handed_over
 from rung.grading.rows import Graded, graded_chunks, require_all
 from rung.grading.stack import image_inputs
-from rung.grading.targets import target_columns
-from rung.reading.cells import as_text, key
+from rung.reading.cells import key
 from rung.reading.samples import holds_images
-from rung.reading.side_columns import cases_in
 from rung.reading.table import joined
 
 _LONGEST_NAME = 80
 
 
 class Answer(NamedTuple):
+    """About some rows or cases."""
+
     ids: pd.Series
-    decided: Decisions
+    decided: Decided
     reviews: Array | None
     problems: Array
-    reasons: Array | None = None
+    reasons: Sequence[Array] = ()  # For each target.
     copied: pd.DataFrame | None = None
-    decided_by: Array | None = None  # The identifier of each case's deciding row.
+    decided_by: Mapping[str, Array] = {}  # The identifier of each case's deciding row, by prefix.
 
 
-def decisions(parts: Parts, data: Any, settings: PredictSettings) -> Iterator[Decisions]:
-    """The decisions alone, chunk by chunk. A row that cannot be graded is an error here."""
+def decisions(parts: Parts, data: Any, settings: PredictSettings) -> list[Decisions]:
+    """Each target's decisions alone. A row that cannot be graded is an error here."""
     chunks = _required(graded_chunks(parts, data, settings, shows_reviews=False))
-    return (each.decided for each in _answers(parts, chunks, settings, None))
+    by_chunk = [answer.decided.by_target for answer in _answers(parts, chunks, settings, None)]
+    return [Decisions.joined(own) for own in zip(*by_chunk, strict=True)]
 
 
 def tables(
@@ -50,45 +52,31 @@ def tables(
 ) -> Iterator[pd.DataFrame]:
     if settings.explain:
         explaining.require_explainable(parts)
-        if parts.description.columns.sole_text:
+        if parts.schema.sole_text:
             say("Each reason's number is how far that part of the text moves the expected level.")
         else:
-            base = explaining.base_level(parts)
-            say(f"Reasons move the expected level from {base:.2f}, that of a typical row.")
+            bases = listing(f"{base:.2f}" for base in explaining.base_levels(parts))
+            say(f"Reasons move the expected level from {bases}, that of a typical row.")
     chunks = graded_chunks(parts, data, settings, shows_reviews=True)
-    if (per := parts.description.settings.per) and not settings.per:
+    if (per := parts.schema.roles.per) and not settings.per:
         say(f"The model's promises and shares hold per {per!r}. Add --per {shlex.quote(per)}.")
     for answer in _answers(parts, chunks, settings, heatmaps):
-        ids, decided, reviews, problems, reasons, copied, decided_by = answer
-        shown = problems if image_inputs(parts) else None
-        if (doubted := with_handed_over(reviews, parts.description.decisions, decided)) is not None:
-            reviews = np.where(problems == "", doubted, "")
-        table = prediction_table(ids, parts.scale, decided, reviews, shown)
-        if reasons is not None:
-            reasons = np.where(problems == "", reasons, "")
-            table = table.rename(columns={"reasons": "id"})
-            table.insert(table.shape[1] - 1, "reasons", reasons)  # Before `doubt`, which is newer.
-        if decided_by is not None:
-            name = "deciding_row" if table.columns[0] == "decided_by" else "decided_by"
-            table[name] = np.where(problems == "", decided_by, "")
-        yield table if copied is None else _with_copied(table, copied, str(ids.name))
+        yield _table(parts, answer)
 
 
-def tables_of_targets(
-    parts: Parts, data: Any, settings: PredictSettings, heatmaps: Path | None
-) -> Iterator[pd.DataFrame]:
-    """As `tables`, for a model with several targets."""
-    if settings.explain:
-        explaining.require_explainable(parts)
-    chunks = graded_chunks(parts, data, settings, shows_reviews=True)
-    for ids, chunk in _named(parts, chunks, heatmaps):
-        problems = chunk.problems if image_inputs(parts) else None
-        columns = target_columns(parts, chunk.raw, chunk.reviews, problems)
-        if settings.explain:
-            columns |= explaining.reason_columns(parts, chunk.rows)
-        table, copied = table_of(ids, columns), _copied(chunk, settings.copy_)
-        table = table.round({name: 8 for name in columns if not name.endswith("_prediction")})
-        yield table if copied is None else _with_copied(table, copied, str(ids.name))
+def _table(parts: Parts, answer: Answer) -> pd.DataFrame:
+    reviews = with_handed_over(answer.reviews, parts.handed_over(answer.decided))
+    if reviews is not None:
+        reviews = np.where(answer.problems == "", reviews, "")
+    problems = answer.problems if image_inputs(parts) else None
+    columns = prediction_columns(parts, answer.decided, reviews, problems, answer.reasons)
+    for prefix, names in answer.decided_by.items():
+        is_taken = answer.ids.name == f"{prefix}decided_by"
+        columns[prefix + ("deciding_row" if is_taken else "decided_by")] = names
+    table = prediction_table(parts, answer.ids, columns)
+    if answer.copied is None:
+        return table
+    return _with_copied(table, answer.copied, str(answer.ids.name))
 
 
 def _copied(chunk: Graded, names: tuple[str, ...]) -> pd.DataFrame | None:
@@ -130,13 +118,13 @@ def _answers(
         yield _per_case(parts, named, settings)
         return
     for ids, chunk in named:
-        decided = parts.description.decisions.decide(chunk.raw)
-        reasons, copied = _reasons(parts, chunk, settings), _copied(chunk, settings.copy_)
-        yield Answer(ids, decided, chunk.reviews, chunk.problems, reasons, copied)
+        yield _per_row(parts, ids, chunk, settings)
 
 
-def _reasons(parts: Parts, chunk: Graded, settings: PredictSettings) -> Array | None:
-    return np.array(explaining.reasons(parts, chunk.rows), object) if settings.explain else None
+def _per_row(parts: Parts, ids: pd.Series, chunk: Graded, settings: PredictSettings) -> Answer:
+    reasons = explaining.reasons(parts, chunk.rows) if settings.explain else []
+    copied = _copied(chunk, settings.copy_)
+    return Answer(ids, parts.decide(chunk.raw), chunk.reviews, chunk.problems, reasons, copied)
 
 
 def _named(
@@ -179,40 +167,50 @@ def _write_heat_maps(
 def _per_case(
     parts: Parts, chunks: Iterator[tuple[pd.Series, Graded]], settings: PredictSettings
 ) -> Answer:
-    owners, raws, troubles, doubts, reasons = [], [], [], [], []
-    names, copies = [], []
+    answers = []
+    raws = []
+    case_tables = []
     for ids, chunk in chunks:
-        names.append(ids.to_numpy(object))
-        copies.append(_copied(chunk, settings.copy_))
         table = chunk.rows.chunk.table
-        name = table.column(str(settings.per), "--per")
-        owners.append(table.with_cells(table.cells[[name]]))
+        roles = Roles().with_flags(table, settings)
+        case_tables.append(table.with_cells(table.cells[roles.columns]))
         raws.append(chunk.raw)
-        troubles.append(chunk.problems)
-        reasons.append(_reasons(parts, chunk, settings))
-        doubts.append(
-            np.full(len(chunk.raw), "", object) if chunk.reviews is None else chunk.reviews
-        )
-    table, problems = joined(owners), np.concatenate(troubles)
-    cases, is_graded = Cases(cases_in(table, name), parts.pool(settings.pool)), problems == ""
-    has_grade = cases.mean(is_graded) > 0
+        answers.append(_per_row(parts, ids, chunk, settings))
+    table = joined(case_tables)
+    cases = Cases(roles.cases_in(table))
+    problems = np.concatenate([answer.problems for answer in answers])
+    is_graded = problems == ""
+    has_grade = cases.any(is_graded)
     # The image that could not be read may have been the worse one.
     if unread := list(problems[~is_graded & has_grade[cases.of_rows]]):
         warn(
             f"Cases were graded without {counted(len(unread), 'image')}, and go for review. The "
             f"first: {unread[0]}"
         )
-    reviews = np.where(is_graded, np.concatenate(doubts), "one of its images could not be read")
-    decider = parts.description.decisions
-    decided, deciding_rows = cases.decide(decider, decider.decide(np.concatenate(raws)), is_graded)
+    reviews = joined_if_any([answer.reviews for answer in answers])
+    if reviews is not None or image_inputs(parts):
+        own = np.full(len(problems), "", object) if reviews is None else reviews
+        reviews = cases.reasons(np.where(is_graded, own, "one of its images could not be read"))
+
+    rows = parts.decide(np.concatenate(raws))
+    pools = parts.pools(settings.pool)
+    deciding = [
+        cases.deciding_rows(own, pool, is_graded)
+        for own, pool in zip(rows.by_target, pools, strict=True)
+    ]
+    row_ids = np.concatenate([answer.ids.to_numpy(object) for answer in answers])
+    reasons = map(np.concatenate, zip(*(answer.reasons for answer in answers), strict=True))
+    copied = pd.concat([answer.copied for answer in answers]) if settings.copy_ else None
     return Answer(
-        as_text(table.cells[name].iloc[cases.first_rows]).str.strip(),
-        decided,
-        np.where(has_grade, cases.reasons(reviews), "")
-        if parts.reviewer or image_inputs(parts)
-        else None,
-        np.where(has_grade, "", cases.reasons(problems)),
-        np.concatenate(reasons)[deciding_rows] if settings.explain else None,  # type: ignore[arg-type]
-        pd.concat(copies).iloc[deciding_rows].reset_index(drop=True) if settings.copy_ else None,
-        None if cases.pool == "mean" else np.concatenate(names)[deciding_rows],
+        ids=roles.case_names(table).iloc[cases.first_rows],
+        decided=parts.decide_cases(rows, cases, pools, [is_graded] * len(pools)),
+        reviews=reviews,
+        problems=np.where(has_grade, "", cases.reasons(problems)),
+        reasons=[texts[own] for texts, own in zip(reasons, deciding, strict=False)],
+        copied=None if copied is None else copied.iloc[deciding[0]].reset_index(drop=True),
+        decided_by={
+            prefix: row_ids[own]
+            for prefix, own, pool in zip(parts.prefixes, deciding, pools, strict=True)
+            if pool != "mean"
+        },
     )

@@ -9,7 +9,7 @@ from rung._core.results import Prepared
 from rung._core.threads import on_all_cores
 from rung._disk.drafts import staged
 from rung._disk.files import refuse_existing
-from rung.data.duplicates import summarise_image
+from rung.data.image_copies import summarise_image
 from rung.inputs.fundus import prepare_fundus
 from rung.reading.folders import find_pictures
 from rung.reading.pictures import SUFFIXES, Tone

@@ -17,12 +17,12 @@ from rung._core.records import Record
 from rung._core.threads import on_allowed_cores
 from rung._predictor import Predictor
 from rung.data.dataset import Dataset
+from rung.data.observations import Observations
 from rung.decisions.decider import Decider
+from rung.decisions.scored import Scored
 from rung.inputs.base import ArrayFeed, Feed
 from rung.inputs.table import Slot, TableInput
 from rung.learners.featurisers import FittedFeaturiser
-from rung.metrics import rps
-from rung.metrics.confusion import reduce, weighted_matrix
 
 Result = TypeVar("Result")
 
@@ -83,8 +83,7 @@ class Task:
 
     feed: Feed  # Past the frozen encoder, if there is one, and without any patches or tokens.
     featuriser: FittedFeaturiser
-    labels: Array
-    weights: Array | None
+    observations: Observations
     folds: list[tuple[Array, Array]]
     decider: Decider  # Not fitted yet.
     optimize: str
@@ -98,6 +97,16 @@ class Task:
     scored_columns: tuple[str, ...] = ()  # The vectors that hold the base models' scores.
     part_feed: Feed | None = None  # The features of `feed`, with each row's patches or tokens.
     firsts: Array | None = None  # Where rows are ratings: for each, the first of the same input.
+
+    @cached_property
+    def labels(self) -> Array:
+        """A learner may look at every row's label, so a missing one, which no fold uses, is 0."""
+        return np.asarray(self.observations.labels.clip(0))
+
+    @property
+    def weights(self) -> Array | None:
+        """None if all rows count alike."""
+        return self.observations.weights if self.observations.is_weighted else None
 
     def distinct(self, rows: Array) -> Array:
         """One row for each input among these, so that an encoder need read it only once."""
@@ -183,24 +192,30 @@ class Task:
             count[places] += 1
         return np.asarray((total.T / count).T)
 
+    def over_folds(self, predictors: Sequence[Predictor], feed: Feed) -> Array:
+        """The validation rows' probabilities, from a predictor for each fold."""
+        pairs = zip(predictors, self.folds, strict=True)
+        return self.pooled([predictor.over(feed, held) for predictor, (_, held) in pairs])
+
+    @cached_property
+    def validation(self) -> Observations:
+        return self.observations.take(self.validation_rows)
+
     def fitted_decider(self, held_out: Array, keep_shape: bool = False) -> Decider:
         """The decider that a model would get with these validation probabilities."""
-        rows = self.validation_rows
-        weights = None if self.weights is None else self.weights[rows]
-        return self.decider.fitted(held_out, self.labels[rows], self.calibrate, keep_shape, weights)
+        raw = Scored.of_probs(self.validation, held_out)
+        return self.decider.fitted(raw, self.calibrate, keep_shape)
 
     def validation_metrics(self, held_out: Array, keep_shape: bool = False) -> dict[str, float]:
         """The metric to optimise, and RPS to break its ties, as the finished model would decide."""
-        decider, rows = self.fitted_decider(held_out, keep_shape), self.validation_rows
-        probs, grades, *_ = decider.decide(held_out)
-        true, count = self.labels[rows], self.level_count
-        weights = None if self.weights is None else self.weights[rows]
-        matrix = weighted_matrix(true, grades, count, weights)
+        decider = self.fitted_decider(held_out, keep_shape)
+        scored = Scored(self.validation, decider.decide(held_out))
         if decider.rule == "cost":
-            name, value = "cost", float((matrix * decider.cost_matrix()).sum() / matrix.sum())
+            costs = decider.cost_matrix()[scored.labels, scored.grades]
+            main = {"valid_cost": self.validation.average(costs)}
         else:
-            name, value = self.optimize, float(reduce(self.optimize, matrix))
-        return {f"valid_{name}": value, "valid_rps": rps(true, probs)}
+            main = {f"valid_{self.optimize}": scored.metric(self.optimize)}
+        return main | {"valid_rps": scored.metric("rps")}
 
     def loss(self, probs: Array, rows: Array) -> float:
         """The weighted negative log-likelihood of these rows."""
@@ -233,6 +248,7 @@ class Fitted(NamedTuple):
     warnings: tuple[str, ...] = ()
     diverged: bool = False
     summary: Callable[[], Record] | None = None  # Estimates and tests, if they are asked for.
+    fold_predictors: tuple[Predictor, ...] = ()  # Of a formula: one for each fold.
 
 
 def history_of(task: Task, epochs: Sequence[Epoch]) -> list[dict[str, float]]:

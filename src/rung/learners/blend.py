@@ -9,7 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rung._core.arrays import Array, Arrays, Stored, namespace
 from rung._predictor import Predictor, Traced
+from rung.data.observations import Observations
 from rung.decisions.calibration import Calibration, fit_calibration
+from rung.decisions.scored import Scored
 from rung.inputs.base import Evidence, Feed
 from rung.learners.base import Fitted, Task
 
@@ -140,12 +142,11 @@ def blended(task: Task, fits: dict[str, Fitted]) -> Blend:
     members = {name: each.predictor for name, each in fits.items()}
     if len(fits) == 1:
         return Blend(members, dict.fromkeys(fits, Share()))
-    rows = task.validation_rows
-    labels, weights = task.labels[rows], task.training_weights[rows]
+    validation = task.validation.with_weights(task.training_weights[task.validation_rows])
     # A member's own calibration could bend a monotone column's effect back.
     is_calibrated = task.calibrate and not task.directions
     calibrations = [
-        fit_calibration(each.held_out, labels, weights=weights) if is_calibrated else None
+        fit_calibration(Scored.of_probs(validation, each.held_out)) if is_calibrated else None
         for each in fits.values()
     ]
     probs = [
@@ -154,18 +155,17 @@ def blended(task: Task, fits: dict[str, Fitted]) -> Blend:
     ]
     shares = [
         Share(weight=weight, calibration=calibration)
-        for weight, calibration in zip(
-            best_weights(probs, labels, weights), calibrations, strict=True
-        )
+        for weight, calibration in zip(best_weights(probs, validation), calibrations, strict=True)
     ]
     return Blend(members, dict(zip(fits, shares, strict=True)))
 
 
-def best_weights(probs: list[Array], labels: Array, weights: Array) -> Array:
+def best_weights(probs: list[Array], observations: Observations) -> Array:
     """The blend's weights of least ranked probability score, shrunk towards equal weights."""
     from scipy.optimize import nnls
 
-    reached = labels[:, None] <= np.arange(probs[0].shape[1])
+    weights = observations.weights
+    reached = observations.labels[:, None] <= np.arange(probs[0].shape[1])
     errors = np.array([((each.cumsum(1) - reached).T * weights**0.5).ravel() for each in probs])
     products = errors @ errors.T
     row_error = products.diagonal().min() / weights.sum() + 1e-9

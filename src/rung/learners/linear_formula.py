@@ -60,14 +60,16 @@ class LinearWithFormula(Linear):
             raise RungError(f"{obstacle} Simplify the formula.")
         solved = self.solved(design, design.rows, task.row_weights)
 
-        def fold(train: Array, held: Array, seed: int) -> Array:
-            own = self.solved(design, np.intersect1d(train, design.rows), task.row_weights, solved)
-            return own.model.over(task.feed, held)
+        def fold(train: Array, held: Array, seed: int) -> FormulaModel:
+            rows = np.intersect1d(train, design.rows)
+            return self.solved(design, rows, task.row_weights, solved).model
 
         def summary() -> Any:
             return summary_of(tester_of(solved.plain, is_weighted, solved.whole))
 
-        return Fitted(solved.model, task.pooled(task.per_fold(fold)), summary=summary)
+        models = task.per_fold(fold)
+        held_out = task.over_folds(models, task.feed)
+        return Fitted(solved.model, held_out, summary=summary, fold_predictors=tuple(models))
 
     def design(
         self, dataset: Dataset, table: TableInput, rows: Array, is_weighted: bool

@@ -12,10 +12,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from rung._core.arrays import Array, ArrayRecord, Arrays, Stored, namespace, prefixed, softmax
-from rung._predictor import Predictor
+from rung._core.arrays import Array, ArrayRecord, Stored, namespace, prefixed, softmax
 from rung.data.splits import folds_of_all
-from rung.inputs.base import Feed
+from rung.decisions.scored import Scored
 from rung.learners.base import Task
 from rung.learners.blend import Blend
 
@@ -45,12 +44,17 @@ class CrossTargetAdjustment(ArrayRecord):
         return softmax(self.sharpness * xp.log(own + _FLOOR) + tilt)
 
     @classmethod
-    def fit(cls, own: Array, levels: Array, labels: Array, weights: Array) -> Self:
+    def fit(cls, scored: Scored, levels: Array) -> Self:
         from scipy.optimize import minimize
 
-        (rows, count), width = own.shape, levels.shape[1]
-        centre, spread = levels.mean(0), levels.std(0).clip(1e-3)
-        scores, evidence = (levels - centre) / spread, np.log(own + _FLOOR)
+        rows, count = scored.probs.shape
+        width = levels.shape[1]
+        labels = scored.labels
+        weights = scored.observations.weights
+        centre = levels.mean(0)
+        spread = levels.std(0).clip(1e-3)
+        scores = (levels - centre) / spread
+        evidence = np.log(scored.probs + _FLOOR)
         heights = (np.arange(count) - labels.mean()) / max(labels.std(), 0.1)
         truth = np.eye(count)[labels] * weights[:, None]
         start = np.r_[1, np.zeros(width + count)]
@@ -69,32 +73,34 @@ class CrossTargetAdjustment(ArrayRecord):
         return cls(float(best[0]), tilts, best[1 + width :] - centre @ tilts)
 
 
-def loan_if_it_pays(
-    task: Task, units: Array, own: Array, levels: Array, place: int
+def adjustment_if_it_pays(
+    task: Task, own: Array, levels: Array, place: int
 ) -> CrossTargetAdjustment | None:
-    """A loan for the target at `place`, if that lowers the RPS in a cross-validation.
+    """One for the target at `place`, if that lowers the RPS in a cross-validation.
 
     `own` and `levels` are held-out results for the task's validation rows. The rival is the same
     model without the other targets, so that a mere calibration does not count as a gain.
     """
     kept = np.random.default_rng(0).permutation(len(own))[: _MOST_CELLS // task.level_count]
-    rows, own, levels = task.validation_rows[kept], own[kept], levels[kept]
-    labels, weights, units = task.labels[rows], task.training_weights[rows], units[rows]
-    if len(np.unique(units)) < _FEWEST_ROWS:
+    weights = task.training_weights[task.validation_rows]
+    scored = Scored.of_probs(task.validation.with_weights(weights), own).take(kept)
+    observations = scored.observations
+    levels = levels[kept]
+    if observations.group_count < _FEWEST_ROWS:
         return None
-    is_reached = labels[:, None] <= np.arange(task.level_count)
 
-    def errors(scores: Array) -> Array:
-        probs = np.empty(own.shape)
-        for held in folds_of_all(labels, units, _FOLDS, task.seed):
-            rest = np.setdiff1d(np.arange(len(rows)), held)
-            loan = CrossTargetAdjustment.fit(own[rest], scores[rest], labels[rest], weights[rest])
-            probs[held] = loan.apply(own[held], scores[held])
-        return np.asarray(weights * np.square(probs.cumsum(1) - is_reached).sum(1))
+    def losses(scores: Array) -> Array:
+        probs = np.empty(scored.probs.shape)
+        for held in folds_of_all(observations, _FOLDS, task.seed):
+            rest = np.setdiff1d(np.arange(len(scored)), held)
+            adjustment = CrossTargetAdjustment.fit(scored.take(rest), scores[rest])
+            probs[held] = adjustment.apply(scored.probs[held], scores[held])
+        return Scored.of_probs(observations, probs).row_losses("rps")
 
-    gains = np.bincount(units, errors(levels[:, [place]]) - errors(levels))
+    by_row = observations.weights * (losses(levels[:, [place]]) - losses(levels))
+    gains = np.bincount(observations.group_numbers, by_row)
     is_beyond_chance = gains.sum() > 0.5 * np.linalg.norm(gains)  # By half a standard error.
-    return CrossTargetAdjustment.fit(own, levels, labels, weights) if is_beyond_chance else None
+    return CrossTargetAdjustment.fit(scored, levels) if is_beyond_chance else None
 
 
 @dataclass(frozen=True)
@@ -102,31 +108,15 @@ class SideBySide(Blend):
     """The probabilities of all targets in one row, each target's after the last's."""
 
     blends: tuple[Blend, ...]
-    loans: tuple[CrossTargetAdjustment | None, ...]
+    adjustments: tuple[CrossTargetAdjustment | None, ...]
     level_counts: tuple[int, ...]
-
-    @classmethod
-    def of(
-        cls,
-        blends: Sequence[Blend],
-        loans: Sequence[CrossTargetAdjustment | None],
-        counts: Sequence[int],
-    ) -> Self:
-        named = [(f"target{place}", each) for place, each in enumerate(blends)]
-        return cls(
-            {f"{key}.{name}": one for key, each in named for name, one in each.members.items()},
-            {f"{key}.{name}": one for key, each in named for name, one in each.shares.items()},
-            tuple(blends),
-            tuple(loans),
-            tuple(counts),
-        )
 
     def per_target(self, probabilities_of: Callable[[str], Any]) -> list[Any]:
         def own(place: int) -> Any:
             return self.blends[place].mixed(lambda name: probabilities_of(f"target{place}.{name}"))
 
         probs = [own(place) for place in range(len(self.blends))]
-        if not any(self.loans):
+        if not any(self.adjustments):
             return probs
         # An exported graph may not know the widths by itself.
         probs = [
@@ -134,8 +124,10 @@ class SideBySide(Blend):
             for each, count in zip(probs, self.level_counts, strict=True)
         ]
         levels = expected_levels(probs)
-        pairs = zip(probs, self.loans, strict=True)
-        return [loan.apply(each, levels) if loan else each for each, loan in pairs]
+        pairs = zip(probs, self.adjustments, strict=True)
+        return [
+            adjustment.apply(each, levels) if adjustment else each for each, adjustment in pairs
+        ]
 
     def mixed(self, probabilities_of: Callable[[str], Any]) -> Any:
         probs = self.per_target(probabilities_of)
@@ -143,29 +135,24 @@ class SideBySide(Blend):
 
     def stored(self) -> Stored:
         stored = super().stored()
-        for place, loan in enumerate(self.loans):
-            stored |= prefixed(f"target{place}.loan", loan.stored()) if loan else {}
+        for place, adjustment in enumerate(self.adjustments):
+            stored |= prefixed(f"target{place}.loan", adjustment.stored()) if adjustment else {}
         return stored
 
 
-@dataclass(frozen=True)
-class Borrowing(Blend):
-    """One target's blend, with what it borrows."""
-
-    everyone: SideBySide
-    place: int
-
-    @property
-    def has_one_peak(self) -> bool:  # type: ignore[override]
-        return False
-
-    def probabilities(self, *arrays: Any) -> Any:
-        members = self.everyone.members
-        return self.everyone.per_target(lambda name: members[name].probabilities(*arrays))[
-            self.place
-        ]
-
-    def over_with_features(
-        self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
-    ) -> tuple[Array, Arrays]:
-        return Predictor.over_with_features(self, feed, rows, advance)
+def joined_blends(
+    blends: Sequence[Blend],
+    adjustments: Sequence[CrossTargetAdjustment | None],
+    level_counts: Sequence[int],
+) -> Blend:
+    """The blend whose probabilities are those of all targets. A sole target's is its own."""
+    if len(blends) == 1:
+        return blends[0]
+    named = [(f"target{place}", blend) for place, blend in enumerate(blends)]
+    return SideBySide(
+        {f"{key}.{name}": one for key, blend in named for name, one in blend.members.items()},
+        {f"{key}.{name}": one for key, blend in named for name, one in blend.shares.items()},
+        tuple(blends),
+        tuple(adjustments),
+        tuple(level_counts),
+    )

@@ -19,6 +19,7 @@ from rung.linear.formula import Expression, Factor
 Columns = Mapping[str, Any]  # As (rows, 1): numbers, or a category's codes with -1 for unknown.
 Matrix = tuple[tuple[float, ...], ...]
 
+_VAST = 1e300
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -42,6 +43,21 @@ def evaluated(expression: Expression, columns: Columns, xp: Any) -> Any:
         return getattr(xp, expression.kind)(*arguments)
 
 
+class Domain(BaseModel):
+    """The values that a term can take: those at which its expression lies within a span."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    expression: Expression
+    span: tuple[float, float] = (-_VAST, _VAST)
+
+    def holds(self, columns: Columns) -> Array:
+        values = evaluated(self.expression, columns, np)[:, 0]
+        low, high = self.span
+        rounding = 1e-6 * max(abs(low), abs(high))  # New rows come as float32.
+        return np.asarray((values >= low - rounding) & (values <= high + rounding))
+
+
 class FittedBasis(BaseModel):
     """Its columns are some raw ones times `matrix`: powers, B-splines, or a 1 for the category."""
 
@@ -54,6 +70,14 @@ class FittedBasis(BaseModel):
     centre: float = 0.0  # Of the powers, as is the next.
     unit: float = 1.0
     knots: tuple[float, ...] = ()  # With each end as often as the degree, and once more.
+    end_slopes: Matrix = ()  # Of a natural spline's columns, which go on straight beyond the span.
+
+    @property
+    def domain(self) -> Domain | None:
+        """None if it can take every number."""
+        if self.kind == "splines" and not self.end_slopes:
+            return Domain(expression=self.expression, span=self.span)
+        return None if self.expression.kind == "column" else Domain(expression=self.expression)
 
     def of(self, columns: Columns) -> Any:
         """Shape (rows, width)."""
@@ -65,10 +89,14 @@ class FittedBasis(BaseModel):
         low, high = (xp.asarray(np.array(end)) for end in self.span)
         # Such as the log of 0, which training did not have.
         values = xp.where(
-            xp.isnan(values) | (values < -1e300), low, xp.where(values > 1e300, high, values)
+            xp.isnan(values) | (values < -_VAST), low, xp.where(values > _VAST, high, values)
         )
         if self.kind == "splines":
-            raw = _splines(xp.clip(values, *self.span), self.knots, len(self.matrix))
+            inside = xp.clip(values, *self.span)
+            raw = _splines(inside, self.knots, len(self.matrix))
+            if self.end_slopes:
+                raw += [xp.clip(values - inside, None, 0), xp.clip(values - inside, 0, None)]
+                matrix = xp.asarray(np.array(self.matrix + self.end_slopes, np.float64))
         else:
             raw = [xp.ones_like(values)]
             for _ in self.matrix[1:]:
@@ -110,8 +138,7 @@ def fitted_basis(factor: Factor, values: Array) -> FittedBasis:
         )
     shared: dict[str, Any] = {"expression": factor.expression, "span": (values.min(), values.max())}
     if factor.basis in ("bs", "ns"):
-        knots, matrix = _spline_basis(factor, values)
-        return FittedBasis(kind="splines", knots=tuple(knots), matrix=as_matrix(matrix), **shared)
+        return FittedBasis(kind="splines", **_spline_fields(factor, values), **shared)
 
     centre, unit, matrix = 0.0, 1.0, np.eye(factor.degree + 1)[:, 1:]
     if factor.basis != "plain" and not factor.is_raw:
@@ -123,20 +150,33 @@ def fitted_basis(factor: Factor, values: Array) -> FittedBasis:
     return FittedBasis(kind="powers", centre=centre, unit=unit, matrix=as_matrix(matrix), **shared)
 
 
-def _spline_basis(factor: Factor, values: Array) -> tuple[Array, Array]:
-    """The knots, and the matrix from all B-splines to the factor's columns."""
+def _spline_fields(factor: Factor, values: Array) -> dict[str, Any]:
+    """The knots, the matrix from all B-splines to the factor's columns, and any `end_slopes`."""
     from scipy.interpolate import BSpline
 
-    inner = factor.df - (1 if factor.basis == "ns" else factor.degree)
-    places = np.quantile(values, np.linspace(0, 1, inner + 2))
-    if (np.diff(places) <= 0).any():
+    inner_count = factor.df - (1 if factor.basis == "ns" else factor.degree)
+    ends = np.array([values.min(), values.max()])
+    inner = _off_the_ends(np.quantile(values, np.linspace(0, 1, inner_count + 2)[1:-1]), *ends)
+    if np.unique(inner, return_counts=True)[1].max(initial=0) > factor.degree:
         raise RungError(
             f"{factor.label} has so many equal values that knots coincide. Lower its df."
         )
-    knots = np.pad(places, factor.degree, "edge")
-    splines = np.eye(len(knots) - factor.degree - 1)
+    knots = np.pad(np.r_[ends[0], inner, ends[1]], factor.degree, "edge")
+    identity = np.eye(len(knots) - factor.degree - 1)
     if factor.basis == "bs":
-        return knots, splines[:, 1:]
+        return {"knots": tuple(knots), "matrix": as_matrix(identity[:, 1:])}
     # A natural spline does not bend at its ends.
-    bends = BSpline(knots, splines, factor.degree)(places[[0, -1]], nu=2)[:, 1:]
-    return knots, splines[:, 1:] @ np.linalg.qr(bends.T, "complete")[0][:, 2:]
+    splines = BSpline(knots, identity, factor.degree)
+    bends = splines(ends, nu=2)[:, 1:]
+    matrix = identity[:, 1:] @ np.linalg.qr(bends.T, "complete")[0][:, 2:]
+    slopes = splines(ends, nu=1) @ matrix
+    return {"knots": tuple(knots), "matrix": as_matrix(matrix), "end_slopes": as_matrix(slopes)}
+
+
+def _off_the_ends(knots: Array, low: float, high: float) -> Array:
+    """As in R, a knot that lies on an end moves an eighth of the way to the next knot."""
+    inside = knots[(knots > low) & (knots < high)]
+    after_low = inside.min(initial=high)
+    before_high = inside.max(initial=low)
+    knots = np.where(knots == low, low + (after_low - low) / 8, knots)
+    return np.where(knots == high, high - (high - before_high) / 8, knots)

@@ -12,7 +12,7 @@ from rung._core.arrays import Array, Arrays, Stored, gather, namespace, places_i
 from rung._predictor import Predictor
 from rung.decisions.link import level_chances
 from rung.inputs.table import TableInput
-from rung.linear.bases import Columns, Matrix
+from rung.linear.bases import Columns, Domain, Matrix
 from rung.linear.formula_design import Grouping, Layout
 from rung.linear.links import Link, distribution
 from rung.linear.mixed import normal_points
@@ -50,6 +50,26 @@ class Equation(_Saved):
     scale_effects: tuple[float, ...]
     intercepts: tuple[Intercepts, ...]
 
+    @property
+    def domains(self) -> tuple[Domain, ...]:
+        """Of the terms that cannot take every number."""
+        found = (basis.domain for basis in self.layout.bases)
+        return tuple(dict.fromkeys(filter(None, found)))
+
+
+def columns_in(table: TableInput, numbers: Any, codes: Any) -> Columns:
+    """A table's arrays as columns by name. A missing number is the median."""
+    xp = namespace(codes)
+    found = {}
+    for name, (which, place) in table.column_places().items():
+        own = (numbers, codes)[which][:, place.start : place.start + 1]
+        if name not in table.categories:
+            values = xp.astype(own, xp.float64) + table.origins.get(name, 0)
+            median = xp.asarray(np.array(table.unscaled(name)[0]))
+            own = xp.where(xp.isnan(values), median, values)
+        found[name] = own
+    return found
+
 
 @dataclass(frozen=True)
 class FormulaModel(Predictor):
@@ -58,28 +78,20 @@ class FormulaModel(Predictor):
     table: TableInput
     equation: Equation
 
-    def _columns(self, numbers: Any, codes: Any) -> Columns:
-        xp, found = namespace(codes), {}
-        for name, (which, place) in self.table.column_places().items():
-            own = (numbers, codes)[which][:, place.start : place.start + 1]
-            if name not in self.table.categories:
-                values = xp.astype(own, xp.float64) + self.table.origins.get(name, 0)
-                median = xp.asarray(np.array(self.table.unscaled(name)[0]))
-                own = xp.where(xp.isnan(values), median, values)
-            found[name] = own
-        return found
-
     @cached_property
     def _groups(self) -> list[tuple[Array, Array]]:
         return [(np.array(each.keys), np.array(each.effects)) for each in self.equation.intercepts]
 
     def group_keys(self, *arrays: Array) -> dict[str, Array]:
         """For each random intercept, a number that stands for each row's group."""
-        columns, groupings = self._columns(*arrays), (x.grouping for x in self.equation.intercepts)
+        columns, groupings = (
+            columns_in(self.table, *arrays),
+            (x.grouping for x in self.equation.intercepts),
+        )
         return {each.name: each.keys(columns, self.table)[:, 0] for each in groupings}
 
     def probabilities(self, *arrays: Any) -> Any:
-        xp, equation, columns = namespace(arrays[1]), self.equation, self._columns(*arrays)
+        xp, equation, columns = namespace(arrays[1]), self.equation, columns_in(self.table, *arrays)
         edges = equation.layout.times(columns, np.array(equation.per_cut).T)
         if equation.scale_effects:
             effects = np.r_[0, equation.scale_effects][:, None]

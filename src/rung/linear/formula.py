@@ -70,6 +70,7 @@ class Formula(NamedTuple):
     target: str | None
     terms: tuple[tuple[Factor, ...], ...]
     groupings: tuple[tuple[str, ...], ...]  # Each has the columns whose values make one group.
+    notes: tuple[str, ...] = ()  # On what may not mean what the user thinks.
 
     @property
     def grouping_columns(self) -> list[str]:
@@ -111,6 +112,9 @@ class _Parser:
         self.names: dict[str, str] = {}  # Of the quoted columns, by their stand-ins.
         plain = re.sub(r"`([^`]+)`", self._stand_in, text)
         plain = plain.replace("as.factor(", "factor(").replace("splines::", "")  # As R has them.
+        if found := re.search(r"\b(as|is)\.\w+(?=\()", plain.rpartition("~")[2]):
+            raise _fault(f"it has no {found[0]}. Compute that as a column of the table.")
+        self.has_carets = "^" in plain
         self.text = " ".join(plain.replace("^", "**").split())
 
     def _stand_in(self, found: re.Match[str]) -> str:
@@ -128,13 +132,28 @@ class _Parser:
         fixed = _RANDOM.sub(" ", right).strip().removeprefix("+").strip()
         if "|" in fixed:
             raise _fault("write each random intercept as a term of its own, as in a + (1 | id).")
+        # To R, `b %in% a` is `b:a`, where formulaic would add `a` too.
+        fixed = re.sub(r"\s*%in%\s*", ":", fixed)
         terms = sorted(self._terms(fixed), key=len) if fixed else []
+        target = re.sub(r"^(?:factor|ordered|as\.ordered)\((.*)\)$", r"\1", left.strip())
         formula = Formula(
-            self._shown(left.strip()) or None, tuple(terms), tuple(dict.fromkeys(groupings))
+            target=self._shown(target.strip()) or None,
+            terms=tuple(terms),
+            groupings=tuple(dict.fromkeys(groupings)),
+            notes=tuple(self._notes_on_powers(fixed)),
         )
         if not formula.columns:
             raise _fault("it names no column. Give one such as 'drug * week'.")
         return formula
+
+    def _notes_on_powers(self, fixed: str) -> Iterator[str]:
+        for found in re.finditer(r"(?<![\w.])([^\W\d][\w.]*)\s*\*\*\s*(\d+)", fixed):
+            if not _is_within_call(fixed[: found.start()]):
+                name = quoted(self._shown(found[1]))
+                yield (
+                    f"In a formula, {name}^{found[2]} is {name} itself, as in R. For its power, "
+                    f"write {name} + I({name}^{found[2]})."
+                )
 
     def _groupings(self, effect: str, groups: str) -> Iterator[tuple[str, ...]]:
         """`a/b` is b within a, and stands for `a` and `a:b`."""
@@ -178,7 +197,8 @@ class _Parser:
         return Factor(column, Expression(kind="column", column=column))
 
     def _factor(self, code: str) -> Factor:
-        node, label = ast.parse(code, mode="eval").body, self._shown(code)
+        node = ast.parse(code, mode="eval").body
+        label = self._shown(code.replace(" ** ", "^") if self.has_carets else code)
         if len(list(ast.walk(node))) > _MOST_NODES:
             raise _fault(f"{label[:60]} is too long. Compute it as a column of the table.")
         if isinstance(node, ast.Call) and ast.unparse(node.func) in _BASES and node.args:
@@ -245,9 +265,20 @@ class _Parser:
         return argument if name == "I" else Expression(kind=name, arguments=(argument,))
 
 
+def _is_within_call(before: str) -> bool:
+    """Whether the text leaves the parenthesis of a function open."""
+    is_call: list[bool] = []
+    for found in re.finditer(r"\w?\(|\)", before):
+        if found[0] == ")":
+            del is_call[-1:]
+        else:
+            is_call.append(found[0] != "(")
+    return any(is_call)
+
+
 def _constant(node: ast.expr, label: str) -> Any:
-    if isinstance(node, ast.Name) and node.id in ("TRUE", "FALSE"):
-        return node.id == "TRUE"
+    if isinstance(node, ast.Name) and node.id in ("TRUE", "FALSE", "T", "F"):
+        return node.id.startswith("T")
     if not isinstance(node, ast.Constant):
         raise _fault(f"in {label}, give a plain number or a quoted text after the column.")
     return node.value

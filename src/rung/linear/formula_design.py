@@ -134,7 +134,7 @@ def design_of(
     wanted = {
         schema.input_named(name, "reference", "category"): x for name, x in references.items()
     }
-    builder = _Builder(dataset, table, kept, names, wanted)
+    builder = _Builder(dataset, table, rows, kept, names, wanted)
     layout, terms, factors = builder.built(formula.terms)
     by_scale = [
         (Factor(name, Expression(kind="column", column=name)),) for name in dict.fromkeys(scale)
@@ -152,6 +152,14 @@ def design_of(
     )
 
 
+def _keeps_reference(
+    factor: Factor, term: Sequence[Factor], earlier: Sequence[frozenset[Factor]]
+) -> bool:
+    """As in R, a category does so unless an earlier term holds all the rest of its own."""
+    rest = frozenset(term) - {factor}
+    return factor.basis == "category" and not any(rest <= other for other in earlier)
+
+
 class _Coded(NamedTuple):
     basis: FittedBasis
     names: list[str]  # Of its columns, where the factor is a term alone.
@@ -163,12 +171,18 @@ class _Builder:
         self,
         dataset: Dataset,
         table: TableInput,
+        offered: Array,
         rows: Array,
         names: dict[str, str],
         wanted: dict[str, str],
     ) -> None:
-        self.dataset, self.table, self.rows = dataset, table, rows
-        self.names, self.wanted = names, wanted
+        """`rows` are those of the `offered` that are complete."""
+        self.dataset = dataset
+        self.table = table
+        self.offered = dataset.inputs.iloc[offered]
+        self.rows = rows
+        self.names = names
+        self.wanted = wanted
         self.columns = columns_of(table, dataset.inputs.iloc[rows])
         self.references: dict[str, str] = {}
 
@@ -179,12 +193,12 @@ class _Builder:
         for term in terms:
             own = tuple(map(self._resolved, term))
             factors[":".join(each.label for each in own)] = own
-        present = {frozenset(), *map(frozenset, factors.values())}
+        earlier: list[frozenset[Factor]] = [frozenset()]
         coded: dict[tuple[Factor, bool], _Coded] = {}
         products, found = [], list[Term]()
         for label, own in factors.items():
-            # As in R, a category keeps its reference where the rest of the term is no term itself.
-            keys = [(x, x.basis == "category" and frozenset(own) - {x} not in present) for x in own]
+            keys = [(factor, _keeps_reference(factor, own, earlier)) for factor in own]
+            earlier.append(frozenset(own))
             coded |= {each: self._coded(*each) for each in keys if each not in coded}
             products.append(tuple(map(list(coded).index, keys)))
             names = (
@@ -232,7 +246,10 @@ class _Builder:
                 f"{factor.label} is not a finite number for {self.dataset.ids.name} "
                 f"{self.dataset.ids.iat[row]}, where {listing(cells)}. Shift it, as in log(x + 1)."
             )
-        basis = fitted_basis(factor, values)
+        # As in R, a basis rests on every row that has its columns, whatever else that lacks.
+        has_them = self.offered.dropna(subset=factor.expression.columns)
+        values = evaluated(factor.expression, columns_of(self.table, has_them), np)[:, 0]
+        basis = fitted_basis(factor, values[np.abs(values) < 1e100])
         width = len(basis.matrix[0])
         names = (
             [f"{factor.label}[{at + 1}]" for at in range(width)] if width > 1 else [factor.label]

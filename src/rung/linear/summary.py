@@ -68,8 +68,10 @@ class Summary(Record):
 
 def tester_of(fit: Estimate, is_weighted: bool, whole: Extended | None) -> Tester:
     # Random intercepts model the groups, so errors need no clustering then.
-    groups = None if whole and whole.groups else fit.design.dataset.groups
-    clusters = None if groups is None else np.unique(groups[fit.rows], return_inverse=True)[1]
+    dataset = fit.design.dataset
+    clusters = None
+    if dataset.clusters_errors and not (whole and whole.groups):
+        clusters = dataset.observations.take(fit.rows).group_numbers
     is_robust = is_weighted or clusters is not None
     return (
         ExtendedTester.of(whole, is_robust, clusters) if whole else Tester(fit, is_robust, clusters)
@@ -128,7 +130,7 @@ def summary_of(tester: Tester) -> Summary:
         link=fit.point.likelihood.link,
         rows=len(fit.rows),
         rows_left_out={
-            "held_out": len(dataset.labels) - design.offered,
+            "held_out": int(dataset.counts.sum()) - design.offered,
             "incomplete": design.offered - len(fit.rows),
         },
         missing=design.incomplete,

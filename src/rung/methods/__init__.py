@@ -9,6 +9,7 @@ from rung.methods import _distribution_heads, _softmax_heads, _threshold_heads, 
 from rung.methods._method import Method, Range, create, names, register
 
 # For the rest of Rung. They are not public.
+from rung.methods._method import adopt as adopt
 from rung.methods._method import default_options as default_options
 from rung.methods._method import lookup as lookup
 from rung.methods._method import median as median

@@ -200,6 +200,11 @@ def register(name: str) -> Callable[[MethodClass], MethodClass]:
     return add
 
 
+def adopt(name: str, method: type[Method]) -> None:
+    """Register the class that a pickle or a worker's parcel brings, whoever has its name now."""
+    _registry[name] = method
+
+
 def names() -> list[str]:
     """List the methods.
 

@@ -49,7 +49,7 @@ def _surprises(true: Array, probs: Array) -> Array:
     return np.asarray(-np.log(np.maximum(probs[np.arange(len(true)), true], 1e-15)))
 
 
-def _overconfidence(true: Array, probs: Array, weights: Array | float = 1.0) -> Array:
+def overconfidence(true: Array, probs: Array, weights: Array | float = 1.0) -> Array:
     """Each row's part of ECE: its confidence less its hit, with the sign of its bin's sum.
 
     |sum of a bin| = sum of (sign of that sum * each gap), so the mean over all rows is ECE.
@@ -60,7 +60,7 @@ def _overconfidence(true: Array, probs: Array, weights: Array | float = 1.0) -> 
     return np.asarray(gaps * np.sign(np.bincount(bins, gaps * weights))[bins])
 
 
-def _has_one_peak(probs: Array) -> Array:
+def has_one_peak(probs: Array) -> Array:
     steps = np.diff(probs, axis=1)
     has_fallen = np.logical_or.accumulate(steps < -1e-7, axis=1)
     return np.asarray(~(has_fallen & (steps > 1e-7)).any(1))
@@ -123,7 +123,7 @@ def ece(y_true: ArrayLike, probs: ArrayLike, num_classes: int | None = None) -> 
         >>> round(rung.metrics.ece([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]), 2)
         0.45
     """
-    return _average("ece", _overconfidence(*_paired(y_true, probs, num_classes)))
+    return _average("ece", overconfidence(*_paired(y_true, probs, num_classes)))
 
 
 def unimodal_share(probs: ArrayLike, num_classes: int | None = None) -> float:
@@ -142,18 +142,8 @@ def unimodal_share(probs: ArrayLike, num_classes: int | None = None) -> float:
         >>> round(rung.metrics.unimodal_share([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]), 2)
         1.0
     """
-    return _average("unimodal_share", _has_one_peak(_distributions(probs, num_classes)))
+    return _average("unimodal_share", has_one_peak(_distributions(probs, num_classes)))
 
 
-def row_losses(true: Array, probs: Array) -> dict[str, Array]:
-    """Each row's part in the two scores that are plain means."""
-    return {"rps": _squared_gaps(true, probs), "nll": _surprises(true, probs)}
-
-
-def probability_summary(true: Array, probs: Array, weights: Array | None) -> dict[str, float]:
-    per_row = {
-        **row_losses(true, probs),
-        "ece": _overconfidence(true, probs, 1.0 if weights is None else weights),
-        "unimodal_share": _has_one_peak(probs),
-    }
-    return {name: float(np.average(each, weights=weights)) for name, each in per_row.items()}
+# Each row's part in the two scores that are plain means.
+ROW_LOSSES = {"rps": _squared_gaps, "nll": _surprises}

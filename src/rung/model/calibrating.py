@@ -1,31 +1,33 @@
 """Fitting a model's decisions again on a new site's labels, with no new training."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError, counted, listing, require, warn
+from rung._core.errors import RungError, by_owner, counted, listing, require, warn
+from rung._core.jsonable import jsonable
 from rung._core.records import Record
-from rung._settings import CalibrateSettings
+from rung._core.results import ModelResults
+from rung._settings import CalibrateSettings, RuleSettings
+from rung.data.observations import Observations
 from rung.data.splits import folds_of_all
 from rung.decisions.decider import Decider
+from rung.decisions.scored import Scored
 from rung.evaluation.labelled import Labelled
-from rung.evaluation.outcome import Outcome
+from rung.evaluation.outcome import Outcome, Scores, scores_of
+from rung.grading import ruling
 from rung.grading.description import hash_of_labels
-from rung.grading.parts import Parts
-from rung.grading.rows import problems_of, require_all, samples
-from rung.model.promises import Judged, promised
-from rung.reading.cells import codes_of
-from rung.review.base import Check, Sample
+from rung.grading.parts import Decided, Parts
+from rung.grading.target import Target
+from rung.model.evidence import Evidence, HeldOutRows
+from rung.model.promises import Promises, with_promises
+from rung.model.site import FEWEST_ROWS, Site
 from rung.review.drift import Reference
-from rung.review.reviewer import Reviewer
-from rung.review.signals import signals_of
 
-_FEWEST_ROWS = 20
 _FOLDS = 10
-_MOST_STRAYS = 0.2
 
 
 class CalibrationRecord(Record):
@@ -40,143 +42,141 @@ class CalibrationRecord(Record):
     warnings: list[str]
 
 
-class Calibrated(NamedTuple):
-    parts: Parts
-    record: CalibrationRecord
-    held_out: Array  # Each row's probabilities, by a calibration that did not see its label.
+class _Refit(NamedTuple):
+    """One target's calibration on all rows, and on all but each fold of them."""
+
+    decider: Decider
+    folds: list[tuple[Array, Decider]]
+
+    def held_out(self, raw: Array) -> Array:
+        """Each row's probabilities, by a calibration that did not see its label.
+
+        Intervals and referrals are set on these, so that every label can serve twice.
+        """
+        probs = self.decider.probabilities(raw)
+        for rows, decider in self.folds:
+            probs[rows] = decider.probabilities(raw[rows])
+        return probs
 
 
-def calibrated(parts: Parts, data: Any, given: CalibrateSettings) -> Calibrated:
+def calibrated(old: Parts, data: Any, given: CalibrateSettings) -> tuple[Parts, ModelResults]:
     require("scipy")
-    old, levels = parts.description, parts.description.levels
-    kept = ("coverage", "refer", "sensitivity", "hand_over")
-    per_level = given if "coverage_per_level" in given.model_fields_set else old.settings
-    chosen = given.changed(coverage_per_level=per_level.coverage_per_level)
-    chosen = chosen.filled(**{name: getattr(old.settings, name) for name in kept}).with_implied()
-    if chosen.refer is not None:
-        parts.require_same_end(chosen.refer)
-    ruled = parts.with_rule(chosen.changed(refer=None, sensitivity=None, hand_over=0))
-
-    labelled = Labelled(parts, chosen)
-    raw, checked, reviewer, signals = _through_model(parts, labelled, data)
-    true, groups, weights = labelled.labels, labelled.groups, labelled.weights
-    if len(true) < _FEWEST_ROWS:
-        raise RungError(
-            f"{counted(len(true), 'labelled row')} cannot calibrate a model. Give {_FEWEST_ROWS} "
-            "at the least, and about 100 for intervals that hold."
+    asked = _promises(old, given)
+    ruled = ruling.with_rule(old, RuleSettings(rule=given.rule, costs=given.costs, hand_over=0))
+    labelled = Labelled(old, given, data, "first")
+    site = Site.read(old, labelled)
+    observations = labelled.observations
+    for own in observations:
+        _require_enough(own.take(own.is_labelled))
+    strays = site.strays()
+    refits = [
+        _refitted(target, Scored.of_probs(own, raw), strays, old.predictor.has_one_peak)
+        for target, own, raw in zip(
+            ruled.targets, observations, old.raw_by_target(site.raw), strict=True
         )
-    units = codes_of(np.arange(len(true)) if groups is None else groups)
-    if not units.any():
+    ]
+
+    def held_out(new_columns: tuple[str, ...]) -> list[Array]:
+        raws = old.raw_by_target(site.raw_if_new(old, new_columns))
+        return [refit.held_out(raw) for refit, raw in zip(refits, raws, strict=True)]
+
+    rows = HeldOutRows(observations, held_out, site.groupings, site.is_known)
+    unproven = rows.unproven_kinds()
+    parts = replace(ruled, reviewer=site.reviewer, joint_referral=None).with_targets(
+        target.with_decider(
+            refit.decider,
+            calibrate=True,
+            coverage=asked.coverage,
+            coverage_per_level=asked.coverage_per_level,
+        ).described_with(
+            calibration_labels=hash_of_labels(own.labels[own.is_labelled]), unproven=unproven
+        )
+        for target, refit, own in zip(ruled.targets, refits, observations, strict=True)
+    )
+    evidence = Evidence.of(parts, rows, labelled.pools(), unproven)
+    for_intervals = [evidence.of_target(place) for place in range(len(parts.targets))]
+    promised = with_promises(parts, asked, evidence, for_intervals, is_from_folds=False)
+
+    decided = promised.parts.decide_on(held_out(()))
+    parts = _with_references(promised.parts, site, observations, decided)
+    warnings = [
+        [*_warnings(target, own, strays), *of_promises]
+        for target, own, of_promises in zip(
+            old.targets, observations, promised.warnings, strict=True
+        )
+    ]
+    for message in (
+        *by_owner(dict(zip(old.names, warnings, strict=True))),
+        *promised.joint_warnings,
+    ):
+        warn(message)
+    before = _scores(old, labelled, site, old.decide(site.raw))
+    after = _scores(parts, labelled, site, decided)
+    return parts, _results(parts, labelled, before, after, warnings, promised.joint_warnings)
+
+
+def _promises(parts: Parts, given: CalibrateSettings) -> Promises:
+    """Those that are asked for, and else those that the model has."""
+    saved = parts.shared.settings
+    condition, sensitivity = ruling.asked_referral(parts, given)
+    per_level = given if "coverage_per_level" in given.model_fields_set else saved
+    chosen = given.changed(sensitivity=None, coverage_per_level=per_level.coverage_per_level)
+    chosen = chosen.filled(coverage=saved.coverage, hand_over=saved.hand_over).with_implied()
+    return Promises(
+        condition, sensitivity, chosen.hand_over, chosen.coverage, chosen.coverage_per_level
+    )
+
+
+def _require_enough(observations: Observations) -> None:
+    if len(observations) < FEWEST_ROWS:
+        raise RungError(
+            f"{counted(len(observations), 'labelled row')} cannot calibrate a model. Give "
+            f"{FEWEST_ROWS} at the least, and about 100 for intervals that hold."
+        )
+    if observations.group_count == 1:
         raise RungError(
             "All these rows are of one group, and calibration needs many. Check --group."
         )
-    strays = _strays(reviewer, checked, len(true))
-    decider, held_out = _refitted(ruled, raw, true, units, weights, strays)
-    warnings, cases = _warnings(parts, true), labelled.cases(None)
-    if strays.any():
-        warnings.append(
-            f"Left out of the calibration: {counted(int(strays.sum()), 'row')} that would go for "
-            "review even at this site. rung predict on the same file says why."
-        )
-    judged = Judged.of(decider, held_out, true, units, cases)
-    decider, curves, doubts, faults = promised(decider, chosen, parts.scale, judged, judged, False)
-    warnings += faults
-    for message in warnings:
-        warn(message)
-
-    settings = chosen.model_dump(include={*kept, "coverage_per_level"})
-    new = ruled.with_decisions(decider, calibrate=True, **settings)
-    description = new.description.model_copy(update={"calibration_labels": hash_of_labels(true)})
-
-    def scored(decider: Decider, probs: Array, by: Reviewer | None) -> dict[str, Any]:
-        reviews = None
-        if by and checked:
-            reviews = np.concatenate([by.reviews_of(each).reasons for each in checked])
-        outcome = Outcome(true, decider.decide_on(probs), reviews, groups, weights)
-        return outcome.per_case(cases, decider).scores(levels, decider)
-
-    reference = Reference.fit(signals, units, decider, held_out, units)
-    new = replace(new, description=description, reviewer=reviewer, reference=reference)
-    record = CalibrationRecord(
-        rows=len(true),
-        skipped=labelled.skipped,
-        counts=np.bincount(true, minlength=len(levels)).tolist(),
-        before=scored(old.decisions, old.decisions.probabilities(raw), parts.reviewer),
-        after=scored(decider, held_out, reviewer),
-        referral=decider.referral and decider.referral.described(levels),
-        warnings=warnings,
-    )
-    return Calibrated(replace(new, curves=curves, doubts=doubts), record, held_out)
 
 
-def _through_model(
-    parts: Parts, labelled: Labelled, data: Any
-) -> tuple[Array, list[dict[str, Check]], Reviewer | None, Array]:
-    """The raw probabilities, the reviewer's checks, one for the new site, and drift's signals."""
-    raws, checked, signals, first = [], [], [], None
-    for rows in labelled.chunks(data, "first"):
-        feed, own = parts.preprocessing.feed(rows.inputs), []
-        for raw, sample in samples(parts, feed, len(rows.inputs)):
-            own.append(raw)
-            checked += [parts.reviewer.norm.checks(sample)] if parts.reviewer else []
-            signals.append(signals_of(parts.description.columns, sample).values)
-            first = first or sample
-        raws.append(np.concatenate(own))
-        require_all(problems_of(rows, feed, raws[-1]))
-    assert first
-    old = parts.reviewer
-    reviewer = old.with_limits_for(checked) if old else _first_reviewer(parts, first)
-    return np.concatenate(raws), checked, reviewer, np.concatenate(signals)
-
-
-def _strays(reviewer: Reviewer | None, checked: list[dict[str, Check]], count: int) -> Array:
-    """The few rows, such as one with an age of 9999, whose wild scores would bend a calibration."""
-    if reviewer and checked:
-        flagged = np.concatenate([reviewer.reviews_of(each).reasons != "" for each in checked])
-        if flagged.mean() <= _MOST_STRAYS:
-            return flagged
-    return np.zeros(count, bool)
-
-
-def _first_reviewer(parts: Parts, sample: Sample) -> Reviewer | None:
-    """A reviewer from the new site's rows alone, for a model that was saved without one."""
-    places = np.arange(len(sample.rows))
-    if len(places) < _FEWEST_ROWS:
-        return None
-    folds = [(places[places % _FOLDS != each], places[each::_FOLDS]) for each in range(_FOLDS)]
-    return Reviewer.fit(parts.description.columns.kind, sample, folds)[0]
-
-
-def _refitted(
-    parts: Parts, raw: Array, true: Array, units: Array, weights: Array | None, strays: Array
-) -> tuple[Decider, Array]:
-    """The decider, and each row's probabilities under one that was fitted without that row.
-
-    Intervals and referrals are set on the latter, so that every label can serve twice.
-    """
-    old, own = parts.description.decisions, np.ones(len(true)) if weights is None else weights
+def _refitted(target: Target, raw: Scored, strays: Array, keep_shape: bool) -> _Refit:
+    old = target.decider
+    places = np.flatnonzero(raw.observations.is_labelled)
+    observations = raw.observations.take(places)
     # One imagined row like the training rows, so that no level that it had becomes impossible.
-    counts = np.bincount(true, own / own.mean(), len(old.counts)) + np.divide(
-        old.counts, sum(old.counts)
-    )
+    imagined = np.divide(old.counts, sum(old.counts))
+    counts = observations.level_weights() / observations.weights.mean() + imagined
     start = old.changed(counts=tuple(counts.tolist()), interval_bar=None, referral=None)
 
     def fitted_on(rows: Array) -> Decider:
         rows = rows if strays[rows].all() else rows[~strays[rows]]
-        return start.fitted(raw[rows], true[rows], True, parts.predictor.has_one_peak, own[rows])
+        return start.fitted(raw.take(rows), calibrate=True, keep_shape=keep_shape)
 
-    everything, held_out = np.arange(len(true)), np.empty(raw.shape)
-    for held in folds_of_all(true, units, _FOLDS, 0):
-        held_out[held] = fitted_on(np.setdiff1d(everything, held)).probabilities(raw[held])
-    return fitted_on(everything), held_out
+    folds = [places[held] for held in folds_of_all(observations, _FOLDS, seed=0)]
+    return _Refit(
+        fitted_on(places), [(held, fitted_on(np.setdiff1d(places, held))) for held in folds]
+    )
 
 
-def _warnings(parts: Parts, true: Array) -> list[str]:
-    description = parts.description
-    is_trained = np.array(description.decisions.counts) > 0
-    absent = parts.scale.labels(np.setdiff1d(np.flatnonzero(is_trained), true))
+def _with_references(
+    parts: Parts, site: Site, observations: Sequence[Observations], decided: Decided
+) -> Parts:
+    """`drift` then compares with the site's rows."""
+    reference = Reference.fit(site.signals, observations[0])
+    return parts.with_targets(
+        replace(target, reference=reference.with_grades(target.decider, Scored(own, decisions)))
+        for target, own, decisions in zip(
+            parts.targets, observations, decided.by_target, strict=True
+        )
+    )
+
+
+def _warnings(target: Target, observations: Observations, strays: Array) -> list[str]:
+    labels = observations.labels[observations.is_labelled]
+    is_trained = np.array(target.decider.counts) > 0
+    absent = target.scale.labels(np.setdiff1d(np.flatnonzero(is_trained), labels))
     warnings = []
-    if hash_of_labels(true) == description.training_labels:
+    if hash_of_labels(labels) == target.description.training_labels:
         warnings.append(
             "This looks like the data that the model was trained on, which makes it too confident. "
             "Calibrate on rows that it has not seen."
@@ -186,4 +186,46 @@ def _warnings(parts: Parts, true: Array) -> list[str]:
             f"None of these rows has the level {listing(absent)}, so the model will seldom give "
             "it. Draw the rows at random from the new site, and add more if it does occur there."
         )
+    if strays.any():
+        warnings.append(
+            f"Left out of the calibration: {counted(int(strays.sum()), 'row')} that would go for "
+            "review even at this site. rung predict on the same file says why."
+        )
     return warnings
+
+
+def _scores(parts: Parts, labelled: Labelled, site: Site, decided: Decided) -> Scores:
+    rows = Outcome.of(parts, labelled.observations, decided, site.reviews(parts))
+    counted = rows.per_case(parts, labelled.pools())
+    return scores_of(parts, rows, counted, {}, prevalence=None, per=labelled.roles.per)
+
+
+def _results(
+    parts: Parts,
+    labelled: Labelled,
+    before: Scores,
+    after: Scores,
+    warnings: list[list[str]],
+    joint_warnings: list[str],
+) -> ModelResults:
+    records = {}
+    for place, (name, own) in enumerate(zip(parts.names, labelled.observations, strict=True)):
+        labels = own.labels[own.is_labelled]
+        records[name] = CalibrationRecord(
+            rows=len(labels),
+            skipped=labelled.skipped(place),
+            counts=np.bincount(labels, minlength=own.level_count).tolist(),
+            before=dict(before.by_target[place]),
+            after=dict(after.by_target[place]),
+            referral=parts.only(place).described_referral(),
+            warnings=warnings[place],
+        ).as_json()
+    if not parts.has_several:
+        return cast(ModelResults, records[parts.names[0]])
+    whole = {
+        "targets": records,
+        "referral": parts.described_referral(),
+        "refer": after.joint_referral,
+        "warnings": joint_warnings,
+    }
+    return cast(ModelResults, jsonable(whole))

@@ -1,7 +1,7 @@
 """The trained model, as users hold it."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias, Unpack, cast
 
@@ -38,7 +38,7 @@ from rung._settings.keywords import (
     documented,
 )
 from rung.evaluation import drifting, evaluating
-from rung.grading import explaining, tabulating
+from rung.grading import explaining, ruling, tabulating
 from rung.grading.parts import Parts
 from rung.grading.predictions import failed_rows, write_csv
 from rung.grading.rows import require_all
@@ -94,11 +94,17 @@ class Model:
             self._folder = Path(state["folder"])
 
     def __repr__(self) -> str:
-        settings = self._parts.description.settings
+        settings = self._parts.shared.settings
         encoder = f" on {settings.encoder}" if settings.encoder else ""
-        return printable(
-            f"<rung.Model {settings.model_name}{encoder}, levels {listing(self.levels)}>"
-        )
+        graded = f"targets {listing(self._parts.names)}"
+        if not self._parts.has_several:
+            graded = f"levels {listing(self.levels)}"
+        return printable(f"<rung.Model {settings.model_name}{encoder}, {graded}>")
+
+    def _by_target(self, values: Sequence[Any]) -> Any:
+        """A sole target's value, or else a dictionary of them."""
+        names = self._parts.names
+        return dict(zip(names, values, strict=True)) if self._parts.has_several else values[0]
 
     def _repr_html_(self) -> str:
         from rung.report.card import card
@@ -148,20 +154,24 @@ class Model:
     @property
     def levels(self) -> list[Level]:
         """The labels, lowest first, in the order of `predict_proba`'s columns."""
-        return list(self._parts.scale.levels)
+        levels = [list(target.scale.levels) for target in self._parts.targets]
+        return cast(list[Level], self._by_target(levels))
 
     @property
     def targets(self) -> dict[str, "Model"]:
         """A model of each column of labels, by its name. Most models have one, which is itself."""
-        views = {each.description.columns.target: Model(each) for each in self._parts.targets}
-        for name, view in views.items():
-            view.results = self.results and self.results["targets"][name]
-        return views or {self._parts.description.columns.target: self}
+        if not self._parts.has_several:
+            return {self._parts.names[0]: self}
+        views = {}
+        for place, name in enumerate(self._parts.names):
+            views[name] = Model(self._parts.only(place))
+            views[name].results = self.results and self.results["targets"][name]
+        return views
 
     @property
     def settings(self) -> dict[str, Any]:
         """The training settings, with every choice that Rung made."""
-        return dict(jsonable(self._parts.description.settings.model_dump()))
+        return dict(jsonable(self._parts.shared.settings.model_dump()))
 
     @documented(PredictSettings)
     def predict(self, data: Data, **settings: Unpack[PredictKeywords]) -> Array:
@@ -178,8 +188,13 @@ class Model:
             >>> model.predict({"size": 2.5, "age": 60, "colour": "red"}).tolist()
             ['high']
         """
-        chunks = tabulating.decisions(self._parts, data, settings_of(PredictSettings, settings))
-        return self._parts.scale.labels(np.concatenate([each.grades for each in chunks]))
+        decided = tabulating.decisions(self._parts, data, settings_of(PredictSettings, settings))
+        pairs = zip(self._parts.targets, decided, strict=True)
+        grades = [target.scale.labels(own.grades) for target, own in pairs]
+        if not self._parts.has_several:
+            return grades[0]
+        is_alike = len({own.dtype for own in grades}) == 1
+        return np.column_stack(grades if is_alike else [own.astype(object) for own in grades])
 
     @documented(PredictSettings)
     def predict_proba(self, data: Data, **settings: Unpack[PredictKeywords]) -> Array:
@@ -196,8 +211,8 @@ class Model:
             >>> model.predict_proba("new.csv").shape
             (5, 3)
         """
-        chunks = tabulating.decisions(self._parts, data, settings_of(PredictSettings, settings))
-        return np.concatenate([each.probs for each in chunks])
+        decided = tabulating.decisions(self._parts, data, settings_of(PredictSettings, settings))
+        return cast(Array, self._by_target([own.probs for own in decided]))
 
     @documented(PredictSettings)
     def predict_table(
@@ -221,13 +236,8 @@ class Model:
         chosen = settings_of(PredictSettings, settings)
         if keep_index and (chosen.per or not isinstance(data, pd.DataFrame | pd.Series)):
             raise RungError("keep_index needs a DataFrame or a Series, and no `per`. Leave it out.")
-        table = pd.concat(self._tables(data, chosen, None), ignore_index=True)
+        table = pd.concat(tabulating.tables(self._parts, data, chosen, None), ignore_index=True)
         return _indexed_as(data, table) if keep_index else table
-
-    def _tables(
-        self, data: Data, settings: PredictSettings, heatmaps: Path | None
-    ) -> Iterator[pd.DataFrame]:
-        return tabulating.tables(self._parts, data, settings, heatmaps)
 
     @documented(ReadSettings)
     def explain(self, data: Data, **settings: Unpack[ReadKeywords]) -> pd.DataFrame:
@@ -246,13 +256,15 @@ class Model:
             ['size', 'age', 'colour']
         """
         explaining.require_explainable(self._parts)
-        chunks = list(
-            self._parts.description.columns.read(data, settings_of(ReadSettings, settings))
-        )
+        chunks = list(self._parts.schema.read(data, settings_of(ReadSettings, settings)))
         require_all(np.concatenate([rows.problems for rows in chunks]))
-        parts = [explaining.contributions(self._parts, rows.inputs) for rows in chunks]
-        table = pd.concat(parts, ignore_index=True)
-        table.attrs["base"] = explaining.base_level(self._parts)
+        tables = []
+        for rows in chunks:
+            by_target = explaining.contributions(self._parts, rows.inputs)
+            pairs = zip(self._parts.prefixes, by_target, strict=True)
+            tables.append(pd.concat([own.add_prefix(prefix) for prefix, own in pairs], axis=1))
+        table = pd.concat(tables, ignore_index=True)
+        table.attrs["base"] = self._by_target(explaining.base_levels(self._parts).tolist())
         return _indexed_as(data, table)
 
     @documented(PredictSettings)
@@ -299,7 +311,7 @@ class Model:
             refuse_existing(folder, overwrite)
             tidy(folder)
         counts, chosen = Written(rows=0, failed=0), settings_of(PredictSettings, settings)
-        for table in self._tables(data, chosen, folder):
+        for table in tabulating.tables(self._parts, data, chosen, folder):
             write_csv(table, out, header=not counts["rows"])
             counts["rows"] += len(table)
             counts["failed"] += failed_rows(table)
@@ -330,8 +342,7 @@ class Model:
         """
         chosen = settings_of(EvaluateSettings, settings)
         other = load(against) if isinstance(against, str | Path) else against
-        result = evaluating.evaluate(self._parts, data, chosen, other._parts if other else None)
-        return cast(Evaluation, jsonable(result))
+        return evaluating.evaluate(self._parts, data, chosen, other._parts if other else None)
 
     @documented(DriftSettings)
     def drift(self, data: Data, **settings: Unpack[DriftKeywords]) -> Drift:
@@ -368,7 +379,8 @@ class Model:
             costs: A cost for each true level (rows) and predicted level (columns), or their file.
             refer: Add `refer` to predictions, true where a row may be at this level or higher.
                 "<=LEVEL" refers the low end.
-            sensitivity: The share of such rows that `refer` must catch. By default 0.9.
+            sensitivity: The share of such rows that `refer` must catch. By default 0.9, and then
+                a row that is graded at such a level is referred too.
             hand_over: The share of rows, the most doubtful, to send for review. 0 sends none.
 
         Returns:
@@ -381,7 +393,7 @@ class Model:
         """
         given = {"rule": rule, "costs": costs, "refer": refer, "sensitivity": sensitivity}
         given["hand_over"] = hand_over
-        model = type(self)(self._parts.with_rule(RuleSettings.of(given)))
+        model = type(self)(ruling.with_rule(self._parts, RuleSettings.of(given)))
         model._sources = self._sources
         if isinstance(costs, str | Path):
             model._sources = [*self._sources, Path(costs).absolute()]
@@ -405,9 +417,10 @@ class Model:
             30
         """
         chosen = settings_of(CalibrateSettings, settings)
-        parts, record, _ = calibrating.calibrated(self._parts, data, chosen)
+        parts, results = calibrating.calibrated(self._parts, data, chosen)
         model = type(self)(parts)
-        model.results, model._sources = record.as_json(), self._sources
+        model.results = results
+        model._sources = self._sources
         return model
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
@@ -465,10 +478,8 @@ def load(path: str | Path, *, accelerator: str = "auto") -> Model:
         >>> rung.load("run").levels
         ['low', 'medium', 'high']
     """
-    from rung.model.several import ModelOfTargets  # Late, since it builds on this module.
-
     folder = Path(path).expanduser()
-    parts = read_model(folder, accelerator)
-    model = ModelOfTargets(parts) if parts.targets else Model(parts)
-    model._folder, model._sources = folder.absolute(), files_of(folder.absolute())
+    model = Model(read_model(folder, accelerator))
+    model._folder = folder.absolute()
+    model._sources = files_of(folder.absolute())
     return model

@@ -22,7 +22,7 @@ from rung.learners.registry import NETWORK
 
 
 class Deciding(NamedTuple):
-    """How the learners' probabilities become grades, and what is promised about those."""
+    """How the learners' probabilities become grades."""
 
     rule: str
     costs: tuple[tuple[float, ...], ...] | None
@@ -31,12 +31,6 @@ class Deciding(NamedTuple):
     balance: str
     increasing: tuple[str, ...]
     decreasing: tuple[str, ...]
-    coverage: float | None
-    coverage_per_level: bool
-    refer: str | None
-    sensitivity: float | None
-    hand_over: float | None
-    pool: str | None
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from rung._core.errors import RungError, choices, listing
 from rung._core.progress import say
-from rung._settings import FitSettings, flag
+from rung._settings import USUAL_PROMISE, FitSettings, flag
 from rung.data.dataset import Dataset
 from rung.decisions import rules
 from rung.inputs.encoding import EncoderOptions
@@ -97,10 +95,10 @@ class Request:
         request = self.changed(learner=("linear",)).filled(formula=every_column)
         is_split_open = not (
             given.model_fields_set & {"test_share", "test_folds", "valid_share"}
-            or dataset.times is not None
+            or dataset.roles.time is not None
             or (dataset.official != "train").any()
         )
-        if is_split_open and len(np.unique(dataset.units)) >= _FEWEST_UNITS_FOR_FOLDS:
+        if is_split_open and dataset.observations.group_count >= _FEWEST_UNITS_FOR_FOLDS:
             return request.changed(test_folds=5)
         return request.changed(test_share=0) if is_split_open else request
 
@@ -148,6 +146,8 @@ class Request:
             request = request.filled(max_tokens=begun["max_tokens"])
             if request.given.learner or not request.leaves_learners_open:
                 request = request.filled(encoder=begun.get("encoder"))
+        if self.given.refer is not None and begun.get("sensitivity") == USUAL_PROMISE:
+            request = request.filled(sensitivity=USUAL_PROMISE)  # Up to 1.2, it was filled in.
         if begun.get("optimize") == self.given.optimize and not self.given.costs:
             request = request.filled(rule=begun.get("rule"))
         return request

@@ -1,5 +1,6 @@
 """`rung.raters`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack, cast
 
@@ -15,18 +16,20 @@ from rung._disk.files import RESULTS_FORMAT
 from rung._settings import PanelSettings
 from rung._settings.config import settings_of
 from rung._settings.keywords import Name, PanelKeywords, documented
-from rung.data.ratings import UNNAMED, Ratings, rated_cells, rater_columns
-from rung.decisions.rules import expected_error
+from rung.data.grouping import first_rows
+from rung.data.observations import UNNAMED, Observations
+from rung.data.roles import Roles
+from rung.data.sources import Chunk
+from rung.decisions.scored import Decisions
 from rung.evaluation.agreement import level_counts, ordinal_alpha, pairwise_kappas
 from rung.rating import folder
 from rung.rating.panel import Panel, fit_panel
 from rung.reading.cells import as_text
-from rung.reading.side_columns import groups_in
 from rung.reading.table import Table
 from rung.reading.tables import read_table
 from rung.scales.labels import label_columns
 from rung.scales.ordering import find_scale
-from rung.scales.scale import UNLABELLED, Scale
+from rung.scales.scale import Scale
 
 _MOST_PAIRED_RATERS, _DOUBTFUL_ITEMS = 30, 50
 # A finding must be large enough to matter, as well as beyond chance.
@@ -34,11 +37,9 @@ _LEAST_SEVERITY, _ERRATIC, _FEWEST_RATINGS = 0.1, 1.5, 20
 
 
 class _Rated(NamedTuple):
-    ratings: Ratings
-    levels: Array
+    ratings: Observations
     scale: Scale
     ids: pd.Series  # Of the items.
-    units: Array  # Items that are sampled together share a number.
     skipped: int
     warnings: list[str]
 
@@ -78,16 +79,21 @@ def raters(
         require("jinja2", "matplotlib")
         folder.require_room(place, overwrite, data)
     rated = _read(data, chosen)
-    (items, people, names), levels, scale = rated.ratings, rated.levels, rated.scale
+    ratings = rated.ratings
+    items = ratings.items
+    people = ratings.raters
+    names = ratings.rater_names
+    levels = ratings.labels
+    scale = rated.scale
 
     # Raters who are not named share one entry in the model, after the named ones.
     entries = np.where(people == UNNAMED, len(names), people)
     panel = fit_panel(items, entries, levels, _opinion_shares(rated.ratings), len(scale))
     counts = level_counts(items, levels, len(scale))
-    alpha, interval = ordinal_alpha(counts, rated.units)
+    alpha, interval = ordinal_alpha(ratings)
     given = np.bincount(people[people != UNNAMED], minlength=len(names))
     busiest = np.sort(np.argsort(-given, kind="stable")[:_MOST_PAIRED_RATERS])
-    pairs = pairwise_kappas(items, people, levels, rated.units, busiest, len(scale))
+    pairs = pairwise_kappas(ratings, busiest)
     consensus = _consensus(rated, panel.probs, counts.sum(1))
 
     warnings = rated.warnings + _warnings(rated)
@@ -116,11 +122,11 @@ def raters(
 def _read(data: Any, settings: PanelSettings) -> _Rated:
     named = (settings.target, settings.item, settings.rater, *(settings.raters or ()))
     table = read_table(data, settings, [name for name in named if name])
-    item = table.column(settings.item, "--item") if settings.item else None
-    rater = table.column(settings.rater, "--rater") if settings.rater else None
-    by_rater = rater_columns(table, settings.raters)
-    names = by_rater or (_rating_column(table, settings, item, rater),)
-    if item in names or rater in names or (item and item == rater):
+    roles = Roles().with_flags(table, settings)
+    chunk = roles.written_out(Chunk(table), settings)
+    table = chunk.table
+    names = roles.raters or (_rating_column(table, settings, roles),)
+    if roles.item in names or roles.rater in names or (roles.item and roles.item == roles.rater):
         raise RungError(
             "The items, the raters and the ratings need a column each. Check the flags."
         )
@@ -131,31 +137,26 @@ def _read(data: Any, settings: PanelSettings) -> _Rated:
         say(note)
 
     levels = np.column_stack([scale.encode(each) for each in columns])
-    rows, places = rated_cells(levels)
-    if not len(rows):
+    selection = roles.select(chunk, levels, settings)
+    if not len(selection.rows):
         raise RungError(f"{table.source} has no ratings in {listing(map(repr, names))}.")
-    sides = [table.column(settings.group, "--group")] if settings.group else []
-    sides += [name for name in (item, rater) if name and name not in sides]
-    rated = table.with_cells(table.cells[sides].iloc[rows])
-    ratings = _without_idle_raters(Ratings.of(rated, rows, places, item, rater, by_rater), warnings)
+    ratings = _without_idle_raters(roles.observations([selection], len(scale)), warnings)
     if np.bincount(ratings.items).max() < 2:
         raise RungError(
             f"{table.source}: no item has two ratings, so there is no agreement to measure. "
             "Check --item or --raters."
         )
-    firsts = np.unique(ratings.items, return_index=True)[1]
-    ids = pd.Series(rows[firsts] + 1, name="row")
-    if item:
-        ids = as_text(rated.cells[item].iloc[firsts]).str.strip()
-    units = groups_in(rated, settings.group)[firsts] if settings.group else np.arange(len(firsts))
-    skipped = int((levels == UNLABELLED).all(1).sum())
-    return _Rated(ratings, levels[rows, places], scale, ids, units, skipped, warnings)
+    firsts = selection.rows[first_rows(ratings.items)]
+    ids = pd.Series(chunk.row_numbers[firsts], name="row")
+    if roles.item:
+        ids = as_text(table.cells[roles.item].iloc[firsts]).str.strip()
+    return _Rated(ratings, scale, ids, selection.skipped, warnings)
 
 
-def _rating_column(table: Table, settings: PanelSettings, *others: str | None) -> str:
+def _rating_column(table: Table, settings: PanelSettings, roles: Roles) -> str:
     if settings.target:
         return table.column(settings.target, "--target")
-    if len(left := [name for name in table.names if name not in others]) != 1:
+    if len(left := [name for name in table.names if name not in roles.columns]) != 1:
         raise RungError(
             f"{table.source}: name the column of ratings with --target. It has: "
             f"{listing(table.names, 30)}."
@@ -163,18 +164,19 @@ def _rating_column(table: Table, settings: PanelSettings, *others: str | None) -
     return left[0]
 
 
-def _without_idle_raters(ratings: Ratings, warnings: list[str]) -> Ratings:
-    is_active = np.isin(np.arange(len(ratings.names)), ratings.raters)
+def _without_idle_raters(ratings: Observations, warnings: list[str]) -> Observations:
+    is_active = np.isin(np.arange(len(ratings.rater_names)), ratings.raters)
     if is_active.all():
         return ratings
-    names = np.array(ratings.names, object)
+    names = np.array(ratings.rater_names, object)
     warnings.append(f"Left out {listing(map(repr, names[~is_active]))}, with no ratings.")
-    return Ratings(ratings.items, (is_active.cumsum() - 1)[ratings.raters], tuple(names[is_active]))
+    raters = (is_active.cumsum() - 1)[ratings.raters]
+    return replace(ratings, raters=raters, rater_names=tuple(names[is_active]))
 
 
-def _opinion_shares(ratings: Ratings) -> Array:
+def _opinion_shares(ratings: Observations) -> Array:
     """Each rating's weight. A rater who rates an item again gives no independent second opinion."""
-    pairs = pd.factorize(ratings.items * (len(ratings.names) + 1) + ratings.raters)[0]
+    pairs = pd.factorize(ratings.items * (len(ratings.rater_names) + 1) + ratings.raters)[0]
     return np.where(ratings.raters == UNNAMED, 1, 1 / np.bincount(pairs)[pairs])
 
 
@@ -182,7 +184,10 @@ def _warnings(rated: _Rated) -> list[str]:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    (items, people, names), found = rated.ratings, []
+    items = rated.ratings.items
+    people = rated.ratings.raters
+    names = rated.ratings.rater_names
+    found = []
     if rated.skipped:
         found.append(f"Skipped {counted(rated.skipped, 'row')} with no rating.")
     if not names:
@@ -207,7 +212,7 @@ def _consensus(rated: _Rated, probs: Array, sizes: Array) -> pd.DataFrame:
         "consensus": rated.scale.labels(grades),
         **{f"p_{level}": probs[:, place] for place, level in enumerate(rated.scale.levels)},
         "ratings": sizes,
-        "doubt": expected_error(probs, grades),
+        "doubt": Decisions(probs, grades).doubt,
     }
     name = "id" if rated.ids.name in columns else rated.ids.name
     return pd.DataFrame({name: rated.ids.to_numpy(), **columns})
@@ -242,7 +247,9 @@ def _doubtful(rated: _Rated, consensus: pd.DataFrame) -> list[dict[str, Any]]:
     return [
         {
             "item": consensus.iat[item, 0],
-            "ratings": rated.scale.labels(np.sort(rated.levels[rated.ratings.items == item])),
+            "ratings": rated.scale.labels(
+                np.sort(rated.ratings.labels[rated.ratings.items == item])
+            ),
             "consensus": consensus["consensus"].iat[item],
             "doubt": consensus["doubt"].iat[item],
         }

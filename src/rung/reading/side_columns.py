@@ -1,4 +1,4 @@
-"""Columns that say something about a row without being inputs: its weight, time or case."""
+"""Parsing the columns that `Roles` names: weights, counts, times and cases."""
 
 import numpy as np
 import pandas as pd
@@ -41,21 +41,22 @@ def _refuse(table: Table, name: str, is_faulty: Array, remedy: str) -> None:
         )
 
 
-def weights_in(table: Table, name: str, settings: FileSettings, is_whole: bool = True) -> Array:
-    name, remedy = (
-        table.column(name, "--weights"),
-        "--weights needs a number of 0 or more in each row.",
-    )
+def weights_in(table: Table, name: str, settings: FileSettings) -> Array:
+    remedy = "--weights needs a number of 0 or more in each row."
     weights = _numbers(table, name, settings, remedy)
     _refuse(table, name, ~(weights >= 0), remedy)
-    if is_whole and not weights.any():
-        raise RungError(f"{table.source}: every weight in {name!r} is 0. Check --weights.")
     return weights
+
+
+def counts_in(table: Table, name: str, settings: FileSettings) -> Array:
+    remedy = "--counts needs a whole number of 0 or more in each row. Fractions go in --weights."
+    counts = _numbers(table, name, settings, remedy)
+    _refuse(table, name, ~(counts >= 0) | (counts != np.floor(counts)), remedy)
+    return counts
 
 
 def times_in(table: Table, name: str, settings: FileSettings) -> Array:
     """Numbers that sort as the column's dates, periods or numbers do."""
-    name = table.column(name, "--time")
     remedy = "--time needs a date, a number or a period such as 2024-Q1 in each row."
     if table.cells[name].dtype.kind not in "iufM":
         periods = keys(table.cells[name]).str.extract(_PERIOD).to_numpy(np.float64)
@@ -70,15 +71,6 @@ def times_in(table: Table, name: str, settings: FileSettings) -> Array:
     times = _read(table, column, settings)
     _refuse(table, name, np.isnan(times), remedy)
     return times
-
-
-def group_keys_in(table: Table, name: str) -> pd.Series:
-    return group_keys(table.cells[table.column(name, "--group")])
-
-
-def groups_in(table: Table, name: str) -> Array:
-    """A row with no group is one of its own."""
-    return codes_of(group_keys_in(table, name))
 
 
 def cases_in(table: Table, name: str, flag: str = "--per") -> Array:

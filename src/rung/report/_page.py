@@ -343,8 +343,8 @@ def _study(folder: Path, study: Results) -> list[Section]:
         if name in study["sets"]:
             baseline = overview.number(outcome["baseline"]["metrics"][metric])
             section.lead.append(
-                f"Always predicting the median has {overview.metric_name(metric)} {baseline} on the "
-                f"{outcome['rows']['test']} test rows. "
+                f"Always predicting the median has {overview.metric_name(metric)} {baseline} on "
+                f"the {outcome['rows']['test']} test rows. "
                 f"Figures pool the {study['seeds']} seeds; t-SNE and the curves show the first."
             )
             failed = [

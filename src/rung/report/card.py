@@ -45,7 +45,7 @@ def _html(table: Table) -> str:
     return (
         f"<p><b>{escape(table.title)}</b></p><table><thead><tr>{header}</tr></thead><tbody>"
         f"{''.join(f'<tr>{row}</tr>' for row in rows)}</tbody></table>"
-        f"<p><small>{escape(table.note)}</small></p>"
+        f"<p><small>{escape(table.whole_note)}</small></p>"
     )
 
 

@@ -10,6 +10,7 @@ from rung._core.arrays import Array, ArrayRecord, Arrays
 EMPTY, UNLIKE = "empty", "unlike"
 IN_DOUBT = "the model is in doubt about its grade"
 CUT_SHORT = "its end was not read, since it is longer than the model's limit"
+UNPROVEN = "and the model's promises were not tried on such rows"
 
 
 class Sample(NamedTuple):

@@ -12,9 +12,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rung._core.arrays import Array, ArrayRecord
+from rung.data.observations import Observations
 from rung.decisions.decider import Decider
 from rung.decisions.doubt import grades_by_rule, place_of
-from rung.decisions.intervals import effective_count
+from rung.decisions.scored import Scored
 
 MOST_REFERENCE_ROWS = 10_000
 LEAST_GAP = 0.1  # As for a normal distribution that has moved by a quarter of its spread.
@@ -34,37 +35,40 @@ class Reference(ArrayRecord):
     graded: int
 
     @classmethod
-    def fit(
-        cls, values: Array, units: Array, decider: Decider, probs: Array, graded_units: Array
-    ) -> Self:
-        """`probs` are those of held-out rows, and `graded_units` their units."""
+    def fit(cls, values: Array, observations: Observations) -> Self:
+        """Of these rows' signals. `with_grades` completes it."""
         edges = np.zeros((values.shape[1], len(_QUANTILES)), np.float32)
         for own, column in zip(edges, values.T, strict=True):
-            if len(present := np.sort(column[~np.isnan(column)])):
-                own[:] = present[(_QUANTILES * len(present)).astype(int)]
-        tally = Tally.of(edges, values)
-        grade_shares = np.full((place_of("cost") + 1, probs.shape[1]), np.nan)
-        some = probs[:: 1 + len(probs) // MOST_REFERENCE_ROWS]
-        for own, grades in zip(grade_shares, grades_by_rule(decider, some), strict=False):
-            own[:] = np.bincount(grades, minlength=len(own)) / len(grades)
-        counts = tally.counts * effective_count(units) / len(units)
-        graded = min(effective_count(graded_units), len(some))
-        return cls(edges, tally.shares.astype(np.float32), counts, grade_shares, graded)
+            if (is_present := ~np.isnan(column)).any():
+                own[:] = observations.take(is_present).quantile(column[is_present], _QUANTILES)
+        tally = Tally.of(edges, values, observations.weights)
+        counts = tally.counts * observations.effective_size / observations.weights.sum()
+        return cls(edges, tally.shares.astype(np.float32), counts, np.empty(0), 0)
+
+    def with_grades(self, decider: Decider, held_out: Scored) -> Self:
+        some = held_out.take(slice(None, None, 1 + len(held_out) // MOST_REFERENCE_ROWS))
+        weights = some.observations.weights
+        grade_shares = np.full((place_of("cost") + 1, some.level_count), np.nan)
+        for own, grades in zip(grade_shares, grades_by_rule(decider, some.probs), strict=False):
+            own[:] = np.bincount(grades, weights, len(own)) / weights.sum()
+        graded = min(held_out.observations.effective_size, len(some))
+        return replace(self, grade_shares=grade_shares, graded=graded)
 
     def without_costs(self) -> Self:
         shares = self.grade_shares
         return replace(self, grade_shares=np.r_[shares[:-1], np.nan * shares[-1:]])
 
     def compared(self, new: "Tally", independence: float) -> "Gaps":
-        """`independence` is the effective number of the new rows, as a share of their number."""
+        """`independence` is the effective number of the new rows, as a share of their weight."""
         gaps, counts = np.abs(new.shares - self.shares).max(1), new.counts * independence
         tests = len(gaps) + 1  # With the grades.
         is_shifted = gaps > least_sure_gap(self.counts, counts, tests)
         # A stuck signal has one value. The training rows had another at least this often:
-        below = np.where(self.edges < new.least[:, None], self.shares[:, : len(_QUANTILES)], 0)
-        above = np.where(self.edges > new.most[:, None], 1 - self.shares[:, len(_QUANTILES) :], 0)
+        share_up_to, share_below = np.split(self.shares, 2, axis=1)
+        below = np.where(self.edges < new.least[:, None], share_up_to, 0)
+        above = np.where(self.edges > new.most[:, None], 1 - share_below, 0)
         at = self.edges == new.least[:, None]
-        beside = np.where(at, 1 - np.subtract(*np.split(self.shares, 2, axis=1)), 0)
+        beside = np.where(at, 1 - (share_up_to - share_below), 0)
         others = np.maximum(below.max(1) + above.max(1), beside.max(1)) * self.counts
         # The log of the chance that all of those would fall among the training rows.
         by_chance = -others * np.log1p(counts / self.counts.clip(1))
@@ -105,7 +109,7 @@ class Gaps(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """Rows counted against a reference's edges. Those of several parts add up."""
+    """Weights of rows, summed against a reference's edges. Those of several parts add up."""
 
     within: Array  # Up to each edge, and then below each.
     counts: Array
@@ -113,12 +117,16 @@ class Tally(NamedTuple):
     most: Array
 
     @classmethod
-    def of(cls, edges: Array, values: Array) -> Self:
+    def of(cls, edges: Array, values: Array, weights: Array) -> Self:
         within = np.zeros((len(edges), 2 * edges.shape[1]))
-        for own, at, column in zip(within, edges, np.sort(values.T), strict=True):
-            own[:] = np.r_[column.searchsorted(at, "right"), column.searchsorted(at, "left")]
-        extremes = (each.reduce(values, initial=np.nan) for each in (np.fmin, np.fmax))
-        return cls(within, (~np.isnan(values)).sum(0), *extremes)
+        for own, at, column in zip(within, edges, values.T, strict=True):
+            order = column.argsort()
+            reached = np.r_[0, weights[order].cumsum()]
+            places = [column[order].searchsorted(at, side) for side in ("right", "left")]
+            own[:] = reached[np.concatenate(places)]
+        least = np.fmin.reduce(values, initial=np.nan)
+        most = np.fmax.reduce(values, initial=np.nan)
+        return cls(within, weights @ ~np.isnan(values), least, most)
 
     def joined(self, other: "Tally") -> "Tally":
         least, most = np.fmin(self.least, other.least), np.fmax(self.most, other.most)
@@ -126,4 +134,4 @@ class Tally(NamedTuple):
 
     @property
     def shares(self) -> Array:
-        return np.asarray(self.within / self.counts.clip(1)[:, None])
+        return np.asarray(self.within / self.counts.clip(1e-300)[:, None])

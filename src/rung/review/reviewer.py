@@ -20,7 +20,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rung._core.arrays import Array, Stored, part_of, prefixed
-from rung.review.base import CUT_SHORT, EMPTY, IN_DOUBT, UNLIKE, Check, Norm, Sample
+from rung.review.base import CUT_SHORT, EMPTY, IN_DOUBT, UNLIKE, UNPROVEN, Check, Norm, Sample
 from rung.review.image import ImageNorm
 from rung.review.mixed import MixedNorm
 from rung.review.table import TableNorm
@@ -36,7 +36,7 @@ _FLAGGED_SHARE = 0.01
 _FLAGGED_SHARE_AT_A_NEW_SITE = 0.1  # Its rows may hold strays, which must not raise the limits.
 _TAIL = 1.5
 ANOTHER_SOURCE_ROWS, ANOTHER_SOURCE_SHARE = 5, 0.2
-ORDINARY_REVIEWS = (CUT_SHORT, IN_DOUBT)
+ORDINARY_REVIEWS = (CUT_SHORT, IN_DOUBT, UNPROVEN)
 # A row that fails the first check of a pair mostly fails the second too, which then goes unsaid.
 _IMPLIED = {("sparse", "missing"), ("dark", "blur"), ("repeats", "order"), ("repeats", "topic")}
 _IMPLIED |= {("unknown", "order"), ("unknown", "topic")}
@@ -161,6 +161,13 @@ def _limit(scores: Array, check: Check, flagged_share: float) -> float:
     middle, high, top = np.quantile(scores.astype(np.float64), shares, method="lower")
     tail = _TAIL * (high - middle) if check.has_tail else 0
     return float(max(check.least_limit, top, high + tail))
+
+
+def with_reason(reasons: Array, rows: Array, reason: str) -> Array:
+    """The reviews, with a further reason in the rows of this mask."""
+    found = reasons.copy()
+    found[rows] = [f"{earlier}; {reason}" if earlier else reason for earlier in reasons[rows]]
+    return found
 
 
 def count_strange(reasons: Iterable[str]) -> int:

@@ -87,7 +87,11 @@ def _of_a_table(sample: Sample, is_training: bool) -> list[tuple[Signal, Array]]
             continue
         found.append((Signal(name, "share", "missing values", is_fault=True), missing[:, order]))
         if name in table.categories:
-            found += _of_a_category(name, table.categories[name], codes[:, order], is_training)
+            own = codes[:, order]
+            is_new = own < 0
+            if is_training:  # Good and Turing: a new value is as likely as one that was seen once.
+                is_new |= np.bincount(own + 1)[own + 1] == 1
+            found += _of_a_category(name, table.categories[name], own, is_new & ~missing[:, order])
         elif kinds[name] == "vector":
             found += _mixtures(Signal(name, "mixture", "its numbers"), numbers[:, place])
         elif kinds[name] == "number":  # A date always moves on.
@@ -104,11 +108,8 @@ def _of_a_table(sample: Sample, is_training: bool) -> list[tuple[Signal, Array]]
 
 
 def _of_a_category(
-    name: str, known: tuple[str, ...], codes: Array, is_training: bool
+    name: str, known: tuple[str, ...], codes: Array, is_new: Array
 ) -> list[tuple[Signal, Array]]:
-    is_new = codes < 0
-    if is_training:  # Good and Turing: a new value is about as likely as one that was seen once.
-        is_new |= np.bincount(codes + 1)[codes + 1] == 1
     found = [(Signal(name, "share", "values that training did not see", is_fault=True), is_new)]
     for start in range(min(_MIXTURES, len(known))):
         own = known[start::_MIXTURES]

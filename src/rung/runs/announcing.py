@@ -1,19 +1,25 @@
 """Reading the data and making the plan, while telling the user what was found and chosen."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from rung._core.errors import listing, warn
+from rung._core.errors import by_owner, listing, warn
 from rung._core.progress import say
 from rung._settings import DataSettings, FitSettings, pick
 from rung._settings.config import Layers
 from rung.data.audit import Audit, audit_of
 from rung.data.dataset import Dataset
 from rung.data.earlier import earlier_forms
-from rung.data.loading import read_dataset
+from rung.data.loading import read_datasets
 from rung.learners.registry import NETWORK
+from rung.linear.formula import parse_formula
 from rung.planning import wording
 from rung.planning.plan import Plan
 from rung.planning.resolving import Request
+from rung.planning.sides import sides_of
+from rung.runs.identity import data_key
+
+_ABOUT_COLUMNS = ("by", "per", "test_folds", "formula", "option")
 
 
 def require_known_methods(names: list[str]) -> None:
@@ -23,30 +29,32 @@ def require_known_methods(names: list[str]) -> None:
         lookup(name)
 
 
-def about_columns(values: dict[str, Any]) -> FitSettings:
-    """The settings of a fit that name columns, and so must be known as the data is read."""
-    names = ("by", "per", "test_folds", "formula", "option")
-    return pick(FitSettings, {name: values.get(name) for name in names})
-
-
 def read_and_announce(
-    data: Any, values: dict[str, Any], begun: list[dict[str, Any]]
-) -> tuple[Dataset, Audit]:
-    """`begun` has the identities of the data sets of any work that is being resumed."""
-    settings = pick(DataSettings, values)
-    dataset = read_dataset(data, settings, about_columns(values))
-    known = [each.get("data") for each in begun]
-    if known and dataset.fingerprint not in known:
-        forms = earlier_forms(dataset, data, settings)
-        dataset = next((each for each in forms if each.fingerprint in known), dataset)
-    dataset.require_images()
-    audit = audit_of(dataset, [name for name, each in values.items() if each is not None])
-    say(f"Read {audit.rows_text()}. Scale, from {audit.order_from}: {listing(audit.levels, 24)}")
-    for note in audit.notes:
+    data: Any, per_target: Sequence[dict[str, Any]], begun: list[dict[str, Any]]
+) -> tuple[list[Dataset], list[Audit]]:
+    """From each target's settings. `begun` has the identities of any work that is resumed."""
+    settings = [pick(DataSettings, values) for values in per_target]
+    about_columns = {name: per_target[0].get(name) for name in _ABOUT_COLUMNS}
+    sides = sides_of(pick(FitSettings, about_columns))
+    datasets = read_datasets(data, settings, sides)
+    known = [identity.get("data") for identity in begun]
+    if known and data_key(datasets) not in known:
+        forms = earlier_forms(data, settings, sides)
+        datasets = next((form for form in forms if data_key(form) in known), datasets)
+    datasets[0].require_images()
+    audits = [
+        audit_of(dataset, [name for name, value in values.items() if value is not None])
+        for dataset, values in zip(datasets, per_target, strict=True)
+    ]
+    for audit in audits:
+        opening = f"For {audit.target!r}, read" if audits[1:] else "Read"
+        scale = f"Scale, from {audit.order_from}: {listing(audit.levels, 24)}"
+        say(f"{opening} {audit.rows_text()}. {scale}")
+    for note in by_owner({audit.target: audit.notes for audit in audits}):
         say(note)
-    for message in audit.warnings:
+    for message in by_owner({audit.target: audit.warnings for audit in audits}):
         warn(message)
-    return dataset, audit
+    return datasets, audits
 
 
 def resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any]) -> Plan:
@@ -73,5 +81,8 @@ def resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any]
             "--method asks for the network alone. To keep the default blend and change the head "
             f"of its patches, pass --option method={plan.settings.method} instead."
         )
+    if plan.settings.formula is not None:
+        for note in parse_formula(plan.settings.formula).notes:
+            warn(note)
     say(f"Recipe: {wording.recipe_text(plan)}")
     return plan

@@ -47,10 +47,11 @@ def doubtful_examples(
 
 
 def _ratings_of(dataset: Dataset, row: int) -> str:
-    if not dataset.ratings:
+    if not dataset.roles.has_ratings:
         return ""
-    items = dataset.ratings.items
-    return f", rated {listing(dataset.scale.labels(np.sort(dataset.labels[items == items[row]])))}"
+    ratings = dataset.observations
+    is_own = (ratings.items == ratings.items[row]) & ratings.is_labelled
+    return f", rated {listing(dataset.scale.labels(np.sort(ratings.labels[is_own])))}"
 
 
 def _main_columns(
@@ -61,7 +62,7 @@ def _main_columns(
     sizes = np.zeros((len(rows), len(names)))
     if explain and sizes.size and len(names) <= _MOST_EXPLAINED_COLUMNS:
         sizes = (
-            explaining.contributions(trained.top, trained.dataset.inputs.iloc[rows])[names]
+            explaining.contributions(trained.top, trained.dataset.inputs.iloc[rows])[0][names]
             .abs()
             .to_numpy()
         )

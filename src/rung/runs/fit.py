@@ -13,10 +13,10 @@ from rung._settings.config import gather
 from rung._settings.keywords import FitKeywords, Name, documented
 from rung.data.arrays import with_labels
 from rung.model.model import Data, Model
-from rung.runs.announcing import read_and_announce, require_known_methods, resolve_and_announce
-from rung.runs.fit_targets import fit_targets
+from rung.runs.announcing import read_and_announce, require_known_methods
 from rung.runs.folders import check_free, latest_record
 from rung.runs.run import run_in_folder, train_and_score
+from rung.runs.targets import layers_by_target, spec_of
 
 
 @documented(DataSettings, FitSettings, TargetSettings)
@@ -69,12 +69,12 @@ def fit(
     if folder:
         check_free(folder, resume, overwrite, [data, config, *layers.paths()])
     with quietly(quiet):
-        if any(dict(pick(TargetSettings, layers.values())).values()):
-            return fit_targets(data, layers, folder, resume, overwrite)
+        own_layers = layers_by_target(layers)
         earlier = latest_record(folder) if folder and resume else None
         begun = earlier["identity"] if earlier else {}
-        dataset, audit = read_and_announce(data, layers.values(), [begun] if begun else [])
-        plan = resolve_and_announce(dataset, layers, begun.get("settings", {}))
+        per_target = [own.values() for own in own_layers]
+        datasets, audits = read_and_announce(data, per_target, [begun] if begun else [])
+        spec = spec_of(datasets, layers, own_layers, begun.get("settings", {}))
         if folder is None:
-            return train_and_score(dataset, audit, plan)
-        return run_in_folder(dataset, audit, plan, folder, resume=resume, overwrite=overwrite)
+            return train_and_score(spec, audits)
+        return run_in_folder(spec, audits, folder, resume=resume, overwrite=overwrite)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,13 @@ from rung.planning.plan import Plan
 def identity_of(dataset: Dataset, plan: Plan) -> dict[str, Any]:
     """The split follows from the data and the settings."""
     return {"data": dataset.fingerprint, "settings": identifying(plan.settings)}
+
+
+def data_key(datasets: Sequence[Dataset]) -> str:
+    """What an identity has of the data sets of a run's targets."""
+    if len(datasets) == 1:
+        return datasets[0].fingerprint
+    return key_of({dataset.schema.target: dataset.fingerprint for dataset in datasets})
 
 
 def key_of(identity: dict[str, Any]) -> str:

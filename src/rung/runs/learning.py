@@ -9,6 +9,7 @@ from rung._disk.products import CHECKPOINT
 from rung.data.dataset import Dataset
 from rung.data.splits import Split
 from rung.decisions.decider import Decider
+from rung.decisions.scored import Scored
 from rung.grading.description import Description, hash_of_labels, library_versions
 from rung.grading.predictions import expected_level
 from rung.grading.text_reasons import LengthCurve, length_curve
@@ -18,9 +19,10 @@ from rung.learners.assembly import fit_learner
 from rung.learners.base import Fitted, Task
 from rung.learners.blend import Blend, blended
 from rung.learners.featurisers import FittedFeaturiser
+from rung.linear.bases import Domain
+from rung.linear.equation import FormulaModel
 from rung.planning.plan import Deciding, Plan
 from rung.runs.folders import Workspace
-from rung.runs.promises import with_promises
 from rung.runs.trained import Trained
 
 _TEXTS_FOR_A_CURVE = 5000
@@ -37,6 +39,7 @@ class Learnt(NamedTuple):
     fits: dict[str, Fitted]
     blend: Blend
     held_out: Array  # The blend's uncalibrated probabilities of the validation rows.
+    is_adjusted: bool = False  # Whether those have been adjusted by other targets.
 
 
 def learn(
@@ -69,14 +72,15 @@ def fit_learners(
     workspace: Workspace | None = None,
     scored_columns: tuple[str, ...] = (),
 ) -> Learnt:
-    (featuriser, _, feed), deciding = arrays, plan.deciding
-    table, part_feed = featuriser.preprocessing, feed if isinstance(feed, PartFeed) else None
+    featuriser, _, feed = arrays
+    deciding = plan.deciding
+    table = featuriser.preprocessing
+    part_feed = feed if isinstance(feed, PartFeed) else None
     task = Task(
         feed=part_feed.features if part_feed else feed,
         part_feed=part_feed,
         featuriser=featuriser,
-        labels=dataset.labels,
-        weights=dataset.weights,
+        observations=dataset.observations,
         folds=split.folds,
         decider=_unfitted_decider(dataset, split.fitting, deciding),
         optimize=deciding.optimize,
@@ -88,7 +92,7 @@ def fit_learners(
         directions=dataset.schema.directions(deciding.increasing, deciding.decreasing),
         is_sole_learner=len(plan.learners) == 1,
         scored_columns=scored_columns,
-        firsts=dataset.firsts if dataset.ratings else None,
+        firsts=dataset.firsts if dataset.roles.has_ratings else None,
     )
     fits = {name: fit_learner(learner, task) for name, learner in plan.learners.items()}
     blend = blended(task, fits)
@@ -98,23 +102,24 @@ def fit_learners(
 def decided(
     dataset: Dataset, split: Split, plan: Plan, arrays: Featurised, learnt: Learnt
 ) -> Trained:
-    """Fit the calibration, the rule and the promises on the held-out rows."""
-    (featuriser, input_feed, _), (task, fits, blend, held_out) = arrays, learnt
-    deciding = plan.deciding
-    decider = task.fitted_decider(held_out, blend.has_one_peak)
+    """Fit the calibration and the rule on the held-out rows."""
+    featuriser = arrays.featuriser
+    task, fits, blend, held_out, is_adjusted = learnt
+    decider = task.fitted_decider(held_out, blend.has_one_peak and not is_adjusted)
     warnings = [*task.feed.warnings, *(text for each in fits.values() for text in each.warnings)]
-    warnings += _collapse_warnings(dataset, task, decider.decide(held_out).grades)
-    promised = with_promises(decider, deciding, dataset, split, task, blend, held_out)
+    warnings += _collapse_warnings(dataset, task, Scored(task.validation, decider.decide(held_out)))
+    is_for_training = (dataset.official == "train") & dataset.observations.is_labelled
     description = Description(
         levels=dataset.scale.levels,
         settings=plan.settings,
         columns=dataset.schema,
         encoder=featuriser.backbone.model_dump() if featuriser.backbone else None,
         learners=blend.shares,
-        decisions=promised.decider,
+        decisions=decider,
         spellings=_spellings(dataset, featuriser.preprocessing),
         versions=library_versions() | _encoder_version(featuriser),
-        training_labels=hash_of_labels(dataset.labels[dataset.official == "train"]),
+        training_labels=hash_of_labels(dataset.labels[is_for_training]),
+        domains=_domains(fits),
         length_curve=_length_curve(dataset, task.validation_rows, decider.probabilities(held_out)),
     )
     return Trained(
@@ -126,11 +131,14 @@ def decided(
         fits=fits,
         split=split,
         held_out=held_out,
-        input_feed=input_feed,
-        curves=promised.curves,
-        doubts=promised.doubts,
-        warnings=warnings + promised.warnings,
+        input_feed=arrays.input_feed,
+        warnings=warnings,
     )
+
+
+def _domains(fits: dict[str, Fitted]) -> tuple[Domain, ...]:
+    predictor = next(iter(fits.values())).predictor
+    return predictor.equation.domains if isinstance(predictor, FormulaModel) else ()
 
 
 def _length_curve(dataset: Dataset, rows: Array, probs: Array) -> LengthCurve:
@@ -155,8 +163,7 @@ def _spellings(dataset: Dataset, table: object) -> dict[str, dict[str, str]]:
 
 
 def _unfitted_decider(dataset: Dataset, rows: Array, deciding: Deciding) -> Decider:
-    weights = None if dataset.weights is None else dataset.weights[rows]
-    counts = np.bincount(dataset.labels[rows], weights, len(dataset.scale))
+    counts = dataset.observations.take(rows).level_weights()
     class_weights = np.ones(len(counts))
     class_weights[counts > 0] = counts[counts > 0].mean() / counts[counts > 0]
     return Decider(
@@ -168,8 +175,9 @@ def _unfitted_decider(dataset: Dataset, rows: Array, deciding: Deciding) -> Deci
     )
 
 
-def _collapse_warnings(dataset: Dataset, task: Task, grades: Array) -> list[str]:
-    true = task.labels[task.validation_rows]
+def _collapse_warnings(dataset: Dataset, task: Task, scored: Scored) -> list[str]:
+    true = scored.labels
+    grades = scored.grades
     usual = np.bincount(true).argmax()
     is_usual = true == usual
     if is_usual.mean() < 0.5 or is_usual.sum() < 20 or (grades[is_usual] == usual).mean() >= 0.1:

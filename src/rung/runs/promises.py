@@ -1,51 +1,108 @@
-"""Which held-out rows of a fit set its promises."""
+"""Which held-out rows of a fit set its promises. The test rows never do."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from rung._core.arrays import Array
-from rung._predictor import Predictor
-from rung.data.dataset import Dataset
-from rung.data.splits import Split, latest_held_out
-from rung.decisions.cases import Cases
-from rung.decisions.decider import Decider
-from rung.learners.base import Task
-from rung.model.promises import Judged, Promised, promised
-from rung.planning.plan import Deciding
+from rung.data.splits import latest_held_out
+from rung.decisions.scored import Scored
+from rung.inputs.base import Feed
+from rung.model.evidence import Evidence, HeldOutRows
+from rung.model.promises import with_promises
+from rung.reading.cells import codes_of
+from rung.runs.trained import Trained
+from rung.runs.training import Training
 
 _ROWS_FOR_A_LEVEL = 100
 
 
-def cases_among(dataset: Dataset, pool: str | None, rows: Array) -> Cases | None:
-    return None if dataset.cases is None else Cases(dataset.cases, pool or "highest").among(rows)
-
-
-def with_promises(
-    decider: Decider,
-    deciding: Deciding,
-    dataset: Dataset,
-    split: Split,
-    task: Task,
-    predictor: Predictor,
-    held_out: Array,
-) -> Promised:
-    """`held_out` has the uncalibrated probabilities of the task's validation rows."""
-
-    def judged(rows: Array, raw: Array | None = None) -> Judged:
-        if raw is None:
-            raw = predictor.over(task.whole_feed, rows).reshape(-1, task.level_count)
-        probs, cases = decider.probabilities(raw), cases_among(dataset, deciding.pool, rows)
-        return Judged.of(decider, probs, dataset.labels[rows], dataset.units[rows], cases)
-
-    valid, for_intervals = judged(task.validation_rows, held_out), None
-    if deciding.coverage:
-        for_intervals = judged(split.interval)
-        if deciding.coverage_per_level:
-            # A level with few rows of its own also gets the validation rows, which are less apart.
-            counts = np.bincount(for_intervals.true, minlength=task.level_count)
-            added = counts[valid.true] < _ROWS_FOR_A_LEVEL
-            pairs = zip(for_intervals, valid, strict=True)
-            for_intervals = Judged(*(np.r_[own, other[added]] for own, other in pairs))
+def with_promises_set(training: Training) -> Training:
+    split = training.split
+    asked = training.spec.promises
+    first = training.spec.datasets[0]
+    validation = _held_out(training, None)
     # After a drift, a threshold from random folds would miss later cases.
-    latest = None if dataset.times is None else latest_held_out(dataset, split)
-    main = valid if latest is None else judged(latest)
-    return promised(decider, deciding, dataset.scale, main, for_intervals, latest is None)
+    latest = latest_held_out(first, split) if first.roles.time else None
+    is_validation = latest is None or np.array_equal(latest, split.validation)
+    main = validation if is_validation else _held_out(training, latest)
+    unproven = main.unproven_kinds()
+    parts = training.parts.with_targets(
+        target.described_with(unproven=unproven) for target in training.parts.targets
+    )
+
+    def evidence(rows: HeldOutRows) -> Evidence:
+        return Evidence.of(parts, rows, training.pools, unproven)
+
+    for_intervals = []
+    if asked.coverage:
+        set_aside = evidence(_held_out(training, split.interval))
+        for_intervals = [set_aside.of_target(place) for place in range(len(parts.targets))]
+    if asked.coverage_per_level:
+        further = evidence(validation)
+        for_intervals = [
+            _with_rare_levels(kinds, further.of_target(place))
+            for place, kinds in enumerate(for_intervals)
+        ]
+    promised = with_promises(parts, asked, evidence(main), for_intervals, latest is None)
+    targets = tuple(
+        replace(trained, warnings=trained.warnings + warnings)
+        for trained, warnings in zip(training.targets, promised.warnings, strict=True)
+    )
+    joint_warnings = tuple(promised.joint_warnings)
+    return replace(training, parts=promised.parts, targets=targets, joint_warnings=joint_warnings)
+
+
+def _with_rare_levels(kinds: list[Scored], validation: list[Scored]) -> list[Scored]:
+    """A level with few rows of its own also gets the validation rows, which are less apart."""
+    found = []
+    # Either may lack the rows of known groups, which come first.
+    for own, further in zip(reversed(kinds), reversed(validation), strict=False):
+        counts = np.bincount(own.labels, minlength=own.level_count)
+        is_added = counts[further.labels] < _ROWS_FOR_A_LEVEL
+        found.append(Scored.joined([own, further.take(is_added)]))
+    return found
+
+
+def _held_out(training: Training, unseen: Array | None) -> HeldOutRows:
+    """Rows that no fold has seen, or else the validation rows."""
+    split = training.split
+    first = training.targets[0]
+    rows = split.validation if unseen is None else unseen
+    raw = training.held_out if unseen is None else training.raw(rows)
+
+    def probs(new_columns: tuple[str, ...]) -> list[Array]:
+        if not new_columns:
+            return training.parts.probabilities(raw)
+        inputs = first.dataset.inputs.assign(**dict.fromkeys(new_columns, ""))
+        feed = first.featuriser.preprocessing.feed(inputs)
+        if unseen is not None:
+            return training.parts.probabilities(training.blend.over(feed, rows))
+        by_target = [_by_folds(trained, feed, rows) for trained in training.targets]
+        return training.parts.probabilities(np.hstack(by_target))
+
+    columns = [column.name for column in first.dataset.schema.inputs if column.is_grouping]
+    folds = split.folds_for(unseen)
+    is_known = {}
+    for name in columns:
+        groups = codes_of(first.dataset.inputs[name])
+        is_known[name] = known_rows(groups, folds)[rows]
+    groupings = first.dataset.inputs[columns].iloc[rows]
+    return HeldOutRows(training.observations(rows), probs, groupings, is_known)
+
+
+def _by_folds(trained: Trained, feed: Feed, valid: Array) -> Array:
+    """A formula's probabilities of the validation rows, from fits that did not see their labels."""
+    (fitted,) = trained.fits.values()
+    probs = fitted.predictor.over(feed, valid)
+    is_own = trained.task.observations.is_labelled[valid]
+    probs[is_own] = trained.task.over_folds(fitted.fold_predictors, feed)
+    return probs
+
+
+def known_rows(groups: Array, folds: list[tuple[Array, Array]]) -> Array:
+    """For every row that a fold holds out: whether that fold trains on others of its group."""
+    is_known = np.zeros(len(groups), bool)
+    for seen, held in folds:
+        is_known[held] = np.isin(groups[held], groups[seen])
+    return is_known

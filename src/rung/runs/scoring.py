@@ -1,56 +1,135 @@
-"""Scoring a trained model on its held-out rows, for its record."""
+"""Scoring a trained model on its held-out rows."""
 
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from rung._core.arrays import Array
-from rung._core.jsonable import jsonable
 from rung._core.progress import say
 from rung._core.records import Metrics
-from rung.data.audit import Audit
-from rung.data.dataset import Dataset
 from rung.data.splits import outer_folds
-from rung.decisions.decider import Decisions
+from rung.decisions.decider import Decider
 from rung.decisions.rules import RULE_FOR_METRIC
+from rung.decisions.scored import Scored
 from rung.evaluation.outcome import Outcome
-from rung.grading.description import hash_of_labels
-from rung.learners.base import Task
+from rung.grading.parts import Parts
+from rung.grading.target import Target
 from rung.linear.equation import FormulaModel
-from rung.metrics.confusion import GRADE_METRICS, reduce, weighted_matrix
-from rung.planning.plan import Plan
-from rung.review.reviewer import Reviews
-from rung.runs.identity import key_of
-from rung.runs.promises import cases_among
-from rung.runs.record import Baseline, LearnerResult, RowCounts, RunRecord
-from rung.runs.train import train
+from rung.metrics.confusion import GRADE_METRICS
+from rung.runs.promises import known_rows
+from rung.runs.spec import RunSpec
+from rung.runs.train import to_split, train
 from rung.runs.trained import Trained
+from rung.runs.training import Training
 
 
 class HeldOut(NamedTuple):
     """Rows, as judged by a model that did not train on them."""
 
-    rows: Array
+    rows: Outcome
+    counted: Outcome  # The cases, after `--per`, and else the rows again.
+    by_rule: dict[str, Outcome]  # Those, under the plain and the matched rule.
     raw: Array
-    decided: Decisions
-    reviews: Reviews
-    matched: Array  # The grades under the rule that matches the metric.
-    is_known: Array  # As (rows, random intercepts): whether the model had seen the row's group.
+    is_empty: Array  # Whether a row has no input.
+    is_known: dict[str, Array]  # By random intercept: whether the model had seen the row's group.
 
-    @property
-    def grades(self) -> dict[str, Array]:
-        return {"own": self.decided.grades, "plain": self.raw.argmax(1), "matched": self.matched}
+    @classmethod
+    def joined(cls, folds: list["HeldOut"]) -> "HeldOut":
+        order = np.concatenate([fold.rows.places for fold in folds]).argsort()
+        return cls(
+            rows=Outcome.joined([fold.rows for fold in folds]),
+            counted=Outcome.joined([fold.counted for fold in folds]),
+            by_rule={
+                rule: Outcome.joined([fold.by_rule[rule] for fold in folds])
+                for rule in folds[0].by_rule
+            },
+            raw=np.concatenate([fold.raw for fold in folds])[order],
+            is_empty=np.concatenate([fold.is_empty for fold in folds])[order],
+            is_known={
+                name: np.concatenate([fold.is_known[name] for fold in folds])[order]
+                for name in folds[0].is_known
+            },
+        )
 
 
-class Scored(NamedTuple):
-    parts: dict[str, HeldOut]  # By split: any test rows, the validation rows, any interval rows.
-    witness: Trained  # A model for diagnostics, and rows that it did not train on.
+class ScoredSplits(NamedTuple):
+    by_split: dict[str, HeldOut]  # Any test rows, the validation rows, and any interval rows.
+    witness: Training  # A model for diagnostics, and rows that it did not train on.
     witness_rows: Array
 
     @property
     def main(self) -> HeldOut:
-        return self.parts.get("test") or self.parts["valid"]
+        return self.by_split.get("test") or self.by_split["valid"]
+
+
+def cross_validated(spec: RunSpec) -> ScoredSplits:
+    """Every row, by a whole fit on the other folds of `--test-folds`."""
+    folds = outer_folds(to_split(spec), spec.plans[0].splitting)
+    scored = []
+    witness = None
+    for number, rows in enumerate(folds, 1):
+        say(f"Test fold {number} of {len(folds)}")
+        training = train(spec, test_fold=rows)
+        scored.append(_held_out(training, rows))
+        witness = witness or training
+    assert witness
+    return ScoredSplits({"test": HeldOut.joined(scored)}, witness, folds[0])
+
+
+def score_held_out(training: Training, by_folds: ScoredSplits | None) -> ScoredSplits:
+    split = training.split
+    by_split = {"test": _held_out(training, split.test)} if len(split.test) else {}
+    by_split["valid"] = _held_out(training, None)
+    if len(split.interval):
+        by_split["interval"] = _held_out(training, split.interval)
+    if by_folds:
+        return by_folds._replace(by_split=by_folds.by_split | by_split)
+    return ScoredSplits(by_split, training, next(iter(by_split.values())).rows.places)
+
+
+def _held_out(training: Training, unseen: Array | None) -> HeldOut:
+    """Of rows that no fold has seen, or else of the validation rows."""
+    split = training.split
+    if unseen is None:
+        places = split.validation
+        raw = training.held_out
+        reviews = training.review.of_validation_rows
+    else:
+        places = unseen
+        raw = training.raw(places)
+        reviews = training.reviews(places)
+    observations = training.observations(places)
+
+    def outcome(parts: Parts) -> Outcome:
+        return Outcome.of(parts, observations, parts.decide(raw), reviews.reasons, places)
+
+    def under(rule: Callable[[Target], Decider]) -> Outcome:
+        parts = training.parts
+        parts = parts.with_targets(target.with_decider(rule(target)) for target in parts.targets)
+        return outcome(parts).per_case(parts, training.pools)
+
+    rows = outcome(training.parts)
+    folds = split.folds_for(unseen)
+    return HeldOut(
+        rows=rows,
+        counted=rows.per_case(training.parts, training.pools),
+        by_rule={"plain": under(_plain_rule), "matched": under(_matched_rule)},
+        raw=raw,
+        is_empty=reviews.is_empty,
+        is_known={
+            name: known_rows(groups, folds)[places]
+            for name, groups in _group_keys(training.targets[0]).items()
+        },
+    )
+
+
+def _plain_rule(target: Target) -> Decider:
+    return Decider(rule="mode", counts=target.decider.counts)
+
+
+def _matched_rule(target: Target) -> Decider:
+    return target.decider.changed(rule=RULE_FOR_METRIC[target.settings.optimize])
 
 
 def _group_keys(trained: Trained) -> dict[str, Array]:
@@ -60,160 +139,20 @@ def _group_keys(trained: Trained) -> dict[str, Array]:
     return predictor.group_keys(*trained.task.feed.take(np.arange(len(trained.dataset.labels))))
 
 
-def _held_out(trained: Trained, rows: Array, raw: Array | None = None) -> HeldOut:
-    """With `raw`, the rows are the validation rows, and those are their folds' probabilities."""
-    task = trained.task
-    folds = task.folds
-    if raw is None:
-        raw, folds = trained.raw(rows), [(np.r_[task.training_rows, task.validation_rows], rows)]
-    keys = _group_keys(trained).values()
-    is_known = np.zeros((len(trained.dataset.labels), len(keys)), bool)
-    for (place, own), (seen, held) in product(enumerate(keys), folds):
-        is_known[held, place] = np.isin(own[held], own[seen])
-    decider = trained.description.decisions
-    matched = decider.changed(rule=RULE_FOR_METRIC[trained.task.optimize]).decide(raw)
-    return HeldOut(
-        rows, raw, decider.decide(raw), trained.reviews(rows), matched.grades, is_known[rows]
-    )
-
-
-def _joined(parts: list[Any], order: Array) -> Any:
-    """Records of the same form as one, array by array."""
-    first = parts[0]
-    if isinstance(first, tuple):
-        fields = [_joined(list(each), order) for each in zip(*parts, strict=True)]
-        return first._make(fields) if hasattr(first, "_make") else tuple(fields)
-    return None if first is None else np.concatenate(parts)[order]
-
-
-def cross_validated(dataset: Dataset, plan: Plan) -> Scored:
-    """Every row, by a whole fit on the other folds of `--test-folds`."""
-    folds, parts, witness = outer_folds(dataset, plan.splitting), [], None
-    for number, rows in enumerate(folds, 1):
-        say(f"Test fold {number} of {len(folds)}")
-        trained = train(dataset, plan, None, rows)
-        parts.append(_held_out(trained, rows))
-        witness = witness or trained
-    assert witness
-    return Scored({"test": _joined(parts, np.concatenate(folds).argsort())}, witness, folds[0])
-
-
-def score_held_out(trained: Trained, by_folds: Scored | None) -> Scored:
-    split = trained.split
-    parts = {"test": _held_out(trained, split.test)} if len(split.test) else {}
-    parts["valid"] = _held_out(trained, trained.task.validation_rows, trained.held_out)
-    parts |= {"interval": _held_out(trained, split.interval)} if len(split.interval) else {}
-    if by_folds:
-        return by_folds._replace(parts=by_folds.parts | parts)
-    return Scored(parts, trained, next(iter(parts.values())).rows)
-
-
-def _metrics(task: Task, rows: Array, predicted: Array) -> Metrics:
-    weights = None if task.weights is None else task.weights[rows]
-    return _of_matrix(weighted_matrix(task.labels[rows], predicted, task.level_count, weights))
-
-
-def _of_matrix(matrix: Array) -> Metrics:
-    return {name: float(reduce(name, matrix)) for name in GRADE_METRICS}
+def grade_metrics(scored: Scored) -> Metrics:
+    return {name: scored.metric(name) for name in GRADE_METRICS}
 
 
 def validation_scores(trained: Trained, learner: str | None = None) -> Metrics:
-    """The validation metrics of the model, or of one learner as if that were the model."""
-    task, held_out, decider = trained.task, trained.held_out, trained.description.decisions
+    """The validation metrics of one target, or of one learner as if that were the model."""
+    task = trained.task
+    held_out = trained.held_out
+    parts = trained.top
     if learner and len(trained.fits) > 1:
         fitted = trained.fits[learner]
         held_out = fitted.held_out
         decider = task.fitted_decider(held_out, fitted.predictor.has_one_peak)
-    grades = decider.decide(held_out).grades
-    return _metrics(task, task.validation_rows, grades)
-
-
-def _hash_of_rows(dataset: Dataset, rows: Array) -> str:
-    """A hash of the rows' places and labels, by which two runs know that they share a test set."""
-    first_of_set = int((dataset.official == dataset.official[rows[0]]).argmax())
-    places = hash_of_labels(np.r_[rows - first_of_set, dataset.labels[rows]])
-    return key_of({"rows": places, "levels": dataset.scale.levels})
-
-
-def record_of(
-    dataset: Dataset,
-    audit: Audit,
-    trained: Trained,
-    scored: Scored,
-    identity: dict[str, Any],
-    seconds: float,
-    summary: dict[str, Any] | None,
-    inputs: dict[str, Any] | None,
-) -> RunRecord:
-    split, settings, levels = trained.split, trained.description.settings, dataset.scale.levels
-    main, decider, task = scored.main, trained.description.decisions, trained.task
-    true, has_test = dataset.labels[main.rows], "test" in scored.parts
-    groups, weights = (
-        None if each is None else each[main.rows] for each in (dataset.groups, dataset.weights)
-    )
-    subgroups = {name: each[main.rows] for name, each in dataset.subgroups.items()}
-    ratings = dataset.ratings and dataset.ratings.take(main.rows)
-    outcome = Outcome(
-        true, main.decided, main.reviews.reasons, groups, weights, subgroups, ratings=ratings
-    )
-    outcome = outcome.per_case(cases_among(dataset, settings.pool, main.rows), decider)
-    evaluated = jsonable(outcome.scores(levels, decider, settings.prevalence))
-    evaluated |= {"per": settings.per} if settings.per else {}
-    counts = np.array(decider.counts)
-    if trained_cases := cases_among(dataset, settings.pool, task.training_rows):
-        counts = np.bincount(trained_cases.labels(dataset.labels[task.training_rows]))
-    median = int(counts.cumsum().searchsorted(counts.sum() / 2))
-    medians = np.full(len(outcome.true), median)
-    always_median = weighted_matrix(outcome.true, medians, len(levels), outcome.weights)
-    history_of, history, best_epoch = trained.learning_curve()
-    # Every fold's model has the groupings in the order of the formula.
-    known = dict(zip(_group_keys(trained), main.is_known.mean(0).tolist(), strict=True))
-    if summary and not settings.examples:  # A group's name may be a patient's.
-        summary = summary | {"random": [each | {"effects": []} for each in summary["random"]]}
-    return RunRecord(
-        key=key_of(identity),
-        method=settings.model_name,
-        seed=settings.seed,
-        rule=decider.rule,
-        levels=levels,
-        rows=RowCounts(
-            train=len(split.folds[0][0]),
-            valid=len(split.folds[0][1]) + len(split.interval),
-            test=len(main.rows) if has_test else 0,
-            skipped=dataset.skipped,
-        ),
-        interval_rows=len(split.interval),
-        test=evaluated["metrics"] if has_test else {},
-        valid=validation_scores(trained),
-        learners={
-            name: LearnerResult(
-                weight=share.weight,
-                valid=validation_scores(trained, name),
-                options=trained.plan.learners[name].option_values(),
-            )
-            for name, share in trained.blend.shares.items()
-        },
-        scored_on="test" if has_test else "validation",
-        scored_rows=_hash_of_rows(dataset, main.rows),
-        baseline=Baseline(level=levels[median], metrics=_of_matrix(always_median)),
-        by_rule={
-            name: _metrics(task, main.rows, main.grades[name]) for name in ("plain", "matched")
-        },
-        matched_rule=RULE_FOR_METRIC[settings.optimize],
-        evaluation=evaluated,
-        by=evaluated.get("by", {}),
-        referral=decider.referral and decider.referral.described(levels),
-        coefficients=summary and summary["coefficients"],
-        linear=summary and {key: each for key, each in summary.items() if key != "coefficients"},
-        known_groups=known or None,
-        inputs=inputs,
-        best_epoch=best_epoch,
-        history=jsonable(history),
-        history_of=history_of,
-        settings=jsonable(settings.model_dump()),
-        data=audit if settings.examples else audit.without_identifiers(),
-        warnings=[*audit.warnings, *trained.warnings, *(summary["warnings"] if summary else ())],
-        identity=identity,
-        versions=trained.description.versions,
-        seconds=round(seconds, 2),
-    )
+        parts = parts.with_targets([parts.targets[0].with_decider(decider)])
+    rows = Outcome.of(parts, [task.validation], parts.decide(held_out))
+    counted = rows.per_case(parts, parts.pools() if parts.schema.roles.per else None)
+    return grade_metrics(counted.by_target[0])

@@ -74,14 +74,16 @@ def learn_stack(dataset: Dataset, split: Split, plan: Plan, workspace: Workspace
 
 
 def _learn_base_model(dataset: Dataset, rows: Array, plan: Plan) -> Trained:
-    column, units = dataset.schema.inputs[0], len(np.unique(dataset.units[rows]))
-    if len(rows) < _FEWEST_ROWS or units < _FOLDS:
+    column = dataset.schema.inputs[0]
+    observations = dataset.observations.take(rows)
+    groups = observations.group_count
+    if len(rows) < _FEWEST_ROWS or groups < _FOLDS:
         raise RungError(
-            f"Only {counted(len(rows), 'training row')}, in {units} groups or sets of copies, "
+            f"Only {counted(len(rows), 'training row')}, in {groups} groups or sets of copies, "
             f"have a value in {column.name!r}. It needs {_FEWEST_ROWS} rows in {_FOLDS}. "
             "Leave it out of --use."
         )
-    held = folds_of_all(dataset.labels[rows], dataset.units[rows], _FOLDS, plan.splitting.seed)
+    held = folds_of_all(observations, _FOLDS, plan.splitting.seed)
     folds = [(np.delete(rows, each), rows[each]) for each in held]
     return learn(dataset, Split(folds, rows[:0], rows[:0]), plan)
 

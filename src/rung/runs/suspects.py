@@ -7,9 +7,10 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung.data.dataset import Dataset
+from rung.decisions.scored import Decisions, joined_if_any
 from rung.evaluation.agreement import level_counts
 from rung.metrics.confusion import distances
-from rung.runs.scoring import Scored
+from rung.runs.scoring import ScoredSplits
 
 _WRONG_SHARE = 0.05  # Of all labels, as a prior. It scales the scores, and leaves their order.
 
@@ -37,27 +38,39 @@ def label_doubt(probs: Array, labels: Array) -> Array:
 
 def _with_other_ratings(dataset: Dataset, rows: Array, probs: Array) -> Array:
     """The model counts as one more rater, so raters who agree outvote it."""
-    if not dataset.ratings:
+    if not dataset.roles.has_ratings:
         return probs
-    items, count = dataset.ratings.items, len(dataset.scale)
-    votes = level_counts(items, dataset.labels, count)[items[rows]] + probs
+    ratings = dataset.observations.take(dataset.observations.is_labelled)
+    by_item = level_counts(ratings.items, ratings.labels, ratings.level_count)
+    votes = by_item[dataset.observations.items[rows]] + probs
     votes[np.arange(len(rows)), dataset.labels[rows]] -= 1
     return np.asarray(votes / votes.sum(1, keepdims=True))
 
 
-def find_suspects(dataset: Dataset, scored: Scored) -> Suspects:
-    splits = np.repeat(list(scored.parts), [len(each.rows) for each in scored.parts.values()])
-    per_part = [
-        (each.rows, each.decided.grades, each.decided.probs, *each.reviews)
-        for each in scored.parts.values()
-    ]
-    rows, grades, probs, reasons, is_empty = map(np.concatenate, zip(*per_part, strict=True))
+def find_suspects(scored: ScoredSplits, place: int) -> Suspects:
+    """Among the labels of the target at this place."""
+    dataset = scored.witness.spec.datasets[place]
+    outcomes = [held_out.rows.only(place) for held_out in scored.by_split.values()]
+    splits = np.repeat(list(scored.by_split), [len(outcome.places) for outcome in outcomes])
+    rows = np.concatenate([outcome.places for outcome in outcomes])
+    decisions = Decisions.joined([outcome.by_target[0].decisions for outcome in outcomes])
+    grades = decisions.grades
+    probs = decisions.probs
+    reasons = joined_if_any([outcome.reviews for outcome in outcomes])
+    assert reasons is not None
+    is_empty = np.concatenate(
+        [
+            own.is_empty[dataset.observations.is_labelled[own.rows.places]]
+            for own in scored.by_split.values()
+        ]
+    )
     # With no input, a row gets the usual level, which says nothing against its label.
     beliefs = _with_other_ratings(dataset, rows, probs)
     scores = np.where(is_empty, 0, label_doubt(beliefs, dataset.labels[rows]))
     once = np.unique(rows, return_index=True)[1]  # `--test-folds` has them all, and comes first.
     order = once[np.argsort(-scores[once], kind="stable")]
-    rows, true = rows[order], dataset.labels[rows[order]]
+    rows = rows[order]
+    true = dataset.labels[rows]
     columns = {
         "truth": dataset.scale.labels(true),
         "prediction": dataset.scale.labels(grades[order]),
@@ -66,8 +79,8 @@ def find_suspects(dataset: Dataset, scored: Scored) -> Suspects:
         "split": splits[order],
         "review": reasons[order],
     }
-    if dataset.ratings and dataset.ratings.names:
-        columns["rater"] = dataset.ratings.rater_names[rows]
+    if names := dataset.observations.rater_names:
+        columns["rater"] = np.array([*names, ""], object)[dataset.observations.raters[rows]]
     if len(dataset.sources) > 1 or dataset.schema.sole_image:
         columns["source"] = np.array([dataset.source_of(row) for row in rows], object)
     name = "id" if dataset.ids.name in columns else dataset.ids.name

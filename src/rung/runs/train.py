@@ -1,4 +1,4 @@
-"""From a data set and a plan to a trained, calibrated model."""
+"""From a run's data and plans to a trained, calibrated model with its promises."""
 
 from dataclasses import replace
 
@@ -9,11 +9,14 @@ from rung.data.dataset import Dataset
 from rung.data.off_scale import top_level_warnings
 from rung.data.splits import Split, make_split
 from rung.decisions.rules import expected_index
-from rung.planning.plan import Plan
+from rung.grading.target import Target
+from rung.learners.assembly import whole_predictor
 from rung.runs.folders import Workspace
-from rung.runs.learning import learn
-from rung.runs.stacking import learn_stack
+from rung.runs.promises import with_promises_set
+from rung.runs.spec import RunSpec
+from rung.runs.together import learn_together
 from rung.runs.trained import Trained
+from rung.runs.training import Training
 from rung.scales.ordering import GIVEN_ORDER
 
 _FEWEST_TEST_ROWS = 6
@@ -23,34 +26,60 @@ _ROWS_OFF = 10
 
 
 def train(
-    dataset: Dataset,
-    plan: Plan,
-    workspace: Workspace | None,
-    test_fold: Array | None = None,
-) -> Trained:
-    split = make_split(dataset, plan.splitting, test_fold)
-    if plan.base_models:
-        trained = learn_stack(dataset, split, plan, workspace)
-    else:
-        trained = learn(dataset, split, plan, workspace)
-    warnings = [*trained.warnings, *_time_warnings(dataset, split)]
-    if dataset.schema.sole_column and dataset.scale_origin != GIVEN_ORDER:
-        # For a table, the audit has looked already.
-        labels = dataset.labels[trained.task.validation_rows]
-        warnings += top_level_warnings(dataset.scale, expected_index(trained.held_out), labels)
-    if test_fold is None and not plan.splitting.test_folds:
-        warnings += _test_set_warnings(dataset, split.test, plan.splitting.test_share)
-    return replace(trained, warnings=warnings)
+    spec: RunSpec, workspace: Workspace | None = None, test_fold: Array | None = None
+) -> Training:
+    dataset = to_split(spec)
+    splitting = spec.plans[0].splitting._replace(
+        refer=spec.condition.text if spec.condition else None
+    )
+    split = make_split(dataset, splitting, test_fold)
+    targets, blend, held_out = learn_together(spec, split, workspace)
+    first = targets[0]
+    parts = first.parts.with_targets(Target(trained.description) for trained in targets)
+    if not first.mixed:
+        parts = replace(parts, predictor=whole_predictor(first.featuriser, blend))
+    training = with_promises_set(Training(spec, split, targets, blend, held_out, parts))
+
+    of_split = _time_warnings(dataset, split)
+    if test_fold is None and not splitting.test_folds:
+        of_split += _test_set_warnings(spec.datasets[0], split.test, splitting.test_share)
+    targets = tuple(
+        replace(trained, warnings=[*trained.warnings, *_scale_warnings(trained), *of_split])
+        for trained in training.targets
+    )
+    return replace(training, targets=targets)
+
+
+def to_split(spec: RunSpec) -> Dataset:
+    """The first target's levels are spread evenly, and its missing labels as one more level."""
+    dataset = spec.datasets[0]
+    observations = dataset.observations
+    if observations.is_labelled.all():
+        return dataset
+    shifted = observations.with_labels(observations.labels + 1, observations.level_count + 1)
+    return replace(dataset, observations=shifted)
+
+
+def _scale_warnings(trained: Trained) -> list[str]:
+    """For a table, the audit has looked already."""
+    dataset = trained.dataset
+    if not dataset.schema.sole_column or dataset.scale_origin == GIVEN_ORDER:
+        return []
+    labels = trained.task.validation.labels
+    return top_level_warnings(dataset.scale, expected_index(trained.held_out), labels)
 
 
 def _test_set_warnings(dataset: Dataset, test: Array, asked: float) -> list[str]:
     """Whether the test set that Rung cut is far from the asked share, or from the levels' mix."""
     if "test" in dataset.official or not asked:
         return []
-    rows, faults = np.flatnonzero(dataset.official == "train"), []
+    is_labelled = dataset.observations.is_labelled
+    rows = np.flatnonzero((dataset.official == "train") & is_labelled)
+    test = test[is_labelled[test]]
+    faults = []
     if abs(len(test) - asked * len(rows)) > max(_SHARE_OFF * asked * len(rows), _ROWS_OFF):
         faults.append(f"has {len(test) / len(rows):.0%} of the rows, not {asked:.0%}")
-    if len(test) and dataset.times is None:  # Later rows may well have other levels.
+    if len(test) and dataset.roles.time is None:  # Later rows may well have other levels.
         own, usual = (
             np.bincount(dataset.labels[each], minlength=len(dataset.scale)) / len(each)
             for each in (test, rows)
@@ -69,10 +98,10 @@ def _test_set_warnings(dataset: Dataset, test: Array, asked: float) -> list[str]
         ]
     if not faults:
         return []
-    if dataset.times is not None:
+    if dataset.roles.time is not None:
         cause = "It is cut between two values of --time. A finer column comes closer."
     else:
-        largest = np.bincount(dataset.units[rows]).max()
+        largest = np.bincount(dataset.observations.groups[rows]).max()
         cause = (
             f"Groups and copies stay on one side, and the largest such block has {largest} rows. "
             "--test-folds 5 scores every row."
@@ -89,7 +118,7 @@ def _time_warnings(dataset: Dataset, split: Split) -> list[str]:
     is_cut = (dataset.official[np.r_[split.test, split.interval]] == "train").any() or (
         len(split.folds) == 1 and "valid" not in dataset.official
     )
-    if dataset.times is None or is_cut:
+    if dataset.roles.time is None or is_cut:
         return []
     return [
         "--time has no effect, since no rows are held out but by folds. Pass --valid-share to "

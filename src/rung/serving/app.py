@@ -89,7 +89,7 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
     app.add_middleware(Guard, host=host, token=token)
     about, grader, waiting = describing.description(parts), Grader(parts), Waiting()
     app.state.waiting = waiting
-    schema = parts.description.columns
+    schema = parts.schema
 
     def require_this_model(request: Request) -> None:
         if request.query_params.get("model", about["fingerprint"]) != about["fingerprint"]:

@@ -4,6 +4,7 @@ import hashlib
 from typing import Any
 
 from rung._core.jsonable import jsonable
+from rung._disk.files import to_json
 from rung.grading import explaining
 from rung.grading.parts import Parts
 from rung.grading.stack import image_inputs
@@ -11,6 +12,7 @@ from rung.inputs.mixed import MixedInput
 from rung.inputs.table import TableInput
 from rung.review import reviewer
 from rung.serving import limits
+from rung.storage.contents import content_of
 
 _CELLS: dict[str, dict[str, Any]] = {
     "number": {"type": ["number", "string", "null"]},
@@ -29,10 +31,10 @@ _CELLS: dict[str, dict[str, Any]] = {
 def _columns(parts: Parts) -> list[dict[str, Any]]:
     inputs = parts.preprocessing
     table, found = inputs.table if isinstance(inputs, MixedInput) else inputs, []
-    for column in parts.description.columns.inputs:
+    for column in parts.schema.inputs:
         about: dict[str, Any] = {"name": column.name, "kind": column.kind}
         if isinstance(table, TableInput) and column.kind == "category":
-            spellings = parts.description.spellings.get(column.name, {})
+            spellings = parts.shared.spellings.get(column.name, {})
             about["values"] = [
                 spellings.get(key, key) for key in table.categories[column.name] if key
             ]
@@ -44,16 +46,17 @@ def _columns(parts: Parts) -> list[dict[str, Any]]:
 
 
 def description(parts: Parts) -> dict[str, Any]:
-    schema, decider = parts.description.columns, parts.description.decisions
+    schema = parts.schema
+    first = parts.targets[0]
     about: dict[str, Any] = {
         "target": schema.target,
-        "levels": parts.description.levels,
+        "levels": first.scale.levels,
         "kind": schema.kind,
         "columns": _columns(parts),
         "identifier": schema.id_column,
-        "rule": decider.rule,
-        "coverage": parts.description.settings.coverage,
-        "referral": decider.referral and decider.referral.described(parts.scale.levels),
+        "rule": first.decider.rule,
+        "coverage": first.settings.coverage,
+        "referral": parts.described_referral(),
         "has_review": parts.reviewer is not None,
         "another_source": {
             "rows": reviewer.ANOTHER_SOURCE_ROWS,
@@ -62,9 +65,7 @@ def description(parts: Parts) -> dict[str, Any]:
         },
         "has_reasons": not explaining.why_unexplained(parts),
         "has_heatmaps": any(heat for _, heat in image_inputs(parts).values()),
-        "fingerprint": hashlib.sha256(parts.description.model_dump_json().encode()).hexdigest()[
-            :16
-        ],
+        "fingerprint": hashlib.sha256(to_json(content_of(parts)).encode()).hexdigest()[:16],
         "limits": {
             "body_bytes": limits.BODY_BYTES,
             "rows": limits.most_rows(schema),
@@ -73,12 +74,10 @@ def description(parts: Parts) -> dict[str, Any]:
             "waiting_requests": limits.WAITING_REQUESTS,
         },
     }
-    if parts.targets:
-        referral = parts.description.any_referral
-        about["referral"] = referral and referral.described()
+    if parts.has_several:
         about["targets"] = [
-            {"target": each.columns.target, "levels": each.levels, "rule": each.decisions.rule}
-            for each in parts.description.targets
+            {"target": each.name, "levels": each.scale.levels, "rule": each.decider.rule}
+            for each in parts.targets
         ]
     return dict(jsonable(about))
 

@@ -16,7 +16,6 @@ from rung.grading.parts import Parts
 from rung.grading.predictions import identifier_name, prediction_columns, with_handed_over
 from rung.grading.rows import graded
 from rung.grading.stack import image_inputs
-from rung.grading.targets import target_columns
 from rung.reading.conventions import ColumnReader
 from rung.review.base import Sample
 from rung.review.reviewer import count_strange, source_warnings
@@ -34,10 +33,11 @@ def _frame(rows: list[Row]) -> pd.DataFrame:
 
 class Grader:
     def __init__(self, parts: Parts) -> None:
-        self.parts, self.schema = parts, parts.description.columns
+        self.parts = parts
+        self.schema = parts.schema
         self.plain, self.images = PlainRows(self.schema, parts.preprocessing), image_inputs(parts)
-        width = sum(len(each.scale) for each in parts.targets or [parts])
-        raw, texts = np.full((1, width), 1 / width), np.array([""], object)
+        raw = np.full((1, parts.width), 1 / parts.width)
+        texts = np.array([""], object)
         (example,) = self._records(raw, texts if parts.reviewer else None, texts)
         self.blank = {name: "" if name == "review" else None for name in example} | {"error": ""}
 
@@ -53,11 +53,7 @@ class Grader:
         raw = parts.predictor.over(feed, places)
         if not np.isfinite(raw).all():
             return None
-        reviews = (
-            parts.reviewer.reviews(Sample(parts.preprocessing, feed, places)).reasons
-            if parts.reviewer
-            else None
-        )
+        reviews = parts.reviews(Sample(parts.preprocessing, feed, places))
         return self._answer(rows, self._records(raw, reviews, None), [])
 
     def answer(self, rows: list[Row], notes: list[str], explain: bool, side: int | None) -> Answer:
@@ -97,14 +93,11 @@ class Grader:
         )
 
     def _records(self, raw: Array, reviews: Array | None, problems: Array | None) -> list[Answer]:
-        parts, problems = self.parts, problems if self.images else None
-        if parts.targets:
-            columns = target_columns(parts, raw, reviews, problems)
-        else:
-            decider = parts.description.decisions
-            decided = decider.decide(raw)
-            reviews = with_handed_over(reviews, decider, decided)
-            columns = prediction_columns(parts.scale, decided, reviews, problems)
+        decided = self.parts.decide(raw)
+        reviews = with_handed_over(reviews, self.parts.handed_over(decided))
+        columns = prediction_columns(
+            self.parts, decided, reviews, problems if self.images else None
+        )
         rows = zip(*(each.tolist() for each in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
@@ -145,9 +138,10 @@ class Grader:
             found = graded(self.parts, chunk)
             own = self._records(found.raw, found.reviews, found.problems)
             if explain:
-                for name, texts in explaining.reason_columns(self.parts, chunk).items():
+                by_target = explaining.reasons(self.parts, chunk)
+                for prefix, texts in zip(self.parts.prefixes, by_target, strict=True):
                     for record, reasons in zip(own, texts, strict=True):
-                        record[name] = reasons
+                        record[f"{prefix}reasons"] = reasons
             records += [
                 self.blank | {"error": each["error"]} if each.get("error") else each for each in own
             ]

@@ -12,9 +12,9 @@ from rung._disk.drafts import staged
 from rung._disk.files import to_json
 from rung.decisions import intervals
 from rung.decisions.decider import Decider
+from rung.decisions.scored import Decisions
 from rung.grading.graph import HEAT_PREFIX, OWN_PREFIX, Graph
 from rung.grading.parts import Parts
-from rung.grading.targets import calibrated_probs, name_of, raw_by_target
 from rung.storage.graph_file import graph_metadata, read_graph, with_checksum
 
 _TOLERANCE = 1e-4
@@ -24,14 +24,15 @@ _MOST_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the graph and its
 
 
 def export(parts: Parts, path: Path) -> Exported:
-    description, preprocessing, predictor = parts.description, parts.preprocessing, parts.predictor
-    _require_small(sum(each.nbytes for each in predictor.stored().values()))
+    description = parts.shared
+    preprocessing = parts.preprocessing
+    _require_small(sum(each.nbytes for each in parts.predictor.stored().values()))
     try:
         import ndonnx  # noqa: F401
         import onnx
     except ImportError:
         raise RungError("Export needs ONNX. Install Rung with its `onnx` extra.") from None
-    if any(f"{name_of(each)}_".startswith((OWN_PREFIX, HEAT_PREFIX)) for each in parts.targets):
+    if any(prefix.startswith((OWN_PREFIX, HEAT_PREFIX)) for prefix in parts.prefixes):
         raise RungError(
             f"Outputs that start with {OWN_PREFIX} or {HEAT_PREFIX} are Rung's own. Rename that "
             "target's column, and fit again."
@@ -56,8 +57,8 @@ def export(parts: Parts, path: Path) -> Exported:
         "method": description.settings.model_name,
         "rule": description.decisions.rule,
     }
-    if parts.targets:
-        metadata["targets"] = {name_of(each): each.description.levels for each in parts.targets}
+    if parts.has_several:
+        metadata["targets"] = {each.name: each.scale.levels for each in parts.targets}
     onnx.helper.set_model_props(
         model, {"rung": to_json(metadata), **graph_metadata(parts, own.SerializeToString())}
     )
@@ -85,31 +86,20 @@ def _require_small(size: int) -> None:
         )
 
 
-def _by_prefix(parts: Parts, raw: Any) -> dict[str, tuple[Decider, Any]]:
-    """Each target's decider and raw probabilities, by what its outputs' names start with."""
-    if not parts.targets:
-        return {"": (parts.description.decisions, raw)}
-    pairs = raw_by_target(parts, raw)
-    return {f"{name_of(each)}_": (each.description.decisions, own) for each, own in pairs}
-
-
 def _decided(parts: Parts, raw: Any) -> dict[str, Any]:
     """The symbols of the outputs that the graph declares."""
     import ndonnx
 
-    outputs, per_target = dict[str, Any](), []
-    for prefix, (decider, own) in _by_prefix(parts, raw).items():
-        decided: Any = decider.decide(own)
-        # So that its width is known.
-        probs = ndonnx.reshape(decided.probs, (-1, len(decider.counts)))
-        found = {"probabilities": ndonnx.astype(probs, ndonnx.float32), "grade": decided.grades}
-        found |= dict(zip(("lower", "upper"), decided.bounds or (), strict=False))
-        if decided.refer is not None:
-            found["refer"] = decided.refer
-        outputs |= {prefix + name: each for name, each in found.items()}
-        per_target.append(probs)
-    if referral := parts.description.any_referral:
-        outputs["refer"] = referral.refers(per_target)
+    decided = parts.decide(raw)
+    outputs: dict[str, Any] = {}
+    for prefix, target, own in zip(parts.prefixes, parts.targets, decided.by_target, strict=True):
+        probs = ndonnx.reshape(own.probs, (-1, len(target.scale)))  # So that its width is known.
+        outputs[f"{prefix}probabilities"] = ndonnx.astype(probs, ndonnx.float32)
+        outputs[f"{prefix}grade"] = own.grades
+        if own.bounds:
+            outputs[f"{prefix}lower"], outputs[f"{prefix}upper"] = own.bounds
+    if decided.refer is not None:
+        outputs["refer"] = decided.refer
     return outputs
 
 
@@ -135,8 +125,7 @@ def _traced(parts: Parts) -> Any:
         for name, example in zip(free, examples, strict=True)
     ]
     raw, features, heats = predictor.traced_whole(arguments, examples)
-    if parts.targets:
-        raw = ndonnx.reshape(raw, (-1, sum(len(each.scale) for each in parts.targets)))
+    raw = ndonnx.reshape(raw, (-1, parts.width))  # The graph may not know its width by itself.
     outputs = _decided(parts, raw)
     probs = next(iter(outputs.values()))
     for place, each in enumerate([raw, *features]):
@@ -153,37 +142,39 @@ def _traced(parts: Parts) -> Any:
 
 
 def _checked(graph: Graph, parts: Parts, arrays: Arrays) -> float:
-    found, differences = graph.all_outputs(*arrays), []
-    own, loaded = parts.predictor.probabilities(*arrays), found[f"{OWN_PREFIX}0"]
-    by_graph = _by_prefix(parts, loaded)
-    for prefix, (decider, raw) in _by_prefix(parts, own).items():
-        outputs = {name[len(prefix) :]: found[name] for name in found if name.startswith(prefix)}
-        differences.append(_difference(decider, outputs, raw, by_graph[prefix][1]))
-    referral = parts.description.any_referral
-    if referral and (found["refer"] != referral.refers(calibrated_probs(parts, loaded))).any():
+    """How far the graph's probabilities are from the model's. Too much is an error."""
+    found = graph.all_outputs(*arrays)
+    by_model = parts.probabilities(parts.predictor.probabilities(*arrays))
+    by_graph = parts.probabilities(found[f"{OWN_PREFIX}0"])
+    differences = []
+    decisions = []
+    per_target = zip(parts.prefixes, parts.targets, by_model, by_graph, strict=True)
+    for prefix, target, probs, loaded in per_target:
+        outputs = {
+            name.removeprefix(prefix): found[name] for name in found if name.startswith(prefix)
+        }
+        differences.append(_difference(target.decider, outputs, probs, loaded))
+        decisions.append(Decisions(loaded, outputs["grade"]))
+    if parts.referral and (found["refer"] != parts.refers(decisions)).any():
         raise _differs("in its referrals")
     return max(differences)
 
 
-def _difference(decider: Decider, found: dict[str, Array], raw: Array, graphs_raw: Array) -> float:
-    """How far one target's outputs are from the model's. Too much is an error."""
-    probs, loaded = decider.probabilities(raw), decider.probabilities(graphs_raw)
+def _difference(decider: Decider, found: dict[str, Array], probs: Array, loaded: Array) -> float:
+    """Of one target. `loaded` has the probabilities that `rung.load` would get from the graph."""
     grades = found["grade"]
     difference = float(np.abs([found["probabilities"] - probs, loaded - probs]).max())
+    if not difference <= _TOLERANCE:
+        raise _differs(f"by {difference:.1e}")
     # Where a choice is a tie to within rounding, either side is right.
     costs = probs @ decider.cost_matrix()
     regret = costs[np.arange(len(grades)), grades] - costs.min(1)
-    faults = {
-        f"by {difference:.1e}": not difference <= _TOLERANCE,
-        "in its grades": regret.max() > _TOLERANCE * np.abs(decider.cost_matrix()).max(),
-    }
+    if regret.max() > _TOLERANCE * np.abs(decider.cost_matrix()).max():
+        raise _differs("in its grades")
     if decider.interval_bar is not None:
         expected = intervals.bounds(loaded, decider.interval_bar, grades, len(decider.counts))
-        faults["in its intervals"] = not np.array_equal([found["lower"], found["upper"]], expected)
-    if decider.referral:
-        faults["in its referrals"] = (found["refer"] != decider.referral.refers(loaded)).any()
-    if found_faults := [each for each, is_found in faults.items() if is_found]:
-        raise _differs(found_faults[0])
+        if not np.array_equal([found["lower"], found["upper"]], expected):
+            raise _differs("in its intervals")
     return difference
 
 

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -26,31 +27,32 @@ from rung._disk.files import (
     unreadable,
 )
 from rung._disk.products import DESCRIPTION, STARTED, WEIGHTS, WORK, is_model
+from rung._predictor import Predictor
 from rung.grading.description import (
     Description,
-    arrays_of_format_1,
-    content_of_format_1,
     library_versions,
 )
 from rung.grading.parts import Parts
-from rung.grading.stack import stacked_parts
+from rung.grading.stack import Stack
 from rung.inputs.base import Input
 from rung.inputs.mixed import MixedInput
 from rung.learners import registry
 from rung.learners.assembly import restored_learners, whole_predictor
 from rung.learners.blend import Blend
-from rung.learners.featurisers import FittedFeaturiser
-from rung.learners.sharing import CrossTargetAdjustment, SideBySide
+from rung.learners.sharing import CrossTargetAdjustment, joined_blends
 from rung.planning.plan import Plan
 from rung.storage.contents import (
     FIRST_FORMAT_WITH_CHECKSUM,
     FORMAT_VERSION,
+    arrays_by_target,
     content_of,
     described_by,
     packed,
-    with_safeguards,
+    targets_in,
+    unpacked,
 )
 from rung.storage.graph_file import read_graph
+from rung.storage.migrations import current_arrays, current_content
 
 
 def require_room(folder: Path, overwrite: bool) -> None:
@@ -122,17 +124,19 @@ def read_model(path: Path, accelerator: str) -> Parts:
 def deserialised(content: dict[str, Any], weights: bytes, folder: Path, accelerator: str) -> Parts:
     """The inverse of `serialised`, for any format. Errors name `folder` as the model's place."""
     version = content["format_version"]
-    current = content_of_format_1(content) if version == 1 else content
-    _require_known_learners(current.get("learners"), folder)
-    description, preprocessing = described_by(current, folder / DESCRIPTION)
+    current = current_content(content)
+    for fields in targets_in(current):
+        _require_known_learners(fields, folder)
+    described = described_by(current, folder / DESCRIPTION)
+    description = described.targets[0]
     if sha256(weights).hexdigest() != content.get("weights_sha256"):
         raise damaged(
             folder / WEIGHTS, f"it is missing, cut off or not the file that {DESCRIPTION} names"
         )
     try:
-        stored = arrays_of_format_1(load(weights)) if version == 1 else load(weights)
-        plan = _plan_of(description, accelerator)
-        parts = with_safeguards(_restored(description, plan, preprocessing, stored), stored)
+        stored = current_arrays(load(weights), version)
+        predictor = _predictor(described.targets, described.preprocessing, stored, accelerator)
+        parts = unpacked(described, predictor, stored)
     except RungError:
         raise
     except ValidationError as error:
@@ -146,7 +150,8 @@ def deserialised(content: dict[str, Any], weights: bytes, folder: Path, accelera
     return parts
 
 
-def _require_known_learners(learners: object, folder: Path) -> None:
+def _require_known_learners(fields: object, folder: Path) -> None:
+    learners = fields.get("learners") if isinstance(fields, dict) else None
     if not isinstance(learners, dict):
         return
     if unknown := sorted(learners.keys() - registry.names()):
@@ -166,36 +171,33 @@ def _plan_of(description: Description, accelerator: str) -> Plan:
     return Plan.of(description.columns, settings, bases)
 
 
-def _restored(description: Description, plan: Plan, preprocessing: Input, stored: Stored) -> Parts:
+def _predictor(
+    targets: Sequence[Description], preprocessing: Input, stored: Stored, accelerator: str
+) -> Predictor:
+    plans = [_plan_of(target, accelerator) for target in targets]
+    shared = targets[0]
     own = preprocessing.stacked if isinstance(preprocessing, MixedInput) else preprocessing
-    featuriser = plan.featuriser.restored(own, description.encoder, stored)
-    parts = Parts(
-        description, own, whole_predictor(featuriser, _blend(description, plan, featuriser, stored))
-    )
+    featuriser = plans[0].featuriser.restored(own, shared.encoder, stored)
+    blends = []
+    adjustments = []
+    by_target = arrays_by_target(stored, len(targets))
+    for target, plan, arrays in zip(targets, plans, by_target, strict=True):
+        learners = restored_learners(plan.learners, featuriser, arrays, len(target.levels))
+        blends.append(Blend(learners, target.learners))
+        adjustment = part_of(arrays, "loan")
+        adjustments.append(CrossTargetAdjustment.restored(adjustment) if adjustment else None)
+    blend = joined_blends(blends, adjustments, [len(target.levels) for target in targets])
+    predictor = whole_predictor(featuriser, blend)
     if not isinstance(preprocessing, MixedInput):
-        return parts
-    saved = zip(description.base_models, plan.base_models, preprocessing.base_inputs, strict=True)
-    bases = [
-        _restored(described, base_plan, base_input, part_of(stored, f"reader{place}"))
-        for place, (described, base_plan, (_, base_input)) in enumerate(saved)
-    ]
-    return stacked_parts(parts, bases, preprocessing)
-
-
-def _blend(
-    description: Description, plan: Plan, featuriser: FittedFeaturiser, stored: Stored
-) -> Blend:
-    if not description.targets:
-        learners = restored_learners(plan.learners, featuriser, stored, len(description.levels))
-        return Blend(learners, description.learners)
-    blends, loans = [], []
-    for place, target in enumerate(description.targets):
-        own = part_of(stored, f"target{place}")
-        blends.append(_blend(target, _plan_of(target, plan.settings.accelerator), featuriser, own))
-        loans.append(
-            CrossTargetAdjustment.restored(loan) if (loan := part_of(own, "loan")) else None
+        return predictor
+    bases = []
+    saved = zip(shared.base_models, preprocessing.base_inputs, strict=True)
+    for place, (base, (_, base_input)) in enumerate(saved):
+        arrays = part_of(stored, f"reader{place}")
+        bases.append(
+            Parts.of(base, base_input, _predictor([base], base_input, arrays, accelerator))
         )
-    return SideBySide.of(blends, loans, [len(each.levels) for each in description.targets])
+    return Stack(preprocessing, tuple(bases), predictor)
 
 
 def _cannot_rebuild(folder: Path, description: Description, error: Exception) -> RungError:

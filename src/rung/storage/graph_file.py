@@ -21,8 +21,9 @@ from rung.storage.contents import (
     content_of,
     described_by,
     packed,
-    with_safeguards,
+    unpacked,
 )
+from rung.storage.migrations import current_content
 
 _GRAPH_DESCRIPTION, _GRAPH_ARRAYS, _GRAPH_CHECKSUM = "rung.model", "rung.arrays", "rung.sha256"
 _BLANK_CHECKSUM = "0" * 64
@@ -37,17 +38,16 @@ def graph_metadata(parts: Parts, own_outputs: bytes) -> dict[str, str]:
     # The encoder's name may be a path on this machine, and the graph has no use for it.
     def bare(each: Description) -> Description:
         settings, bases = each.settings.changed(encoder=None), tuple(map(bare, each.base_models))
-        changes = {"settings": settings, "encoder": None, "base_models": bases}
-        return each.model_copy(update=changes | {"targets": tuple(map(bare, each.targets))})
+        return each.model_copy(update={"settings": settings, "encoder": None, "base_models": bases})
+
+    targets = (replace(each, description=bare(each.description)) for each in parts.targets)
 
     arrays = {
         "outputs": np.frombuffer(own_outputs, np.uint8),
         "one_peak": np.array(parts.predictor.has_one_peak),
     }
     return {
-        _GRAPH_DESCRIPTION: to_json(
-            content_of(replace(parts, description=bare(parts.description)))
-        ),
+        _GRAPH_DESCRIPTION: to_json(content_of(parts.with_targets(targets))),
         _GRAPH_ARRAYS: b64encode(packed(parts, arrays)).decode(),
         _GRAPH_CHECKSUM: _BLANK_CHECKSUM,
     }
@@ -74,16 +74,16 @@ def read_graph(path: Path) -> Parts:
         raise damaged(path, "it was changed after it was exported")
     metadata = _metadata_in(content, path)
     try:
-        described = json.loads(metadata[_GRAPH_DESCRIPTION])
+        content_of_model = json.loads(metadata[_GRAPH_DESCRIPTION])
         stored = load(b64decode(metadata[_GRAPH_ARRAYS]))
-        require_readable_format(path, described, FORMAT_VERSION)
-        if described["format_version"] >= FIRST_FORMAT_WITH_CHECKSUM and not entry:
+        require_readable_format(path, content_of_model, FORMAT_VERSION)
+        if content_of_model["format_version"] >= FIRST_FORMAT_WITH_CHECKSUM and not entry:
             raise damaged(path, "it has lost its checksum")
-        description, preprocessing = described_by(described, path)
+        described = described_by(current_content(content_of_model), path)
         # Protobuf merges two messages that follow each other.
         session = session_of(content + stored["outputs"].tobytes())
-        graph = Graph(session, tuple(preprocessing.free_axes), bool(stored["one_peak"]))
-        parts = with_safeguards(Parts(description, preprocessing, graph), stored)
+        graph = Graph(session, tuple(described.preprocessing.free_axes), bool(stored["one_peak"]))
+        parts = unpacked(described, graph, stored)
         if not entry:
             _require_sound(graph, parts, path)
     except RungError:
@@ -115,11 +115,11 @@ def _require_sound(graph: Graph, parts: Parts, path: Path) -> None:
 
     It holds its calibration twice, in the graph and in the metadata, and the two must agree.
     """
-    rows = 2 if parts.description.columns.encoded_columns else 64
+    rows = 2 if parts.schema.encoded_columns else 64
     outputs = graph.all_outputs(*parts.preprocessing.probe(rows))
     raw = outputs[f"{OWN_PREFIX}0"]
     if not ((raw >= -_TOLERANCE).all() and np.allclose(raw.sum(1), 1, atol=_TOLERANCE)):
         raise damaged(path, "its graph gives no probabilities")
-    calibrated = parts.description.decisions.probabilities(raw)
+    calibrated = parts.probabilities(raw)[0]
     if not np.allclose(calibrated, outputs["probabilities"], atol=_TOLERANCE):
         raise damaged(path, "its graph and its metadata give different probabilities")

@@ -126,11 +126,20 @@ def run_in(state: dict[str, Any]) -> dict[str, Any]:
 
 def linear_fit_in(state: dict[str, Any]) -> tuple[Any, Any]:
     """Take the statistics and the predictor out of the attributes of 1.1's LinearClassifier."""
+    from rung.data.observations import Observations
+    from rung.storage.migrations import schema_of_format_3
+
     tester = state.pop("_tester")
-    design = tester.fit.design
-    for owner, name in ((design.dataset, "schema"), (design, "table")):
-        old = getattr(owner, name)  # Built again, so that it gains the fields added since.
-        object.__setattr__(owner, name, type(old).model_validate(_plain(old)))
+    design = vars(tester.fit.design)
+    dataset = vars(design["dataset"])
+    # These are built again, so that they gain the fields that were added since.
+    design["table"] = type(design["table"]).model_validate(_plain(design["table"]))
+    columns = schema_of_format_3(_plain(dataset["schema"]), per=None)
+    dataset["schema"] = type(dataset["schema"]).model_validate(columns)
+    dataset["clusters_errors"] = dataset["groups"] is not None
+    dataset["observations"] = Observations.of(
+        dataset.pop("labels"), len(dataset["scale"]), dataset.pop("weights"), dataset.pop("groups")
+    )
     return tester, state.pop("_predictor")
 
 

@@ -16,7 +16,7 @@ _PLACE = Path("this pickle")  # For messages.
 
 def state_of(parts: Parts) -> dict[str, Any]:
     content, weights = serialised(parts)
-    description = parts.description
+    description = parts.shared
     learners = {name: registry.lookup(name) for name in description.learners}
     methods = {}
     if method := description.settings.method:
@@ -51,7 +51,7 @@ def parts_of(state: dict[str, Any]) -> Parts:
     require_readable_format(_PLACE, state["content"], FORMAT_VERSION)
     registry.LEARNERS.update(state["own_learners"])
     for name, method in state["own_methods"].items():
-        from rung.methods import register  # Only if there are any, since it imports torch.
+        from rung.methods import adopt  # Only if there are any, since it imports torch.
 
-        register(name)(method)
+        adopt(name, method)
     return deserialised(state["content"], state["weights"], _PLACE, "auto")

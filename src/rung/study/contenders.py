@@ -86,7 +86,9 @@ def study_sets_of(
                 f"[datasets.{name}]: unknown setting {unknown[0]!r}. "
                 f"{choices(unknown[0], DataSettings.model_fields)}"
             )
-        dataset, audit = read_and_announce(table["data"], own.values(), list(begun.values()))
+        (dataset,), (audit,) = read_and_announce(
+            table["data"], [own.values()], list(begun.values())
+        )
         earlier = begun.get(name or dataset.name, {}).get("settings", {})
         contenders = [
             _contender(each, dataset, own, is_remote, earlier.get(each, {})) for each in names

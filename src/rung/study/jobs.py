@@ -25,6 +25,7 @@ from rung.planning.plan import Plan
 from rung.runs.identity import identity_of, key_of
 from rung.runs.run import run_in_folder
 from rung.runs.scoring import validation_scores
+from rung.runs.spec import RunSpec
 from rung.runs.train import train
 from rung.study.contenders import StudySet
 
@@ -97,10 +98,9 @@ def _read_data(data_file: Path) -> tuple[Dataset, Audit]:
     dataset, audit, methods, learners = cloudpickle.loads(data_file.read_bytes())
     registry.LEARNERS.update(learners)
     for name, method in methods.items():
-        from rung.methods import lookup, names, register
+        from rung.methods import adopt
 
-        if name not in names() or lookup(name) is not method:
-            register(name)(method)
+        adopt(name, method)
     return dataset, audit
 
 
@@ -113,10 +113,11 @@ def _torch_threads(job: Job, plan: Plan) -> AbstractContextManager[None]:
 
 
 def _carry_out(job: Job, plan: Plan, dataset: Dataset, audit: Audit) -> Failure | None:
+    spec = RunSpec.of(dataset, plan)
     if not job.is_trial:
-        run_in_folder(dataset, audit, plan, job.folder, resume=True, in_study=True)
+        run_in_folder(spec, [audit], job.folder, resume=True, in_study=True)
         return None
-    trained = train(dataset, plan, None)
+    (trained,) = train(spec).targets
     if trained.diverged:
         return Failure("Its outputs turned NaN or infinite before the last epoch.")
     valid = validation_scores(trained)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from rung._core.errors import listing
+from rung.data.observations import Observations
 from rung.evaluation.comparison import Difference, averaged, paired_differences
 from rung.metrics.confusion import as_loss
 
@@ -71,8 +72,10 @@ def differences_in(
     for run in runs:
         with np.load(folder / run["folder"] / "grades.npz") as stored:
             predictions.setdefault(run["method"], {})[run["seed"]] = stored["own"]
-            true, groups, weights = stored["true"], stored.get("groups"), stored.get("weights")
-    return paired_differences(metric, true, predictions, reference, count, groups, weights)
+            observations = Observations.of(
+                stored["true"], count, stored.get("weights"), stored.get("groups")
+            )
+    return paired_differences(metric, observations, predictions, reference)
 
 
 def averaged_differences(per_set: list[dict[str, Difference]]) -> dict[str, Difference]:

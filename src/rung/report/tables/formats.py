@@ -24,6 +24,11 @@ class Table:
     header: list[str]
     rows: list[list[Cell]]
     note: str = ""
+    legend: str = ""  # Of the marked cells, where bold and italics can be shown.
+
+    @property
+    def whole_note(self) -> str:
+        return f"{self.note} {self.legend}".strip()
 
 
 def as_csv(table: Table) -> str:
@@ -62,7 +67,7 @@ def as_markdown(table: Table) -> str:
             rule,
             *map(line, table.rows),
             "",
-            _markdown(table.note),
+            _markdown(table.whole_note),
             "",
         ]
     )
@@ -108,7 +113,7 @@ def as_latex(table: Table) -> str:
 
 
 def as_latex_with_note(table: Table) -> str:
-    return f"{as_latex(table)}\n{table.note.translate(_LATEX)}\n"
+    return f"{as_latex(table)}\n{table.whole_note.translate(_LATEX)}\n"
 
 
 def as_html(table: Table) -> str:
@@ -132,7 +137,7 @@ def as_html(table: Table) -> str:
             line(table.header, "th", ("top", "bottom")),
             *(line(row, "td", ()) for row in rows),
             line(last, "td", ("bottom",)),
-            f"</table><p>{escape(table.note)}</p></body></html>\n",
+            f"</table><p>{escape(table.whole_note)}</p></body></html>\n",
         ]
     )
 

@@ -291,7 +291,7 @@ def _from_columns(
     title: str, first: str, names: Iterable[str], columns: dict[str, list[Cell]], note: str
 ) -> Table:
     rows = [list(row) for row in zip(_cells(*names), *columns.values(), strict=True)]
-    return Table(title, [first, *columns], rows, note)
+    return Table(title, [first, *columns], rows, note, _MARKS)
 
 
 def runs_table(runs: dict[str, Results], metric: str) -> Table:
@@ -308,7 +308,7 @@ def runs_table(runs: dict[str, Results], metric: str) -> Table:
         ]
         columns[_heading(key)] = _ranked(key, values, texts, [None] * len(runs))
     return _from_columns(
-        "Held-out results", "Run", runs, columns, f"{_MARKS} Brackets hold the 95% interval."
+        "Held-out results", "Run", runs, columns, "Brackets hold the 95% interval."
     )
 
 
@@ -337,7 +337,7 @@ def _outcome_tables(study: Results, outcome: Results, most_metrics: int | None) 
                 _heading(key): _column(summary, "test", key)
                 for key in headline(metric)[:most_metrics]
             },
-            f"Mean ± standard deviation over seeds. {_MARKS}",
+            "Mean ± standard deviation over seeds.",
         ),
         "rules": _from_columns(
             f"{metric_name(metric)} by decision rule",

@@ -23,11 +23,9 @@ def model_sentence(run: Results) -> str:
     fit, counts = run["linear"], run["data"]["counts"]
     levels = [level for level, count in zip(run["levels"], counts, strict=True) if count]
     kind = "cumulative link mixed model" if fit.get("random") else "cumulative link model"
-    terms = (
-        f", with the terms {fit['formula'].rpartition('~')[2].strip()}"
-        if fit.get("formula")
-        else ""
-    )
+    fitted = [*dict.fromkeys(each["column"] for each in run["coefficients"])]
+    fitted += [f"(1 | {each['group']})" for each in fit.get("random", ())]
+    terms = f", with the terms {' + '.join(fitted)}" if fit.get("formula") else ""
     return (
         f"A {kind} with the {_LINKS[fit['link']]} link was fitted by maximum likelihood to "
         f"{run['data']['target']} ({len(levels)} levels, from {levels[0]} to {levels[-1]}) in "

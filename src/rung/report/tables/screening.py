@@ -2,14 +2,19 @@
 
 from rung._core.cut import cases_text
 from rung._core.errors import counted, listing
+from rung.evaluation.promises import finding_of
 from rung.report.tables.formats import Cell, Table
 from rung.report.tables.overview import Results, metric_name, number, unit_of, with_span
 
 _FEWEST_ROWS = 3  # A level with fewer is often missed by luck alone.
+_FAILED = (
+    "The promise has failed, since the whole 95% interval lies under it. These rows may differ "
+    "from the training rows; see rung calibrate."
+)
 
 
 def faults(scored: Results) -> list[str]:
-    """Levels that the model never gives, or never gives rightly, and a referral that fails."""
+    """Levels that the model never gives, or never gives rightly, and promises that fail."""
     never_given, never_right = [], []
     for index, (level, row) in enumerate(zip(scored["levels"], scored["confusion"], strict=True)):
         is_given = any(each[index] for each in scored["confusion"])
@@ -17,30 +22,50 @@ def faults(scored: Results) -> list[str]:
             never_given.append(f"{level} ({counted(sum(row), 'row')})")
         elif sum(row) >= _FEWEST_ROWS and not row[index]:
             never_right.append(f"{level} ({sum(row)} rows)")
-    return [
-        f"{fault}: the level{'s' if len(levels) > 1 else ''} {listing(levels, 6)}."
-        for fault, levels in (("Never predicted", never_given), ("Never graded right", never_right))
-        if levels
-    ] + missed_cases(scored.get("refer"))
+    return (
+        [
+            f"{fault}: the level{'s' if len(levels) > 1 else ''} {listing(levels, 6)}."
+            for fault, levels in (
+                ("Never predicted", never_given),
+                ("Never graded right", never_right),
+            )
+            if levels
+        ]
+        + missed_cases(scored.get("refer"))
+        + _missed_coverage(scored)
+    )
 
 
 def missed_cases(refer: Results | None) -> list[str]:
-    if not refer or refer["sensitivity"] is None or refer["sensitivity"] >= refer["asked"]:
+    if not refer or refer["sensitivity"] is None:
         return []
-    return [
+    # The results of earlier releases have no finding of their own.
+    finding = finding_of(refer["sensitivity"], refer["sensitivity_interval"], refer["asked"])
+    if finding == "held":
+        return []
+    text = (
         f"The referral catches {refer['sensitivity']:.1%} of these {refer['cases']} cases, under "
-        f"the {refer['asked']:.0%} that was asked. That may be chance. If its interval stays under "
-        "that too, they differ from the training rows; see rung calibrate."
-    ]
+        f"the {refer['asked']:.0%} that was asked."
+    )
+    return [f"{text} {_FAILED if finding == 'failed' else 'That may be chance.'}"]
+
+
+def _missed_coverage(scored: Results) -> list[str]:
+    promise = scored.get("coverage")
+    if not promise or promise["finding"] != "failed":
+        return []
+    text = f"The intervals hold the true level for {scored['metrics']['coverage']:.1%}, under"
+    if levels := promise["failed_levels"]:
+        text = f"At the level {listing(levels, 6)}, the intervals hold the truth for less than"
+    return [f"{text} the {promise['asked']:.0%} that was asked. {_FAILED}"]
 
 
 def review_share(scored: Results) -> list[str]:
     if not (review := scored.get("review")):
         return []
     unit = unit_of(scored)
-    texts = [
-        f"Sent for review: {review['rows']} of {scored['rows']} {unit} ({review['share']:.1%})."
-    ]
+    share = f"{review['share']:.1%}" + (" by weight" if scored.get("is_weighted") else "")
+    texts = [f"Sent for review: {review['rows']} of {scored['rows']} {unit} ({share})."]
     if taken := scored.get("hand_over"):
         texts.append(
             f"Those include the most doubtful {taken['share']:.0%}, by a limit that took "
@@ -78,6 +103,8 @@ def referral_tables(scored: Results, referral: Results | None = None) -> list[Ta
             "sensitivity of "
             f"{referral['sensitivity']:g} or more with {referral['confidence']:.0%} confidence."
         )
+        if referral.get("follows_grade"):
+            note += " Whatever is graded as a case is referred too."
     header = ["Sensitivity", "Specificity", "Referred"]
     main = Table(f"Referring {cases_text(found)}", header, [list(map(Cell, cells))], note)
     return [main, _predictive_values(found, scored["rows"])] if "ppv" in found else [main]
@@ -86,7 +113,7 @@ def referral_tables(scored: Results, referral: Results | None = None) -> list[Ta
 def _predictive_values(found: Results, count: int) -> Table:
     rows = [
         [
-            f"{found['cases'] / count:.1%}, as here",
+            f"{found.get('prevalence', found['cases'] / count):.1%}, as here",
             with_span(found, "ppv"),
             with_span(found, "npv"),
             f"{found['share']:.0%}",

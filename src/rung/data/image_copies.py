@@ -1,4 +1,4 @@
-"""Finding repeated rows, texts and images, re-encoded copies included."""
+"""Finding repeated images, re-encoded copies included."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from PIL import Image
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError
+from rung.data.grouping import components, merged
 from rung.reading.cells import codes_of
 from rung.reading.pictures import Source, Traits, content_digest, open_picture
 
@@ -41,34 +42,6 @@ def summarise_image(source: Source) -> ImageSummary:
     return ImageSummary(content_digest(source), side, thumbnail, traits=traits)
 
 
-def _components(count: int, first: Array, second: Array) -> Array:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    graph = coo_array((np.ones(len(first), dtype=bool), (first, second)), shape=(count, count))
-    return np.asarray(connected_components(graph, directed=False)[1])
-
-
-def merged(*groupings: Array) -> Array:
-    """The finest grouping that keeps together whatever any of the groupings does."""
-    count = len(groupings[0])
-    leaders = []
-    for grouping in groupings:
-        _, first, inverse = np.unique(grouping, return_index=True, return_inverse=True)
-        leaders.append(first[inverse])
-    return _components(count, np.tile(np.arange(count), len(groupings)), np.concatenate(leaders))
-
-
-def linked(codes_per_column: Array) -> Array:
-    """A number per row, shared by rows that have a code in common, in whichever column."""
-    count = codes_per_column.shape[1]
-    rows, others = (
-        np.tile(np.arange(count), len(codes_per_column)),
-        count + codes_per_column.ravel(),
-    )
-    return _components(others.max() + 1, rows, others)[:count]
-
-
 def image_copies(summaries: list[ImageSummary]) -> Array:
     """A number per image, shared by its copies."""
     from scipy import ndimage
@@ -94,7 +67,7 @@ def image_copies(summaries: list[ImageSummary]) -> Array:
             first, second = rows[_likeliest_pairs(flat[rows], detail[rows], sets[rows])]
             gaps = np.abs(thumbnails[first].astype(np.int16) - thumbnails[second]).max((1, 2, 3))
             pairs.append(np.array([first, second])[:, gaps <= _MOST_PEAK])
-        sets = _components(len(seen), *sets[np.hstack(pairs)])[sets]
+        sets = components(len(seen), *sets[np.hstack(pairs)])[sets]
     alike = len(seen) + np.arange(len(summaries))
     alike[seen] = sets
     return merged(exact, alike)

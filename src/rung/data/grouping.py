@@ -1,0 +1,44 @@
+"""Joining groupings. A *grouping* has a number for each row, which the rows of one group share."""
+
+import numpy as np
+
+from rung._core.arrays import Array
+
+
+def components(count: int, first: Array, second: Array) -> Array:
+    """The grouping of so many rows in which each pair is together, numbered by first appearance.
+
+    SciPy has this, but the slim install lacks SciPy.
+    """
+    leaders = np.arange(count)
+    while (is_apart := leaders[first] != leaders[second]).any():
+        first = first[is_apart]
+        second = second[is_apart]
+        ends = np.array([leaders[first], leaders[second]])
+        np.minimum.at(leaders, ends.max(0), ends.min(0))
+        while (leaders != leaders[leaders]).any():
+            leaders = leaders[leaders]
+    return np.asarray((leaders == np.arange(count)).cumsum()[leaders] - 1)
+
+
+def first_rows(grouping: Array) -> Array:
+    """The first row of each group, in the order of the groups' numbers."""
+    return np.unique(grouping, return_index=True)[1]
+
+
+def merged(*groupings: Array) -> Array:
+    """The finest grouping that keeps together whatever any of the groupings does."""
+    count = len(groupings[0])
+    leaders = []
+    for grouping in groupings:
+        _, first, inverse = np.unique(grouping, return_index=True, return_inverse=True)
+        leaders.append(first[inverse])
+    return components(count, np.tile(np.arange(count), len(groupings)), np.concatenate(leaders))
+
+
+def linked(codes_per_column: Array) -> Array:
+    """A number per row, shared by rows that have a code in common, in whichever column."""
+    columns, count = codes_per_column.shape
+    rows = np.tile(np.arange(count), columns)
+    codes = count + codes_per_column.ravel()
+    return components(codes.max() + 1, rows, codes)[:count]

@@ -1,0 +1,67 @@
+"""The official splits of DATA: its own folders or files, a column, `--valid` and `--test`."""
+
+from dataclasses import replace
+from typing import Any
+
+from rung._settings import DataSettings
+from rung.data.folders import SPLITS
+from rung.data.roles import Roles
+from rung.data.schema import Schema
+from rung.data.sources import Chunk, chunks
+from rung.reading.options import with_question
+from rung.reading.table import joined
+
+
+def read_splits(source: Any, settings: DataSettings, expected: list[str]) -> dict[str, Chunk]:
+    """Each split of the source, whole."""
+    by_split: dict[str, list[Chunk]] = {}
+    for chunk in chunks(source, settings, expected):
+        by_split.setdefault(chunk.split, []).append(chunk)
+    whole = {}
+    for split, parts in by_split.items():
+        table = joined(each.table for each in parts)
+        if settings.target:
+            table = with_question(table, settings.target)
+        whole[split] = replace(parts[0], table=table)
+    return whole
+
+
+def split_by_column(chunk: Chunk, roles: Roles) -> dict[str, Chunk]:
+    of_rows = roles.splits_in(chunk.table)
+    named = [split for split in SPLITS if split in of_rows]
+    return {split: replace(chunk.take(of_rows == split), split=split) for split in named}
+
+
+def with_given_sets(
+    splits: dict[str, Chunk], settings: DataSettings, expected: list[str]
+) -> dict[str, Chunk]:
+    """The splits in their order, with `--valid` and `--test` in place of the source's own."""
+    found = dict(splits)
+    first = splits["train"].table
+    is_plain = not (first.has_header or splits["train"].known_set)
+    same = settings.filled(header=False if is_plain else None)
+    for split, given in (("valid", settings.valid), ("test", settings.test)):
+        if given is not None:
+            parts = read_splits(given, same, [*expected, *first.names])
+            found[split] = replace(parts.get(split) or parts["train"], split=split)
+    return {split: found[split] for split in SPLITS if split in found}
+
+
+def unlabelled_sets(splits: dict[str, Chunk], schema: Schema, settings: DataSettings) -> list[str]:
+    """The validation or test sets whose labels are withheld, by -1 or in a data set's folder."""
+    training = splits["train"]
+    if schema.roles.raters:
+        return []
+    uses_minus_one = (
+        (training.table.keys(schema.target) == "-1").any() if len(splits) > 1 else False
+    )
+    found = []
+    for split, chunk in list(splits.items())[1:]:
+        name = chunk.table.find(schema.target) or chunk.target
+        is_minus_one = bool(name and (chunk.table.keys(name) == "-1").any())
+        is_named = getattr(settings, split) is not None
+        if schema.has_labels(chunk) or (is_minus_one and uses_minus_one):
+            continue
+        if is_minus_one or not is_named or name in chunk.table.value_labels:
+            found.append(split)
+    return found
