@@ -13,6 +13,8 @@ import numpy as np
 from common import show
 from scipy.stats import norm
 
+from rung.data.observations import Observations
+from rung.decisions.scored import Scored
 from rung.evaluation.comparison import paired_differences
 from rung.evaluation.scores import evaluation
 from rung.metrics.confusion import GRADE_METRICS, reduce
@@ -64,7 +66,9 @@ def intervals(counts, group_count):
         )
         matrix = counts[:, None] * np.diff(norm.cdf((edges - centres[:, None]) / spread))
         predicted = graded(centres[true] + spread * noise(generator, len(true), groups), count)
-        scored = evaluation(range(count), true, predicted, groups=groups)
+        scored = evaluation(
+            Scored.of_grades(Observations.of(true, count, groups=groups), predicted), range(count)
+        )
         checks = [(key, reduce(key, matrix), scored["intervals"][key]) for key in GRADE_METRICS]
         for k, grade in enumerate(scored["grades"]):
             checks.append(("recall", matrix[k, k] / counts[k], grade["recall_interval"]))
@@ -94,7 +98,8 @@ def false_verdicts(metric, counts, group_count, seeds):
                 seed: graded(own + 0.3 * spread * generator.normal(size=len(true)), count)
                 for seed in range(seeds)
             }
-        found = judged(paired_differences(metric, true, predictions, "a", count, groups), metric)
+        observations = Observations.of(true, count, groups=groups)
+        found = judged(paired_differences(metric, observations, predictions, "a"), metric)
         wrong += any(each["finding"] != "unclear" for each in found.values())
     return f"{wrong / REPEATS:.1%}"
 

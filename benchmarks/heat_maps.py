@@ -22,7 +22,7 @@ PATCH = 14
 def expected_level(model, pixels):
     parts = model._parts
     raw = parts.predictor.probabilities(pixels.transpose(2, 0, 1)[None])
-    return float(parts.description.decisions.probabilities(raw)[0] @ np.arange(5))
+    return float(parts.probabilities(raw)[0][0] @ np.arange(5))
 
 
 def inner_patches(pixels):

@@ -16,8 +16,10 @@ import tables
 from common import remembered, show
 
 import rung
+from rung.data.observations import Observations
+from rung.decisions.scored import Decisions, Scored
 from rung.evaluation.comparison import differences_of_two
-from rung.evaluation.subgroups import Graded, findings_of
+from rung.evaluation.subgroups import findings_of
 
 LABEL, TRIALS = tables.LABEL, 1000
 LARGE = ("california", "kinematics", "skill")
@@ -44,8 +46,11 @@ def subgroup_rates(rows, count, per_group, noise):
         true, groups, (scores,) = graders(generator, rows, per_group, [noise])
         sites = generator.choice(count, rows, p=shares)[np.arange(rows) // per_group]
         masks = {"site": {each: sites == each for each in range(count)}}
+        observations = Observations.of(true, 5, groups=groups)
         equal, shifted = (
-            findings_of(Graded(true, rounded(scores + shift * (sites == 0)), 5, groups), masks)
+            findings_of(
+                Scored.of_grades(observations, rounded(scores + shift * (sites == 0))), masks
+            )
             for shift in (0, 0.5)
         )
         found.append([any(equal.values()), "graded higher" in shifted.get(("site", 0), [])])
@@ -69,12 +74,10 @@ def comparison_rates(rows, per_group):
     generator, found = np.random.default_rng(0), []
     for _ in range(TRIALS // 2):
         true, groups, scores = graders(generator, rows, per_group, [0.8, 0.8, 0.6])
-        old, same, better = rounded(scores)
-        probs = np.full((2, rows, 5), 0.2)
-        equal, unequal = (
-            differences_of_two(true, (each, old), probs, groups, None, ("mae", "amae"))
-            for each in (same, better)
-        )
+        observations = Observations.of(true, 5, groups=groups)
+        probs = np.full((rows, 5), 0.2)
+        old, same, better = (Scored(observations, Decisions(probs, own)) for own in rounded(scores))
+        equal, unequal = (differences_of_two(each, old, ("mae", "amae")) for each in (same, better))
         false = [equal[name]["lower"] > 0 or equal[name]["upper"] < 0 for name in ("mae", "amae")]
         found.append([*false, unequal["mae"]["upper"] < 0])
     return np.mean(found, 0).tolist()

@@ -9,6 +9,7 @@ python benchmarks/raters.py intervals   # how often the 95% intervals hold
 
 import sys
 import time
+from dataclasses import replace
 
 import krippendorff
 import numpy as np
@@ -19,6 +20,8 @@ from sklearn.model_selection import GroupShuffleSplit
 
 import rung
 from rung._core.progress import quietly
+from rung.data.observations import Observations
+from rung.decisions.scored import Scored
 from rung.evaluation.agreement import model_against_raters
 
 LEVELS = 5
@@ -194,7 +197,8 @@ def intervals(panels=400, item_count=200):
 
     def figures(rows):
         found, (items, raters, levels) = of_rung(rows), rows.to_numpy().T
-        versus = model_against_raters(items, raters, levels, grades[items], items, LEVELS)["mae"]
+        rated = replace(Observations.of(levels, LEVELS, groups=items), items=items, raters=raters)
+        versus = model_against_raters(Scored.of_grades(rated, grades[items]))["mae"]
         pair = next(each for each in found["pairs"] if set(each["raters"]) == {"0", "1"})
         rater = next(each for each in found["raters"] if each["rater"] == "0")
         return {

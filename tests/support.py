@@ -262,3 +262,13 @@ def every_method(quick=("ce", "exp-mse", "corn", "coral", "clm", "lp")):
         pytest.param(name, marks=() if name in quick else pytest.mark.slow)
         for name in methods.names()
     ]
+
+
+def scored_of(true, given, level_count=5, groups=None, weights=None):
+    """`given` has each row's probabilities, or else its grade."""
+    from rung.data.observations import Observations
+    from rung.decisions.scored import Scored
+
+    if given.ndim == 2:
+        return Scored.of_probs(Observations.of(true, given.shape[1], weights, groups), given)
+    return Scored.of_grades(Observations.of(true, level_count, weights, groups), given)

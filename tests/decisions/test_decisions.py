@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from support import scored_of
 
 from rung import RungError, metrics
 from rung.decisions.decider import Decider
@@ -15,6 +16,11 @@ def world(rows, seed=0):
     centre = rng.normal(2, 1.2, (rows, 1))
     probs = softmax(-((np.arange(5) - centre) ** 2) / 1.2 + np.log(COUNTS), axis=1)
     return probs, (probs.cumsum(1) < rng.random((rows, 1))).sum(1)
+
+
+def scored(rows, seed=0):
+    probs, true = world(rows, seed)
+    return scored_of(true, probs)
 
 
 def sharpened(probs, power):
@@ -46,7 +52,9 @@ def test_costs_make_a_miss_dearer_than_a_false_alarm():
 
 def test_fitted_thresholds_raise_kappa():
     (probs, true), (fresh, truth) = world(3000), world(20000, 1)
-    decider = Decider(rule="thresholds", counts=COUNTS).fitted(probs, true, calibrate=False)
+    decider = Decider(rule="thresholds", counts=COUNTS).fitted(
+        scored_of(true, probs), calibrate=False
+    )
     assert metrics.qwk(truth, decider.decide(fresh).grades, 5) > metrics.qwk(
         truth, grades("mean", fresh), 5
     )
@@ -65,7 +73,9 @@ def test_calibration_on_80_rows_is_near_the_truth_every_time(power):
     slack = 0.22 if power == 40 else 0.12  # Nearly one-hot rows have lost information for good.
     for seed in range(10):
         probs, true = world(80, seed)
-        decider = Decider(rule="mode", counts=COUNTS).fitted(sharpened(probs, power), true, True)
+        decider = Decider(rule="mode", counts=COUNTS).fitted(
+            scored_of(true, sharpened(probs, power)), True
+        )
         repaired = decider.probabilities(sharpened(fresh, power))
         assert metrics.nll(truth, repaired) < metrics.nll(truth, fresh) + slack
 
@@ -75,8 +85,8 @@ def test_intervals_cover_and_hold_the_prediction(rule):
     fresh, truth = world(4000, 99)
     coverages = []
     for seed in range(30):
-        decider = Decider(rule=rule, counts=COUNTS).with_intervals(*world(199, seed), 0.9, False)
-        _, predicted, (lower, upper), _ = decider.decide(fresh)
+        decider = Decider(rule=rule, counts=COUNTS).with_intervals([scored(199, seed)], 0.9, False)
+        _, predicted, (lower, upper), *_ = decider.decide(fresh)
         assert ((lower <= predicted) & (predicted <= upper)).all()
         coverages.append(((lower <= truth) & (truth <= upper)).mean())
     assert 0.89 < np.mean(coverages) < 0.915
@@ -84,13 +94,15 @@ def test_intervals_cover_and_hold_the_prediction(rule):
 
 def test_too_few_rows_give_the_whole_scale():
     assert rows_needed(0.9) == 9
-    assert fit_bar(*world(8), 0.9) == 0
-    assert fit_bar(*world(9), 0.9) > 0
+    assert fit_bar(scored(8), 0.9) == 0
+    assert fit_bar(scored(9), 0.9) > 0
 
 
 def test_rounding_noise_does_not_change_the_interval_of_a_row_that_set_the_bar():
     probs, true = world(50)
-    decider = Decider(rule="mode", counts=COUNTS).with_intervals(probs, true, 0.8, False)
+    decider = Decider(rule="mode", counts=COUNTS).with_intervals(
+        [scored_of(true, probs)], 0.8, False
+    )
     expected = decider.decide(probs).bounds
     for seed in range(5):
         noisy = probs * (1 + 1e-6 * np.random.default_rng(seed).normal(size=probs.shape))

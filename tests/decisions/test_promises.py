@@ -6,17 +6,18 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from support import ROOT, table, uneven
+from support import ROOT, scored_of, table, uneven
 
 import rung
 from rung._core.arrays import softmax
 from rung._core.cut import Cut
 from rung.decisions.decider import Decider
-from rung.decisions.referral import OperatingCurves, chances_by_cut
+from rung.decisions.referral import OperatingCurves
+from rung.decisions.scored import Decisions
 
 
 def referral_of(probs, true, units):
-    curves = OperatingCurves.fit(chances_by_cut(probs), true, units, True)
+    curves = OperatingCurves.fit([scored_of(true, probs, groups=units)], True)
     return curves.referral(Cut(2), probs.shape[1], 0.9)
 
 
@@ -37,7 +38,9 @@ EVERYONE = drawn(40_000, 999)
 def test_the_sensitivity_is_reached_as_often_as_stated(rows, copies, least):
     referrals = [referral_of(*drawn(rows, seed, copies)) for seed in range(300)]
     cases = EVERYONE[0][EVERYONE[1] >= 2]
-    reached = np.mean([each.refers(cases).mean() >= 0.9 for each in referrals])
+    reached = np.mean(
+        [each.refers(Decisions(cases, cases.argmax(1))).mean() >= 0.9 for each in referrals]
+    )
     stated = np.mean([each.confidence for each in referrals])
     assert stated - 0.04 <= reached <= stated + 0.06
     assert stated >= least
@@ -47,9 +50,9 @@ def test_intervals_hold_for_each_level_and_are_no_wider_than_that_needs():
     plain = Decider(rule="median", counts=(1,) * 5)
 
     def coverage(seed, per_level):
-        lower, upper = (
-            plain.with_intervals(*drawn(1200, seed)[:2], 0.85, per_level).decide(EVERYONE[0]).bounds
-        )
+        probs, true, _ = drawn(1200, seed)
+        decider = plain.with_intervals([scored_of(true, probs)], 0.85, per_level)
+        lower, upper = decider.decide(EVERYONE[0]).bounds
         true = EVERYONE[1]
         return np.bincount(true, (lower <= true) & (true <= upper)) / np.bincount(true)
 
@@ -155,7 +158,7 @@ def test_calibrating_restores_the_promises_at_a_new_site(run, cli, tmp_path):
     assert after["review"]["share"] < 0.03 < 0.5 < before["review"]["share"]
     new = rung.load(tmp_path / "site")
     assert new.predict_table({"x0": 90, "x1": 0, "x2": 0, "x3": 6})["review"][0]
-    counts = np.array(new._parts.description.decisions.counts)
+    counts = np.array(new._parts.shared.decisions.counts)
     np.testing.assert_allclose(counts, done.json["counts"], atol=1)
 
     assert "under the 90% that was asked" in cli("evaluate", run, labelled).out

@@ -12,6 +12,7 @@ import rung
 from rung._disk.files import digest_of
 from rung._settings import DataSettings
 from rung.data.loading import read_dataset
+from rung.data.observations import Observations
 from rung.decisions.link import fit_link, link_probabilities
 from rung.learners.blend import best_weights
 from rung.learners.forest import ForestModel
@@ -157,8 +158,10 @@ def test_weights_follow_the_evidence_and_start_equal():
     good = generator.dirichlet([0.3] * 3, 2000)
     labels = (generator.random((2000, 1)) > good.cumsum(1)).sum(1)
     members = [good, generator.permutation(good)]
-    assert best_weights(members, labels, np.ones(2000))[0] > 0.9
-    np.testing.assert_allclose(best_weights([good, good], labels, np.ones(2000)), 0.5)
+    assert best_weights(members, Observations.of(labels, good.shape[1]))[0] > 0.9
+    np.testing.assert_allclose(
+        best_weights([good, good], Observations.of(labels, good.shape[1])), 0.5
+    )
 
 
 def test_ridge_follows_a_curve_and_keeps_no_row(tmp_path):

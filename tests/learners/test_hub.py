@@ -91,7 +91,7 @@ def test_a_revision_is_used_and_recorded(hub, bert):
     for name, revision, pooling in (("made/up", "main", "cls"), ("made/up@v1", "v1", "max")):
         model = text_model(name)
         assert model.results["versions"]["encoder"] == COMMITS[revision]
-        assert list(model._parts.description.encoder["pooling"]) == [pooling]
+        assert list(model._parts.shared.encoder["pooling"]) == [pooling]
 
 
 @pytest.mark.parametrize(
@@ -110,4 +110,4 @@ def test_a_model_that_needs_a_login_says_so(hub, fault, words):
 def test_a_mirrors_bare_404_means_that_there_is_no_such_file(hub, bert):
     publish(hub, bert)
     hub.faults["modules.json"] = 404, ""
-    assert list(text_model("made/up")._parts.description.encoder["pooling"]) == ["mean"]
+    assert list(text_model("made/up")._parts.shared.encoder["pooling"]) == ["mean"]

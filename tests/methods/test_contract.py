@@ -297,14 +297,10 @@ def test_usual_slips_get_a_remedy():
             slip()
 
 
-def test_a_name_that_was_free_in_1_0_can_still_be_taken(monkeypatch):
-    monkeypatch.setattr("rung.methods._method._registry", dict(rung.methods._method._registry))
-    own, other = (type(name, (rung.methods.lookup("ce"),), {"__module__": "own"}) for name in "AB")
-    rung.methods.register("sord")(own)
-    assert isinstance(rung.methods.create("sord", 1, 3), own)
-    for name in ("sord", "corn"):
-        with pytest.raises(RungError, match="is taken"):
-            rung.methods.register(name)(other)
+@pytest.mark.parametrize("name", ["sord", "corn"])
+def test_a_name_of_rungs_own_cannot_be_taken(name):
+    with pytest.raises(RungError, match="is taken"):
+        rung.methods.register(name)(type("Own", (rung.methods.lookup("ce"),), {}))
 
 
 @pytest.mark.parametrize(

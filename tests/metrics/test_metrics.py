@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn import metrics as peer
-from support import vectors
+from support import scored_of, vectors
 
 from rung import RungError, RungWarning, metrics
+from rung.data.observations import Observations
+from rung.decisions.scored import Decisions, Scored
 from rung.evaluation.scores import evaluation
 from rung.evaluation.uncertainty import Uncertainty
 from rung.metrics.confusion import reduce
@@ -106,7 +108,10 @@ def test_imbalance():
 def test_screening_cuts_match_scikit_learn():
     true, predicted = labels(0, rows=300)
     probs = np.random.default_rng(0).dirichlet(np.ones(5), 300) / 2 + np.eye(5)[predicted] / 2
-    for k, cut in enumerate(evaluation("abcde", true, predicted, probs)["cuts"], start=1):
+    for k, cut in enumerate(
+        evaluation(Scored(Observations.of(true, 5), Decisions(probs, predicted)), "abcde")["cuts"],
+        start=1,
+    ):
         assert cut["sensitivity"] == pytest.approx(peer.recall_score(true >= k, predicted >= k))
         assert cut["specificity"] == pytest.approx(peer.recall_score(true < k, predicted < k))
         assert cut["auc"] == pytest.approx(peer.roc_auc_score(true >= k, probs[:, k:].sum(1)))
@@ -115,19 +120,17 @@ def test_screening_cuts_match_scikit_learn():
 def test_bootstrap_intervals_have_the_width_of_the_independent_units():
     true, predicted = labels(0, rows=400)
     expected = 2 * 1.96 * stats.sem(abs(true - predicted))
-    assert np.ptp(evaluation("abcde", true, predicted)["intervals"]["mae"]) == pytest.approx(
-        expected, rel=0.15
-    )
+    assert np.ptp(
+        evaluation(scored_of(true, predicted), "abcde")["intervals"]["mae"]
+    ) == pytest.approx(expected, rel=0.15)
     copies = [np.repeat(values, 9) for values in (true, predicted, np.arange(400))]
-    grouped = evaluation("abcde", copies[0], copies[1], groups=copies[2])
+    grouped = evaluation(scored_of(copies[0], copies[1], groups=copies[2]), "abcde")
     assert np.ptp(grouped["intervals"]["mae"]) == pytest.approx(expected, rel=0.15)
 
 
 def test_an_interval_holds_its_estimate_when_many_levels_are_rare():
-    from rung.evaluation.scores import evaluation
-
     true = np.r_[np.zeros(200, int), np.arange(1, 30)]
-    scored = evaluation(range(30), true, np.zeros_like(true) + (np.arange(229) % 2))
+    scored = evaluation(scored_of(true, np.arange(229) % 2, 30), range(30))
     low, high = scored["intervals"]["amae"]
     assert low <= scored["metrics"]["amae"] <= high
     assert low < high
@@ -135,7 +138,7 @@ def test_an_interval_holds_its_estimate_when_many_levels_are_rare():
 
 def test_a_perfect_score_on_few_rows_is_not_certain():
     true = np.repeat(np.arange(5), [34, 5, 32, 19, 13])
-    scored = evaluation(range(5), true, true)
+    scored = evaluation(scored_of(true, true), range(5))
     # The mid-P bound for 13 of 13 is the share whose 13th power is 0.05.
     assert scored["cuts"][-1]["sensitivity_interval"] == pytest.approx(
         [0.05 ** (1 / 13), 1], abs=0.02
@@ -150,7 +153,7 @@ def test_intervals_cover_the_truth_on_a_small_uneven_test_set():
     names, hits = ["amae", "balanced_accuracy", "mmae"], []
     for _ in range(200):
         predicted = np.digitize(true + rng.normal(0, 0.8, len(true)), edges[1:])
-        uncertainty = Uncertainty(true, predicted, 5, None)
+        uncertainty = Uncertainty(scored_of(true, predicted))
         ends = np.array([uncertainty.of_metric(name) for name in names]).T
         truth = [reduce(name, matrix) for name in names]
         hits.append((ends[0] <= truth) & (truth <= ends[1]))
@@ -159,7 +162,7 @@ def test_intervals_cover_the_truth_on_a_small_uneven_test_set():
 
 def test_too_few_groups_get_no_interval_but_a_reason():
     true, predicted = labels(0, rows=100)
-    scored = evaluation("abcde", true, predicted, groups=np.arange(100) % 5)
+    scored = evaluation(scored_of(true, predicted, groups=np.arange(100) % 5), "abcde")
     assert np.isnan([*scored["intervals"].values(), scored["grades"][0]["recall_interval"]]).all()
     assert "5 groups" in scored["intervals_left_out"]["mae"]
 

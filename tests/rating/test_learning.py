@@ -1,5 +1,6 @@
 """`fit` and `evaluate` on several ratings of each item."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -8,11 +9,18 @@ import pytest
 from support import WORDS, reviews, table
 
 import rung
+from rung.data.observations import Observations
+from rung.decisions.scored import Scored
 from rung.encoders.image_encoders import ImageEncoder
 from rung.encoders.text_encoders import Transformer
 from rung.evaluation.agreement import model_against_raters
 
 LONG = {"item": "id", "rater": "who", "quiet": True}
+
+
+def against_raters(items, raters, levels, grades):
+    ratings = replace(Observations.of(levels, 3, groups=items), items=items, raters=raters)
+    return model_against_raters(Scored.of_grades(ratings, grades))
 
 
 def wide(rows=200, seed=0):
@@ -82,7 +90,7 @@ def test_the_model_and_the_raters_are_scored_on_the_same_pairs():
         if pairs:
             i, j = np.transpose(pairs)
             errors.append([np.abs(each[i] - levels[j]).mean() for each in (grades, levels)])
-    found = model_against_raters(items, raters, levels, grades, items, 3)
+    found = against_raters(items, raters, levels, grades)
     assert found["items"] == len(errors)
     assert [found["mae"]["model"], found["mae"]["raters"]] == pytest.approx(np.mean(errors, 0))
     assert found["finding"] == "unclear"
@@ -93,7 +101,7 @@ def test_a_model_that_misses_the_rare_level_is_not_simply_better():
     items, raters = np.repeat(range(2000), 2), np.tile([0, 1], 2000)
     truth = 2 * (items < 60)
     levels = np.maximum(truth, rng.random(4000) < 0.2)
-    found = model_against_raters(items, raters, levels, np.zeros_like(levels), items, 3)
+    found = against_raters(items, raters, levels, np.zeros_like(levels))
     assert found["amae"]["model"] == pytest.approx(1)
     assert [found[each]["finding"] for each in ("mae", "amae")] == ["better", "worse"]
     assert found["finding"] == "mixed"

@@ -1,5 +1,6 @@
 """Estimators and models as each release pickled them with joblib. These are never made again."""
 
+import importlib
 import json
 import pickle
 import pickletools
@@ -14,6 +15,7 @@ from sklearn.base import clone
 from support import python, quick_fit, table
 
 import rung
+from rung.storage import old_pickles
 
 HERE = Path(__file__).parent
 PICKLES = HERE / "pickles"
@@ -57,6 +59,12 @@ def test_an_old_pickle_opens_before_rung_is_imported():
     file = PICKLES / "1.0/model-text.joblib"
     code = f"import joblib; print(*joblib.load({str(file)!r}).predict({str(rows_for(file))!r}))"
     assert python(code).split() == list(map(str, expected_of(file)["labels"]))
+
+
+def test_every_module_that_a_pickle_may_name_can_be_imported():
+    for path in (*old_pickles.LIVING, *old_pickles.MOVED, *old_pickles.GONE):
+        module = importlib.import_module(f"rung.{path}")
+        assert hasattr(module, "__file__") == (path in old_pickles.LIVING)
 
 
 def test_an_estimator_of_1_0_can_be_fitted_again():

@@ -227,7 +227,7 @@ def test_texts_alone_get_two_base_models_each_and_run_in_a_study(bert, monkeypat
     assert study["failed"] == []
     for run in study["runs"]:
         model = rung.load(tmp_path / "study" / run["folder"])
-        assert [each.settings.encoder for each in model._parts.description.base_models] == [
+        assert [each.settings.encoder for each in model._parts.shared.base_models] == [
             "tfidf",
             bert,
         ] * 2

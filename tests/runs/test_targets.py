@@ -131,7 +131,7 @@ def test_a_target_with_few_labels_borrows_from_a_like_one(tmp_path):
     alone = rung.fit(train, "few", drop=["many", "noise"], **shared)
     error = together.evaluate(test)["targets"]["few"]["metrics"]["rps"]
     assert error < 0.7 * alone.evaluate(test)["metrics"]["rps"]
-    assert together._parts.predictor.loans[2] is None
+    assert together._parts.predictor.adjustments[2] is None
 
     together.save(tmp_path / "model")
     outputs = rung.load(tmp_path / "model").export(tmp_path / "m.onnx")["outputs"]
@@ -193,7 +193,7 @@ def test_texts_and_an_order_of_one_target(cli, tmp_path):
         ({"targets": "grade"}, "2 to 50 different columns"),
         ({"targets": "grade,bnad"}, "no column 'bnad'"),
         ({"target": "grade"}, "Give one"),
-        ({"per": "id"}, "--per does not work with --targets"),
+        ({"raters": "size,age"}, "--raters does not work with --targets"),
         ({"use": "size,band"}, "--use names 'band'"),
         ({"refer": "2"}, "each part of --refer names one"),
         ({"refer": "band>=9"}, "not on the scale"),
@@ -208,7 +208,7 @@ def test_what_cannot_work_is_refused(settings, message):
 
 def test_what_needs_one_target_is_refused_later_too(run, tmp_path):
     model = rung.load(run)
-    with pytest.raises(rung.RungError, match="--per is for a model of one target"):
-        model.predict_table(NEW, per="colour")
+    with pytest.raises(rung.RungError, match="--target is for a model of one target"):
+        model.evaluate(NEW, target="band")
     with pytest.raises(rung.RungError, match="cannot be written alone"):
         model.targets["band"].save(tmp_path / "alone")

@@ -55,7 +55,7 @@ def test_rows_get_the_predictions_file_whichever_way_they_are_read(model, port):
     frame.loc[:9, "colour"], frame.loc[10, "size"] = [" RED", "n/a"] * 5, 1e12
     rows, expected = frame.to_dict("records"), model.predict_table(frame)
     assert Grader(model._parts).quick_answer(
-        rows_of_json(model._parts.description.columns, json.dumps({"rows": rows}).encode())
+        rows_of_json(model._parts.shared.columns, json.dumps({"rows": rows}).encode())
     )
     assert_same(predictions(port, rows), expected)
     assert_same([predictions(port, [row])[0] for row in rows[:12]], expected[:12])

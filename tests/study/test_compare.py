@@ -11,6 +11,7 @@ from support import QUICK, start_rung, table, wait_for
 import rung
 from rung import methods
 from rung._core.errors import Interruption
+from rung.data.observations import Observations
 from rung.evaluation.comparison import paired_differences
 from rung.study import jobs, statistics
 from rung.study.workers import environment
@@ -237,7 +238,9 @@ def findings(rng, noises, rows):
         )
         for name, noise in noises.items()
     }
-    return statistics.judged(paired_differences("mae", true, grades, "ce", 5, None), "mae")
+    return statistics.judged(
+        paired_differences("mae", Observations.of(true, 5), grades, "ce"), "mae"
+    )
 
 
 def test_equal_methods_are_rarely_told_apart_and_real_gaps_are():
@@ -268,7 +271,9 @@ def test_a_rare_level_or_few_groups_give_no_false_verdicts(groups):
             name: {0: (true + rng.normal(0, 1, 103)).round().clip(0, 4).astype(int)}
             for name in "abcdef"
         }
-        judged = statistics.judged(paired_differences("amae", true, grades, "a", 5, groups), "amae")
+        judged = statistics.judged(
+            paired_differences("amae", Observations.of(true, 5, groups=groups), grades, "a"), "amae"
+        )
         wrong += any(each["finding"] != "unclear" for each in judged.values())
     assert wrong <= 5
     assert ("5 groups" in statistics.verdict(judged, "a", 1)) == (groups is not None)

@@ -83,6 +83,23 @@ def sigmoid(values: Any) -> Any:
     return 0.5 + 0.5 * namespace(values).tanh(0.5 * values)
 
 
+def product(rows: Any, weights: Any) -> Any:
+    """`rows @ weights`, of two matrices.
+
+    onnxruntime crashes on a product of no rows. ndonnx's guard takes most of an export's time, so
+    the graph gets a further row in its place.
+    """
+    if isinstance(rows, np.ndarray) or not all(weights.shape):
+        return rows @ weights
+    from spox.opset.ai.onnx import v21
+
+    xp = namespace(rows)
+    kind = xp.result_type(rows, weights)
+    padded = v21.pad(xp.astype(rows, kind).unwrap_spox(), v21.const(np.array([0, 0, 1, 0])))
+    whole = v21.matmul(padded, xp.astype(weights, kind).unwrap_spox())
+    return xp.asarray(v21.slice(whole, v21.const(np.array([0])), v21.const(np.array([-1]))))
+
+
 def gather(table: Any, places: Any) -> Any:
     """`table[places]`, for places of shape (rows, columns)."""
     if isinstance(table, np.ndarray):

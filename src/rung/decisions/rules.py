@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rung._core.arrays import Array, namespace
+from rung._core.arrays import Array, namespace, product
 from rung._core.errors import RungError, choices
 from rung._settings import RULES
 from rung.decisions.scored import Scored
@@ -78,7 +78,7 @@ def require_ordered(costs: Array) -> None:
 def decide(probs: Array, costs: Array) -> Array:
     xp = namespace(probs)
     # Rounded, so that an exact tie goes to the lower level whatever the order of summation.
-    grades: Array = xp.argmin(xp.round(probs @ xp.asarray(costs) * 1e12), axis=1)
+    grades: Array = xp.argmin(xp.round(product(probs, xp.asarray(costs)) * 1e12), axis=1)
     return grades
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from rung._core.arrays import Array, namespace
+from rung._core.arrays import Array, namespace, product
 from rung._core.errors import RungError
 from rung._core.range import Range
 from rung._settings import Listed
@@ -33,9 +33,9 @@ class LinearModel(ArrayPredictor):
     def probabilities(self, *arrays: Any) -> Any:
         xp = namespace(arrays[0])
         matrix = xp.astype(arrays[0], xp.float64)
-        edges = self.cuts - matrix @ self.coefficients[:, None]
+        edges = self.cuts - product(matrix, self.coefficients[:, None])
         if self.departures.shape[0]:
-            edges = in_order(edges + matrix @ self.departures, self.cuts.shape[0])
+            edges = in_order(edges + product(matrix, self.departures), self.cuts.shape[0])
         return level_chances(distribution(LINKS[self.link], edges))
 
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from rung._core.arrays import Array, Stored, namespace, softmax
+from rung._core.arrays import Array, Stored, namespace, product, softmax
 from rung._core.range import Range
 from rung._predictor import Predictor
 from rung.inputs.text import Tokens
@@ -51,12 +51,14 @@ class RidgeModel(ArrayPredictor):
         xp, scaled = namespace(matrix), self.softened(matrix)
         if not self.phases.shape[0]:
             return scaled
-        fourier = xp.cos(scaled @ self.frequencies + self.phases)
+        fourier = xp.cos(product(scaled, self.frequencies) + self.phases)
         return xp.concat([self._linear_scale * scaled, _FOURIER_SCALE * fourier], axis=1)
 
     def probabilities(self, *arrays: Any) -> Any:
         xp = namespace(arrays[0])
-        return softmax(xp.astype(self.expanded(arrays[0]), xp.float64) @ self.weights + self.bias)
+        return softmax(
+            product(xp.astype(self.expanded(arrays[0]), xp.float64), self.weights) + self.bias
+        )
 
     def column_slopes(self, matrix: Array, direction: Array) -> Array:
         """For each row, the slope of `expanded @ direction` by each softened column."""

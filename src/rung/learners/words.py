@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from rung._core.arrays import Array, Arrays, gather, namespace, places_in, softmax
+from rung._core.arrays import Array, Arrays, gather, namespace, places_in, product, softmax
 from rung._core.range import Range
 from rung._core.threads import on_allowed_cores
 from rung.inputs.encoding import mean_of_views
@@ -74,7 +74,7 @@ class TermModel(ArrayPredictor):
         parts = [
             (_MEASURES / count) ** 0.5 * scaled[:, :count],
             (2 * _FOURIER / self.phases.shape[0]) ** 0.5
-            * xp.cos(scaled[:, :count] @ self.frequencies + self.phases),
+            * xp.cos(product(scaled[:, :count], self.frequencies) + self.phases),
         ]
         if width := self.centre.shape[0] - count:
             parts.append((_FEATURES / width) ** 0.5 * scaled[:, count:])
@@ -86,8 +86,10 @@ class TermModel(ArrayPredictor):
         places, values = self.found(*arrays[-2:])
         xp = namespace(places)
         scores = xp.sum(gather(self.term_weights, places) * values[:, :, None], axis=1)
-        scores = scores + xp.astype(self.expanded(self.numbers(*arrays)), xp.float64) @ self.weights
-        return softmax(scores @ self.mixing + self.bias)
+        scores = scores + product(
+            xp.astype(self.expanded(self.numbers(*arrays)), xp.float64), self.weights
+        )
+        return softmax(product(scores, self.mixing) + self.bias)
 
 
 class Words(Learner):

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from rung._core.arrays import Array, gather, namespace
+from rung._core.arrays import Array, gather, namespace, product
 from rung._core.errors import RungError
 from rung.linear.formula import Expression, Factor
 
@@ -101,7 +101,7 @@ class FittedBasis(BaseModel):
             raw = [xp.ones_like(values)]
             for _ in self.matrix[1:]:
                 raw.append(raw[-1] * (values - self.centre) / self.unit)
-        return xp.concat(raw, axis=1) @ matrix
+        return product(xp.concat(raw, axis=1), matrix)
 
 
 def _splines(values: Any, knots: tuple[float, ...], count: int) -> list[Any]:

@@ -1,8 +1,8 @@
 """A formula on a table: its rows, its terms' columns, and its groups."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from rung._core.arrays import Array, namespace
+from rung._core.arrays import Array, namespace, product
 from rung._core.errors import RungError, listing
 from rung.data.dataset import Dataset
 from rung.inputs.table import MOST_CATEGORIES, TableInput
@@ -53,7 +53,7 @@ class Layout(BaseModel):
         """The terms times these coefficients, whose first row is added as it is."""
         blocks = self._blocks(columns)
         xp = namespace(blocks[0])
-        return xp.concat(blocks, axis=1) @ xp.asarray(np.ascontiguousarray(coefficients))
+        return product(xp.concat(blocks, axis=1), xp.asarray(np.ascontiguousarray(coefficients)))
 
 
 class Grouping(NamedTuple):
@@ -210,7 +210,8 @@ class _Builder:
                 )
             kind: Any = "category" if all(each.basis == "category" for each in own) else "number"
             found += [
-                Term(":".join(each[::-1]), label, kind, None) for each in product(*names[::-1])
+                Term(":".join(each[::-1]), label, kind, None)
+                for each in itertools.product(*names[::-1])
             ]
         layout = Layout(
             bases=tuple(each.basis for each in coded.values()), products=tuple(products)
