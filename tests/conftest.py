@@ -3,10 +3,12 @@ import json
 import os
 from types import SimpleNamespace
 
+from support import expects
+
 # Tests run side by side, and their networks are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-# A crash in the report or the diagnostics would otherwise be a warning, and those are ignored.
+# A crash in the report or the diagnostics would otherwise be a warning, without its traceback.
 os.environ["RUNG_DEBUG"] = "1"
 # Or each of the many processes that tests start would compile Rung again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -81,6 +83,7 @@ def table_csv(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+@expects("Intervals rest on too few")
 def table_run(tmp_path_factory, table_csv):
     folder = tmp_path_factory.mktemp("runs") / "table"
     rung.fit(table_csv, "grade", out=folder, folds=2, epochs=15, coverage=0.8, quiet=True)

@@ -3,12 +3,14 @@
 import errno
 import json
 import os
+import re
 import runpy
 import shutil
 import signal
 import subprocess
 import sys
 import time
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,6 +23,15 @@ ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("RUNG_TEST_DATA", ROOT.parent / "shared" / "data"))
 WORDS = ["low", "medium", "high"]
 QUICK = {"encoder": "mlp", "hidden": [16], "epochs": 4, "quiet": True}
+
+
+@contextmanager
+def expects(*texts):
+    """Lets the warnings pass that hold one of these texts. Any other fails the test."""
+    with warnings.catch_warnings():
+        for text in texts:
+            warnings.filterwarnings("ignore", f"(?s).*{re.escape(text)}")
+        yield
 
 
 def real(relative):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import fundus, reviews, save, table
+from support import expects, fundus, reviews, save, table
 
 import rung
 from rung import _settings
@@ -62,6 +62,7 @@ def test_a_docstring_has_the_parameters_the_result_and_an_example(name):
         assert "Returns:" in text
 
 
+@expects("is undefined")
 def test_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("rung.methods._method._registry", dict(rung.methods._method._registry))
@@ -115,6 +116,13 @@ def test_help_has_each_settings_description():
     assert all(f"`{name}`: " in text for name in _settings.FitSettings.model_fields)
 
 
+@expects(
+    "Intervals rest on too few",
+    "Separation",
+    "alone gives the label",
+    "is undefined",
+    "looks like the data that the model was trained on",
+)
 def test_the_typed_results_are_the_records():
     def keys(*records):
         return {name for each in records for name in each.model_fields}
@@ -124,10 +132,11 @@ def test_the_typed_results_are_the_records():
     assert results.ModelResults.__annotations__.keys() == keys(
         RunRecord, CalibrationRecord, TargetsRecord
     )
-    model = rung.fit(table(), "grade", learner="linear", refer="high", quiet=True)
+    model = rung.fit(table(), "grade", learner="linear", refer="high", coverage=0.8, quiet=True)
     judged = {"by": "colour", "per": "id", "against": model}
     scored = model.with_rule(hand_over=0.1).evaluate(table(seed=1), **judged)
     scored |= rung.score(table(), "grade", "grade")
+    scored |= model.evaluate(table(seed=1), weights="age")
     scored |= model.evaluate(table(seed=1), item="colour")
     both = rung.fit(
         table().assign(old=lambda rows: rows["age"] > 50),
@@ -169,6 +178,7 @@ def test_fit_takes_inputs_and_labels_apart():
     assert model.predict(["the film was superb"]).tolist() == [3]
 
 
+@expects("is undefined", "of duplicate")
 def test_labels_that_come_apart_keep_their_declared_order():
     frame = table()
     y = pd.Categorical(frame["colour"], ["red", "blue", "green"], ordered=True)

@@ -10,6 +10,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from support import expects
 
 import rung
 
@@ -43,20 +44,6 @@ COLUMNS = {
     "formula": ["patient"],
     "inputs": ["note"],
 }
-# What is said of sets as small and as hand-made as these.
-pytestmark = pytest.mark.filterwarnings(
-    *(
-        f"ignore:.*{text}:rung.RungWarning"
-        for text in (
-            "Too few cases for --refer",
-            "Intervals rest on too few",
-            "sets? of duplicate",
-            "should get a person's review",
-            "Left out of the calibration",
-            "Clustered errors from",
-        )
-    )
-)
 
 
 def rows_for(cell, seed, patients=50):
@@ -235,6 +222,16 @@ def assert_each_target_equals_its_own_fit(cell, train, new):
 
 
 @pytest.mark.parametrize("cell", list(combinations(FEATURES, 2)), ids="+".join)
+@expects(
+    "Too few cases for --refer",
+    "Intervals rest on too few",
+    "of duplicate",
+    "should get a person's review",
+    "Left out of the calibration",
+    "Clustered errors from",
+    "--time has no effect",  # With given splits.
+    "'note[3]' is collinear",
+)
 def test_a_pair_of_features(cell, tmp_path, monkeypatch):
     monkeypatch.setattr("rung.report._page._encoded", lambda figure: "")  # Drawing is slow.
     train = rows_for(cell, 0)

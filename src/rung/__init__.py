@@ -35,7 +35,7 @@ _HOMES = {
     "load": "model.model",
     "prepare": "inputs.preparing",
     "raters": "rating.analysis",
-    "score": "data.scoring",
+    "score": "evaluation.score",
     "scorer": "estimators.scorers",
     "serve": "serving.server",
 }

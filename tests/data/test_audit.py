@@ -28,10 +28,12 @@ def test_an_entity_that_repeats_suggests_a_group():
             "grade": np.where(generator.random(300) < 0.8, firms % 3, 1),
         }
     )
-    assert "--group ticker" in warnings_of(frame)
-    assert "--group firm_code" in warnings_of(frame.drop(columns="ticker").assign(firm_code=firms))
-    assert "--group" not in warnings_of(frame, group="ticker")
-    assert "--group" not in warnings_of(frame.drop(columns="ticker"))
+    assert "'ticker'" in " ".join(rung.inspect(frame, target="grade")["notes"])
+    assert "--group town" not in warnings_of(frame)
+    by_code = frame.drop(columns="ticker").assign(product_code=firms)
+    assert "--group product_code" in warnings_of(by_code)
+    assert "pass --group" not in warnings_of(frame, group="ticker")
+    assert "pass --group" not in warnings_of(frame.drop(columns="ticker"))
 
 
 def test_the_rows_of_a_test_file_are_counted_apart(cli, table_csv, tmp_path, no_report):

@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from support import fundus, real, save
+from support import expects, fundus, real, save
 
 import rung
 
@@ -86,6 +86,7 @@ def test_a_download_needs_no_flag(name, tmp_path):
     assert found["skipped"] == (name in ("DDR", "Messidor-2"))
 
 
+@expects("Fewer than", "is undefined")
 def test_gdrbench_files_work_as_data_and_test(tmp_path, vit):
     for part in ("train", "crossval"):
         row = f"RLDR/nodr/{part}{{n}}.jpg"

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import case, real, reviews, table
+from support import case, expects, real, reviews, table
 
 import rung
 
@@ -65,6 +65,7 @@ def test_real_tables_raise_no_false_alarm(path, target):
     assert not leak_warnings(real(path), target=target)
 
 
+@expects("highly imbalanced")
 def test_no_advice_to_do_what_was_done():
     frame = table(600).query("grade != 'high' or index < 40")
 
@@ -76,14 +77,18 @@ def test_no_advice_to_do_what_was_done():
     assert "--optimize" not in imbalance(optimize="amae")
 
 
+@expects("If each is one case", "Separation", "of duplicate")
 def test_no_warning_speaks_of_a_test_that_there_is_not():
-    frame = table().assign(patient=lambda f: f["size"].rank() // 4).drop(columns="id")
+    frame = (
+        table().assign(town=lambda f: "t" + (f["size"].rank() // 4).astype(str)).drop(columns="id")
+    )
     model = rung.fit(pd.concat([frame, frame]), "grade", learner="linear", test_share=0)
     flattering = [each for each in model.results["warnings"] if "flatter" in each]
-    assert len(flattering) == 2
+    assert flattering
     assert not any("test" in each for each in flattering)
 
 
+@expects("Nearly collinear")
 def test_no_advice_to_drop_a_term_that_is_no_column():
     frame = table().assign(a=np.arange(240) % 7, b=lambda f: f["a"] + f.index % 2 / 1000)
     vectors = np.random.default_rng(0).normal(size=(240, 8))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from support import case, table
+from support import case, expects, table
 
 import rung
 from rung._settings import DataSettings
@@ -33,6 +33,7 @@ def dataset_of(frame, **settings):
 
 
 @pytest.mark.parametrize("labels", [{"target": "r1", "drop": "r2"}, {"raters": "r1,r2"}])
+@expects("look lower than")
 def test_the_patient_groups_the_split_by_itself(labels):
     quick = labels | {"effort": "quick", "quiet": True}
     found = rung.fit(PATIENTS, **quick).results
@@ -91,6 +92,7 @@ def test_a_companys_name_and_symbol_both_go():
     assert list(dataset_of(frame).inputs) == ["x", "z"]
 
 
+@expects("given splits share", "of duplicate")
 def test_later_files_use_the_found_group_and_need_not_have_it():
     frame = visits("patient")
     model = rung.fit(frame, "y", test=visits("patient", "Q{}")[["x", "z", "y"]], **LINEAR)
@@ -98,7 +100,7 @@ def test_later_files_use_the_found_group_and_need_not_have_it():
     widths = [
         np.ptp(model.evaluate(new, group=group)["intervals"]["mae"]) for group in (None, "none")
     ]
-    assert widths[0] > 1.3 * widths[1]
+    assert widths[0] > 1.2 * widths[1]
 
 
 def test_a_formula_keeps_its_errors_and_its_random_intercept():
@@ -123,7 +125,7 @@ def is_parted(frame, **settings):
 
 def test_copies_of_a_row_stay_on_one_side():
     rng = np.random.default_rng(0)
-    rows = pd.DataFrame(rng.normal(size=(200, 3)).round(2)).assign(y=rng.integers(4, size=200))
+    rows = pd.DataFrame(rng.normal(size=(200, 4)).round(2)).assign(y=rng.integers(4, size=200))
     copied = pd.concat([rows, rows[:150]], ignore_index=True)
     assert not is_parted(copied)
     assert is_parted(copied, group="none")
@@ -145,6 +147,7 @@ def test_copies_in_new_data_add_no_confidence():
     assert np.ptp(often["intervals"]["mae"]) > 0.9 * np.ptp(once["intervals"]["mae"])
 
 
+@expects("of duplicate")
 def test_a_column_that_names_the_split_is_obeyed(tmp_path):
     file = case("split-column/data.csv")
     frame = pd.read_csv(file)

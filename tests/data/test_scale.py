@@ -3,6 +3,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+from support import expects
 
 import rung
 
@@ -137,6 +138,7 @@ def test_relabelling_merges_and_renames_levels(labels, relabel, counts):
     assert list(zip(found["levels"], found["counts"], strict=True)) == list(counts.items())
 
 
+@expects("looks like the data that the model was trained on")
 def test_a_model_of_words_is_evaluated_on_numbers_and_remembers_its_merges(cli, tmp_path):
     words = ["No_DR", "Mild", "Moderate", "Severe"]
     model = rung.fit(labelled(words, 9), "y", learner="linear", relabel="Severe=Moderate")

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from support import ROOT, scored_of, table, uneven
+from support import ROOT, expects, scored_of, table, uneven
 
 import rung
 from rung._core.arrays import softmax
@@ -63,6 +63,7 @@ def test_intervals_hold_for_each_level_and_are_no_wider_than_that_needs():
 
 
 @pytest.fixture(scope="module")
+@expects("highly imbalanced", "Too few held-out")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("screening") / "run"
     rung.fit(
@@ -133,6 +134,7 @@ def test_the_operating_point_can_be_set_afterwards(run, cli, tmp_path):
         ({"refer": 5, "order": range(6)}, "No held-out row has the level 5"),
     ],
 )
+@expects("Fewer than", "No row has the level", "highly imbalanced")
 def test_an_impossible_operating_point_is_refused(settings, message):
     with pytest.raises(rung.RungError, match=message):
         rung.fit(uneven(200, 0), "grade", learner="linear", quiet=True, **settings)
@@ -145,6 +147,7 @@ def elsewhere(rows, seed):
     return frame.assign(x0=frame["x0"] - 1.5, x3=frame["x3"] + 6)
 
 
+@expects("looks like another source")
 def test_calibrating_restores_the_promises_at_a_new_site(run, cli, tmp_path):
     elsewhere(300, 1).to_csv(labelled := tmp_path / "site.csv", index=False)
     done = cli("calibrate", run, labelled, "--out", tmp_path / "site", "--json")
@@ -174,6 +177,7 @@ def test_calibrating_restores_the_promises_at_a_new_site(run, cli, tmp_path):
         new.calibrated(elsewhere(5, 1))
 
 
+@expects("Left out of the calibration")
 def test_a_few_strays_neither_switch_off_a_review_nor_bend_the_calibration():
     model = rung.fit(table(400), "grade", learner="linear", increasing="size", quiet=True)
     clean, new = table(100, 1), table(300, 2)
@@ -186,6 +190,7 @@ def test_a_few_strays_neither_switch_off_a_review_nor_bend_the_calibration():
     )
 
 
+@expects("looks like another source")
 def test_rows_of_weight_0_count_for_nothing_at_a_new_site(run):
     site = elsewhere(150, 1).assign(w=np.arange(150) % 3)
     model = rung.load(run)
@@ -197,6 +202,7 @@ def test_rows_of_weight_0_count_for_nothing_at_a_new_site(run):
         model.evaluate(site.assign(w=0), weights="w")
 
 
+@expects("None of these rows has", "Too few cases for --refer")
 def test_a_model_of_format_1_gains_review_and_refer_by_calibrating():
     folder = ROOT / "tests/release/format-1"
     old, rows = rung.load(folder / "table-corn"), pd.read_csv(folder / "rows.csv")

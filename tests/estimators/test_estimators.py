@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
-from support import WORDS, table
+from support import WORDS, expects, table
 
 import rung
 
@@ -38,6 +38,7 @@ NETWORK = {
     ],
     ids=["corn", "network"],
 )
+@expects("SCIPY_ARRAY_API")
 def test_scikit_learns_checks(estimator, expected):
     results = check_estimator(estimator(), expected_failed_checks=expected, on_fail=None)
     assert {
@@ -157,6 +158,7 @@ def test_a_fitted_clone_forgets_the_numbering():
 
 
 @pytest.mark.parametrize("as_array", [False, True])
+@expects("looks like the data that the model was trained on")
 def test_the_winner_of_a_search_is_a_model_with_the_users_labels(as_array, tmp_path):
     inputs = np.asarray(X) if as_array else FRAME[["size", "colour"]]
     grid = {"learner": ["linear", "ridge"]}

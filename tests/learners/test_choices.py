@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from safetensors.numpy import load_file, save_file
-from support import QUICK, assert_exports, python, quick_fit, reviews, table
+from support import QUICK, assert_exports, expects, python, quick_fit, reviews, table
 
 import rung
 from rung._disk.files import digest_of
@@ -72,6 +72,7 @@ def test_the_size_of_a_table_decides(rows, columns, expected):
     [{"method": "ce"}, {"epochs": 2}, {"hidden": [8]}, {"folds": 1}, {"preset": "corn-talk"}],
     ids=str,
 )
+@expects("is undefined")
 def test_a_flag_about_networks_gets_the_network_alone(flag):
     plain, named = fit(table(40), **flag), fit(table(40), learner="network", **flag)
     assert list(plain.results["learners"]) == ["network"]
@@ -95,6 +96,7 @@ def test_a_flag_that_nothing_uses_is_reported_and_not_announced(
     assert "image size" not in done.err
 
 
+@expects("is undefined")
 def test_dropout_is_reported_only_where_it_does_nothing(photos, vit, recwarn):
     rung.fit(photos, encoder=vit, tune="frozen", dropout=0.2, epochs=1, quiet=True)
     quick_fit(dropout=0.2)
@@ -175,6 +177,7 @@ def test_ridge_follows_a_curve_and_keeps_no_row(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["frame", "parquet", "csv", "jsonl", "printed"])
+@expects("should get a person's review")
 def test_a_column_of_vectors_is_learnt_from(form, tmp_path):
     generator = np.random.default_rng(0)
     grades = generator.integers(3, size=150)
@@ -196,6 +199,7 @@ def test_a_column_of_vectors_is_learnt_from(form, tmp_path):
         model.predict(pd.DataFrame({"embedding": [[1.0, 2.0]]}))
 
 
+@expects("of duplicate", "should get a person's review")
 def test_tfidf_needs_no_encoder_sees_pairs_of_words_and_exports(tmp_path):
     frame = reviews(400)
     ends = np.array([" good not bad", " bad not good"])[frame["stars"] % 2]
@@ -257,6 +261,7 @@ def test_the_method_of_a_result_can_be_asked_for_again():
     assert fit(method=first["method"]).results["key"] == first["key"]
 
 
+@expects("is undefined")
 def test_lists_that_are_no_vectors_are_read_as_before(tmp_path, no_report, monkeypatch):
     lists = [" ".join(map(str, row)) for row in np.random.default_rng(0).random((60, 9)).round(2)]
     frame = table(60).assign(

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_exports, reviews, table
+from support import assert_exports, expects, reviews, table
 
 import rung
 from rung.learners.registry import LEARNERS
@@ -32,6 +32,12 @@ def fit(learner, data=None, **settings):
 
 
 @pytest.mark.pictures
+@expects(
+    "Intervals rest on too few",
+    "estimates leave out",
+    "should get a person's review",
+    "values that training did not see",
+)
 def test_it_learns_is_saved_whole_and_exports(learner, tmp_path):
     holes = table().assign(age=lambda frame: frame["age"].mask(frame.index % 20 == 0))
     model = fit(learner, holes, coverage=0.8, out=tmp_path / "run")
@@ -56,12 +62,14 @@ def test_it_learns_is_saved_whole_and_exports(learner, tmp_path):
     assert ("Learning curves" in page) == (len(history) > 1)
 
 
+@expects("should get a person's review", "values that training did not see")
 def test_the_seed_decides_the_result(learner):
     first, same, other = (fit(learner, seed=seed).predict_proba(NEW) for seed in (0, 0, 1))
     np.testing.assert_array_equal(first, same)
     assert not np.allclose(first, other)
 
 
+@expects("should get a person's review", "values that training did not see")
 def test_weights_decide_which_rows_count(learner):
     good, wrong = table(), table(seed=2).assign(size=lambda frame: -frame["size"])
     both, columns = pd.concat([good, wrong]), ["size", "age", "colour"]
@@ -75,6 +83,7 @@ def test_weights_decide_which_rows_count(learner):
     assert accuracies[0] > 0.7 > 0.45 > accuracies[1]
 
 
+@expects("Separation", "is undefined", "of duplicate")
 def test_no_group_is_validated_on_what_it_taught(learner):
     generator = np.random.default_rng(0)
     patients = pd.DataFrame(generator.normal(size=(60, 30))).add_prefix("x")
@@ -83,6 +92,7 @@ def test_no_group_is_validated_on_what_it_taught(learner):
     assert results["valid"]["accuracy"] < 0.65
 
 
+@expects("highly imbalanced", "should get a person's review", "values that training did not see")
 def test_balancing_is_undone_and_any_rule_applies(learner):
     rare = table(600)
     rare = rare[(rare["grade"] == "low") | (rare.index % 4 == 0)]
@@ -97,6 +107,19 @@ def test_balancing_is_undone_and_any_rule_applies(learner):
 
 
 @pytest.mark.parametrize("case", ["absent levels", "two levels", "nothing to learn", "few rows"])
+@expects(
+    "Fewer than",
+    "No row has the level",
+    "Not estimated",
+    "Separation",
+    "alone gives the label",
+    "is undefined",
+    "looks like another source",
+    "of duplicate",
+    "should get a person's review",
+    "test set has",
+    "values that training did not see",
+)
 def test_odd_data_gives_probabilities(learner, case):
     data, order = table(60), None
     if case == "absent levels":
@@ -137,6 +160,7 @@ def test_it_is_tuned_and_compared(learner):
     assert (study["winner"], study["failed"]) == (name, [])
 
 
+@expects("is undefined")
 def test_validation_finds_nothing_in_noise(learner):
     generator = np.random.default_rng(0)
     noise = pd.DataFrame(generator.normal(size=(150, 30))).add_prefix("x")

@@ -9,7 +9,7 @@ import timm
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
-from support import encoder_of, reviews
+from support import encoder_of, expects, reviews
 
 import rung
 
@@ -48,6 +48,7 @@ def renamed(source, folder, rename):
         ("swin", {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 1], "window_size": 2}),
     ],
 )
+@expects("is undefined", "should get a person's review")
 def test_image_encoders_repeat_themselves_and_save_published_names(kind, config, photos, tmp_path):
     source = saved(tmp_path / "source", kind, **config)
     model = rung.fit(photos, encoder=source, image_size=96, **SMALL)
@@ -68,12 +69,14 @@ def test_image_encoders_repeat_themselves_and_save_published_names(kind, config,
     } <= published
 
 
+@expects("is undefined")
 def test_register_tokens_are_not_taken_for_patches(photos, tmp_path):
     source = saved(tmp_path, "dinov2_with_registers", **VISION, num_register_tokens=8)
     stem = encoder_of(rung.fit(photos, encoder=source, image_size=32, **SMALL))
     assert stem.patches(stem.maps(torch.rand(1, 3, 32, 32))[-1]).shape[1] == 16
 
 
+@expects("is undefined")
 def test_a_checkpoint_of_a_wrapped_network_loads_and_a_foreign_one_is_refused(
     photos, vit, tmp_path
 ):
@@ -87,6 +90,7 @@ def test_a_checkpoint_of_a_wrapped_network_loads_and_a_foreign_one_is_refused(
 
 
 @pytest.mark.parametrize("name", ["folder", "hf-hub:owner/model", "owner/model"])
+@expects("is undefined")
 def test_a_timm_encoder_keeps_its_arguments(name, photos, tmp_path, monkeypatch):
     arguments, folder = {"depth": 1, "embed_dim": 16}, tmp_path / "source"
     network = timm.create_model("test_vit", **arguments)
@@ -117,6 +121,7 @@ def test_a_tokenizer_written_in_python_is_refused_as_such(tmp_path):
         ("t5", {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}),
     ],
 )
+@expects("is undefined", "should get a person's review")
 def test_text_encoders_take_long_texts_and_ignore_padding(kind, config, bert, tmp_path):
     source = saved(shutil.copytree(bert, tmp_path / "source"), kind, vocab_size=30, **config)
     model = reloaded(rung.fit(reviews(), "stars", encoder=source, **SMALL), tmp_path)
@@ -139,6 +144,7 @@ def test_text_encoders_take_long_texts_and_ignore_padding(kind, config, bert, tm
         ),
     ],
 )
+@expects("is undefined")
 def test_a_sentence_models_own_pooling_and_prefix_are_used(pooling, expected, bert, tmp_path):
     source = shutil.copytree(bert, tmp_path / "source")
     (source / "1_Pooling").mkdir()

@@ -6,7 +6,7 @@ import pytest
 import timm
 import torch
 from PIL import Image
-from support import encoder_of, fundus, save
+from support import encoder_of, expects, fundus, save
 
 import rung
 from rung.encoders.augmentation import paper_augmentation
@@ -33,6 +33,7 @@ def draws_for(rows, seed):
     return torch.from_numpy(augmentation_draws(rows, seed))
 
 
+@expects("looks like the data that the model was trained on")
 def test_the_frozen_recipe_learns_and_never_enlarges(image_run, photos):
     model = rung.load(image_run)
     assert (model.settings["tune"], model.settings["image_size"]) == ("frozen", 48)
@@ -40,6 +41,7 @@ def test_the_frozen_recipe_learns_and_never_enlarges(image_run, photos):
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit", "test_efficientnet"])
+@expects("is undefined", "should get a person's review")
 def test_timm_encoders_train_and_load(name, photos, tmp_path):
     model = rung.fit(photos, encoder=name, pretrained=False, augment="paper", **SMALL)
     model.save(tmp_path / "m")
@@ -52,6 +54,7 @@ def test_timm_encoders_train_and_load(name, photos, tmp_path):
     ("tune", "changed"),
     [("frozen", [False, False]), ("partial", [False, True]), ("full", [True, True])],
 )
+@expects("is undefined")
 def test_tune_decides_which_layers_learn(tune, changed, photos, tmp_path):
     source = timm.create_model("test_resnet")
     timm.models._hub.save_for_hf(source, tmp_path, safe_serialization=True)
@@ -77,6 +80,7 @@ def test_features_are_cached_by_content_and_survive_damage(photos, vit, tmp_path
     assert cli("cache", "--clear", "--json").json["bytes"] == 0
 
 
+@expects("looks like the data that the model was trained on")
 def test_evaluating_and_then_predicting_computes_features_once(image_run, photos, computed):
     rung.load(image_run).evaluate(photos)
     cached = rung.load(image_run).predict_proba(photos)
@@ -94,6 +98,7 @@ def test_a_damaged_image_and_its_copy_are_named_each_time(image_run, photos, tmp
         assert ["a.png" in errors[0], "b.png" in errors[1], errors[2]] == [True, True, ""]
 
 
+@expects("is undefined")
 def test_training_holds_one_batch_of_images_at_a_time(photos, computed):
     rung.fit(photos, encoder="test_resnet", pretrained=False, batch_size=8, **SMALL)
     # The review reads the training images once more, in batches of the size for predicting.

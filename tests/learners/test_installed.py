@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
-from support import ROOT, assert_exports, python, table
+from support import ROOT, assert_exports, expects, python, table
 
 import rung
 from rung.learners import ArrayPredictor, Fitted, Learner, Range
@@ -108,6 +108,7 @@ def test_a_learners_slip_is_named_at_once(slip, message, monkeypatch):
         rung.fit(table(), "grade", learner="own", quiet=True)
 
 
+@expects("is undefined")
 def test_numpys_functions_are_named_at_export(monkeypatch, tmp_path):
     own_learner(monkeypatch)
     with pytest.raises(rung.RungError, match="__array_namespace__"):

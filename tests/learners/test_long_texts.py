@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import assert_exports, encoder_of, essays, reviews, tiny_bert
+from support import assert_exports, encoder_of, essays, expects, reviews, tiny_bert
 
 import rung
 from rung._settings import DataSettings
@@ -57,6 +57,7 @@ def test_quick_learns_from_length_and_from_the_last_sentence(quick, tmp_path):
     ],
     ids=str,
 )
+@expects("is undefined", "should get a person's review")
 def test_the_last_of_5000_words_is_read(settings, encoder, monkeypatch, recwarn, tmp_path):
     monkeypatch.setattr(text_backbone, "DEFAULT_ENCODER", encoder)
     model = rung.fit(essays(60), "grade", quiet=True, **settings)
@@ -92,6 +93,7 @@ def test_each_piece_is_framed_like_a_whole_text():
     ]
 
 
+@expects("Fewer than", "is undefined")
 def test_gradients_are_the_same_in_little_memory(encoder, monkeypatch):
     model = rung.fit(essays(40), "grade", encoder=encoder, tune="full", epochs=1, quiet=True)
     module = encoder_of(model)
@@ -108,12 +110,14 @@ def test_gradients_are_the_same_in_little_memory(encoder, monkeypatch):
     torch.testing.assert_close(gradient(), at_once, atol=1e-4, rtol=1e-3)
 
 
+@expects("looks like another source")
 def test_repeating_a_text_does_not_raise_its_grade(quick):
     short = NEW[NEW["essay"].str.len() < 550]["essay"]
     assert (expected(quick, short + " " + short) - expected(quick, short)).mean() < 0.3
     assert expected(quick, ["the a in garden water " * 80])[0] < 1.5
 
 
+@expects("is undefined", "of duplicate")
 def test_a_rare_word_learns_from_its_spelling():
     rng = np.random.default_rng(0)
     endings = [a + b for a in "abcdefghijkl" for b in "mnopqrstuvwx"]
@@ -134,6 +138,7 @@ def test_a_rare_word_learns_from_its_spelling():
     assert model.results["valid"]["mae"] < 0.05
 
 
+@expects("is undefined")
 def test_weights_and_shrinkage_count():
     frame = reviews(200)
     wrong = frame.assign(stars=4 - frame["stars"], review=frame["review"] + " .")
@@ -147,6 +152,7 @@ def test_weights_and_shrinkage_count():
 
 
 @pytest.mark.parametrize("texts", [["same"] * 30, [f"w{row}" for row in range(30)], ["", "!"] * 15])
+@expects("is undefined", "of duplicate", "should get a person's review", "test set has")
 def test_texts_with_nothing_to_count_give_probabilities(texts):
     frame = pd.DataFrame(
         {
@@ -211,6 +217,7 @@ def test_english_is_told_from_other_languages(texts, is_english):
     assert are_english(texts, {"great", "dress", "love", "this", "in", "so", "war"}) == is_english
 
 
+@expects("is undefined", "unknown to this encoder")
 def test_the_encoder_follows_the_language_and_the_effort(bert, encoder, monkeypatch, tmp_path):
     best = tiny_bert(tmp_path)
     for name, folder in {"DEFAULT": bert, "BEST": best, "MULTILINGUAL": encoder}.items():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from support import assert_exports, encoder_of, save
+from support import assert_exports, encoder_of, expects, save
 
 import rung
 from rung._core import progress
@@ -76,6 +76,7 @@ def test_it_learns_and_is_saved_whole(blend, spots, tmp_path):
     np.testing.assert_array_equal(rung.load(tmp_path / "m").predict_proba(spots[1]), probs)
 
 
+@expects("should get a person's review")
 def test_a_rows_result_depends_neither_on_its_batch_nor_on_the_cache(blend, spots, monkeypatch):
     images = [*map(Image.open, spots[1]["image"][:3]), Image.new("RGB", (20, 64), "grey")]
     together, cached = (blend.predict_proba(images) for _ in range(2))
@@ -144,6 +145,7 @@ def test_its_head_takes_a_method(method, fit, spots, tmp_path):
     assert list(rung.load(tmp_path / "m").predict(spots[1])) == list(model.predict(spots[1]))
 
 
+@expects("is undefined")
 def test_each_option_and_the_seed_count(fit, spots):
     def probs(seed=0, **option):
         option = {"passes": 2, "method": "exp-mse", **option}
@@ -175,6 +177,7 @@ def test_methods_are_compared_and_tuned_on_it(spots, vit):
     assert not study["failed"]
 
 
+@expects("is undefined")
 def test_it_learns_nothing_from_held_out_rows(spots, vit):
     noise = spots[0].assign(grade=np.random.default_rng(0).integers(3, size=90))
     model = rung.fit(noise, "grade", learner="patches", encoder=vit, test_share=0, quiet=True)
@@ -242,6 +245,7 @@ def test_an_exported_file_grades_alike_and_gives_the_heat_maps(blend, spots, tmp
     assert len(list((tmp_path / "maps").iterdir())) == 1
 
 
+@expects("Fewer than", "is undefined", "test set has")
 def test_effort_sets_the_size_and_the_views(spots, vit, tmp_path):
     for row, grade in enumerate(spots[0]["grade"][:12]):
         save(spotted(grade, row)[0].resize((256, 256)), tmp_path / f"{grade}/{row}.png")
@@ -271,6 +275,7 @@ def test_a_model_never_gets_anothers_cached_results(fit, blend, spots):
     assert not np.allclose(blend.predict_proba(spots[1]), other.predict_proba(spots[1]))
 
 
+@expects("is undefined")
 def test_a_studys_name_for_it_sets_its_options(fit):
     settings = fit(None, method="patches:method=corn:passes=1").settings
     assert (settings["method"], settings["option"]["passes"]) == ("corn", 1)
@@ -299,6 +304,7 @@ def test_a_slip_in_its_options_is_named(fit, settings, message):
         ({"epochs": 2}, "--epochs has no effect.*Only --learner network"),
     ],
 )
+@expects("is undefined")
 def test_a_flag_that_it_overrules_is_reported(fit, settings, message):
     with pytest.warns(rung.RungWarning, match=message):
         fit(option={"passes": 1}, **settings)

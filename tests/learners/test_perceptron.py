@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from support import table
+from support import expects, table
 
 import rung
 from rung._settings import DataSettings, FitSettings
@@ -13,6 +13,7 @@ from rung.data.loading import read_dataset
 from rung.planning.resolving import Request
 
 
+@expects("highly imbalanced")
 def test_the_default_finds_an_exact_rule():
     frame = pd.DataFrame(product(range(1, 6), repeat=4), columns=list("abcd"))
     frame["tilt"] = np.sign(frame["a"] * frame["b"] - frame["c"] * frame["d"])

@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import reviews
+from support import expects, reviews
 
 import rung
 
@@ -10,6 +10,7 @@ ODD = ["", "superb " * 5000, "素晴らしい映画でした", "ужасно �
 
 
 @pytest.mark.parametrize("kind", ["lstm", "frozen", "partial", "full"])
+@expects("should get a person's review", "texts are cut", "unknown to this encoder")
 def test_text_models_learn_and_load_without_their_source(kind, bert, tmp_path):
     source = shutil.copytree(bert, tmp_path / "encoder")
     settings = (

@@ -4,13 +4,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from support import ROOT, tiny_bert
+from support import ROOT, expects, tiny_bert
 from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments
 
 import rung
 from rung.compat.transformers import OrdinalObjective
 
 
+@expects("pin_memory")
 def test_the_example_learns(tmp_path, monkeypatch):
     bert = tiny_bert(tmp_path, "awful poor fine good great a the film was")
     monkeypatch.setattr("sys.argv", ["example", str(bert), "0.02"])

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import essays, picture, real, table
+from support import essays, expects, picture, real, table
 
 import rung
 
@@ -37,6 +37,7 @@ def model():
         ({"colour": NEW["colour"].replace("red", "pink")}, "colour", "went from"),
     ],
 )
+@expects("values that training did not see")
 def test_a_shift_is_named(model, change, column, words):
     found = model.drift(NEW.assign(**change).drop(columns="grade"))
     assert found["shifted"] == [column]
@@ -79,6 +80,7 @@ def test_the_command_shows_the_grades_also_for_an_exported_file(model, cli, tmp_
 
 
 @pytest.mark.parametrize("inputs", [{"text": "essay"}, {"use": "essay,age"}], ids=str)
+@expects("learns from the texts alone")
 def test_texts_drift(inputs):
     def aged(frame):
         return frame.assign(age=np.arange(len(frame)) % 7)
@@ -97,6 +99,7 @@ def test_images_drift(vit):
     assert len(model.drift([each.convert("L") for each in pictures(100)])["shifted"]) == 1
 
 
+@expects("highly imbalanced", "of duplicate")
 def test_red_wine():
     wine = pd.read_csv(real("tables/wine/winequality-red.csv"), sep=";").sample(
         frac=1, random_state=0

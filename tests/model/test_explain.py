@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_exports, reviews, table
+from support import assert_exports, expects, reviews, table
 
 import rung
 from rung._settings import RULES
@@ -30,6 +30,12 @@ def mixed_table(seed, rows=200):
 
 @pytest.mark.parametrize(
     ("seed", "learner"), list(enumerate([None, "boosting,forest", "linear", "network"]))
+)
+@expects(
+    "Not estimated",
+    "estimates leave out",
+    "looks like another source",
+    "values that training did not see",
 )
 def test_contributions_add_up_and_an_unused_column_gets_nothing(seed, learner):
     frame, network = mixed_table(seed), {"epochs": 8, "folds": 1} if learner == "network" else {}
@@ -143,6 +149,7 @@ def falls(model, seed):
         )
     ),
 )
+@expects("highly imbalanced", "should get a person's review")
 def test_constraints_hold_after_blending_calibration_and_any_rule(seed, settings, tmp_path):
     model = rung.fit(
         hump(seed), "grade", increasing="up", decreasing="DOWN", quiet=True, **settings

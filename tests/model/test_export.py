@@ -8,7 +8,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
-from support import ROOT, assert_exports, every_method, quick_fit, reviews, table
+from support import ROOT, assert_exports, every_method, expects, quick_fit, reviews, table
 
 import rung
 from rung.decisions import intervals
@@ -22,6 +22,7 @@ example = runpy.run_path(str(ROOT / "examples/onnx_runtime.py"))
 
 
 @pytest.mark.parametrize("method", every_method(OWN_GRAPHS))
+@expects("is undefined", "looks like another source")
 def test_every_method_exports(method, tmp_path):
     rows = table(30, seed=1).assign(size=lambda frame: frame["size"] * np.geomspace(1, 300, 30))
     model = quick_fit(method=method, balance="weights", optimize="amae", folds=1)
@@ -29,11 +30,13 @@ def test_every_method_exports(method, tmp_path):
 
 
 @pytest.mark.parametrize("columns", [["size", "age"], ["colour"]])
+@expects("is undefined", "of duplicate")
 def test_tabm_exports_with_one_kind_of_column(columns, tmp_path):
     rows = table()[[*columns, "grade"]]
     assert_exports(quick_fit(rows, encoder="tabm", folds=1, optimize="qwk"), rows, tmp_path)
 
 
+@expects("should get a person's review", "values that training did not see")
 def test_intervals_and_metadata_are_in_the_file(table_run, tmp_path):
     model, rows = rung.load(table_run), table(50, seed=1)
     rows.loc[0, ["age", "colour"]] = [np.nan, "mauve"]
@@ -49,6 +52,7 @@ def test_intervals_and_metadata_are_in_the_file(table_run, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["frozen", "tuned"])
+@expects("is undefined")
 def test_images_export(kind, image_run, photos, tmp_path):
     model = (
         rung.load(image_run)
@@ -60,6 +64,7 @@ def test_images_export(kind, image_run, photos, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["lstm", "transformer"])
+@expects("should get a person's review")
 def test_text_exports(kind, bert, tmp_path):
     if kind == "lstm" and torch.__version__ < "2.10":
         pytest.skip("this torch cannot export an LSTM for texts of any length")
@@ -75,6 +80,7 @@ def test_a_wrong_graph_is_not_written(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@expects("Intervals rest on too few")
 def test_a_loaded_file_reads_raw_rows_and_keeps_the_documented_outputs(cli, tmp_path):
     days = pd.date_range("2021-01-01", periods=240).strftime("%d.%m.%Y")
     frame = table().assign(day=days, stamp=1e12 + np.arange(240) % 50)
@@ -109,6 +115,7 @@ def test_a_loaded_file_reads_raw_rows_and_keeps_the_documented_outputs(cli, tmp_
     assert "no whole ONNX file" in cli("predict", path, new).err
 
 
+@expects("Intervals rest on too few")
 def test_wrong_intervals_and_a_vast_model_are_not_written(tmp_path, monkeypatch):
     model, bounds = rung.fit(table(), "grade", learner="linear", coverage=0.8), intervals.bounds
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import WORDS, assert_exports, table
+from support import WORDS, assert_exports, expects, table
 
 import rung
 
@@ -144,6 +144,7 @@ def test_fit_and_evaluate_score_by_a_column_that_is_no_input(tmp_path):
     assert opening in page.split('class="answer">')[-1].split("</p>")[0]
 
 
+@expects("of duplicate")
 def test_against_gives_paired_differences_and_the_rows_that_changed(cli, tmp_path):
     new, old = fit(refer="high"), fit(drop="age", refer="high")
     old.save(tmp_path / "old")
@@ -275,6 +276,7 @@ def patients(rows, seed):
 
 
 @pytest.mark.parametrize(("refer", "pool"), [("high", "max"), ("<=low", "min")])
+@expects("Intervals rest on too few")
 def test_promises_are_set_and_scored_per_case(refer, pool):
     settings = {"refer": refer, "sensitivity": 0.8, "coverage": 0.8}
     by_case, by_row = (
@@ -315,6 +317,7 @@ def test_a_column_gives_the_test_folds(tmp_path):
             fit(data, test_folds="fold")
 
 
+@expects("do not refer the same levels", "varies within a case")
 def test_what_was_set_per_case_is_not_quietly_used_otherwise(model):
     by_case, new = fit(patients(800, 0), per="patient", refer="high"), patients(400, 1)
     assert by_case.results["baseline"]["level"] == "high"  # Of the rows it is medium.
@@ -325,5 +328,5 @@ def test_what_was_set_per_case_is_not_quietly_used_otherwise(model):
     with pytest.warns(rung.RungWarning, match="'colour' varies within a case"):
         assert list(by_case.evaluate(new, by="colour,age")["by"]) == ["colour", "age"]
     assert by_case.drift(pd.concat([new[:12]] * 50))["shifted"] == []
-    with pytest.raises(rung.RungError, match="give it with --test"):
+    with pytest.raises(rung.RungError, match="Rung keeps to that split"):
         fit(table().assign(part=["train", "test"] * 120), test_folds="part")

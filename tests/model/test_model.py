@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from support import WORDS, python, quick_fit, table
+from support import WORDS, expects, python, quick_fit, table
 
 import rung
 
@@ -104,6 +104,7 @@ def test_prediction_streams_in_order(table_run, tmp_path, monkeypatch):
     ]
 
 
+@expects("looks like the data that the model was trained on")
 def test_users_text_is_no_formula_and_scores_again(tmp_path):
     order = ["=1+1", "@b", "-c"]
     frame = table().assign(
@@ -122,7 +123,8 @@ def test_bootstrap_intervals_widen_with_groups(table_run):
     repeated = pd.concat([table(60, seed=3)] * 9)
     model = rung.load(table_run)
     by_row, by_group = (
-        np.ptp(model.evaluate(repeated, group=group)["intervals"]["mae"]) for group in (None, "id")
+        np.ptp(model.evaluate(repeated, group=group)["intervals"]["mae"])
+        for group in ("none", "id")
     )
     assert by_group > 2 * by_row
 

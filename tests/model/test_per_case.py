@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import WORDS, table
+from support import WORDS, expects, table
 
 import rung
 
@@ -49,6 +49,7 @@ def test_a_case_carries_its_rows_reviews_and_reasons(model):
     assert case["reasons"].startswith("size = 2.5")
 
 
+@expects("Cases were graded without")
 def test_an_unreadable_image_sends_its_case_for_review(image_run, photos):
     files = [photos / "high/high0.png", "gone.png", "lost.png"]
     frame = pd.DataFrame({"image": map(str, files), "patient": [1, 1, 2]})

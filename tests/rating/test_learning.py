@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from support import WORDS, reviews, table
+from support import WORDS, expects, reviews, table
 
 import rung
 from rung.data.observations import Observations
@@ -107,6 +107,7 @@ def test_a_model_that_misses_the_rare_level_is_not_simply_better():
     assert found["finding"] == "mixed"
 
 
+@expects("Separation", "alone gives the label")
 def test_a_forgotten_rater_is_named():
     with pytest.warns(rung.RungWarning, match="learns from 'c', whose values are all labels"):
         rung.fit(wide().eval("c = a"), raters="a,b", learner="linear")
@@ -125,6 +126,7 @@ def rows_through(monkeypatch, kind, name):
     return calls
 
 
+@expects("is undefined")
 def test_a_network_reads_a_text_once_in_an_epoch(bert, monkeypatch):
     calls = rows_through(monkeypatch, Transformer, "forward")
     texts = reviews(60).rename(columns={"stars": "a"})
@@ -134,6 +136,7 @@ def test_a_network_reads_a_text_once_in_an_epoch(bert, monkeypatch):
     assert 2 * 60 <= sum(calls) < 2 * 60 + 20
 
 
+@expects("cache is full")
 def test_an_image_is_encoded_once(photos, vit, monkeypatch, tmp_path):
     monkeypatch.setenv("RUNG_CACHE", str(tmp_path))
     calls = rows_through(monkeypatch, ImageEncoder, "with_patches")

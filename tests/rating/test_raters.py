@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import cohen_kappa_score
-from support import WORDS, files_in, plant, real
+from support import WORDS, expects, files_in, plant, real
 
 import rung
 
@@ -122,6 +122,7 @@ def test_mistakes_are_named(settings, message):
         rung.raters(panel(60)[0], **settings)
 
 
+@expects("share no item", "with no ratings")
 def test_teams_that_share_no_item_and_idle_raters_are_named():
     wide = pd.DataFrame({"a": [1, 2, None], "b": [1, 2, None], "c": [None, None, 2]})
     found = rung.raters(wide.assign(d=wide["c"], e=None), raters="e,a,b,c,d")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
+from support import expects
 
 import rung
 from rung._settings import DataSettings
@@ -31,6 +32,7 @@ def said(found):
     return "\n".join(found["notes"] + found["warnings"])
 
 
+@expects("alone gives the label", "of duplicate")
 def test_a_row_is_read_the_same_whatever_its_neighbours():
     model = fit("neighbour-decimals/kg.csv")
     first = model.predict_proba(CASES / "neighbour-decimals/a.csv")[1]
@@ -41,6 +43,7 @@ def test_a_row_is_read_the_same_whatever_its_neighbours():
     np.testing.assert_array_equal(first, second)
 
 
+@expects("alone gives the label", "looks like the data that the model was trained on")
 def test_dots_that_may_group_thousands_are_not_taken_for_decimals():
     model, german = fit("thousands-dots/de_plain.csv"), CASES / "thousands-dots/de.csv"
     with pytest.raises(rung.RungError, match=r"'2.053' can be read in two ways"):
@@ -50,6 +53,7 @@ def test_dots_that_may_group_thousands_are_not_taken_for_decimals():
 
 
 @pytest.mark.parametrize("trained_on", ["xlsx", "csv"])
+@expects("alone gives the label", "of duplicate")
 def test_a_percentage_is_the_same_in_a_workbook_and_in_text(trained_on):
     model = fit(f"percent/pct.{trained_on}")
     np.testing.assert_array_equal(
@@ -57,6 +61,7 @@ def test_a_percentage_is_the_same_in_a_workbook_and_in_text(trained_on):
     )
 
 
+@expects("alone gives the label", "of duplicate")
 def test_genotypes_stay_apart():
     model = fit("genotypes/geno.csv")
     probs = model.predict_proba([{"genotype": each, "age": 40} for each in ("AA", "Aa", "aa")])
@@ -152,6 +157,7 @@ def test_an_alphabetical_order_gets_a_warning():
         rung.CornClassifier(LogisticRegression()).fit(frame[["x"]], frame["y"])
 
 
+@expects("alone gives the label")
 def test_boolean_labels_stay_booleans(tmp_path):
     frame = pd.DataFrame({"x": np.arange(60) / 7, "y": np.arange(60) > 29})
     rung.fit(frame, "y", learner="forest", out=tmp_path / "run", quiet=True)
@@ -233,6 +239,7 @@ def test_an_export_is_read_as_it_was_downloaded(name, target, levels, rows):
     ("name", "column"),
     [("forms-timestamp-zone/data.csv", "Timestamp"), ("far-date/d9.csv", "visit")],
 )
+@expects("is undefined")
 def test_an_unusual_date_is_read(name, column, tmp_path):
     if name.startswith("far-date") and pd.__version__.startswith("2."):
         pytest.skip("pandas 2 has no dates after 2262, so Rung refuses them by name")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
-from support import WORDS, case, table
+from support import WORDS, case, expects, table
 
 import rung
 
@@ -32,6 +32,7 @@ def test_other_codes_get_a_warning_if_they_are_alphabetical(words, tmp_path):
     assert ("follow the alphabet" in str(found["warnings"])) == (words == sorted(words))
 
 
+@expects("looks like the data that the model was trained on")
 def test_bare_codes_are_read_as_in_training_with_a_note(tmp_path, capsys):
     file = labelled_file(tmp_path / "a.sav", WORDS)
     found = rung.inspect(file, target="grade", test=tmp_path / "a.csv")

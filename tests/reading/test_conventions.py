@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support import expects
 
 import rung
 
@@ -28,6 +29,7 @@ def saved(frame, path, **options):
 
 
 @pytest.fixture(scope="module")
+@expects("highly imbalanced", "Separation")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("conventions")
     fit(saved(training(), folder / "train.csv")).save(folder / "model")
@@ -35,6 +37,9 @@ def model(tmp_path_factory):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@expects(
+    "looks like another source", "should get a person's review", "values that training did not see"
+)
 def test_a_prediction_depends_on_no_other_row_nor_the_order_nor_the_chunks(
     model, seed, tmp_path, monkeypatch
 ):
@@ -54,6 +59,7 @@ def test_a_prediction_depends_on_no_other_row_nor_the_order_nor_the_chunks(
         np.testing.assert_allclose(together, alone[rows], atol=1e-6)
 
 
+@expects("should get a person's review")
 def test_a_flag_wins_over_the_other_rows(model):
     rows = [
         {"dose": "1.250", "seen": "01/02/2024", "city": "Oslo"},
@@ -79,12 +85,14 @@ def test_a_file_in_the_other_convention_is_read_so_throughout(model, tmp_path, c
     assert model.evaluate(path)["confusion"] == model.evaluate(frame)["confusion"]
 
 
+@expects("Separation", "highly imbalanced")
 def test_a_date_that_training_gives_no_order_for_is_refused():
     with pytest.raises(rung.RungError, match=r"'01/02/2024' can be read in two ways"):
         fit(training()).predict({"dose": 1, "seen": "01/02/2024", "city": "Oslo"})
 
 
 @pytest.mark.parametrize("encoding", ["cp1250", "utf-8", "utf-16"])
+@expects("Separation", "highly imbalanced")
 def test_the_encoding_of_training_is_assumed_again(encoding, tmp_path):
     frame = training()
     model = fit(saved(frame, tmp_path / "train.csv", encoding="cp1250"), encoding="cp1250")
@@ -93,6 +101,7 @@ def test_the_encoding_of_training_is_assumed_again(encoding, tmp_path):
 
 
 @pytest.mark.parametrize("values", [["250.1", "250.10", "250.2"], ["NA", "EU", ""]])
+@expects("alone gives the label", "of duplicate", "should get a person's review")
 def test_distinct_codes_stay_distinct(values):
     frame = pd.DataFrame({"code": values * 30, "grade": [0, 1, 2] * 30})
     model = rung.fit(frame, "grade", learner="boosting", category="code", quiet=True)
@@ -105,18 +114,21 @@ def test_a_category_still_matches_in_another_case(model):
     assert first == second != third
 
 
+@expects("should get a person's review")
 def test_an_empty_row_is_graded_so_that_the_rows_line_up(model, tmp_path):
     (tmp_path / "new.csv").write_text("dose,seen,city\n1,2024-01-01,Oslo\n,,\n2,2024-01-01,Oslo\n")
     assert len(model.predict(tmp_path / "new.csv")) == 3
 
 
 @pytest.mark.parametrize("learner", ["linear", "boosting"])
+@expects("Separation", "alone gives the label")
 def test_a_column_far_from_zero_keeps_its_signal(learner, tmp_path):
     frame = pd.DataFrame({"at": 1.7e12 + 0.5 + np.arange(300), "grade": np.arange(300) // 100})
     rung.fit(frame, "grade", learner=learner, quiet=True).save(tmp_path / "model")
     assert (rung.load(tmp_path / "model").predict(frame) == frame["grade"]).mean() > 0.95
 
 
+@expects("Not estimated", "should get a person's review")
 def test_a_number_that_only_other_columns_decide_is_quoted(capsys):
     frame = pd.DataFrame({"a": np.linspace(0.99, 1.01, 60), "b": 0.5, "grade": np.arange(60) % 2})
     rung.fit(frame.astype(str), "grade", learner="linear").predict({"a": "1,001", "b": "0.5"})

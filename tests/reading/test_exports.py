@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 from sklearn.linear_model import LogisticRegression
-from support import WORDS, case, table
+from support import WORDS, case, expects, table
 
 import rung
 from rung._settings import DataSettings
@@ -54,6 +54,7 @@ def class_labelled(path, codes, names):
     return path
 
 
+@expects("contradicts the usual", "looks like the data that the model was trained on")
 def test_class_labels_are_ordered_by_their_names_and_their_codes_still_work():
     path = case("classlabel-names/data.parquet")
     assert counts(inspect(path, "label")) == [("low", 28), ("medium", 12), ("high", 20)]
@@ -87,6 +88,7 @@ def test_class_labels_that_only_follow_the_alphabet_are_refused(tmp_path):
     "layout",
     ["data/{split}-0000{shard}-of-00002.parquet", "{split}/data-0000{shard}-of-00002.arrow"],
 )
+@expects("The test set,", "of duplicate")
 def test_a_folder_of_shards_is_read_by_its_splits(layout, tmp_path):
     for split, codes in {
         "train": np.arange(30) % 3,
@@ -114,6 +116,7 @@ def test_splits_named_dev_or_eval(names, splits, tmp_path):
     assert [sum(found[each]) for each in splits] == [60, 59, 58]
 
 
+@expects("The test set,")
 def test_a_test_set_of_minus_ones_is_unlabelled():
     folder = case("unlabelled-test-minus-one")
     model = rung.fit(folder / "train.csv", "y", test=folder / "test.csv", learner="linear")
@@ -148,6 +151,7 @@ def test_a_last_level_whose_rows_lie_within_the_scale_gets_a_warning():
     assert "last level, 5, look lower than those at 4" in said(inspect(frame))
 
 
+@expects("look lower than")
 def test_a_last_level_of_texts_that_lie_within_the_scale_gets_a_warning():
     generator, words = np.random.default_rng(0), np.array(["awful", "dull", "nice", "superb"])
     levels = np.arange(400) % 4
@@ -157,6 +161,7 @@ def test_a_last_level_of_texts_that_lie_within_the_scale_gets_a_warning():
     assert any("look lower" in each for each in model.results["warnings"])
 
 
+@expects("No row has the level")
 def test_a_declared_level_that_no_row_has_is_kept():
     model = rung.fit(case("unused-end-label/wave1.sav"), "y", learner="linear")
     assert model.levels == ["Very easy", "Easy", "Neither", "Hard", "Very hard"]
@@ -292,6 +297,7 @@ def test_surveymonkey_with_a_filled_second_header():
         ("mturk", "Answer.quality", ["option_1", "option_2", "option_3"], ["x", "age"]),
     ],
 )
+@expects("looks like the data that the model was trained on", "of duplicate")
 def test_a_question_with_one_column_per_option(file, target, levels, inputs):
     path = case(f"one-column-per-option/{file}.csv")
     found = inspect(path, target)
@@ -384,6 +390,7 @@ def test_advice_on_a_decimal_mark_leads_to_no_loop():
         inspect("decimal-advice-loop/data.csv", decimal=",")
 
 
+@expects("looks like the data that the model was trained on")
 def test_either_of_two_columns_with_one_name_can_be_the_target():
     path = case("repeated-target-name/data.csv")
     with pytest.raises(rung.RungError, match=r"'Rate us' and 'Rate us\.1'.*--drop 'Rate us\.1'"):
@@ -400,6 +407,7 @@ def test_either_of_two_columns_with_one_name_can_be_the_target():
 
 
 @pytest.mark.parametrize("rows", [12, 300])
+@expects("should get a person's review", "values that training did not see")
 def test_a_total_under_a_column_of_the_model_is_not_graded(rows, tmp_path):
     frame = table(300)[["colour", "size", "age", "grade"]]
     model, new = rung.fit(frame, "grade", learner="linear"), frame[:rows].drop(columns="grade")

@@ -8,7 +8,7 @@ import pyreadstat
 import pytest
 import xlwt
 from PIL import Image
-from support import table
+from support import expects, table
 
 import rung
 from rung._settings import DataSettings
@@ -37,7 +37,7 @@ def test_merged_cells_fill_their_range_and_a_hidden_sheet_is_passed_over(tmp_pat
     book.active = 1
     book.save(tmp_path / "t.xlsx")
     found = read(tmp_path / "t.xlsx", target="grade", group="patient")
-    assert found.groups.tolist() == [row // 2 for row in range(20)]
+    assert found.observations.groups.tolist() == [row // 2 for row in range(20)]
 
 
 def test_an_xls_file_reads_as_the_table(tmp_path):
@@ -63,6 +63,13 @@ def written(frame, path, **options):
     return path
 
 
+@expects(
+    "estimates leave out",
+    "is undefined",
+    "looks like another source",
+    "looks like the data that the model was trained on",
+    "of duplicate",
+)
 def test_declared_missing_codes_are_honoured_and_the_codes_still_name_the_levels(survey, tmp_path):
     path = written(survey, tmp_path / "t.sav", missing_ranges={"age": [-9], "y": [9]})
     found = read(path, target="y")
@@ -80,6 +87,7 @@ def test_an_undeclared_missing_code_is_named(survey, tmp_path):
     assert read(path, target="y", ignore_label="9").scale.levels == ("Rough", "Passable", "Smooth")
 
 
+@expects("alone gives the label", "of duplicate")
 def test_a_scale_with_words_at_its_ends_keeps_its_numbers_in_any_file(tmp_path):
     def saved(frame, name):
         ends = {1: "Not at all", 3: "Very", 4: "DK/NA"}
@@ -95,6 +103,9 @@ def test_a_scale_with_words_at_its_ends_keeps_its_numbers_in_any_file(tmp_path):
     assert model.evaluate(saved(frame[::2], "ends.sav"))["metrics"]["accuracy"] == 1
 
 
+@expects(
+    "alone gives the label", "looks like the data that the model was trained on", "of duplicate"
+)
 def test_value_labels_count_and_not_their_codes(tmp_path):
     def saved(words, name):
         codes = [words.index(each) + 1.0 for each in ["Rough", "Passable", "Smooth"] * 20]
@@ -110,6 +121,7 @@ def test_value_labels_count_and_not_their_codes(tmp_path):
     assert read(other, target="y", order=[2, 3, 1]).labels[:3].tolist() == [0, 1, 2]
 
 
+@expects("Separation")
 def test_a_dict_or_a_series_is_one_row():
     model = rung.fit(FRAME, "grade", learner="linear", quiet=True)
     row = FRAME.iloc[3]
@@ -171,6 +183,7 @@ def test_dicom_looks_as_in_a_viewer(fields, greys, tmp_path):
     np.testing.assert_allclose(np.array(open_picture(path))[0, :, 0], greys, atol=1)
 
 
+@expects("test set has")
 def test_the_bit_depth_is_the_sets_and_is_saved(vit, tmp_path):
     generator = np.random.default_rng(0)
     for number in range(24):
@@ -184,6 +197,7 @@ def test_the_bit_depth_is_the_sets_and_is_saved(vit, tmp_path):
     assert "white was 4095" in model.predict_table([values * 250])["error"][0]
 
 
+@expects("should get a person's review")
 def test_a_file_of_several_pages_gets_a_note(image_run, tmp_path):
     for level in "01":
         (tmp_path / level).mkdir()

@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
-from support import quick_fit, table
+from support import expects, quick_fit, table
 
 import rung
 from rung._settings import DataSettings, FileSettings
@@ -120,6 +120,7 @@ def test_dates_become_features_and_an_unclear_order_is_refused():
     assert rung.inspect(dated, target="grade", dates="day-first")["columns"]["seen"] == "date"
 
 
+@expects("looks like another source")
 def test_prediction_copes_with_other_columns_and_names_a_missing_one():
     model = quick_fit()
     changed = FRAME.iloc[:, ::-1].rename(columns={"size": " SIZE "}).assign(extra=1)

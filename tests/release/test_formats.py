@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from support import quick_fit
+from support import expects, quick_fit
 
 import rung
 from rung.inputs.text import Tokens
@@ -33,6 +33,7 @@ def test_a_saved_model_predicts_what_it_did(name):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_2.glob("expected/*.csv")))
+@expects("values that training did not see")
 def test_a_model_of_format_2_predicts_what_it_did(name):
     data = FORMAT_1 / "images" if name == "image" else FORMAT_2 / "rows.csv"
     expected = pd.read_csv(
@@ -129,6 +130,7 @@ def test_a_text_model_of_1_1_sends_a_foreign_text_for_review():
     assert ["are unlike" in each for each in found] == [True, False]
 
 
+@expects("of duplicate")
 def test_a_run_of_1_1_on_texts_in_groups_is_the_same_work(tmp_path):
     folder = shutil.copytree(FORMAT_2 / "own-words", tmp_path / "run")
     before = (folder / "run.json").read_bytes()

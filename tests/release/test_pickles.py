@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from support import python, quick_fit, table
+from support import expects, python, quick_fit, table
 
 import rung
 from rung.storage import old_pickles
@@ -45,6 +45,7 @@ def names_in(content):
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
+@expects("should get a person's review", "values that training did not see")
 def test_a_pickle_predicts_what_it_did_and_can_be_pickled_again(file):
     first, expected = opened(file), expected_of(file)
     again = pickle.dumps(first)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix
-from support import QUICK, WORDS, chromium, python, quick_fit, table
+from support import QUICK, WORDS, chromium, expects, python, quick_fit, table
 
 import rung
 from rung.report import figures
@@ -29,6 +29,7 @@ def held_out(table_run):
 
 
 @pytest.fixture(scope="module")
+@expects("Intervals rest on too few")
 def hostile_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hostile")
     frame = (

@@ -4,7 +4,7 @@ from string import ascii_lowercase
 
 import numpy as np
 import pytest
-from support import reviews
+from support import expects, reviews
 
 import rung
 
@@ -33,6 +33,7 @@ def varied_reviews():
     ],
     ids=["tfidf", "lstm", "several inputs"],
 )
+@expects("Not estimated", "Separation", "learns from the texts alone")
 def test_a_foreign_text_goes_for_review(settings):
     model = rung.fit(varied_reviews(), "stars", **settings)
     texts = [*FOREIGN, "the plot was superb somebody"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import essays
+from support import essays, expects
 
 import rung
 
@@ -18,6 +18,7 @@ SPOILT = {
 
 
 @pytest.mark.parametrize("inputs", [{"text": "essay"}, {"use": "essay,age"}], ids=str)
+@expects("learns from the texts alone", "looks like another source")
 def test_spoilt_essays_are_flagged_and_real_ones_are_not(inputs):
     frame = essays(300).assign(age=np.arange(300) % 7)
     model = rung.fit(frame, "grade", effort="quick", quiet=True, **inputs)
@@ -35,6 +36,7 @@ def test_spoilt_essays_are_flagged_and_real_ones_are_not(inputs):
         )
 
 
+@expects("texts are cut")
 def test_a_cut_text_says_so_in_its_row_however_many_are_cut(recwarn):
     model = rung.fit(essays(), "grade", effort="quick", max_tokens=100, quiet=True)
     reviews = model.predict_table(list(REAL))["review"]

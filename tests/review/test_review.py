@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageFilter
 from safetensors.numpy import load_file
-from support import picture, reviews, save, table
+from support import expects, picture, reviews, save, table
 
 import rung
 
@@ -33,6 +33,7 @@ def model():
         ({"age": 35, "months": 800}, "its numbers together are unlike the training data"),
     ],
 )
+@expects("values that training did not see")
 def test_a_strange_row_is_told_why(model, change, reason):
     usual = {"size": 0.1, "age": 50, "colour": "red", "months": 600, "debt": 1}
     ordinary, strange = model.predict_table([usual, usual | change])["review"]
@@ -62,6 +63,7 @@ def test_another_source_is_said_once_whatever_the_chunks(model, cli, tmp_path, m
         assert "rung calibrate" in said
 
 
+@expects("estimates leave out")
 def test_later_dates_and_usual_gaps_are_not_strange():
     frame = ledger().assign(day=pd.date_range("2020-01-01", periods=300))
     frame["age"] = frame["age"].mask(frame.index % 5 == 0)
@@ -90,6 +92,7 @@ def grainy(seed):
 
 
 @pytest.mark.parametrize("settings", [{}, {"tune": "full", "epochs": 2}], ids=["frozen", "tuned"])
+@expects("is undefined")
 def test_spoilt_images_are_told_why(settings, vit, tmp_path):
     for seed in range(180):
         save(grainy(seed), tmp_path / f"photos/{seed % 3}/{seed}.png")

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import WORDS, every_method, quick_fit, real, table
+from support import WORDS, every_method, expects, quick_fit, real, table
 
 import rung
 from rung import methods
@@ -19,6 +19,7 @@ def test_every_method_learns_with_tabm(method):
 
 
 @pytest.mark.parametrize("method", every_method())
+@expects("of duplicate")
 def test_every_method_learns_cement(method):
     results = rung.fit(
         real("tables/cement/cement_strength.csv"),
@@ -31,6 +32,7 @@ def test_every_method_learns_cement(method):
     assert results["test"]["mae"] < 0.6 * results["baseline"]["metrics"]["mae"]
 
 
+@expects("is undefined")
 def test_a_seed_repeats_a_run_and_leaves_the_callers_state():
     state = torch.get_rng_state()
     first, again, other = (quick_fit(seed=seed).predict_proba(table()) for seed in (1, 1, 2))
@@ -39,6 +41,7 @@ def test_a_seed_repeats_a_run_and_leaves_the_callers_state():
     assert torch.equal(state, torch.get_rng_state())
 
 
+@expects("Intervals rest on too few")
 def test_test_rows_never_reach_the_model():
     shifted = table(50, seed=1).assign(size=lambda frame: frame["size"] * 1000, colour="mauve")
     first, second = (
@@ -72,6 +75,7 @@ def test_optimize_picks_the_rule_and_the_epoch(metric, rule):
 
 
 @pytest.mark.parametrize("balance", ["weights", "sampling"])
+@expects("highly imbalanced", "is undefined")
 def test_balancing_does_not_bend_the_probabilities(balance):
     rng = np.random.default_rng(0)
     noise = pd.DataFrame(
@@ -81,6 +85,7 @@ def test_balancing_does_not_bend_the_probabilities(balance):
     np.testing.assert_allclose(model.predict_proba(noise).mean(0), [0.8, 0.15, 0.05], atol=0.05)
 
 
+@expects("is undefined")
 def test_intervals_hold_the_prediction_and_too_few_rows_are_announced():
     model, new = quick_fit(table(3000), coverage=0.95, epochs=1), table(3000, seed=1)
     ranks = model.predict_table(new)[["lower", "prediction", "upper"]].map(WORDS.index)
@@ -131,7 +136,7 @@ def test_a_result_is_replaced_only_when_asked(tmp_path, no_report):
         quick_fit(out=tmp_path, overwrite=True)
 
 
-@pytest.mark.parametrize("part", ["rung.report.write", "rung.runs.run.diagnose"])
+@pytest.mark.parametrize("part", ["rung.report.write", "rung.runs.diagnostics.diagnose"])
 def test_a_failure_after_training_never_costs_the_model(part, tmp_path, monkeypatch):
     monkeypatch.setattr(part, lambda *arguments, **keywords: 1 / 0)
     monkeypatch.delenv("RUNG_DEBUG")

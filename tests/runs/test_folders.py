@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import QUICK, disk_full, files_in, plant, quick_fit, table
+from support import QUICK, disk_full, expects, files_in, plant, quick_fit, table
 
 import rung
 from rung._disk.cache import CacheUser, cache_bytes
@@ -167,6 +167,7 @@ def test_saving_never_replaces_another_programs_model(tmp_path):
     assert files_in(tmp_path) == mine
 
 
+@expects("is undefined")
 def test_clearing_the_cache_spares_the_users_files(cli, photos, vit, tmp_path, monkeypatch):
     monkeypatch.setenv("RUNG_CACHE", str(tmp_path))
     mine = plant(tmp_path, ["images/eye.png", "images/whole-48/mine.npy", "features/a/b.npz"])
@@ -177,6 +178,7 @@ def test_clearing_the_cache_spares_the_users_files(cli, photos, vit, tmp_path, m
     assert files_in(tmp_path) == mine
 
 
+@expects("is undefined", "should get a person's review")
 def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(cli, photos, vit, tmp_path, monkeypatch):
     def fit(size):
         model = rung.fit(photos, encoder=vit, tune="full", image_size=size, epochs=2, quiet=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import case, reviews, table
+from support import case, expects, reviews, table
 
 import rung
 from rung import report
@@ -27,26 +27,31 @@ def test_under_time_the_threshold_holds_on_the_latest_rows():
 
 
 @pytest.mark.parametrize("settings", [{"refer": 2}, {"refer": 2, "coverage": 0.9}, {}])
+@expects("rows of all times")
 def test_a_threshold_holds_after_a_drift_whenever_it_is_chosen(settings):
     model = rung.fit(drifting(0), "y", time="year", learner="linear", **settings)
     later = drifting(1, 20_000).query("year >= 2021")
     assert model.with_rule(refer=2).evaluate(later)["refer"]["sensitivity"] >= 0.89
 
 
+@expects("--time has no effect")
 def test_a_threshold_from_rows_of_all_times_is_called_so():
-    frame = drifting(0, 400)
+    frame = drifting(0, 400).assign(year=2015)
     model = rung.fit(frame, "y", time="year", learner="linear", test=drifting(1, 50))
     with pytest.warns(rung.RungWarning, match="rows of all times"):
         model.with_rule(refer=2)
 
 
 @pytest.mark.parametrize("per_level", [False, True])
+@expects(
+    "Clustered errors from", "Intervals rest on too few", "Too few held-out", "Too few rows for"
+)
 def test_intervals_on_many_rows_of_few_groups_are_called_rough(per_level):
     frame = table(4000).assign(site=np.arange(4000) % 12)
     settings = {"coverage": 0.9, "coverage_per_level": per_level, "learner": "linear"}
     assert not warnings_of(rung.fit(frame, "grade", drop="site", **settings), "oo few")
     model = rung.fit(frame, "grade", group="site", **settings)
-    assert "groups" in warnings_of(model, "oo few")[0]
+    assert "group" in warnings_of(model, "oo few")[0]
     assert "groups" in warnings_of(model.calibrated(frame[:2000]), "oo few")[0]
 
 
@@ -58,12 +63,14 @@ def chats(common):
     return frame
 
 
+@expects("of duplicate")
 def test_a_short_common_text_ties_no_groups_together():
     model = rung.fit(chats("yes"), "stars", text="review", group="chat", encoder="tfidf")
     assert model.results["rows"]["test"] == 80
     assert not warnings_of(model, "The test set")
 
 
+@expects("of duplicate", "test set has")
 def test_a_test_set_far_from_the_asked_share_is_named():
     frame = chats("Thank you for contacting us, a colleague will answer soon")
     model = rung.fit(frame, "stars", text="review", group="chat", encoder="tfidf")
@@ -72,12 +79,14 @@ def test_a_test_set_far_from_the_asked_share_is_named():
     assert "280 rows" in warning
 
 
+@expects("Clustered errors from", "test set has")
 def test_a_test_set_with_other_levels_than_the_whole_is_named():
     frame = table(600).sort_values("size").assign(site=np.arange(600) // 120)
     model = rung.fit(frame, "grade", group="site", learner="linear")
     assert "at the level" in warnings_of(model, "The test set")[0]
 
 
+@expects("is undefined", "written differently")
 def test_per_keeps_patients_apart_that_are_written_differently():
     model = rung.fit(case("per-merges-ids/train.csv"), "y", learner="linear")
     new = pd.read_csv(case("per-merges-ids/new.csv"), dtype=str)
@@ -102,6 +111,7 @@ def test_runs_are_called_unlike_only_if_their_test_rows_are(tmp_path):
     assert unlike in page((frame, {}), (frame, {"seed": 1}))
 
 
+@expects("of duplicate", "refers nearly every row")
 def test_a_threshold_that_refers_nearly_everyone_is_named():
     frame = table(600)
     assert not warnings_of(rung.fit(frame, "grade", refer="high", learner="linear"), "nearly every")

@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
-from support import every_method, picture, quick_fit, reviews, save, uneven
+from support import every_method, expects, picture, quick_fit, reviews, save, uneven
 
 import rung
 from rung._settings import Metric
@@ -18,6 +18,7 @@ BEST_AMAE = 0.58  # That of the true probabilities, to two places.
 
 
 @pytest.mark.parametrize("method", ["corn", pytest.param("lp", marks=pytest.mark.slow)])
+@expects("highly imbalanced")
 def test_each_metric_is_about_best_when_it_is_optimised(method):
     scores = {
         metric: quick_fit(TRAIN, method=method, optimize=metric, **SHORT).results["test"]
@@ -30,12 +31,14 @@ def test_each_metric_is_about_best_when_it_is_optimised(method):
 
 
 @pytest.mark.parametrize("method", every_method())
+@expects("highly imbalanced")
 def test_no_method_collapses_under_a_balanced_rule(method):
     results = quick_fit(TRAIN, method=method, optimize="amae", **SHORT).results
     assert results["test"]["amae"] < BEST_AMAE + 0.13
     assert results["evaluation"]["grades"][0]["recall"] > 0.5
 
 
+@expects("Most rows have the level", "highly imbalanced")
 def test_a_balanced_rule_without_calibration_holds_or_warns():
     plain, flat = (
         quick_fit(TRAIN, method=method, optimize="amae", calibrate=False, **SHORT).results
@@ -59,6 +62,7 @@ def test_a_balanced_rule_without_calibration_holds_or_warns():
         ),
     ],
 )
+@expects("highly imbalanced")
 def test_no_learner_collapses_under_a_balanced_rule(learner):
     results = rung.fit(
         TRAIN[:2900], "grade", learner=learner, test=TEST[:10_000], optimize="amae", quiet=True
@@ -68,6 +72,7 @@ def test_no_learner_collapses_under_a_balanced_rule(learner):
 
 
 @pytest.mark.parametrize("kind", ["image", "text"])
+@expects("highly imbalanced", "of duplicate")
 def test_frozen_features_keep_the_frequent_level(kind, vit, bert, tmp_path):
     if kind == "image":
         for level, count in enumerate([150, 12, 6]):
@@ -91,6 +96,7 @@ def test_every_head_starts_near_the_frequencies(method):
     assert np.argmin(probs) == 4
 
 
+@expects("highly imbalanced", "is undefined")
 def test_the_papers_protocol_starts_a_softmax_head_as_pytorch_does():
     idle = {"method": "ce", "lr": 1e-9, "epochs": 1, "calibrate": False}
     usual, papers = (quick_fit(TRAIN, rule=rule, **idle) for rule in ("median", "mode"))

@@ -123,7 +123,7 @@ def test_a_draft_that_an_earlier_release_left_goes_when_its_file_is_written(here
     assert hidden_in(here) == []
 
 
-@pytest.mark.parametrize("broken", ["rung.report.write", "rung.runs.run.diagnose"])
+@pytest.mark.parametrize("broken", ["rung.report.write", "rung.runs.diagnostics.diagnose"])
 def test_a_crash_fails_a_test_and_costs_a_user_no_model(broken, tmp_path, monkeypatch):
     monkeypatch.setattr(broken, lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):

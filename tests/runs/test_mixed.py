@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from serving.running import ask, encoded, served
-from support import picture, reviews, save
+from support import expects, picture, reviews, save
 
 import rung
 
@@ -36,6 +36,7 @@ def visits(folder, rows, seed):
 
 
 @pytest.fixture(scope="module")
+@expects("highly imbalanced", "Intervals rest on too few")
 def clinic(tmp_path_factory, vit):
     folder = tmp_path_factory.mktemp("clinic")
     visits(folder, 160, 0).to_csv(folder / "visits.csv", index=False)
@@ -74,6 +75,7 @@ def test_every_input_counts_and_the_report_says_how_much(clinic):
     )
 
 
+@expects("looks like another source")
 def test_a_row_may_lack_any_input_and_is_reviewed_for_what_is_odd(clinic):
     _, model, new = clinic
     row = new.drop(columns="grade").iloc[1].to_dict()
@@ -102,6 +104,7 @@ def test_a_row_may_lack_any_input_and_is_reviewed_for_what_is_odd(clinic):
         model.predict(new.drop(columns="note"))
 
 
+@expects("Intervals rest on too few", "Too few cases for --refer")
 def test_it_is_explained_and_calibrated(clinic, cli, tmp_path):
     folder, model, new = clinic
     parts = model.explain(new)
@@ -184,6 +187,7 @@ def test_copies_in_any_input_stay_on_one_side(tmp_path):
     assert [[each["id"] for each in one] for one in duplicates["members"]] == [["2", "3", "4"]]
 
 
+@expects("Fewer than", "highly imbalanced")
 def test_use_picks_columns_and_the_warning_shows_it(tmp_path):
     frame = visits(tmp_path, 40, 0).rename(columns={"ward": "ward, old"})
     frame["note"] = reviews(40)["review"]
@@ -216,6 +220,7 @@ def test_use_picks_columns_and_the_warning_shows_it(tmp_path):
 
 
 @pytest.mark.usefixtures("no_report")
+@expects("highly imbalanced", "looks like the data that the model was trained on")
 def test_texts_alone_get_two_base_models_each_and_run_in_a_study(bert, monkeypatch, tmp_path):
     monkeypatch.setattr("rung.encoders.text_backbone.DEFAULT_ENCODER", bert)
     first, second = reviews(120, 0), reviews(120, 1)

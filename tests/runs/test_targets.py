@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from support import WORDS, files_in, reviews, table
+from support import WORDS, expects, files_in, reviews, table
 
 import rung
 from rung.encoders.image_encoders import ImageEncoder
@@ -28,6 +28,7 @@ NEW = two(1500, 1)
 
 
 @pytest.fixture(scope="module")
+@expects("together give the label", "Intervals rest on too few")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("targets") / "run"
     own = {"band": {"rule": "mode"}}
@@ -99,6 +100,7 @@ def test_the_referral_holds_for_the_whole(run):
         model.with_rule(refer="band>=4")
 
 
+@expects("Intervals rest on too few")
 def test_calibrating_suits_each_target_and_the_referral_to_a_new_site(run, cli, tmp_path):
     site = NEW.assign(age=NEW["age"] + 8)
     site[:400].to_csv(tmp_path / "site.csv", index=False)
@@ -116,6 +118,7 @@ def test_calibrating_suits_each_target_and_the_referral_to_a_new_site(run, cli, 
     assert "All targets" in cli("evaluate", run, tmp_path / "site.csv").out
 
 
+@expects("Too few cases for --refer", "is undefined")
 def test_a_target_with_few_labels_borrows_from_a_like_one(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(2500, 40))).add_prefix("x")
@@ -140,6 +143,7 @@ def test_a_target_with_few_labels_borrows_from_a_like_one(tmp_path):
     pd.testing.assert_frame_equal(*tables, atol=1e-4)
 
 
+@expects("cache is full")
 def test_images_pass_the_encoder_once_which_is_saved_once(photos, vit, tmp_path, monkeypatch):
     calls, original = [], ImageEncoder.with_patches
 
@@ -201,6 +205,7 @@ def test_texts_and_an_order_of_one_target(cli, tmp_path):
         ({"per_target": "band:seed=1"}, "all targets share seed"),
     ],
 )
+@expects("together give the label")
 def test_what_cannot_work_is_refused(settings, message):
     with pytest.raises(rung.RungError, match=message):
         rung.fit(two(80), **BOTH | settings)

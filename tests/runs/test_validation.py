@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 from sklearn.metrics import cohen_kappa_score
-from support import ROOT, WORDS, plant, table
+from support import ROOT, WORDS, expects, plant, table
 
 import rung
 from rung.report import figures
@@ -26,6 +26,7 @@ def splits_in(folder, frame):
     return frame["id"].map(found).fillna("other")
 
 
+@expects("Intervals rest on too few", "of duplicate")
 def test_wrong_labels_lead_the_suspects_and_an_empty_row_does_not(tmp_path):
     frame = table(300).assign(colour=lambda f: f["colour"].str.upper(), noise=np.arange(300) % 7)
     wrong = frame["size"].nlargest(4).index
@@ -59,6 +60,7 @@ def test_a_far_label_is_more_doubtful_than_a_near_one_of_the_same_chance():
     assert (np.diff(doubts) > 0).all()
 
 
+@expects("Separation")
 def test_a_users_suspects_beside_a_run_of_format_1_are_not_replaced(tmp_path):
     (run, *_) = (ROOT / "tests/release/format-1/study/runs").iterdir()
     folder = shutil.copytree(run, tmp_path / "run")
@@ -79,6 +81,7 @@ def test_a_users_suspects_beside_a_run_of_format_1_are_not_replaced(tmp_path):
         lambda month: pd.Timestamp("2019-01-01") + pd.DateOffset(months=month),
     ],
 )
+@expects("Intervals rest on too few")
 def test_the_latest_rows_are_held_out(spell, tmp_path):
     months = np.random.default_rng(0).permutation(200) // 5
     frame = table(200).assign(when=list(map(spell, months.tolist())))
@@ -90,6 +93,7 @@ def test_the_latest_rows_are_held_out(spell, tmp_path):
 
 
 @pytest.mark.parametrize("is_panel", [False, True])
+@expects("rows are not used", "test set has")
 def test_time_and_groups_both_hold(is_panel, tmp_path):
     rows = np.arange(400)
     frame = table(400).assign(firm=rows // 5, year=rows % 5 + (0 if is_panel else rows // 20))
@@ -137,7 +141,8 @@ def test_a_weight_counts_as_so_many_copies(tmp_path):
     )
     assert weighted["metrics"] == pytest.approx(copied["metrics"])
     assert weighted["cuts"][0]["auc"] == pytest.approx(copied["cuts"][0]["auc"])
-    assert np.ptp(weighted["intervals"]["mae"]) > 1.2 * np.ptp(copied["intervals"]["mae"])
+    # Copies are one unit too, so neither interval is narrower than the distinct rows allow.
+    assert weighted["intervals"]["mae"] == pytest.approx(copied["intervals"]["mae"], abs=0.02)
     rescaled = model.evaluate(new.assign(other=1e6 * new["w"]), weights="other")
     assert rescaled["intervals"]["mae"] == pytest.approx(weighted["intervals"]["mae"])
     scored = rung.score(new.assign(said=model.predict(new)), "grade", "said", weights="w")
@@ -151,6 +156,7 @@ def test_a_weight_counts_as_so_many_copies(tmp_path):
     assert outcome["differences"]["forest"]["difference"] == pytest.approx(means[0] - means[1])
 
 
+@expects("is undefined", "of duplicate", "refers nearly every row")
 def test_test_folds_score_every_row_once_and_then_fit_on_all(tmp_path):
     generator = np.random.default_rng(0)
     noise = pd.DataFrame(generator.normal(size=(50, 8))).add_prefix("x")

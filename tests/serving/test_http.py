@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from serving.running import ask, encoded, png, served
-from support import files_in, picture, table, wait_for
+from support import expects, files_in, picture, table, wait_for
 
 import rung
 from rung.serving import limits
@@ -26,6 +26,7 @@ ROW = {"size": 1.5, "age": 60, "colour": "Red"}
 
 
 @pytest.fixture(scope="module")
+@expects("Intervals rest on too few")
 def model():
     frame = table().assign(colour=lambda f: f["colour"].str.title())
     return rung.fit(
@@ -49,6 +50,7 @@ def assert_same(found, expected):
     pd.testing.assert_frame_equal(pd.DataFrame(found), expected, check_dtype=False, atol=1e-6)
 
 
+@expects("looks like another source")
 def test_rows_get_the_predictions_file_whichever_way_they_are_read(model, port):
     generator, frame = np.random.default_rng(0), table(60, 1).drop(columns="grade").astype(object)
     frame = frame.mask((generator.random(frame.shape) < 0.15) & (frame.columns != "id"), None)

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from serving.running import served
-from support import ROOT, chromium, picture, reviews, save, table
+from support import ROOT, chromium, expects, picture, reviews, save, table
 
 import rung
 
@@ -86,6 +86,7 @@ def typed(page, **texts):
 
 
 @pytest.fixture(scope="module")
+@expects("Intervals rest on too few")
 def table_model():
     frame = table().replace({"grade": {"low": "=low", "high": HOSTILE}})
     settings = {"order": ["=low", "medium", HOSTILE], "coverage": 0.8, "refer": HOSTILE}
@@ -117,6 +118,7 @@ def mixed_model(photos, vit):
 
 
 @both_widths
+@expects("Intervals rest on too few", "Left out of the calibration", "Too few cases for --refer")
 def test_a_workbook_is_searched_decided_and_taken_away_as_labels(
     browser, table_model, size, tmp_path
 ):
@@ -370,6 +372,7 @@ def test_a_mixed_model_waits_for_its_list_and_keeps_a_photograph_in_the_form(
     )
 
 
+@expects("Separation", "alone gives the label")
 def test_a_long_scale_is_typed(browser, tmp_path):
     frame = table().assign(grade=lambda each: (5 * each["size"] + 20).round().clip(12, 28))
     frame[:2].drop(columns="grade").to_csv(tmp_path / "new.csv", index=False)
@@ -454,6 +457,7 @@ def test_checked_grades_are_the_labels_of_a_download(dated_model):
 
 
 @both_widths
+@expects("Separation", "alone gives the label")
 def test_several_targets_are_decided_in_turn_and_resumed(browser, size, tmp_path):
     frame = table().assign(band=lambda rows: (rows["age"] > 50) + 4)
     model = rung.fit(frame, targets="grade,band", refer="grade>=high,band>=5", learner="linear")

@@ -168,10 +168,10 @@ def test_a_full_disk_ends_the_study_and_loses_no_run(tmp_path, monkeypatch):
         {**STUDY, "trials": 0, "workers": 1, "out": tmp_path / "s"},
     )
 
-    def filling(dataset, found, chosen, *rest, **keywords):
-        if chosen.splitting.seed:
+    def filling(spec, *rest, **keywords):
+        if spec.plans[0].splitting.seed:
             raise Interruption("No space left.")
-        return real_run(dataset, found, chosen, *rest, **keywords)
+        return real_run(spec, *rest, **keywords)
 
     with monkeypatch.context() as patch:
         patch.setattr(jobs, "run_in_folder", filling)

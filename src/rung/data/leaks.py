@@ -20,6 +20,7 @@ _MOST_ROWS = 5000
 _FEWEST_UNUSUAL_ROWS = 10  # Those that lack the commonest label.
 _MISSED_SHARE = 0.02  # Of those.
 _MOST_CANDIDATES = 60  # The columns that follow the label most closely.
+_NEARLY_FULL, _PARTLY_FULL = 0.9, 0.3  # Shares of a column's cells.
 _MOST_TERMS = 40
 _MOST_EXTREMES = 6
 _ROWS_PER_TERM = 10
@@ -107,7 +108,19 @@ def _alone(column: Column, values: pd.Series, labels: Array) -> Leak | None:
 
 
 def _together(numbers: pd.DataFrame, labels: Array, scale: Scale) -> Leak | None:
-    numbers = numbers.loc[:, numbers.notna().mean() >= 0.9]
+    filled = numbers.notna().mean()
+    nearly_full = numbers.loc[:, filled >= _NEARLY_FULL]
+    leak = _combined(nearly_full, labels, scale)
+    gappy = numbers.loc[:, filled >= _PARTLY_FULL]
+    if leak or gappy.shape == nearly_full.shape:
+        return leak
+    # A mean over earlier years has gaps in its terms, so it shows only in the rows without any.
+    is_whole = gappy.notna().all(axis=1).to_numpy()
+    leak = _combined(gappy[is_whole], labels[is_whole], scale)
+    return leak._replace(share=leak.share * is_whole.mean()) if leak else None
+
+
+def _combined(numbers: pd.DataFrame, labels: Array, scale: Scale) -> Leak | None:
     if numbers.shape[1] < 2 or _allowed_misses(labels) < 0:
         return None
     matrix = numbers.fillna(numbers.mean()).to_numpy()

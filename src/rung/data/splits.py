@@ -161,6 +161,15 @@ def _hold_out(dataset: Dataset, rows: Array, share: float, seed: int) -> tuple[A
     return rows[~is_held], rows[is_held]
 
 
+def latest_share(times: Array, share: float) -> Array:
+    """Which rows come after the cut that is nearest to this share. None do if all times are one."""
+    distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) < 2:
+        return np.zeros(len(times), bool)
+    cut = distinct[np.abs(counts.cumsum()[:-1] - (1 - share) * len(times)).argmin()]
+    return np.asarray(times > cut)
+
+
 def _hold_out_latest(dataset: Dataset, rows: Array, share: float, seed: int) -> tuple[Array, Array]:
     """Every held-out row is later than every kept one, and no group has rows on both sides.
 
@@ -168,14 +177,12 @@ def _hold_out_latest(dataset: Dataset, rows: Array, share: float, seed: int) -> 
     """
     own = dataset.observations.take(rows)
     times = own.times
-    counts = np.unique(times, return_counts=True)[1]
-    if len(counts) < 2:
+    is_late = latest_share(times, share)
+    if not is_late.any():
         raise RungError(
             f"Too few different times in {dataset.roles.time!r} to hold out the latest. Give a "
             "finer column for --time, or leave out --coverage and --refer."
         )
-    cut = np.unique(times)[np.abs(counts.cumsum()[:-1] - (1 - share) * len(rows)).argmin()]
-    is_late = times > cut
     groups = own.group_numbers
     late = np.bincount(groups, is_late)
     late_share = late / np.bincount(groups)

@@ -107,7 +107,8 @@ def warnings(
     needed = rows_needed(coverage)
     worth = observations.effective_size_of_tail(_heights(scored))
     if worth < needed:
-        independent = f", which count as {worth} independent ones," if worth < len(scored) else ""
+        cause = "groups" if observations.is_grouped else "weights"
+        independent = f", which by their {cause} count as {worth}," if worth < len(scored) else ""
         return [
             f"Too few rows for {coverage:.0%} intervals: {len(scored)} were set aside{independent} "
             f"and {needed} are needed, so every interval is the whole scale."

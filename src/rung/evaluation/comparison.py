@@ -1,6 +1,6 @@
 """Paired differences between methods, with the uncertainty of both the test rows and the seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from rung.decisions.scored import Scored
 from rung.evaluation.uncertainty import MOST_LEVELS_FOR_AUOC, too_few_groups, weighted_matrices
 from rung.metrics.confusion import GRADE_METRICS, reduce
 from rung.metrics.probabilities import ROW_LOSSES
+
+_FEWEST_DRAWS, _MOST_DRAWS = 30, 500
 
 
 class Difference(NamedTuple):
@@ -30,47 +32,64 @@ def paired_differences(
     predictions: Mapping[str, Mapping[int, Array]],
     reference: str,
 ) -> dict[str, Difference]:
-    """Each method minus the reference, over the seeds that both have.
+    """Each method minus the reference, over the seeds that both have."""
+    fits = len(predictions) * max(len(predictions[reference]), 1)
+    draws = _draws(metric, observations, fits)
+    differences = {}
+    for name, seeds in predictions.items():
+        shared = sorted(seeds.keys() & predictions[reference].keys())
+        if name != reference and shared:
+            pairs = (
+                _swapped(observations, seeds[seed], predictions[reference][seed], draws)
+                for seed in shared
+            )
+            differences[name] = _difference(metric, observations, pairs)
+    return differences
+
+
+def _draws(metric: str, observations: Observations, fits: int) -> int:
+    count = observations.level_count
+    if metric == "auoc" and count > MOST_LEVELS_FOR_AUOC:
+        return _FEWEST_DRAWS
+    work = fits * (len(observations) + 50 * count**2)
+    return int(np.clip(5e8 / work, _FEWEST_DRAWS, _MOST_DRAWS))
+
+
+def _swapped(observations: Observations, mine: Array, theirs: Array, draws: int) -> Array:
+    """Two methods' confusion matrices: as they are, and then once for each draw.
 
     The luck of the test rows is how far the difference moves when the two methods swap their
     predictions for random rows or groups. Unlike a bootstrap, that holds for a level of few rows.
     """
     true = observations.labels
     count = observations.level_count
-    seed_count = len(predictions[reference])
-    is_slow = metric == "auoc" and count > MOST_LEVELS_FOR_AUOC
-    work = len(predictions) * max(seed_count, 1) * (len(true) + 50 * count**2)
-    draws = 30 if is_slow else int(np.clip(5e8 / work, 30, 500))
     groups = observations.group_numbers
+    group_count = groups.max() + 1
+    generator = np.random.default_rng(0)  # The same swaps for every seed.
+    swaps = (
+        observations.weights * generator.integers(2, size=group_count)[groups] for _ in range(draws)
+    )
+    swapped = weighted_matrices([true * count + mine, true * count + theirs], count, swaps)
+    whole = np.stack([Scored.of_grades(observations, each).matrix for each in (mine, theirs)])
+    return np.concatenate([whole[None], whole - swapped + swapped[:, ::-1]])
 
-    def scored(mine: Array, theirs: Array) -> tuple[float, Array]:
-        generator = np.random.default_rng(0)  # The same swaps for every seed.
-        swaps = (
-            observations.weights * generator.integers(2, size=groups.max() + 1)[groups]
-            for _ in range(draws)
-        )
-        swapped = weighted_matrices([true * count + mine, true * count + theirs], count, swaps)
-        whole = np.stack([Scored.of_grades(observations, each).matrix for each in (mine, theirs)])
-        values = reduce(metric, np.concatenate([whole[None], whole - swapped + swapped[:, ::-1]]))
-        gaps = values[:, 0] - values[:, 1]
-        return float(gaps[0]), gaps[1:]
 
-    differences = {}
-    for name, seeds in predictions.items():
-        shared = sorted(seeds.keys() & predictions[reference].keys())
-        if name != reference and shared:
-            pairs = [scored(seeds[seed], predictions[reference][seed]) for seed in shared]
-            by_seed, by_draw = (np.array(each) for each in zip(*pairs, strict=True))
-            by_luck = by_draw.mean(0)[np.isfinite(by_draw).all(0)]
-            differences[name] = Difference(
-                float(by_seed.mean()),
-                float(np.square(by_luck).mean()) if len(by_luck) > 1 else np.nan,
-                float(by_seed.var(ddof=1)) / len(shared) if len(shared) > 1 else 0.0,
-                len(shared),
-                draws,
-                too_few_groups(observations),
-            )
-    return differences
+def _difference(metric: str, observations: Observations, by_seed: Iterable[Array]) -> Difference:
+    """`by_seed` has what `_swapped` gives for each seed."""
+    values = np.array([reduce(metric, matrices) for matrices in by_seed])
+    gaps = values[..., 0] - values[..., 1]
+    observed = gaps[:, 0]
+    by_draw = gaps[:, 1:]
+    by_luck = by_draw.mean(0)[np.isfinite(by_draw).all(0)]
+    seeds, draws = by_draw.shape
+    return Difference(
+        float(observed.mean()),
+        float(np.square(by_luck).mean()) if len(by_luck) > 1 else np.nan,
+        float(observed.var(ddof=1)) / seeds if seeds > 1 else 0.0,
+        seeds,
+        draws,
+        too_few_groups(observations),
+    )
 
 
 def averaged(parts: Sequence[Difference]) -> Difference:
@@ -91,11 +110,12 @@ def differences_of_two(
 ) -> dict[str, results.Difference]:
     """The first model's metrics minus the second's on the same rows, with 95% intervals."""
     observations = first.observations
-    predictions = {"first": {0: first.grades}, "second": {0: second.grades}}
+    draws = {name: _draws(name, observations, fits=2) for name in names}
+    matrices = _swapped(observations, first.grades, second.grades, max(draws.values(), default=1))
     reach = t_quantile(0.975, observations.mean(observations.weights).groups - 1)
     found = {}
     for name in names:
-        paired = paired_differences(name, observations, predictions, "second")["first"]
+        paired = _difference(name, observations, [matrices[: 1 + draws[name]]])
         half = reach * paired.row_variance**0.5
         found[name] = _with_ends(
             observations, paired.mean, [paired.mean - half, paired.mean + half]

@@ -73,8 +73,9 @@ class Uncertainty:
         self._matrix = scored.matrix
         units = observations.group_numbers
         own = observations.weights
+        unit_count = units.max() + 1
         drawn = (
-            own * self._generator.exponential(size=units.max() + 1)[units]
+            own * self._generator.exponential(size=unit_count)[units]
             for _ in range(min(draws, _ENOUGH_FOR_PERCENTILES))
         )
         self._samples = weighted_matrices([true * count + scored.grades], count, drawn)[:, 0]

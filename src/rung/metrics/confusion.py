@@ -208,7 +208,7 @@ HIGHER_IS_BETTER = CORRELATIONS | {
 
 
 def reduce(name: str, matrix: Array) -> Array:
-    return _REDUCTIONS[name](matrix.astype(np.float64))
+    return _REDUCTIONS[name](np.asarray(matrix, np.float64))
 
 
 def as_loss(name: str, value: float | None) -> float:

@@ -31,6 +31,14 @@ class HeldOutRows(NamedTuple):
     groupings: pd.DataFrame  # The columns of any random intercepts.
     is_known: Mapping[str, Array]  # For each of those: whether the model had seen the row's group.
 
+    def take(self, is_kept: Array) -> Self:
+        return type(self)(
+            [own.take(is_kept) for own in self.observations],
+            lambda new_columns: [probs[is_kept] for probs in self.probs(new_columns)],
+            self.groupings[is_kept],
+            {column: is_known[is_kept] for column, is_known in self.is_known.items()},
+        )
+
     def unproven_kinds(self) -> tuple[GroupKind, ...]:
         """The kinds of group of which these rows are too few to back a promise."""
         kinds = []

@@ -4,6 +4,7 @@ import os
 import tempfile
 import zipfile
 import zlib
+from contextlib import ExitStack
 from pathlib import Path
 
 from rung._core.errors import RungError
@@ -43,12 +44,14 @@ def _unpack(archive: Path) -> Path:
     status = archive.stat()
     version = archive, status.st_size, status.st_mtime_ns
     if version not in _unpacked:
-        folder = tempfile.TemporaryDirectory(prefix="rung-")
         try:
-            with zipfile.ZipFile(archive) as opened:
+            with zipfile.ZipFile(archive) as opened, ExitStack() as unless_whole:
                 sizes = (max(each.file_size, _BYTES_OF_AN_ENTRY) for each in opened.infolist())
                 check_unpacked_size(archive, sum(sizes))
+                folder = tempfile.TemporaryDirectory(prefix="rung-")
+                unless_whole.enter_context(folder)
                 opened.extractall(Path(folder.name, archive.name))
+                unless_whole.pop_all()
         except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
             raise RungError(
                 f"{archive} cannot be unpacked ({error}). Copy it again, or unpack it yourself."

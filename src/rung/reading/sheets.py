@@ -178,7 +178,8 @@ def _ods_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
     book = python_calamine.CalamineWorkbook.from_filelike(file)
 
     def rows(name: str) -> Iterator[list[Any]]:
-        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        cells = sheet.to_python(skip_empty_area=False)
         return ([None if cell == "" else cell for cell in row] for row in cells)
 
     for sheet in book.sheets_metadata:

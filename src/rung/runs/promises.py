@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rung._core.arrays import Array
-from rung.data.splits import latest_held_out
+from rung.data.splits import latest_held_out, latest_share
 from rung.decisions.scored import Scored
 from rung.inputs.base import Feed
 from rung.model.evidence import Evidence, HeldOutRows
@@ -15,6 +15,7 @@ from rung.runs.trained import Trained
 from rung.runs.training import Training
 
 _ROWS_FOR_A_LEVEL = 100
+_RECENT_SHARE = 0.2
 
 
 def with_promises_set(training: Training) -> Training:
@@ -44,7 +45,15 @@ def with_promises_set(training: Training) -> Training:
             _with_rare_levels(kinds, further.of_target(place))
             for place, kinds in enumerate(for_intervals)
         ]
-    promised = with_promises(parts, asked, evidence(main), for_intervals, latest is None)
+    backing = evidence(main)
+    is_of_all_times = latest is None
+    if first.roles.time and is_of_all_times:
+        # No later rows were set aside, so a threshold that is chosen later gets the next best.
+        is_recent = latest_share(main.observations[0].times, _RECENT_SHARE)
+        if is_recent.any():
+            backing = backing._replace(kinds=evidence(main.take(is_recent)).kinds)
+            is_of_all_times = False
+    promised = with_promises(parts, asked, backing, for_intervals, is_of_all_times)
     targets = tuple(
         replace(trained, warnings=trained.warnings + warnings)
         for trained, warnings in zip(training.targets, promised.warnings, strict=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from support import assert_exports, plant
+from support import assert_exports, expects, plant
 
 import rung
 from rung.report import figures
@@ -142,6 +142,7 @@ def test_a_categoricals_first_level_is_the_reference(frame, formula):
     ("formula", "option"),
     [("bs(x, df=4) + arm * z + (1 | site/ward)", {}), ("log(x) + arm", {"scale": "z"})],
 )
+@expects("looks like another source")
 def test_a_formula_is_saved_as_data_and_exports(frame, tmp_path, formula, option):
     model = fit(frame, formula, option=option, test_share=0)
     rows = frame[:30].assign(site=[1, 77, 2] * 10, x=np.linspace(0.1, 9, 30))
@@ -198,6 +199,7 @@ def test_tables_are_replaced_and_a_users_own_are_kept(frame, tmp_path):
         ("x", "x + gappy", None, "other rows"),
     ],
 )
+@expects("Too few groups", "estimated as zero", "estimates leave out")
 def test_fits_are_tested_only_where_one_contains_the_other(
     frame, cli, tmp_path, small, large, df, problem
 ):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import real
+from support import expects, real
 
 import rung
 
@@ -14,6 +14,7 @@ ANSWERS = [json.loads(line) for line in (FOLDER / "formulas.jsonl").read_text().
 
 
 @pytest.mark.parametrize("answer", ANSWERS, ids=lambda each: f"{each['file']}: {each['formula']}")
+@expects("Too few groups")
 def test_estimates_errors_and_likelihood_are_those_of_r(answer):
     name = answer["file"]
     frame = pd.read_csv(FOLDER / name if name == "repeated.csv" else real(f"repeated/{name}"))

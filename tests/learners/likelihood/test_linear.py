@@ -4,7 +4,7 @@ import pytest
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import check_estimator
-from support import WORDS, assert_exports, table
+from support import WORDS, assert_exports, expects, table
 
 import rung
 from rung.report import figures
@@ -115,6 +115,7 @@ def test_errors_and_tests_are_right_over_repeated_samples():
     assert np.mean([each["proportional_odds"][-1]["p"] < 0.05 for each in summaries]) > 0.3
 
 
+@expects("looks like another source", "thresholds cross")
 def test_a_column_that_breaks_proportional_odds_is_found_and_can_be_relaxed():
     frame = survey(800, bend=1.0)
     strict, relaxed = fit(frame), fit(frame, option="relax=size")
@@ -155,6 +156,7 @@ def test_what_cannot_be_estimated_is_named(columns, term, said):
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@expects("alone gives the label")
 def test_complete_separation_gives_no_numbers_and_still_predicts(link):
     frame = survey(90).assign(grade=lambda f: np.digitize(f["size"], [-0.5, 0.5]))
     with pytest.warns(rung.RungWarning, match="Separation.*'size'"):
@@ -194,6 +196,7 @@ def test_the_estimator_is_the_learner():
     assert (estimator.predict(X) == model.predict(X)).all()
 
 
+@expects("Not estimated", "Separation")
 def test_it_passes_the_checks_of_scikit_learn():
     results = check_estimator(rung.LinearClassifier(rule="mode"), on_fail=None, on_skip=None)
     failed = [each["check_name"] for each in results if each["status"] == "failed"]
@@ -220,6 +223,7 @@ def test_scorers_count_distances_in_the_declared_order():
     np.testing.assert_array_equal(*scores)
 
 
+@expects("Clustered errors from")
 def test_few_groups_are_warned_of():
     results = rung.fit(
         table().assign(clinic=np.arange(240) % 20),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import case
+from support import case, expects
 
 import rung
 
@@ -16,6 +16,7 @@ def fit(data, formula, **settings):
 
 
 @pytest.mark.parametrize("formula", BY_R.index)
+@expects("Not estimated", "estimates leave out", "is x itself")
 def test_the_values_of_clm(formula):
     results = fit(case("formulas-against-r/data.csv"), formula, target="y").results
     expected = BY_R.loc[formula]
@@ -44,6 +45,7 @@ def test_a_natural_spline_goes_on_straight(tmp_path):
         ("sqrt(crp)", "crp", [0, 5], [-0.1]),
     ],
 )
+@expects("is undefined")
 def test_a_value_that_a_term_cannot_take_goes_for_review(term, column, inside, outside, tmp_path):
     train = pd.read_csv(case("spline-outside/train.csv"))
     model = fit(train, f"y ~ {term}")
