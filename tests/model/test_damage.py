@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, table
+from support import ROOT, expects, table
 
 import rung
 from rung.grading import graph
@@ -15,6 +15,7 @@ FORMAT_2 = ROOT / "tests/release/format-2"
 
 
 @pytest.fixture(scope="module")
+@expects("Intervals rest on too few rows")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved")
     model = rung.fit(table(), "grade", learner="ridge", coverage=0.8, refer="high", quiet=True)

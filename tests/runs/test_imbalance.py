@@ -18,7 +18,7 @@ BEST_AMAE = 0.58  # That of the true probabilities, to two places.
 
 
 @pytest.mark.parametrize("method", ["corn", pytest.param("lp", marks=pytest.mark.slow)])
-@expects("highly imbalanced")
+@expects("highly imbalanced", "too flat for it")
 def test_each_metric_is_about_best_when_it_is_optimised(method):
     scores = {
         metric: quick_fit(TRAIN, method=method, optimize=metric, **SHORT).results["test"]
