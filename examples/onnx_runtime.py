@@ -11,8 +11,16 @@ import sys
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import hashlib
+
 import numpy as np
 import onnxruntime
+
+
+def place_of(key, known, salt):
+    """A value that may be a name is listed by its hash."""
+    hashed = "sha256:" + hashlib.sha256((salt + key).encode()).hexdigest()[:24]
+    return next((known.index(each) for each in (key, hashed) if each in known), -1)
 
 
 def table_inputs(about, frame):
@@ -25,7 +33,7 @@ def table_inputs(about, frame):
     if about["categories"]:
         codes = [
             [
-                known.index(key) if key in known else -1
+                place_of(key, known, about.get("salt", ""))
                 for key in frame[name].fillna("").astype(str).str.strip().str.casefold()
             ]
             for name, known in about["categories"].items()

@@ -56,7 +56,7 @@ def test_predictions_replace_neither_a_pipe_nor_their_own_data(cli, table_run, t
     os.mkfifo(tmp_path / "pipe")
     data = shutil.copy(table_csv, tmp_path)
     refused(cli("predict", table_run, data, "--out", tmp_path / "pipe", "--overwrite"), "pipe")
-    refused(cli("predict", table_run, data, "--out", data, "--overwrite"), "is the data")
+    refused(cli("predict", table_run, data, "--out", data, "--overwrite"), "is an input")
 
 
 @on_linux
@@ -219,4 +219,4 @@ def test_escape_codes_in_labels_never_reach_the_terminal(cli, tmp_path):
     text = "".join([repr(model), str(caught.value), *(each.out + each.err for each in shown)])
     assert not set(text) & set("\x1b\x07\x9b")
     cli("predict", tmp_path / "m", tmp_path / "t.csv", "--out", tmp_path / "p.csv")
-    assert order[0] in (tmp_path / "p.csv").read_text()
+    assert "[2Jlow" in (tmp_path / "p.csv").read_text()

@@ -71,7 +71,7 @@ def test_features_are_cached_by_content_and_survive_damage(photos, vit, tmp_path
         == first
     )
     assert sum(computed) == 36
-    for path in (tmp_path / "cache").rglob("*.npy"):
+    for path in (tmp_path / "cache").rglob("*.npz"):
         path.write_bytes(path.read_bytes()[:100])
     assert rung.fit(photos, encoder=vit, **SMALL).results["test"] == first
     rung.fit(photos, encoder=vit, image_size=32, **SMALL)

@@ -199,7 +199,7 @@ def test_threads_that_fill_the_cache_together_keep_to_its_limit(tmp_path, monkey
     monkeypatch.setattr(Path, "write_bytes", lambda *given: (time.sleep(0.02), write(*given)))
     monkeypatch.setenv("RUNG_CACHE", str(tmp_path))
     monkeypatch.setenv("RUNG_CACHE_GB", "0.0001")
-    user, paths = CacheUser(), [tmp_path / f"images/whole-32/{row:064}.npy" for row in range(8)]
+    user, paths = CacheUser(), [tmp_path / f"images/whole-32/{row:064}.npz" for row in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        stored = list(pool.map(lambda path: user.store(path, bytes(30_000)), paths))
-    assert (sum(stored), cache_bytes()) == (3, 90_000)
+        stored = list(pool.map(lambda path: user.store(path, a=np.zeros(30_000, np.uint8)), paths))
+    assert (sum(stored), cache_bytes() // 1000) == (3, 90)

@@ -64,7 +64,7 @@ def test_what_a_command_does_not_read_may_still_be_replaced(here, cli):
 
 def test_grades_do_not_replace_a_photograph(image_run, photos, tmp_path):
     folder = shutil.copytree(photos / "low", tmp_path / "new")
-    with pytest.raises(rung.RungError, match="is an image"):
+    with pytest.raises(rung.RungError, match="is an input"):
         rung.load(image_run).write_predictions(folder, folder / "low0.png", overwrite=True)
 
 

@@ -217,3 +217,23 @@ def test_what_needs_one_target_is_refused_later_too(run, tmp_path):
         model.evaluate(NEW, target="band")
     with pytest.raises(rung.RungError, match="cannot be written alone"):
         model.targets["band"].save(tmp_path / "alone")
+
+
+@expects("Intervals rest on too few", "promise")
+def test_the_whole_referral_is_compared_and_split_into_subgroups(run, cli, tmp_path):
+    model = rung.load(run)
+    bolder = model.with_rule(refer=REFER, sensitivity=0.6)
+    rows = NEW.dropna(subset=["grade", "band"])
+    is_case = ((rows["grade"] == "high") | (rows["band"] == 1)).to_numpy()
+    ours, theirs = (each.predict_table(rows)["refer"].to_numpy() for each in (bolder, model))
+    found = bolder.evaluate(rows, against=model, by="colour")["refer"]
+    assert found["missed"] == rows["id"][is_case & theirs & ~ours].tolist() != []
+    difference = ours[is_case].mean() - theirs[is_case].mean()
+    assert found["against"]["sensitivity"]["difference"] == pytest.approx(difference)
+    is_red = (rows["colour"] == "red").to_numpy()
+    red = found["by"]["colour"]["red"]["metrics"]["sensitivity"]
+    assert red == pytest.approx(ours[is_case & is_red].mean())
+    rows.to_csv(file := tmp_path / "new.csv", index=False)
+    shown = cli("evaluate", run, file, "--against", run, "--by", "colour").out
+    assert "Referral by colour" in shown
+    assert "0 referrals changed" in shown

@@ -311,9 +311,10 @@ def test_the_slim_distribution_asks_for_what_the_whole_one_does():
     )
     del slim["optional-dependencies"]["losses"]  # They work with an older torch than the rest.
     asked = {each for extra in slim["optional-dependencies"].values() for each in extra}
-    assert {each for each in asked if not each.startswith("rung-slim")} <= set(
-        whole["dependencies"]
-    )
+    assert {each for each in asked if not each.startswith("rung-slim")} <= {
+        *whole["dependencies"],
+        *whole["optional-dependencies"]["heic"],
+    }
     assert "dependencies" not in slim
 
 

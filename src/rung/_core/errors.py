@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
 
+from rung._core.text import printable
+
 _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 # What to install for a module that `rung-slim` lacks. Any other comes with the whole of Rung.
 _EXTRAS = {
@@ -25,8 +27,6 @@ _ALONE = (
     "pyreadstat",
     "pydicom",
     "rdata",
-    "python_calamine",
-    "pi_heif",
     "tokenizers",
     "optuna",
     "torchmetrics",
@@ -50,6 +50,8 @@ class MissingLibrary(RungError, ImportError):
     @classmethod
     def of(cls, module: str) -> "MissingLibrary":
         name = module.partition(".")[0]
+        if name == "pillow_heif":
+            return cls("HEIC images need a decoder. Install rung[heic], or convert them to JPEG.")
         whole = "the whole of Rung, in place of rung-slim"
         remedy = (
             f"rung-slim[{_EXTRAS[name]}]" if name in _EXTRAS else name if name in _ALONE else whole
@@ -65,11 +67,6 @@ def require(*modules: str) -> None:
 
 class RungWarning(UserWarning):
     """Something that may make a result misleading."""
-
-
-def printable(text: object) -> str:
-    """Users' text without the control characters that a terminal would obey."""
-    return "".join(c if c == "\n" or c.isprintable() else " " for c in str(text))
 
 
 def warn(message: str) -> None:

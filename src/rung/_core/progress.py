@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from rung._core import notebook
-from rung._core.errors import printable
+from rung._core.text import printable
 
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)

@@ -87,6 +87,12 @@ class ReferralScores(ReferralRates):
     at_most: NotRequired[Level]
     condition: NotRequired[str]  # These two of several.
     rows: NotRequired[int]
+    # Of several targets, after `--by` and `--against`.
+    by: NotRequired[dict[str, dict[str, "SubgroupScores"]]]
+    against: NotRequired[dict[str, "Difference"]]
+    referrals: NotRequired[int]
+    newly_missed: NotRequired[int]
+    missed: NotRequired[list[Any]]
 
 
 class CoverageScores(TypedDict):

@@ -13,8 +13,10 @@ from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
+from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._disk.drafts import staged_unlocked
+from rung._disk.packs import packed, unpacked
 
 _DEFAULT_GIGABYTES = 5
 # RUNG_CACHE may name a folder that holds the user's files too, so only these names are Rung's.
@@ -22,11 +24,11 @@ _DEFAULT_GIGABYTES = 5
 _SECTIONS = {
     "images": (
         r"(fundus|whole)-\d+(-(black|white)-\d+)?(-v\d+)?",
-        r"\.?[0-9a-f]{64}(\.quality)?\.npy(\.[0-9a-f]{8}\.part)?",
+        r"\.?[0-9a-f]{64}(\.quality)?\.np[yz](\.[0-9a-f]{8}\.part)?",
     ),
     "features": (
         r"[0-9a-f]{24}",
-        r"\.?([0-9a-f]{32}\.npz|[0-9a-f]{64}\.npy)(\.[0-9a-f]{8}\.part)?",
+        r"\.?([0-9a-f]{32}\.npz|[0-9a-f]{64}\.np[yz])(\.[0-9a-f]{8}\.part)?",
     ),
 }
 _chosen: ContextVar[Path | None] = ContextVar("cache", default=None)
@@ -111,9 +113,12 @@ class CacheUser:
         self._allowance = 0
         self._is_full = not self._limit
 
-    def note_use(self, path: Path) -> None:
-        with suppress(OSError):
-            os.utime(path)
+    def load(self, path: Path, *names: str) -> list[Array] | None:
+        """These arrays of an entry, or None if they must be computed again."""
+        if (arrays := unpacked(path, names)) is not None:
+            with suppress(OSError):
+                os.utime(path)
+        return arrays
 
     def reserve(self, size: int) -> None:
         """Free so many bytes of the limit for a scratch file, and store nothing in their place."""
@@ -122,8 +127,9 @@ class CacheUser:
             self._limit, self._allowance = max(self._limit - size, 0), 0
             self._is_full = not self._limit
 
-    def store(self, path: Path, content: bytes) -> bool:
-        """Write a file into the cache, and return whether there was room for it."""
+    def store(self, path: Path, **arrays: Array) -> bool:
+        """Write an entry, and return whether there was room for it."""
+        content = packed(arrays)
         with _making_room:
             if len(content) > self._allowance and not self._is_full:
                 # A share at a time, since other processes may be filling the cache too.

@@ -93,7 +93,7 @@ def tidy(folder: Path, name: str = "") -> None:
 def write_text(path: Path, text: str) -> None:
     with staged(path) as draft:
         # A file name that is not UTF-8 reaches Python as text that cannot be encoded.
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def write_json(path: Path, value: Any) -> None:

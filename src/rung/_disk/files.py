@@ -1,4 +1,4 @@
-"""Rung's own files: what may be written over, reading JSON back, and text that is no formula."""
+"""Rung's own files: what may be written over, and reading JSON back."""
 
 import errno
 import hashlib
@@ -6,7 +6,6 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,8 +19,6 @@ RUN, STUDY = "run.json", "study.json"
 RESULTS_FORMAT = 1
 MOST_NESTING = 50
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d*)?([eE][+-]?\d+)?")
 _REMEDIES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space or choose another place."),
     **dict.fromkeys(
@@ -65,22 +62,6 @@ def refuse_existing_file(path: Path, overwrite: bool) -> None:
         raise RungError(f"{path} is a {kind}. Give the name of a file to write.")
     if os.path.exists(path) and not overwrite:
         raise _exists(path, can_overwrite=True)
-
-
-def refuse_inputs(
-    outputs: Iterable[Path], inputs: Iterable[object], role: str = "an input of this command"
-) -> None:
-    """Refuse to write over a file that the command reads, under whichever name or link."""
-    files = [Path(each).expanduser() for each in inputs if isinstance(each, str | Path)]
-    read = {_inode(each) for each in files if os.path.isfile(each)}
-    for path in outputs:
-        if os.path.isfile(path) and _inode(path) in read:
-            raise RungError(f"{path} is {role}. Choose another --out.")
-
-
-def _inode(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
 
 
 def _exists(path: Path, can_overwrite: bool) -> RungError:
@@ -156,14 +137,3 @@ def unreadable(path: Path, error: ValidationError, versions: Any) -> RungError:
 
 def _release(version: object) -> list[int]:
     return [int(part) for part in re.findall(r"\d{1,9}", str(version))[:3]]
-
-
-def spreadsheet_text(value: Any) -> Any:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(value, str) and _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
-        return "'" + value
-    return value
-
-
-def undo_spreadsheet_text(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text

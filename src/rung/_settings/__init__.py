@@ -17,6 +17,7 @@ from pydantic.fields import FieldInfo
 
 from rung._core.errors import RungError, choices
 from rung._disk.files import is_too_deep
+from rung._disk.guard import require_kept
 
 Rule = Literal[
     "mode", "median", "mean", "balanced-mode", "balanced-median", "thresholds", "within-one", "cost"
@@ -115,6 +116,7 @@ def _matrix(value: Any) -> Any:
         return _items(value)
     text = str(value)
     if len(text) < 250 and Path(text).is_file():
+        require_kept(text)
         lines = Path(text).read_text(encoding="utf-8-sig").replace(";", ",").splitlines()
     else:
         lines = text.split(";")
@@ -205,16 +207,16 @@ class FileSettings(Settings):
     )
     sheet: str | None = _setting(None, "The sheet of an Excel file.")
     missing: Repeated = _setting((), "A further text that means a missing input. Repeatable.")
-    _legacy_encoding: str = "cp1252"
+    _code_pages: tuple[str, ...] = ()
 
     @property
-    def legacy_encoding(self) -> str:
-        """The encoding that is assumed for a file that is not Unicode."""
-        return self._legacy_encoding
+    def code_pages(self) -> tuple[str, ...]:
+        """The code page of a model's training file, if it had one. New files are taken to too."""
+        return self._code_pages
 
-    def with_legacy_encoding(self, encoding: str | None) -> Self:
+    def with_code_page(self, encoding: str | None) -> Self:
         copy = self.model_copy()
-        copy._legacy_encoding = encoding or self._legacy_encoding
+        copy._code_pages = (encoding,) if encoding else self._code_pages
         return copy
 
 
@@ -293,12 +295,6 @@ class PanelSettings(RatingSettings, ScaleSettings):
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
-        if not (self.item or self.raters):
-            raise RungError(
-                "Say how the ratings are laid out. With a row for each, give --item COL --target "
-                "COL, and --rater COL if raters are named. With a column for each rater, give "
-                "--raters a,b,c."
-            )
         if self.weights:
             raise RungError("Every rating counts alike here. Leave out --weights.")
 

@@ -11,8 +11,9 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
-from rung._core.errors import RungError, RungWarning, printable
+from rung._core.errors import RungError, RungWarning
 from rung._core.progress import say
+from rung._core.text import printable
 from rung._disk.files import cannot_write
 
 
@@ -52,7 +53,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from rung.cli.commands import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Windows gives a file or a pipe its own code page, in which most names cannot be written.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     with warnings.catch_warnings():
         show_others = warnings.showwarning
         warnings.simplefilter("default", RungWarning)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Group, Parameter
 
 import rung
+from rung._disk.guard import about_to_replace
 from rung._settings import (
     DataSettings,
     DecisionSettings,
@@ -157,7 +158,8 @@ def predict(
     **settings: Any,
 ) -> int:
     """Grade new rows, and write CSV in their order."""
-    ruled = _ruled(model, accelerator, settings)
+    with about_to_replace([out]):  # The costs may be in a file.
+        ruled = _ruled(model, accelerator, settings)
     if json and not out:
         if heatmaps:
             raise rung.RungError("With --json and --heatmaps, give a file for --out too.")
@@ -392,8 +394,10 @@ def export(
     **settings: Any,
 ) -> None:
     """Write one ONNX file, checked against the model."""
+    with about_to_replace([out]):
+        ruled = _ruled(model, "cpu", settings)
     terminal.show(
-        lambda: _ruled(model, "cpu", settings).export(out, overwrite=overwrite),
+        lambda: ruled.export(out, overwrite=overwrite),
         json,
         lambda result: terminal.line(
             f"Wrote {out}. Its probabilities are within {result['largest_difference']:.1e} of "

@@ -10,8 +10,9 @@ from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
-from rung._core.errors import counted, listing, printable
+from rung._core.errors import counted, listing
 from rung._core.progress import say
+from rung._core.text import printable
 from rung._disk.files import to_json
 from rung.report.tables.formats import Cell, Table
 
@@ -38,6 +39,8 @@ class _Defused(io.TextIOBase):
 
 def csv_output() -> Any:
     """Standard output. Unless that is a file, it spells out what a terminal would obey."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(newline="")  # Or Windows would change the line breaks within cells.
     with suppress(OSError, ValueError):
         if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
             return sys.stdout
@@ -131,7 +134,7 @@ def inspection(audit: Results) -> None:
 
 def _by_target(results: Results, describe: Callable[[Results], None]) -> None:
     """Describe the results or, with several targets, each one's and then their referral."""
-    from rung.report.tables import screening
+    from rung.report.tables import judging, screening
 
     if "targets" not in results:
         describe(results)
@@ -144,7 +147,10 @@ def _by_target(results: Results, describe: Callable[[Results], None]) -> None:
         referred = screening.referral_of_targets(results)
         for each in screening.referral_tables(referred, results.get("referral")):
             table(each)
-        for text in screening.missed_cases(results["refer"]):
+        for each in judging.joint_subgroup_tables(results["refer"]):
+            table(each)
+        refer = results["refer"]
+        for text in (*screening.missed_cases(refer), *judging.joint_comparison(refer)):
             line(text)
 
 

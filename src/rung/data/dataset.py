@@ -13,6 +13,7 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._identity import identifying
+from rung.data.grouping import is_shared, merged
 from rung.data.image_check import CheckedImages
 from rung.data.observations import Observations
 from rung.data.roles import Roles
@@ -43,6 +44,7 @@ class Dataset:
     subgroups: dict[str, pd.Categorical] = field(default_factory=dict)  # Those of `--by`.
     sources: dict[str, str] = field(default_factory=dict)  # Each official split's file.
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # Of categories, by key.
+    hidden: dict[str, set[str]] = field(default_factory=dict)  # Keys that no model may hold.
     declared: dict[str, list[str]] = field(default_factory=dict)  # Their keys, in a given order.
     known_set: str | None = None
     skipped: int = 0
@@ -105,6 +107,26 @@ class Dataset:
     def training_rows(self) -> int:
         """How many rows are not in a given validation or test set. Repeats count once."""
         return int((self.official[np.unique(self.firsts)] == "train").sum())
+
+    @cached_property
+    def owners(self) -> Array:
+        """For each row, whose it is: its group's, or else its own and its copies'."""
+        return merged(self.observations.groups, self.copies)
+
+    def private_values(self, name: str) -> list[str]:
+        """The values of a category that one owner alone has. They may be names."""
+        places, values = pd.factorize(self.inputs[name])
+        return [value for value in values[~is_shared(places, self.owners)] if value]
+
+    def without_names(self) -> "Dataset":
+        """A copy that does not spell the values of categories which one owner alone has."""
+        hidden = {}
+        spellings = {}
+        for name, spelt in self.spellings.items():
+            private = self.private_values(name)
+            hidden[name] = set(private)
+            spellings[name] = spelt | {x: f"rare value {n}" for n, x in enumerate(private, 1)}
+        return replace(self, hidden=hidden, spellings=spellings)
 
     @cached_property
     def firsts(self) -> Array:

@@ -10,10 +10,12 @@ from pathlib import Path
 import pandas as pd
 
 from rung._core.errors import RungError, counted, listing
+from rung._disk.guard import require_kept
+from rung.reading import label_studio
 from rung.reading.archives import as_given, on_this_disk
 from rung.reading.arrow import TEXT
 from rung.reading.cells import keys
-from rung.reading.folders import find_pictures, is_hidden, shared_folders
+from rung.reading.folders import find_pictures, folded, is_hidden, shared_folders
 from rung.reading.pictures import SUFFIXES, on_disk, spelled
 from rung.reading.table import Table
 
@@ -52,7 +54,7 @@ class ImageFolder:
         """Each file under its stem, under that with its folder, and so on upwards."""
         index = defaultdict(list)
         for path in find_pictures(self.root):
-            parts = (*(part.casefold() for part in path.parent.parts), _stem(path.name))
+            parts = (*map(folded, path.parent.parts), _stem(path.name))
             for start in range(max(0, len(self.root.parts) - 1), len(parts)):
                 index[parts[start:]].append(path)
         return dict(index)
@@ -63,12 +65,16 @@ class ImageFolder:
 
     def candidates(self, name: str) -> list[Path]:
         """The one file, or two of those that fit equally well, or none."""
+        found = map(self._named, (name, *label_studio.file_names(name)))
+        return next(filter(None, found), [])
+
+    def _named(self, name: str) -> list[Path]:
         if "\\x" in name and os.path.isfile(on_disk(self.root / name)):
             return [Path(on_disk(self.root / name))]
         name = name.strip().replace("\\", "/")
         if name and os.path.isfile(self.root / name):
             return [self.root / name]
-        *folders, last = name.casefold().removeprefix("./").split("/")
+        *folders, last = folded(name).removeprefix("./").split("/")
         tails = ((*folders[start:], _stem(last)) for start in range(len(folders) + 1))
         tail = next((each for each in tails if each in self._by_tail), ())
         if not tail or (
@@ -80,7 +86,7 @@ class ImageFolder:
             return []
 
         def likeness(path: Path) -> tuple[bool, bool]:
-            return path.name.casefold() == last, path.parent == self.root
+            return folded(path.name) == last, path.parent == self.root
 
         if (tail, last) not in self._chosen:
             found = self._by_tail[tail]
@@ -97,6 +103,7 @@ class ImageFolder:
                     "",
                     f"{rival!r} and {name!r} both lead to {spelled(found[0])}; check --images",
                 )
+            require_kept(found[0])
             return spelled(found[0]), ""
         if found:
             return "", f"{name!r} could be {' or '.join(map(spelled, found))}; narrow --images"
@@ -106,12 +113,14 @@ class ImageFolder:
         """An earlier name in other folders that led to this file: a/left.jpg for b/left.jpg."""
         earlier = self._named_as.setdefault(file, name)
         is_other = earlier != name and shared_folders(earlier, name) is None
+        # Two uploads of one name are two files, of which the folder has one.
+        is_other = is_other or label_studio.upload_of(earlier) != label_studio.upload_of(name)
         return earlier if is_other else None
 
 
 def _stem(name: str) -> str:
-    stem, dot, suffix = name.casefold().rpartition(".")
-    return stem if dot + suffix in SUFFIXES else name.casefold()
+    stem, dot, suffix = folded(name).rpartition(".")
+    return stem if dot + suffix in SUFFIXES else folded(name)
 
 
 def splits_of(names: Sequence[str]) -> list[str | None]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from rung._core.errors import RungError, listing
 from rung._settings import DataSettings
+from rung.data.annotations import bookkeeping
 from rung.data.downloads import label_versions, model_columns
 from rung.data.entities import names_entity
 from rung.data.roles import Roles
@@ -12,8 +13,10 @@ from rung.data.schema import ENCODED, Schema, image_column_in
 from rung.data.sources import Chunk
 from rung.reading.cells import key
 from rung.reading.columns import Column
+from rung.reading.encodings import is_unicode
 from rung.reading.kinds import Finding, find_kinds
 from rung.reading.samples import looks_like_phrases, looks_like_prose
+from rung.reading.table import Table
 from rung.scales.wordings import is_non_answer
 
 _OF_A_TABLE = ("number", "category", "date", "vector")
@@ -44,6 +47,11 @@ def find_columns(
     if own and list(map(key, settings.use or ["all"])) == ["all"]:
         dropped |= set(own)
         notes.append(f"Left out {listing(own, 20)}: a model's predictions and other grades.")
+    if kept_by_tools := bookkeeping(table.names) - named_columns(table, settings, roles):
+        dropped |= kept_by_tools
+        notes.append(
+            f"Left out {listing(sorted(kept_by_tools))}: the annotation tool's own columns."
+        )
     categories = {table.column(name, "--category") for name in settings.category}
     id_column = named(settings.id_column, "--id-column")
     text = named(settings.text, "--text")
@@ -112,7 +120,7 @@ def find_columns(
         ]
         id_column = next(iter(identifiers), None)
     is_fundus = bool(chunk.known_set) if settings.fundus is None else settings.fundus
-    is_unicode = (settings.encoding or "utf").lower().startswith("utf")
+    encoding = table.encoding or settings.encoding or "utf-8"
     schema = Schema(
         kind=kind,
         inputs=tuple(inputs),
@@ -123,7 +131,7 @@ def find_columns(
         missing=settings.missing,
         repeated=tuple(name for name in table.names if table.aliases.get(key(f"{name}.0")) == name),
         fundus=is_fundus and "image" in kinds,
-        encoding=None if is_unicode else settings.encoding,
+        encoding=None if is_unicode(encoding) else encoding,
         headerless_width=None if table.has_header else len(table.names),
     )
     candidates = [*others, *schema.table_columns]
@@ -135,6 +143,13 @@ def find_columns(
     if kind not in ENCODED:
         notes += [found[each.name].fault for each in others if each.kind == "unreadable"]
     return Columns(schema, tuple(others), candidates, notes)
+
+
+def named_columns(table: Table, settings: DataSettings, roles: Roles) -> set[str | None]:
+    """Those of which the user has said what they are."""
+    names = (settings.target, settings.text, settings.image_column, *settings.category)
+    found = {table.find(name) for name in (*names, *(settings.use or ())) if name}
+    return found | {*roles.columns, *roles.raters}
 
 
 def _only_prose(findings: list[Finding]) -> str | None:

@@ -14,11 +14,12 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError, counted
 from rung._settings import DataSettings
+from rung.data.annotations import with_labels_in
 from rung.data.copies import with_copies
 from rung.data.dataset import Dataset
 from rung.data.entities import find_entities, split_column
 from rung.data.folders import SPLITS
-from rung.data.inputs import Columns, find_columns
+from rung.data.inputs import Columns, find_columns, named_columns
 from rung.data.official import read_splits, split_by_column, unlabelled_sets, with_given_sets
 from rung.data.roles import Roles, Selection, is_no_group
 from rung.data.schema import Rows, Schema
@@ -108,14 +109,21 @@ def _read_splits(
     named = (settings.target, settings.text, settings.image_column, *settings.drop, *other_targets)
     expected = [name for name in (*named, settings.item, *(settings.raters or ())) if name]
     splits = read_splits(source, settings, expected)
+    for name in other_targets:
+        splits = {split: with_labels_in(chunk, name) for split, chunk in splits.items()}
     first = splits["train"]
     table = first.table
+    if other_targets and table.lists_ratings:
+        raise RungError(
+            f"{table.source}: lists of ratings are for one target at a time. Give a row for each "
+            "rating, with --item."
+        )
     other_targets = [table.column(name, "--targets") for name in other_targets]
     settings = without_sides(table, settings, asked, other_targets)
     roles = Roles(group=first.group, per=asked.per).found_in(table, ["per"])
     roles = roles.with_flags(table, settings)
     if infers_roles and len(splits) == 1:
-        taken = _named_columns(table, settings, roles) | set(map(table.find, settings.drop))
+        taken = named_columns(table, settings, roles) | set(map(table.find, settings.drop))
         roles = roles.changed(split=split_column(table, set(filter(None, taken))))
     if roles.split:
         splits = split_by_column(first, roles)
@@ -129,13 +137,6 @@ def _read_splits(
         if splits[split].table.cells.empty:
             raise RungError(f"{chunk.table.source}: every count is 0. Check --counts.")
     return splits, roles, settings
-
-
-def _named_columns(table: Table, settings: DataSettings, roles: Roles) -> set[str | None]:
-    """Those of which the user has said what they are."""
-    names = (settings.target, settings.text, settings.image_column, *settings.category)
-    found = {table.find(name) for name in (*names, *(settings.use or ())) if name}
-    return found | {*roles.columns, *roles.raters}
 
 
 def _drop_unlabelled_sets(
@@ -175,7 +176,7 @@ def _with_evident_group(
     schema = columns.schema
     if asked.groupings:  # A random intercept says how the rows hang together.
         return columns, []
-    named = _named_columns(chunk.table, settings, schema.roles)
+    named = named_columns(chunk.table, settings, schema.roles)
     candidates = [each for each in columns.candidates if each.name not in named]
     entities = find_entities(chunk.table, candidates, labels)
     evident = [entity.name for entity in entities if entity.is_evident]

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from rung._settings import DataSettings
+from rung.data.annotations import with_labels_in
 from rung.data.folders import SPLITS
 from rung.data.roles import Roles
 from rung.data.schema import Schema
 from rung.data.sources import Chunk, chunks
-from rung.reading.options import with_question
 from rung.reading.table import joined
 
 
@@ -19,10 +19,9 @@ def read_splits(source: Any, settings: DataSettings, expected: list[str]) -> dic
         by_split.setdefault(chunk.split, []).append(chunk)
     whole = {}
     for split, parts in by_split.items():
-        table = joined(each.table for each in parts)
-        if settings.target:
-            table = with_question(table, settings.target)
-        whole[split] = replace(parts[0], table=table)
+        chunk = replace(parts[0], table=joined(each.table for each in parts))
+        target = settings.target or chunk.target or "label"
+        whole[split] = with_labels_in(chunk, target, settings.order or ())
     return whole
 
 

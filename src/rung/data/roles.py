@@ -38,6 +38,7 @@ class Roles(BaseModel):
     item: str | None = None
     rater: str | None = None
     raters: tuple[str, ...] = ()  # These hold the labels, one column for each rater.
+    listed: bool = False  # A cell of labels lists several ratings, and its row is their item.
     split: str | None = None  # It says train, valid or test. No flag names it.
 
     @property
@@ -47,7 +48,7 @@ class Roles(BaseModel):
 
     @property
     def has_ratings(self) -> bool:
-        return bool(self.item or self.raters)
+        return bool(self.item or self.raters or self.listed)
 
     @property
     def ties_rows(self) -> bool:
@@ -66,6 +67,8 @@ class Roles(BaseModel):
                 )
         has_raters = "raters" in required or all(map(table.find, self.raters))
         found["raters"] = _rater_columns(table, self.raters) if has_raters else ()
+        found["listed"] = table.lists_ratings
+        found["rater"] = found.get("rater") or table.listed_rater
         return self.changed(**found)
 
     def with_flags(self, table: Table, *settings: Settings) -> Self:
@@ -79,6 +82,20 @@ class Roles(BaseModel):
         if is_no_group(table, given.get("group")):
             given["group"] = None
         return self.changed(**given).found_in(table, required=given)
+
+    def lacking(self, found: "Roles", source: str, settings: Settings) -> list[str]:
+        """A note for each column of training that new data lacks, with what follows from that."""
+        outcomes = {
+            "counts": "each row counts once",
+            "weights": "its rows count alike",
+            "group": "its rows count as independent",
+        }
+        return [
+            f"{source} lacks {name!r}, which was {flag(role)} in training, so {outcome}."
+            for role, outcome in outcomes.items()
+            if (name := getattr(self, role))
+            and not (getattr(found, role) or getattr(settings, role, None))
+        ]
 
     def written_out(self, chunk: Chunk, settings: FileSettings, earlier_rows: int = 0) -> Chunk:
         """The chunk with each row as often as its count says."""
@@ -146,9 +163,12 @@ class Roles(BaseModel):
             found = replace(found, items=items)
         elif self.raters:
             found = replace(found, items=pd.factorize(whole.rows)[0])
+        elif self.listed:
+            in_files = [each.table.cells.index * len(files) + n for n, each in enumerate(files)]
+            found = replace(found, items=pd.factorize(np.concatenate(in_files))[0])
         if self.raters:
             found = replace(found, raters=whole.rater_columns, rater_names=self.raters)
-        elif self.item and self.rater:
+        elif self.has_ratings and self.rater:
             raters, names = _named_raters(_column_of_all(files, "rater").cells[self.rater])
             found = replace(found, raters=raters, rater_names=names)
         if not self.ties_rows:

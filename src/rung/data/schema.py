@@ -13,6 +13,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, choices, listing
 from rung._core.progress import say
 from rung._settings import LabelSettings, ReadSettings
+from rung.data.annotations import with_labels_in
 from rung.data.roles import Roles
 from rung.data.sources import Chunk, chunks, folder_chunks, holds_loose_images, may_have_splits
 from rung.reading.archives import on_this_disk
@@ -20,7 +21,6 @@ from rung.reading.cells import MISSING, as_text, cell_text, key
 from rung.reading.columns import Column
 from rung.reading.conventions import ColumnReader
 from rung.reading.held_images import file_content, images_in, is_in_memory
-from rung.reading.options import with_question
 from rung.reading.samples import (
     holds_images,
     looks_like_images,
@@ -138,11 +138,15 @@ class Schema(BaseModel):
             yield table, names | ({str(self.id_column): found} if found else {})
 
     def labelled_chunks(
-        self, source: Any, settings: LabelSettings, split: Literal["first", "last"]
+        self,
+        source: Any,
+        settings: LabelSettings,
+        split: Literal["first", "last"],
+        levels: Sequence[object],
     ) -> Iterator[Chunk]:
         """Labelled data in chunks; only one of the official splits where there are several."""
         gathered = (
-            replace(chunk, table=with_question(chunk.table, settings.target or self.target))
+            with_labels_in(chunk, settings.target or self.target, levels)
             for chunk in self._chunks(source, settings, settings.target)
         )
         if not may_have_splits(source):
@@ -211,7 +215,7 @@ class Schema(BaseModel):
     ) -> Iterator[Chunk]:
         given = [name for name in (target, settings.text, settings.image_column) if name]
         is_guess = settings.header is None and not given
-        settings = settings.with_legacy_encoding(self.encoding)
+        settings = settings.with_code_page(self.encoding)
         if self.headerless_width and not given:
             settings = settings.filled(header=None if self.sole_image else False)
         source = [source] if self._is_one_row(source) else source

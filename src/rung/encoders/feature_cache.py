@@ -1,14 +1,11 @@
 """Frozen features on disk, by the content of their rows.
 
-Each file is written whole, so neither a kill nor a second process can spoil the cache. A costly
-row has a file of its own, which is found at once. Cheap rows are packed, and all packs are read.
+Each file is written whole and has a checksum, and a damaged one counts as absent. A costly row
+has a file of its own, which is found at once. Cheap rows are packed, and all packs are read.
 """
 
-import io
 import os
 import uuid
-import zipfile
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +14,8 @@ import numpy as np
 from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._disk.cache import CacheUser
+from rung._disk.packs import unpacked
 
-_UNREADABLE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 FULL = "The cache is full, so not all features are kept for the next fit. Raise RUNG_CACHE_GB."
 
 
@@ -36,37 +33,31 @@ class FeatureCache:
         return self._read_packs(digests) if self.is_packed else self._read_files(digests)
 
     def _read_files(self, digests: set[str]) -> dict[str, Array]:
-        features = {}
-        for digest in digests:
-            path = self.folder / f"{digest}.npy"
-            with suppress(*_UNREADABLE):
-                features[digest] = np.load(path)
-                self.user.note_use(path)
-        return features
+        found = {key: self.user.load(self.folder / f"{key}.npz", "features") for key in digests}
+        return {key: arrays[0] for key, arrays in found.items() if arrays}
 
     def _read_packs(self, digests: set[str]) -> dict[str, Array]:
         features: dict[str, Array] = {}
         for path in sorted(self.folder.glob("*.npz")):
-            with suppress(*_UNREADABLE), path.open("rb") as file, np.load(file) as pack:
-                held = pack["digests"].tolist()
-                if places := {key: place for place, key in enumerate(held) if key in digests}:
-                    features |= zip(places, pack["features"][list(places.values())], strict=True)
-                    self.user.note_use(path)
+            # Looking at a pack's digests is no use of it, so it may still be evicted.
+            held = (unpacked(path, ["digests"]) or [np.array([])])[0].tolist()
+            places = {key: place for place, key in enumerate(held) if key in digests}
+            if places and (arrays := self.user.load(path, "features")):
+                features |= zip(places, arrays[0][list(places.values())], strict=True)
         return features
 
     def write(self, features: dict[str, Array]) -> bool:
         """Store features by their rows' digests, and return whether there was room."""
         if self.is_packed:
-            digests, values = np.array(list(features), "U64"), np.stack(list(features.values()))
-            pack = io.BytesIO()
-            np.savez(pack, digests=digests, features=values)
-            return self.user.store(self.folder / f"{uuid.uuid4().hex}.npz", pack.getvalue())
-        for digest, values in features.items():
-            file = io.BytesIO()
-            np.save(file, values)
-            if not self.user.store(self.folder / f"{digest}.npy", file.getvalue()):
-                return False
-        return True
+            return self.user.store(
+                self.folder / f"{uuid.uuid4().hex}.npz",
+                digests=np.array(list(features), "U64"),
+                features=np.stack(list(features.values())),
+            )
+        return all(
+            self.user.store(self.folder / f"{digest}.npz", features=values)
+            for digest, values in features.items()
+        )
 
 
 class Encoded(NamedTuple):
@@ -96,17 +87,13 @@ class PatchCache:
         return os.path.exists(self._path(digest))  # noqa: PTH110 (pathlib raises if it may not look)
 
     def read(self, digest: str) -> Encoded | None:
-        with suppress(*_UNREADABLE), self._path(digest).open("rb") as file, np.load(file) as pack:
-            self.user.note_use(self._path(digest))
-            return Encoded(*(pack[name] for name in Encoded._fields))
-        return None
+        arrays = self.user.load(self._path(digest), *Encoded._fields)
+        return Encoded(*arrays) if arrays else None
 
     def write(self, digest: str, encoded: Encoded) -> None:
-        pack = io.BytesIO()
-        np.savez(pack, **encoded._asdict())
         try:
             self._features.write({digest: encoded.features})
-            if not self.user.store(self._path(digest), pack.getvalue()):
+            if not self.user.store(self._path(digest), **encoded._asdict()):
                 self.trouble = FULL
         except RungError:
             self.trouble = unwritable(self.folder)

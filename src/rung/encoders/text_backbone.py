@@ -75,7 +75,7 @@ class TextBackbone(Backbone):
     def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[TextInput, Self]:
         limit = options.max_tokens or 0
         if options.encoder == "lstm":
-            return TextInput.fit(dataset.inputs.iloc[rows, 0], limit, splits_words=False), cls()
+            return TextInput.fit(dataset, rows, limit, splits_words=False), cls()
         architecture, _, facts, revision = _published(options)
         sentence, tokenizer = facts["sentence"], Tokenizer.from_str(facts["tokenizer"])
         tokenizer.no_padding()

@@ -14,6 +14,7 @@ from rung._core.errors import RungError, listing, warn
 from rung.decisions import rules
 from rung.estimators.encoded import Encodings, encodings_in_force, original_labels
 from rung.reading.cells import key
+from rung.scales.scale import MAX_LEVELS
 from rung.scales.wordings import contradiction, recognise
 
 
@@ -60,6 +61,10 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(levels) < 2 or not levels.is_unique:
             raise RungError(
                 f"A scale needs two or more different levels, not 1 class: {listing(levels)}."
+            )
+        if len(levels) > MAX_LEVELS:
+            raise RungError(
+                f"y has {len(levels):,} levels, and a scale has at most {MAX_LEVELS}. Bin it."
             )
         indices = levels.get_indexer(y)
         if (indices < 0).any():

@@ -6,7 +6,8 @@ import numpy as np
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError, listing, warn
-from rung._core.results import Comparison, Difference, Evaluation
+from rung._core.results import Comparison, Difference, Evaluation, ReferralScores
+from rung.data.observations import Observations
 from rung.evaluation.comparison import differences_of_two, mean_difference
 from rung.evaluation.outcome import Outcome
 from rung.grading.parts import Parts
@@ -59,13 +60,9 @@ def add_comparison(
     if parts.referral and other.referral and parts.referral.cut == other.referral.cut:
         assert ours.refer is not None
         assert theirs.refer is not None
-        observations = new.observations
         is_case = parts.referral.cut.is_case(new.labels)
         more = ours.refer.astype(int) - theirs.refer
-        cases = observations.with_weights(observations.weights * is_case)
-        others = observations.with_weights(observations.weights * ~is_case)
-        differences["sensitivity"] = mean_difference(cases, more)
-        differences["specificity"] = mean_difference(others, -more)
+        differences |= _rate_differences(new.observations, is_case, more)
         is_missed = is_case & (more < 0)
         comparison["referrals"] = int((more != 0).sum())
         comparison["newly_missed"] = int(is_missed.sum())
@@ -81,6 +78,40 @@ def add_comparison(
     result["against"] = differences
     result["comparison"] = comparison
     result["changed"] = [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def add_joint_comparison(
+    result: ReferralScores, parts: Parts, ours: Outcome, other: Parts, theirs: Outcome, names: Array
+) -> None:
+    """Of the one referral that a model of several targets makes."""
+    condition = parts.condition
+    if not (condition and other.joint_referral and other.condition) or (
+        other.condition.text != condition.text
+    ):
+        warn("The two models do not refer the same levels, so their referrals are not compared.")
+        return
+    assert theirs.refer is not None
+    referred = ours.referred(condition)
+    is_decidable = ours.is_decidable(condition)
+    is_case = referred.labels == 1
+    more = referred.grades - theirs.refer[is_decidable]
+    is_missed = is_case & (more < 0)
+    result["against"] = _rate_differences(referred.observations, is_case, more)
+    result["referrals"] = int((more != 0).sum())
+    result["newly_missed"] = int(is_missed.sum())
+    result["missed"] = names[ours.places[is_decidable][is_missed]].tolist()
+
+
+def _rate_differences(
+    observations: Observations, is_case: Array, more: Array
+) -> dict[str, Difference]:
+    """`more` is 1 where only this model refers a row, and -1 where only the other does."""
+    cases = observations.with_weights(observations.weights * is_case)
+    others = observations.with_weights(observations.weights * ~is_case)
+    return {
+        "sensitivity": mean_difference(cases, more),
+        "specificity": mean_difference(others, -more),
+    }
 
 
 def _finding(metric: str, found: Difference) -> Literal["better", "worse", "unclear"]:

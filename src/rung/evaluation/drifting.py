@@ -125,7 +125,8 @@ def _read(parts: Parts, reference: Reference, data: Any, settings: DriftSettings
         step = 1 + len(values) // _SAMPLED_ROWS_OF_A_CHUNK
         sample.append(np.c_[values[::step], selection.weights[::step]])
     table = rows.chunk.table
-    for note in table.notes:
+    unweighted = schema.roles.changed(group=None).lacking(roles, table.source, settings)
+    for note in (*table.notes, *unweighted):
         say(note)
     selection = Selection.joined(selections)
     if not len(selection.rows):

@@ -14,7 +14,7 @@ from rung._core.results import Evaluation
 from rung._settings import EvaluateSettings
 from rung.data.schema import Rows
 from rung.decisions.scored import joined_if_any
-from rung.evaluation.against import add_comparison, matched_targets
+from rung.evaluation.against import add_comparison, add_joint_comparison, matched_targets
 from rung.evaluation.labelled import Labelled
 from rung.evaluation.outcome import Outcome, scores_of
 from rung.grading.description import hash_of_labels
@@ -48,6 +48,8 @@ def evaluate(
             ours = parts.only(place), counted.only(place)
             others = other.only(other_place), theirs.only(other_place)
             add_comparison(scores.by_target[place], *ours, *others, names)
+        if scores.joint_referral:
+            add_joint_comparison(scores.joint_referral, parts, counted, other, theirs, names)
     if not parts.has_several:
         return cast(Evaluation, jsonable(scores.by_target[0]))
     whole: dict[str, object] = {"targets": dict(zip(parts.names, scores.by_target, strict=True))}

@@ -12,6 +12,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, warn
 from rung._core.progress import say
 from rung._settings import LabelSettings
+from rung.data.annotations import with_labels_in
 from rung.data.copies import Likeness
 from rung.data.downloads import label_versions
 from rung.data.folders import SPLITS
@@ -22,7 +23,6 @@ from rung.data.sources import Chunk
 from rung.evaluation.subgroups import Subgroups
 from rung.grading.parts import Parts
 from rung.grading.target import Target
-from rung.reading.options import with_question
 from rung.reading.subgroups import column_of, subgroups_in
 from rung.reading.table import Table, joined
 
@@ -53,7 +53,8 @@ class Labelled:
         schema = (
             inputs.model_copy(update={"target": own.target, "roles": own.roles}) if inputs else own
         )
-        whole_file = partial(schema.labelled_chunks, self.data, settings, self.split)
+        levels = self.parts.targets[0].scale.levels
+        whole_file = partial(schema.labelled_chunks, self.data, settings, self.split, levels)
         reader = schema.column_reader(settings, whole_file)
         for chunk, roles in self._counted_chunks(whole_file):
             selection = roles.select(chunk, self._labels(chunk, roles), settings)
@@ -72,10 +73,10 @@ class Labelled:
         written = 0
         chosen_split = None
         for chunk in whole_file():
-            for name in self.parts.names[1:]:
-                chunk = replace(chunk, table=with_question(chunk.table, name))
+            for target in self.parts.targets[1:]:
+                chunk = with_labels_in(chunk, target.name, target.scale.levels)
             chunk = replace(chunk, numbers=read + chunk.row_numbers)
-            read += len(chunk.table.cells)
+            read = int(chunk.row_numbers[-1])
             roles = self._roles_in(chunk)
             if roles.split:
                 chosen_split = chosen_split or self._chosen_split(roles, whole_file())
@@ -149,6 +150,8 @@ class Labelled:
             say(f"Rows are weighted by {roles.weights!r}, as in training.")
         if roles.counts and not self.settings.counts:
             say(f"Each row stands for as many as {roles.counts!r} says, as in training.")
+        for message in self.parts.schema.roles.lacking(roles, table.source, self.settings):
+            say(message)
         saved = self.parts.schema.roles.per
         if roles.per and not getattr(self.settings, "per", None):
             say(f"The rows of each {roles.per!r} are one case, as in training.")

@@ -16,7 +16,7 @@ from rung.decisions.scored import Scored, joined_if_any, taken_if_any
 from rung.evaluation import promises
 from rung.evaluation.agreement import model_against_raters
 from rung.evaluation.scores import evaluation
-from rung.evaluation.subgroups import Subgroups, add_subgroups
+from rung.evaluation.subgroups import ON_SENSITIVITY, Subgroups, add_subgroups, subgroup_scores
 from rung.grading.parts import Decided, Parts
 from rung.grading.predictions import with_handed_over
 
@@ -100,6 +100,10 @@ class Outcome:
             self.places[cases.first_rows],
         )
 
+    def is_decidable(self, condition: Condition) -> Array:
+        """Whether each row has the labels that the condition asks about."""
+        return condition.scored(self.by_target).observations.is_labelled
+
     def referred(self, condition: Condition) -> Scored:
         """On two levels: whether each row is a case, and whether it is referred."""
         assert self.refer is not None
@@ -136,7 +140,7 @@ def scores_of(
         by_target.append(result)
     for message in by_owner(warnings):
         warn(message)
-    return Scores(by_target, _of_joint_referral(parts, counted, prevalence))
+    return Scores(by_target, _of_joint_referral(parts, counted, subgroups, prevalence))
 
 
 def _warn_of_mixed_cases(rows: Outcome, subgroups: Subgroups) -> None:
@@ -172,7 +176,7 @@ def _of_target(
 
 
 def _of_joint_referral(
-    parts: Parts, outcome: Outcome, prevalence: float | None
+    parts: Parts, outcome: Outcome, subgroups: Subgroups, prevalence: float | None
 ) -> ReferralScores | None:
     """On the rows that have all the labels that its condition asks about."""
     if not (referral := parts.joint_referral):
@@ -183,4 +187,10 @@ def _of_joint_referral(
     scores = promises.referral_scores(referred, referral.point.sensitivity, prevalence)
     scores["condition"] = referral.condition.text
     scores["rows"] = len(referred)
+    if subgroups:
+        places = outcome.places[outcome.is_decidable(referral.condition)]
+        own = {name: values[places] for name, values in subgroups.items()}
+        scores["by"] = subgroup_scores(referred, own, referred)
+        for each in (one for column in scores["by"].values() for one in column.values()):
+            each["findings"] = [text for text in each["findings"] if text in ON_SENSITIVITY]
     return scores

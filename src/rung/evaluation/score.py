@@ -3,20 +3,23 @@
 from pathlib import Path
 from typing import Unpack, cast
 
+import numpy as np
 import pandas as pd
 
-from rung._core.errors import RungError, warn
+from rung._core.errors import RungError, counted, warn
 from rung._core.jsonable import jsonable
 from rung._core.results import Evaluation
 from rung._settings import ScoreSettings
 from rung._settings.config import settings_of
 from rung._settings.keywords import ScoreKeywords, documented
+from rung.data.annotations import with_labels_in
 from rung.data.roles import Roles
 from rung.data.sources import Chunk
 from rung.decisions.scored import Scored
 from rung.evaluation.scores import evaluation
 from rung.evaluation.subgroups import add_subgroups
 from rung.metrics.confusion import RATER_METRICS
+from rung.reading.cells import key
 from rung.reading.subgroups import column_of, subgroups_in
 from rung.reading.tables import read_table
 from rung.scales.labels import label_columns
@@ -47,8 +50,12 @@ def score(
     """
     chosen: ScoreSettings = settings_of(ScoreSettings, settings)
     table = read_table(data, chosen, [truth, predicted])
-    roles = Roles().with_flags(table, chosen)
-    chunk = roles.written_out(Chunk(table), chosen)
+    chunk = with_labels_in(Chunk(table), predicted, chosen.order or ())
+    if chunk.table.lists_ratings:
+        raise RungError(f"{table.source}: {predicted!r} lists several labels. Give each row one.")
+    chunk = with_labels_in(chunk, truth, chosen.order or ())
+    roles = Roles().with_flags(chunk.table, chosen)
+    chunk = roles.written_out(chunk, chosen)
     table = chunk.table
     names = table.column(truth, "--truth"), table.column(predicted, "--predicted")
     ignored = (*chosen.ignore_label, *chosen.missing)
@@ -57,6 +64,13 @@ def score(
     for message in warnings:
         warn(message)
     true, guessed = map(scale.encode, columns)
+    is_excused = table.keys(names[1]).isin(set(map(key, ignored))).to_numpy() & (true != UNLABELLED)
+    if is_excused.any():
+        true = np.where(is_excused, UNLABELLED, true)
+        warn(
+            f"Left out {counted(int(is_excused.sum()), 'row')} whose prediction is ignored. If "
+            "those were the hard ones, the score is too good."
+        )
     selection = roles.select(chunk, true[:, None], chosen)
     unanswered = selection.rows[guessed[selection.rows] == UNLABELLED]
     if len(unanswered):

@@ -27,6 +27,7 @@ _FINDINGS = {
     "bias": ("graded lower", "graded higher"),
     "sensitivity": ("more cases missed", "fewer cases missed"),
 }
+ON_SENSITIVITY = _FINDINGS["sensitivity"]
 
 
 def add_subgroups(
@@ -38,13 +39,19 @@ def add_subgroups(
     """
     if not subgroups:
         return
+    result["metrics"]["bias"], result["intervals"]["bias"] = _bias(scored)
+    result["by"] = subgroup_scores(scored, subgroups, referred)
+
+
+def subgroup_scores(
+    scored: Scored, subgroups: Subgroups, referred: Scored | None
+) -> dict[str, dict[str, SubgroupScores]]:
     masks = {
         column: {str(own.categories[code]): own.codes == code for code in np.unique(own.codes)}
         for column, own in subgroups.items()
     }
-    result["metrics"]["bias"], result["intervals"]["bias"] = _bias(scored)
     findings = findings_of(scored, masks, referred)
-    result["by"] = {
+    return {
         column: {
             name: _scores(scored, referred, rows, findings.get((column, name)))
             for name, rows in own.items()

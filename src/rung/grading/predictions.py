@@ -1,13 +1,13 @@
 """Predictions as a table, and as CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Collection, Sequence
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung._disk.files import spreadsheet_text
+from rung._disk.spreadsheets import csv_text, spreadsheet_text
 from rung.decisions.rules import expected_index
 from rung.decisions.scored import Decisions
 from rung.grading.parts import Decided, Parts
@@ -88,12 +88,26 @@ def failed_rows(table: pd.DataFrame) -> int:
 
 
 def write_csv(table: pd.DataFrame, file: IO[str], header: bool = True) -> None:
-    safe, is_own = {}, True
+    columns = []
+    is_own = True
     for name, column in table.items():
-        if is_own and (name in ("expected", "doubt") or str(name).startswith("p_")):
-            column = column.round(8) if pd.api.types.is_float_dtype(column) else column
+        is_figure = name in ("expected", "doubt") or str(name).startswith("p_")
+        if is_own and is_figure and pd.api.types.is_float_dtype(column):
+            column = column.round(8)
         is_own = is_own and name != "doubt"  # The user's own columns follow, and stay as they are.
-        if not pd.api.types.is_numeric_dtype(column):
-            column = pd.Series([spreadsheet_text(value) for value in column], column.index, object)
-        safe[spreadsheet_text(name)] = column
-    pd.DataFrame(safe).to_csv(file, header=header, index=False, lineterminator="\n")
+        columns.append(_csv_cells(column))
+    if header:
+        file.write(csv_text([map(spreadsheet_text, table.columns)]))
+    file.write(csv_text(zip(*columns, strict=True)))
+
+
+def _csv_cells(column: pd.Series) -> list[Any]:
+    if column.dtype == np.float32:  # As a Python number, 0.1 would get eight more digits.
+        cells = column.to_numpy().astype(str).tolist()
+    elif pd.api.types.is_numeric_dtype(column):
+        cells = column.tolist()
+    else:
+        cells = list(map(spreadsheet_text, column.tolist()))
+    for place in np.flatnonzero(column.isna()):
+        cells[place] = ""
+    return list(cells)

@@ -148,6 +148,11 @@ def _named(
         yield ids, chunk
 
 
+def heat_maps_in(folder: Path) -> list[Path]:
+    """The files that new heat maps might replace."""
+    return [path for path in folder.glob("*.png") if re.match(r"[1-9]\d*-", path.name)]
+
+
 def _write_heat_maps(
     parts: Parts, chunk: Graded, numbers: pd.Series, ids: pd.Series, folder: Path
 ) -> None:

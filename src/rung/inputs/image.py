@@ -2,7 +2,6 @@
 
 import base64
 import io
-import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -31,7 +30,6 @@ from rung.reading.pictures import (
     open_picture,
 )
 
-_ONE_LOAD = threading.Lock()
 _THUMBNAIL = 224
 _LARGEST_PREVIEW = 448
 
@@ -138,10 +136,9 @@ class ImageFeed(Feed):
         """Each row's `Quality`. It is cached, or cached features would not spare the decoding."""
 
         def of_row(row: int, digest: str) -> Array:
-            stored = self.folder / f"{digest}.quality.npy"
-            with suppress(OSError, ValueError, EOFError):
-                self.cache.note_use(stored)
-                return _cached_array(stored)
+            stored = self.folder / f"{digest}.quality.npz"
+            if cached := self.cache.load(stored, "values"):
+                return cached[0]
             if row not in self._qualities:
                 self._pixels(row)
             if digest and row not in self.problems:
@@ -152,10 +149,8 @@ class ImageFeed(Feed):
         return np.array(on_all_cores(lambda pair: of_row(*pair), pairs)).reshape(-1, 3)
 
     def _store(self, path: Path, values: Array) -> None:
-        packed = io.BytesIO()
-        np.save(packed, values)
         with suppress(RungError):
-            self.cache.store(path, packed.getvalue())
+            self.cache.store(path, values=values)
 
     def _pixels(self, row: int) -> Array:
         pixels = self._read(row)
@@ -174,10 +169,9 @@ class ImageFeed(Feed):
                 name = name_of(self.paths[row])
                 self.surprises.append(f"{name} has several pages. Only a file's first is graded.")
             return np.asarray(picture)
-        stored = self.folder / f"{self.known_digests[row]}.npy"
-        with suppress(OSError, ValueError, EOFError):
-            self.cache.note_use(stored)
-            return _cached_array(stored)
+        stored = self.folder / f"{self.known_digests[row]}.npz"
+        if cached := self.cache.load(stored, "values"):
+            return cached[0]
         pixels = np.asarray(self.images.picture(self.paths[row]))
         if self.is_read_again:
             self._store(stored, pixels)
@@ -189,9 +183,3 @@ def _digest_if_readable(source: Source) -> str:
         return content_digest(source)
     except OSError:
         return ""
-
-
-def _cached_array(path: Path) -> Array:
-    # NumPy parses the header with `ast`, which can fail in two threads at once on Python 3.11.
-    with _ONE_LOAD:
-        return np.asarray(np.load(path))

@@ -1,5 +1,7 @@
 """Tables: numbers, dates, vectors and categories."""
 
+import hashlib
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -13,6 +15,8 @@ from rung.reading.cells import cell_text
 from rung.reading.columns import Column
 
 MOST_CATEGORIES = 200
+_HASH_MARK = "sha256:"
+_HASH_DIGITS = 24
 _FARTHEST = 2**18  # Spreads from 0, beyond which float32 has under 64 steps to a spread.
 _DATE_PARTS = ("days since 1970", "month", "weekday", "hour")
 
@@ -37,6 +41,7 @@ class TableInput(Input):
     medians: tuple[float, ...] | None = None
     modes: tuple[str, ...] | None = None
     groupings: tuple[str, ...] = ()  # The categories of random intercepts, whose values may be new.
+    salt: str = ""  # Of the hashes that stand in `categories` for values that may be names.
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -89,6 +94,41 @@ class TableInput(Input):
             groupings=tuple(each.name for each in columns if each.is_grouping),
         )
 
+    def hiding(self, private: Mapping[str, Collection[str]]) -> Self:
+        """A copy that recognises these values of its categories, and holds only their hashes."""
+        if not any(private.values()):
+            return self
+        # Made from all the values, so that the same data gives the same model.
+        salt = hashlib.sha256(repr(self.categories).encode()).hexdigest()[:_HASH_DIGITS]
+
+        def stored(name: str, value: str) -> str:
+            return _hashed(salt, value) if value in private.get(name, ()) else value
+
+        categories = {
+            name: tuple(stored(name, value) for value in values)
+            for name, values in self.categories.items()
+        }
+        modes = tuple(map(stored, self.categories, self.modes or ()))
+        changes = {"categories": categories, "modes": modes, "salt": salt}
+        return type(self)(**self.model_dump() | changes)
+
+    def is_hidden(self, value: str) -> bool:
+        return bool(self.salt) and value.startswith(_HASH_MARK)
+
+    def codes(self, name: str, values: pd.Series) -> Array:
+        """Each value's place among those of its category, or -1."""
+        known = self._indices[name]
+        codes = np.asarray(known.get_indexer(values))
+        if self.salt and (codes < 0).any():
+            places, unknown = pd.factorize(values[codes < 0])
+            hashes = [_hashed(self.salt, value) for value in unknown]
+            codes[codes < 0] = known.get_indexer(hashes)[places]
+        return codes
+
+    @cached_property
+    def _indices(self) -> dict[str, pd.Index]:
+        return {name: pd.Index(known) for name, known in self.categories.items()}
+
     @property
     def free_axes(self) -> dict[str, tuple[str, ...]]:
         return {"numbers": ("rows",), "categories": ("rows",)}
@@ -113,8 +153,8 @@ class TableInput(Input):
 
     def arrays(self, inputs: pd.DataFrame) -> Arrays:
         codes = np.empty((len(inputs), len(self.categories)), dtype=np.int64)
-        for place, (name, known) in enumerate(self.categories.items()):
-            codes[:, place] = pd.Index(known).get_indexer(inputs[name])
+        for place, name in enumerate(self.categories):
+            codes[:, place] = self.codes(name, inputs[name])
         return _numbers(inputs, self.numbers, self.origins), codes
 
     def feed(self, inputs: pd.DataFrame, digests: Array | None = None) -> Feed:
@@ -196,7 +236,8 @@ class TableInput(Input):
     def onnx_description(self) -> dict[str, Any]:
         names = [name for column in self.numbers for name in _names_of(column)]
         names = [f"{n} - {self.origins[n]!r}" if n in self.origins else n for n in names]
-        return {"numbers": names, "categories": self.categories}
+        salt = {"salt": self.salt} if self.salt else {}
+        return {"numbers": names, "categories": self.categories, **salt}
 
     def example(self, row: pd.Series, heat: Heat | None = None) -> dict[str, Any]:
         dates = {column.name for column in self.numbers if column.kind == "date"}
@@ -210,6 +251,10 @@ class TableFeed(ArrayFeed):
         is_blank = is_blank & ~np.isin(list(table.categories), table.groupings)
         firsts = [place.start for which, place in table.column_places().values() if not which]
         self.missing = np.hstack([is_blank, np.isnan(numbers[:, firsts])])  # In that order.
+
+
+def _hashed(salt: str, value: str) -> str:
+    return _HASH_MARK + hashlib.sha256((salt + value).encode()).hexdigest()[:_HASH_DIGITS]
 
 
 def present_values(column: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array, Arrays
+from rung.data.dataset import Dataset
 from rung.inputs import vocabulary
 from rung.inputs.base import TOKENS_AT_ONCE, ArrayFeed, Feed, Heat, Input, PartFeed
 from rung.reading.arrow import TEXT
@@ -43,9 +44,9 @@ class TextInput(Input):
         return cls(tokenizer=tokenizer.to_str(), pad=pad, unknown=unknown, max_tokens=max_tokens)
 
     @classmethod
-    def fit(cls, texts: pd.Series, max_tokens: int, splits_words: bool) -> Self:
-        shortened = texts.str[: max_tokens * _CHARACTERS_PER_TOKEN]
-        tokenizer = vocabulary.tokenizer_of(shortened, splits_words)
+    def fit(cls, dataset: Dataset, rows: Array, max_tokens: int, splits_words: bool) -> Self:
+        shortened = dataset.inputs.iloc[rows, 0].str[: max_tokens * _CHARACTERS_PER_TOKEN]
+        tokenizer = vocabulary.tokenizer_of(shortened, dataset.owners[rows].tolist(), splits_words)
         fitted = cls.of_tokenizer(tokenizer, max_tokens, vocabulary.PAD, vocabulary.UNKNOWN)
         return fitted.model_copy(update={"has_own_words": True})
 

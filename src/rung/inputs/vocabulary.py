@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 PAD, UNKNOWN, START = range(3)
 _SPECIAL = ("[PAD]", "[UNK]", "[START]")
 _MOST_WORDS, _MOST_FRAGMENTS, _LONGEST_FRAGMENT = 20_000, 5000, 4
+_SEVERAL = -1  # In place of an owner.
 _LONGEST_WORD = 40  # A longer run, as of a script without spaces, is read as several words.
 _WITHIN_A_WORD = "##"
 _BEFORE_A_WORD = ("\u2581", "\u0120")  # The spaces of SentencePiece and of byte-level tokenizers.
@@ -23,13 +24,32 @@ class Spelling(NamedTuple):
     begins_a_word: bool
 
 
+class _Uses:
+    """How often each text is used, and by whom."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.owners: dict[str, int] = {}
+
+    def add(self, texts: list[str], owner: int, times: int = 1) -> None:
+        self.counts.update(texts if times == 1 else dict.fromkeys(texts, times))
+        for text in texts:
+            if self.owners.setdefault(text, owner) != owner:
+                self.owners[text] = _SEVERAL
+
+    def shared(self) -> list[str]:
+        """The most used first. One owner's word may be a name, however often it is used."""
+        ranked = self.counts.most_common()
+        return [text for text, count in ranked if count > 1 and self.owners[text] == _SEVERAL]
+
+
 def library() -> Any:
     require("tokenizers")
     return import_module("tokenizers")
 
 
-def tokenizer_of(texts: Iterable[str], splits_words: bool) -> "Tokenizer":
-    """A tokenizer of the texts' words, in lower case.
+def tokenizer_of(texts: Iterable[str], owners: Iterable[int], splits_words: bool) -> "Tokenizer":
+    """A tokenizer, in lower case, of the words that the texts of two owners share.
 
     With `splits_words`, any other word is read as fragments, so that a misspelling or a rare form
     keeps what it shares with known words. Without, it is the one unknown word.
@@ -42,14 +62,17 @@ def tokenizer_of(texts: Iterable[str], splits_words: bool) -> "Tokenizer":
         splitter = tokenizers.pre_tokenizers.Sequence(
             [splitter, tokenizers.pre_tokenizers.Split(long_runs, "isolated")]
         )
-    counts: Counter[str] = Counter()
+    runs = _Uses()
+    for text, owner in zip(texts, owners, strict=True):
+        runs.add(text.split(), owner)
+    words = _Uses()
     # Most runs between spaces recur, and each is split only once.
-    for run, count in Counter(run for text in texts for run in text.split()).items():
+    for run, count in runs.counts.items():
         for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(run)):
-            counts[word] += count
-    # A word seen once is left out, so that training meets words outside the vocabulary too.
-    words = [word for word, count in counts.most_common(_MOST_WORDS) if count > 1]
-    tokens = dict.fromkeys([*_SPECIAL, *words, *(_fragments(counts) if splits_words else ())])
+            words.add([word], runs.owners[run], count)
+    # Leaving out rare words also lets training meet words outside the vocabulary.
+    kept = words.shared()[:_MOST_WORDS]
+    tokens = dict.fromkeys([*_SPECIAL, *kept, *(_fragments(words) if splits_words else ())])
     model = tokenizers.models.WordPiece if splits_words else tokenizers.models.WordLevel
     vocabulary = {token: place for place, token in enumerate(tokens)}
     tokenizer = tokenizers.Tokenizer(model(vocabulary, unk_token=_SPECIAL[UNKNOWN]))
@@ -60,15 +83,17 @@ def tokenizer_of(texts: Iterable[str], splits_words: bool) -> "Tokenizer":
     return tokenizer
 
 
-def _fragments(words: Iterable[str]) -> list[str]:
+def _fragments(words: _Uses) -> list[str]:
     """The runs of characters that the most words have, and every character that two have."""
-    counts = Counter(
-        (_WITHIN_A_WORD if start else "") + word[start : start + length]
-        for word in words
-        for length in range(1, _LONGEST_FRAGMENT + 1)
-        for start in range(len(word) - length + 1)
-    )
-    shared = [fragment for fragment, count in counts.most_common() if count > 1]
+    fragments = _Uses()
+    for word, owner in words.owners.items():
+        own = [
+            (_WITHIN_A_WORD if start else "") + word[start : start + length]
+            for length in range(1, _LONGEST_FRAGMENT + 1)
+            for start in range(len(word) - length + 1)
+        ]
+        fragments.add(own, owner)
+    shared = fragments.shared()
     characters = [each for each in shared if len(each.removeprefix(_WITHIN_A_WORD)) == 1]
     return [*shared[:_MOST_FRAGMENTS], *characters]
 

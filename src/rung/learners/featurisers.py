@@ -74,9 +74,9 @@ class TfIdf(Featuriser):
     """A text's words, by a vocabulary of the training texts."""
 
     def fit(self, dataset: Dataset, rows: Array) -> FittedFeaturiser:
-        texts = dataset.inputs.iloc[rows, 0]
         return FittedFeaturiser(
-            TextInput.fit(texts, self.options.max_tokens or 0, splits_words=True), self.options
+            TextInput.fit(dataset, rows, self.options.max_tokens or 0, splits_words=True),
+            self.options,
         )
 
     def used_settings(self) -> set[str]:

@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from rung._core.arrays import Array, Arrays, gather, namespace, places_in, product, softmax
 from rung._core.range import Range
 from rung._core.threads import on_allowed_cores
+from rung.data.grouping import is_shared
 from rung.inputs.encoding import mean_of_views
 from rung.inputs.text import TextInput, Tokens
 from rung.inputs.vocabulary import Spelling, spellings
@@ -177,12 +179,16 @@ def _unweighted(task: Task) -> tuple[TermModel, Any]:
     spelt = spellings(task.featuriser.preprocessing.tokenizers[0])
     rows = task.distinct(task.training_rows)
     found = []
-    for _, arrays in task.whole_feed.batches(rows):
+    owners = []
+    for batch, arrays in task.whole_feed.batches(rows):
         own = terms.terms(arrays[-2], arrays[-1], len(spelt))
         found.append(own.keys[own.is_first > 0])
-    keys, counts = np.unique(np.concatenate(found), return_counts=True)
-    # A term that one text alone has could only be learnt by heart. The commonest always stays.
-    kept = np.argsort(-counts, kind="stable")[: np.clip((counts > 1).sum(), 1, _MOST_TERMS)]
+        owners.append(task.observations.groups[batch].repeat((own.is_first > 0).sum(1)))
+    places, keys = pd.factorize(np.concatenate(found), sort=True)
+    counts = np.bincount(places)
+    # A term that one text or patient alone has could only be learnt by heart. One always stays.
+    is_kept = is_shared(places, np.concatenate(owners))
+    kept = np.argsort(-counts * is_kept, kind="stable")[: np.clip(is_kept.sum(), 1, _MOST_TERMS)]
     keys, counts = keys[np.sort(kept)], counts[np.sort(kept)]
     tokens = keys[keys < len(spelt)]
     shares = np.bincount(tokens, counts[: len(tokens)], len(spelt)) / len(rows)

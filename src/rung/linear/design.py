@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -102,6 +103,7 @@ class Design:
     def from_matrix(self, means: Array) -> tuple[Array, Array]:
         """The terms as `matrix @ slopes + offsets`. An unknown category gets the mean effect."""
         slots = self.table.slots
+        codes = cache(lambda name, values: self.table.codes(name, pd.Series(values)).tolist())
         slopes, offsets = np.zeros((len(slots), len(self.terms))), np.zeros(len(self.terms))
         for place, term in enumerate(self.terms):
             if term.kind == "number":
@@ -112,11 +114,12 @@ class Design:
             elif term.kind == "category":
                 offsets[place] = means[place]
                 estimated = {each.source for each in self.terms if each.column == term.column}
-                for value in {*estimated, self.references[term.column]} & {
-                    *self.table.categories[term.column]
-                }:
-                    slot = slots[Slot("category", term.column, str(value))]
-                    slopes[slot, place] = (1 if value == term.source else 0) - means[place]
+                values = list({*estimated, self.references[term.column]} - {None})
+                known = self.table.categories[term.column]
+                for value, code in zip(values, codes(term.column, tuple(values)), strict=True):
+                    if code >= 0:
+                        slot = slots[Slot("category", term.column, known[code])]
+                        slopes[slot, place] = (1 if value == term.source else 0) - means[place]
         return slopes, offsets
 
 

@@ -99,8 +99,8 @@ def columns_of(table: TableInput, inputs: pd.DataFrame) -> Columns:
         found[column.name] = (
             inputs[column.name].fillna(table.unscaled(column.name)[0]).to_numpy(float)
         )
-    for name, known in table.categories.items():
-        found[name] = pd.Index(known).get_indexer(inputs[name])
+    for name in table.categories:
+        found[name] = table.codes(name, inputs[name])
     return {name: each[:, None] for name, each in found.items()}
 
 
@@ -260,7 +260,8 @@ class _Builder:
     def _category(self, factor: Factor, keeps_reference: bool) -> _Coded:
         name, known = factor.label, self.table.categories[factor.label]
         values = self.dataset.inputs[name].iloc[self.rows]
-        if not 2 <= values.nunique() <= MOST_CATEGORIES or not values.isin(known).all():
+        is_known = self.table.codes(name, values) >= 0
+        if not 2 <= values.nunique() <= MOST_CATEGORIES or not is_known.all():
             remedy = "Leave it out." if values.nunique() < 2 else f"Try (1 | {name})."
             raise RungError(
                 f"A category in a formula needs 2 to {MOST_CATEGORIES} values, and {name!r} has "
@@ -270,7 +271,11 @@ class _Builder:
         coded = [each for each in order if keeps_reference or each != self.references[name]]
         # A value that training lacked, which is the first row, gets the mean effect.
         mean = [float((values == each).mean()) for each in coded]
-        rows = [np.equal(coded, each) if each in order else mean for each in (None, *known)]
+        by_code = dict(zip(self.table.codes(name, pd.Series(order)), order, strict=True))
+        rows = [
+            np.equal(coded, by_code[code]) if code in by_code else mean
+            for code in range(-1, len(known))
+        ]
         basis = FittedBasis(
             kind="category", expression=factor.expression, matrix=as_matrix(np.array(rows, float))
         )

@@ -10,14 +10,16 @@ import pandas as pd
 from PIL.Image import Image
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError, listing, printable
+from rung._core.errors import RungError, listing
 from rung._core.jsonable import jsonable
 from rung._core.later import Later
 from rung._core.notebook import in_notebook
 from rung._core.progress import say
 from rung._core.results import Drift, Evaluation, Exported, ModelResults, Written
+from rung._core.text import printable
 from rung._disk.drafts import staged, tidy
-from rung._disk.files import refuse_existing, refuse_existing_file, refuse_inputs
+from rung._disk.files import refuse_existing, refuse_existing_file
+from rung._disk.guard import about_to_replace, refuse_inputs
 from rung._disk.products import PREDICTIONS, files_of, finished_record
 from rung._settings import (
     CalibrateSettings,
@@ -42,9 +44,7 @@ from rung.grading import explaining, ruling, tabulating
 from rung.grading.parts import Parts
 from rung.grading.predictions import failed_rows, write_csv
 from rung.grading.rows import require_all
-from rung.grading.stack import image_inputs
 from rung.model import calibrating
-from rung.reading.pictures import is_picture
 from rung.scales.scale import Level
 from rung.storage import pickling
 from rung.storage.folder import read_model, write_model
@@ -297,12 +297,13 @@ class Model:
             out = Path(out).expanduser()
             # Grades may replace the grades of a run, which nothing reads.
             sources = [each for each in self._sources if each.name != PREDICTIONS]
-            refuse_inputs([out], sources)
-            refuse_inputs([out], [data], "the data to grade")
+            refuse_inputs([out], [*sources, data])
             refuse_existing_file(out, overwrite)
-            if image_inputs(self._parts) and out.is_file() and is_picture(out):
-                raise RungError(f"{out} is an image, and may be an input. Choose another --out.")
-            with staged(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            with (
+                about_to_replace([out]),
+                staged(out) as draft,
+                draft.open("w", encoding="utf-8", newline="") as file,
+            ):
                 return self.write_predictions(
                     data, file, heatmaps=heatmaps, overwrite=overwrite, **settings
                 )
@@ -310,11 +311,13 @@ class Model:
         if folder:
             refuse_existing(folder, overwrite)
             tidy(folder)
-        counts, chosen = Written(rows=0, failed=0), settings_of(PredictSettings, settings)
-        for table in tabulating.tables(self._parts, data, chosen, folder):
-            write_csv(table, out, header=not counts["rows"])
-            counts["rows"] += len(table)
-            counts["failed"] += failed_rows(table)
+        counts = Written(rows=0, failed=0)
+        chosen = settings_of(PredictSettings, settings)
+        with about_to_replace(tabulating.heat_maps_in(folder) if folder else ()):
+            for table in tabulating.tables(self._parts, data, chosen, folder):
+                write_csv(table, out, header=not counts["rows"])
+                counts["rows"] += len(table)
+                counts["failed"] += failed_rows(table)
         return counts
 
     @documented(EvaluateSettings)

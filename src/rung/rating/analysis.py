@@ -13,9 +13,11 @@ from rung._core.jsonable import jsonable
 from rung._core.progress import say
 from rung._core.results import RaterResults
 from rung._disk.files import RESULTS_FORMAT
+from rung._disk.guard import about_to_replace
 from rung._settings import PanelSettings
 from rung._settings.config import settings_of
 from rung._settings.keywords import Name, PanelKeywords, documented
+from rung.data.annotations import with_labels_in
 from rung.data.grouping import first_rows
 from rung.data.observations import UNNAMED, Observations
 from rung.data.roles import Roles
@@ -34,6 +36,10 @@ from rung.scales.scale import Scale
 _MOST_PAIRED_RATERS, _DOUBTFUL_ITEMS = 30, 50
 # A finding must be large enough to matter, as well as beyond chance.
 _LEAST_SEVERITY, _ERRATIC, _FEWEST_RATINGS = 0.1, 1.5, 20
+_LAYOUTS = (
+    "Say how the ratings are laid out. With a row for each, give --item COL --target COL, and "
+    "--rater COL if raters are named. With a column for each rater, give --raters a,b,c."
+)
 
 
 class _Rated(NamedTuple):
@@ -77,8 +83,9 @@ def raters(
     place = None if out is None else Path(out).expanduser()
     if place:
         require("jinja2", "matplotlib")
-        folder.require_room(place, overwrite, data)
-    rated = _read(data, chosen)
+        folder.require_room(place, overwrite)
+    with about_to_replace(folder.files_of(place) if place else ()):
+        rated = _read(data, chosen)
     ratings = rated.ratings
     items = ratings.items
     people = ratings.raters
@@ -123,9 +130,17 @@ def _read(data: Any, settings: PanelSettings) -> _Rated:
     named = (settings.target, settings.item, settings.rater, *(settings.raters or ()))
     table = read_table(data, settings, [name for name in named if name])
     roles = Roles().with_flags(table, settings)
-    chunk = roles.written_out(Chunk(table), settings)
-    table = chunk.table
+    if not (roles.has_ratings or settings.target):
+        raise RungError(_LAYOUTS)
     names = roles.raters or (_rating_column(table, settings, roles),)
+    chunk = Chunk(table)
+    if not roles.raters:
+        chunk = with_labels_in(chunk, names[0], settings.order or ())
+        roles = roles.found_in(chunk.table)
+    if not roles.has_ratings:
+        raise RungError(_LAYOUTS)
+    chunk = roles.written_out(chunk, settings)
+    table = chunk.table
     if roles.item in names or roles.rater in names or (roles.item and roles.item == roles.rater):
         raise RungError(
             "The items, the raters and the ratings need a column each. Check the flags."

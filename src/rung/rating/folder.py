@@ -10,7 +10,7 @@ import pandas as pd
 from rung._core.errors import RungError
 from rung._disk import replacing
 from rung._disk.drafts import write_json, write_text
-from rung._disk.files import RESULTS_FORMAT, read_json, refuse_existing, refuse_inputs, remove
+from rung._disk.files import RESULTS_FORMAT, read_json, refuse_existing, remove
 from rung._disk.products import REPORT, WORK
 from rung.grading.predictions import write_csv
 
@@ -24,11 +24,14 @@ def _holds_a_result(folder: Path) -> bool:
     return False
 
 
-def require_room(folder: Path, overwrite: bool, data: object) -> None:
+def require_room(folder: Path, overwrite: bool) -> None:
     replacing.settle(folder)
     is_own = _holds_a_result(folder)
     refuse_existing(folder, overwrite and is_own, can_overwrite=is_own)
-    refuse_inputs([folder / name for name in _FILES], [data])
+
+
+def files_of(folder: Path) -> list[Path]:
+    return [folder / name for name in _FILES]
 
 
 def write(folder: Path, results: dict[str, Any], consensus: pd.DataFrame) -> None:
@@ -38,7 +41,7 @@ def write(folder: Path, results: dict[str, Any], consensus: pd.DataFrame) -> Non
     write_csv(consensus, table := io.StringIO())
     page, draft = raters_page(results), folder / replacing.DRAFT
     with replacing.locked(folder):
-        paths = [folder / name for name in _FILES]
+        paths = files_of(folder)
         replacing.require_room(folder, paths, paths if _holds_a_result(folder) else [])
         try:
             remove(draft)

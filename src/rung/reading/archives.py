@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import unicodedata
 import zipfile
 import zlib
 from contextlib import ExitStack
@@ -9,19 +10,28 @@ from pathlib import Path
 
 from rung._core.errors import RungError
 from rung._disk.files import cannot_write
+from rung._disk.guard import require_kept
+from rung.reading.encodings import encoding_of
 from rung.reading.folders import is_hidden
-from rung.reading.formats import check_unpacked_size
+from rung.reading.packing import check_unpacked_size
 from rung.reading.signatures import format_of
 
+_UTF8_FLAG = 0x800
+_DOS_PAGES = ("cp850", "cp852", "cp866", "cp932", "cp949", "gb18030", "big5")
 _BYTES_OF_AN_ENTRY = 4096  # What even an empty file takes on a disk.
 # Images are read again in every epoch, so an archive stays unpacked until the process ends.
 _unpacked: dict[tuple[Path, int, int], "tempfile.TemporaryDirectory[str]"] = {}
 
 
 def on_this_disk(source: str | Path) -> Path:
-    """Where to read a path that may be an archive, or lead into one as data.zip/train.csv does."""
+    """Where to read a path that may be an archive, or lead into one as data.zip/train.csv does.
+
+    Every file of data is opened through this, but for the images that a list or a folder names.
+    """
     path = Path(source).expanduser()
     archive = next((each for each in (path, *path.parents) if os.path.isfile(each)), None)
+    if archive:
+        require_kept(archive)
     try:
         if not archive or archive.suffix.lower() == ".npz" or format_of(archive) != "zip":
             return path
@@ -50,7 +60,8 @@ def _unpack(archive: Path) -> Path:
                 check_unpacked_size(archive, sum(sizes))
                 folder = tempfile.TemporaryDirectory(prefix="rung-")
                 unless_whole.enter_context(folder)
-                opened.extractall(Path(folder.name, archive.name))
+                _mend_names(opened.infolist())
+                opened.extractall(Path(folder.name, archive.name), opened.infolist())
                 unless_whole.pop_all()
         except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
             raise RungError(
@@ -60,6 +71,17 @@ def _unpack(archive: Path) -> Path:
             raise cannot_write(tempfile.gettempdir(), error) from None
         _unpacked[version] = folder
     return Path(_unpacked[version].name, archive.name)
+
+
+def _mend_names(entries: list[zipfile.ZipInfo]) -> None:
+    """A Mac does not say that its names are UTF-8, and Windows may write them with backslashes."""
+    unmarked = [entry for entry in entries if not entry.flag_bits & _UTF8_FLAG]
+    raw = [entry.filename.encode("cp437") for entry in unmarked]  # As zipfile has decoded them.
+    encoding = encoding_of(b" ".join(raw), _DOS_PAGES) or _DOS_PAGES[0]
+    for entry, name in zip(unmarked, raw, strict=True):
+        entry.filename = name.decode(encoding, "replace")
+    for entry in entries:
+        entry.filename = unicodedata.normalize("NFC", entry.filename).replace("\\", "/")
 
 
 def _only_entry(root: Path) -> Path:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung._disk.files import undo_spreadsheet_text
+from rung._core.text import printable
+from rung._disk.spreadsheets import undo_spreadsheet_text
 from rung.reading.arrow import TEXT, integers_as_text
 
 # "None" is absent on purpose: it is a grade and a category.
@@ -47,7 +48,7 @@ def as_text(column: pd.Series) -> pd.Series:
 def tidy(text: object) -> str:
     """The text without the spaces and invisible marks that people do not see."""
     visible = re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFC", cell_text(text)))
-    return " ".join(visible.split())
+    return " ".join(printable(visible).split())
 
 
 def key(text: object) -> str:

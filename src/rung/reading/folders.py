@@ -1,6 +1,7 @@
 """Finding the image files under a folder."""
 
 import os
+import unicodedata
 from pathlib import Path, PurePosixPath
 
 from rung._core.errors import counted, listing
@@ -13,9 +14,14 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
+def folded(name: str) -> str:
+    """A name whatever its case, and whether its accents are letters of their own, as on a Mac."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def loose_path(name: str) -> PurePosixPath:
     """A path from a table's cell, whatever its case and slashes."""
-    return PurePosixPath(name.strip().replace("\\", "/").casefold())
+    return PurePosixPath(folded(name.strip().replace("\\", "/")))
 
 
 def shared_folders(first: str, second: str) -> int | None:

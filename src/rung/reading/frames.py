@@ -8,6 +8,7 @@ import pandas as pd
 
 from rung._core.errors import RungError
 from rung.reading.cells import tidy
+from rung.reading.fields import with_inner_fields
 from rung.reading.table import Table, column_names, no_rows
 
 
@@ -36,6 +37,7 @@ def frame_chunks(
     for frame in frames:
         if any(name is not None and name not in frame.columns for name in frame.index.names):
             frame = frame.reset_index()
+        frame = with_inner_fields(frame, expected)
         cells = frame.set_axis(column_names(list(frame.columns), blank, expected), axis=1)
         cells.index = pd.RangeIndex(start, start + len(cells))
         start += len(cells)

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError, listing
-from rung.reading.formats import check_unpacked_size
+from rung.reading.packing import check_unpacked_size
 from rung.reading.pictures import is_picture
 
 _CHANNELS = (1, 3, 4)

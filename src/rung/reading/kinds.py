@@ -1,5 +1,6 @@
 """Finding, once and from the training rows, what each column is and how it is written."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -14,7 +15,12 @@ from rung._core.threads import on_all_cores
 from rung._settings import FileSettings
 from rung.reading import cells
 from rung.reading.columns import Column
-from rung.reading.identifiers import is_named_as_id, numbers_the_rows
+from rung.reading.identifiers import (
+    are_codes,
+    is_named_as_id,
+    is_named_as_postal_code,
+    numbers_the_rows,
+)
 from rung.reading.samples import (
     decimal_mark,
     looks_like_images,
@@ -101,6 +107,8 @@ class _Finder:
             return self.category()
         if looks_like_images(values):
             return Column(name=name, kind="image")
+        if is_named_as_postal_code(name) and len(self.sample):
+            return self._without_numbers(values)
         some = values.iloc[spread_rows(len(values))]
         numbers = next(read_numbers([some], missing))
         if numbers.present.sum() > 100 and np.isnan([*numbers.by_convention.values()]).all():
@@ -121,6 +129,12 @@ class _Finder:
         words = int((~is_failed_number(values[is_unread])).sum())
         if len(read) and (not words or (words <= (1 - _READABLE_SHARE) * filled and distinct >= 8)):
             column = self._code(read, distinct, filled) if is_whole else None
+            if not column and words and is_whole and are_codes(read):
+                self.fault = (
+                    f"{self._cell(is_unread)} is no number, and the others look like codes. To use "
+                    f"the column, pass --category {shlex.quote(name)}, or correct that cell."
+                )
+                return Column(name=name, kind="unreadable")
             return column or self._number(numbers, read, mark)
         column = self._without_numbers(values[numbers.present])
         if column.kind == "category" and (

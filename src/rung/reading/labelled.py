@@ -9,7 +9,7 @@ import pandas as pd
 
 from rung._core.errors import RungError
 from rung.reading.cells import cell_text, key, tidy
-from rung.reading.formats import check_unpacked_size
+from rung.reading.packing import check_unpacked_size
 from rung.reading.table import Table, Upload
 
 PROGRAMS = {"sav": "SPSS", "por": "SPSS", "dta": "Stata", "sas7bdat": "SAS", "xport": "SAS"}

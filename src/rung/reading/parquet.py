@@ -12,8 +12,8 @@ from pyarrow.parquet import ParquetFile
 from rung._core.errors import RungError
 from rung.reading import class_labels
 from rung.reading.cells import tidy
-from rung.reading.formats import check_unpacked_size, unpacked_limit
 from rung.reading.frames import frame_chunks
+from rung.reading.packing import check_unpacked_size, unpacked_limit
 from rung.reading.table import Table, chunk_rows
 
 

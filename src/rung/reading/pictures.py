@@ -18,7 +18,7 @@ from PIL import Image, ImageOps
 from pydantic import BaseModel, ConfigDict, Field
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError, require
+from rung._core.errors import MissingLibrary, RungError, require
 from rung._disk.files import digest_of
 
 Source = str | Path | bytes  # An image's file, or that file's content.
@@ -76,10 +76,10 @@ class Tone(BaseModel):
 
 @cache
 def _register_heif() -> None:
-    require("pi_heif")
-    import pi_heif
+    require("pillow_heif")
+    import pillow_heif
 
-    pi_heif.register_heif_opener()
+    pillow_heif.register_heif_opener()
 
 
 def _opened(file: IO[bytes]) -> Image.Image:
@@ -141,8 +141,8 @@ def is_picture(source: Path | bytes) -> bool:
     try:
         with _file_of(source) as file:
             return _is_dicom(file) or bool(_opened(file))
-    except Image.DecompressionBombError:
-        return True
+    except (Image.DecompressionBombError, MissingLibrary):
+        return True  # Opening it will say what is wrong.
     except (OSError, ValueError):
         return False
 

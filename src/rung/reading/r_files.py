@@ -2,11 +2,13 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import warnings
 from collections.abc import Collection, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,27 @@ import numpy as np
 import pandas as pd
 import rdata
 
-from rung._core.errors import RungError, choices
+from rung._core.errors import RungError, choices, require
 from rung._settings import FileSettings
 from rung.reading.cells import key, tidy
-from rung.reading.formats import check_unpacked_size, unpacked_limit
 from rung.reading.labelled import words_by_code
+from rung.reading.packing import check_unpacked_size, unpacked_limit
 from rung.reading.table import Table
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
+
+def _open_zstd(file: Any) -> Any:
+    require("pyarrow")
+    import pyarrow
+
+    return io.BufferedReader(pyarrow.input_stream(file, "zstd"))
+
+
+_OPENERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZ": bz2.open,
+    b"\xfd7": lzma.open,
+    b"\x28\xb5": _open_zstd,
+}
 
 
 class _Labelled(np.ndarray):
@@ -42,17 +57,13 @@ def read_r(
         check_unpacked_size(path, len(content))
         # It warns of each class that it does not know, such as a tibble's, and then reads it.
         with warnings.catch_warnings(action="ignore"):
-            found = rdata.conversion.convert(
-                rdata.parser.parse_data(content),
-                constructor_dict={**rdata.conversion.DEFAULT_CLASS_MAP, **_CLASSES},
-                default_encoding=settings.encoding or "utf-8",
-            )
+            found = _lists_in(rdata.parser.parse_data(content).object, settings.encoding)
     except RungError:
         raise
     except Exception as error:  # The parser raises many types on damaged files.
         raise RungError(
-            f"{blank.source} is not a readable file of R ({type(error).__name__}). Save the data "
-            "frame alone, with saveRDS."
+            f"{blank.source} is not a readable file of R ({str(error)[:80] or type(error).__name__}"
+            "). In R, save the table with write.csv(table, 'table.csv', row.names = FALSE)."
         ) from None
     frame = _chosen(found, settings.sheet, expected, blank)
     declared = {
@@ -60,6 +71,26 @@ def read_r(
         for name, column in frame.select_dtypes("category").items()
     }
     return frame, replace(blank, declared=declared, value_labels=frame.attrs["value_labels"])
+
+
+def _lists_in(saved: Any, encoding: str | None) -> Any:
+    """The one object, or a workspace's lists by their names. Its functions are passed over."""
+    convert = partial(
+        rdata.conversion.convert,
+        constructor_dict={**rdata.conversion.DEFAULT_CLASS_MAP, **_CLASSES},
+        default_encoding=encoding or "utf-8",
+    )
+    kinds = rdata.parser.RObjectType
+    if saved.info.type != kinds.LIST:
+        return convert(saved)
+    found = {}
+    while saved.info.type == kinds.LIST:
+        value, rest = saved.value
+        if value.info.type == kinds.VEC:
+            with suppress(AssertionError, NotImplementedError):  # A fitted model holds functions.
+                found[convert(saved.tag)] = convert(value)
+        saved = rest
+    return found
 
 
 def _chosen(
@@ -84,14 +115,31 @@ def _frame(columns: Mapping[str, Any], attributes: Mapping[str, Any]) -> pd.Data
     labels = {
         tidy(name): each.words for name, each in columns.items() if isinstance(each, _Labelled)
     }
-    plain = {
-        name: np.asarray(each) if tidy(name) in labels else each for name, each in columns.items()
-    }
+    plain: dict[str, Any] = {}
+    for name, column in columns.items():
+        plain |= _columns_of(name, np.asarray(column) if tidy(name) in labels else column)
     frame = rdata.conversion.dataframe_constructor(plain, attributes)
     if not pd.api.types.is_numeric_dtype(frame.index):
         frame.index.name = "row.names"
     frame.attrs["value_labels"] = labels
     return frame
+
+
+def _columns_of(name: str, column: Any) -> dict[str, Any]:
+    """A column may be a matrix, as `scale` makes it, or a data frame."""
+    if getattr(column, "ndim", 1) != 2:
+        return {name: column}
+    inner = column.to_pandas() if hasattr(column, "to_pandas") else pd.DataFrame(column)
+    if inner.shape[1] == 1:
+        return {name: inner.iloc[:, 0].array}
+    parts = inner.columns + 1 if isinstance(inner.columns, pd.RangeIndex) else inner.columns
+    return {f"{name}.{part}": inner.iloc[:, place].array for place, part in enumerate(parts)}
+
+
+def _integer64(values: Any, attributes: Mapping[str, Any]) -> Any:
+    """bit64 keeps whole numbers in the bits of doubles, and its lowest one means missing."""
+    whole = np.ma.getdata(values).astype(np.float64).view(np.int64)
+    return pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)
 
 
 def _labelled(values: Any, attributes: Mapping[str, Any]) -> Any:
@@ -100,11 +148,13 @@ def _labelled(values: Any, attributes: Mapping[str, Any]) -> Any:
     missing = [{"lo": each, "hi": each} for each in attributes.get("na_values", ())]
     if "na_range" in attributes:
         missing.append(dict(zip(("lo", "hi"), attributes["na_range"], strict=True)))
-    cells = pd.Series(values)
+    cells = pd.Series(values, dtype=object if values.dtype.kind in "UO" else None)
     for each in missing:
         cells = cells.mask(cells.between(each["lo"], each["hi"]))
     column = cells.to_numpy().view(_Labelled)
-    # rdata gives a vector with names as an array of xarray, whose one axis has those names.
+    if not hasattr(labels, "dims"):  # rdata drops the names of texts, so the codes stand alone.
+        return cells.to_numpy()
+    # rdata gives numbers with names as an array of xarray, whose one axis has those names.
     names = labels[labels.dims[0]].to_numpy().tolist()
     column.words = words_by_code(dict(zip(labels.to_numpy().tolist(), names, strict=True)), missing)
     return column
@@ -133,6 +183,7 @@ _CLASSES = {
     "data.frame": _frame,
     "factor": _factor,
     "ordered": _factor,
+    "integer64": _integer64,
     "Date": _dates,
     "POSIXct": _times,
     "haven_labelled": _labelled,

@@ -3,36 +3,26 @@
 import io
 import re
 import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from rung._core.errors import RungError, choices, require
 from rung.reading.cells import key
-from rung.reading.formats import Row, check_unpacked_size
+from rung.reading.formats import Row
+from rung.reading.ods import ods_sheets
+from rung.reading.packing import check_unpacked_size
+from rung.reading.sheet import Filled, Range, Sheet, StrayCells, cell_name
 from rung.reading.signatures import format_of
 from rung.reading.table import Upload
 from rung.reading.values import Share
 
 _TOP = 50  # The rows in which a sheet must show its header.
-
-
-class _Range(NamedTuple):
-    """A block of cells, counted from 0, without the row and column at which it stops."""
-
-    top: int
-    bottom: int
-    left: int
-    right: int
-
-
-class _Sheet(NamedTuple):
-    name: str
-    is_hidden: bool
-    rows: Callable[[], Iterable[list[Any]]]
-    merged: Callable[[], Iterable[_Range]]
+# A cell beyond so many empty rows or columns is no part of the table.
+_MOST_EMPTY_ROWS = 10_000
+_MOST_EMPTY_COLUMNS = 500
 
 
 def sheet_rows(
@@ -46,9 +36,10 @@ def sheet_rows(
             if kind != "xls":
                 sizes = (each.file_size for each in zipfile.ZipFile(file).infolist())
                 check_unpacked_size(path, sum(sizes))
-            sheets = read(file)
-            sheet = _chosen(path, list(sheets), wanted, expected, notes)
-            yield from enumerate(_unmerged(sheet.rows(), sheet.merged()), start=1)
+            sheet = _chosen(path, list(read(file)), wanted, expected, notes)
+            yield from _unmerged(_written_out(sheet.rows()), sheet.merged())
+        except StrayCells as error:
+            raise RungError(f"{path}: {error}") from None
         except RungError:
             raise
         except Exception as error:  # The libraries raise whatever their parsers raise.
@@ -75,14 +66,15 @@ def sheet_names(upload: Upload) -> list[str]:
 
 def _chosen(
     path: Path,
-    sheets: list[_Sheet],
+    sheets: list[Sheet],
     wanted: str | None,
     expected: Collection[str],
     notes: list[str],
-) -> _Sheet:
+) -> Sheet:
     """The first visible sheet that has any of the expected columns."""
     tops = {
-        sheet.name: {key(cell) for row in islice(sheet.rows(), _TOP) for cell in row} - {""}
+        sheet.name: {key(cell) for _, row in islice(sheet.rows(), _TOP) for cell in row.values()}
+        - {""}
         for sheet in sheets
     }
     filled = [sheet for sheet in sheets if tops[sheet.name]]
@@ -97,21 +89,46 @@ def _chosen(
     return sheet
 
 
-def _unmerged(rows: Iterable[list[Any]], ranges: Iterable[_Range]) -> Iterator[list[Any]]:
+def _written_out(rows: Iterable[Filled]) -> Iterator[Row]:
+    """Each filled row by its number from 1, with the first empty row of any gap before it."""
+    width = 0
+    height = 0
+    for place, values in rows:
+        for column in values if values and max(values) >= width else ():
+            if width and column - width > _MOST_EMPTY_COLUMNS:
+                raise _far_off(place, column)
+            width = max(width, column + 1)
+        if values:
+            if height and place - height > _MOST_EMPTY_ROWS:
+                raise _far_off(place, min(values))
+            if place > height:
+                yield height + 1, []
+            height = place + 1
+            yield height, list(map(values.get, range(max(values) + 1)))
+
+
+def _far_off(row: int, column: int) -> StrayCells:
+    return StrayCells(f"cell {cell_name(row, column)} lies far from the table. Delete it.")
+
+
+def _unmerged(rows: Iterable[Row], ranges: Iterable[Range]) -> Iterator[Row]:
     waiting = sorted(ranges, reverse=True)
-    spreading: list[tuple[_Range, Any]] = []
-    for number, row in enumerate(rows):
-        while waiting and waiting[-1].top == number:
+    spreading: list[tuple[Range, Any]] = []
+    for number, row in rows:
+        place = number - 1
+        while waiting and waiting[-1].top <= place:
             span = waiting.pop()
-            spreading.append((span, row[span.left] if span.left < len(row) else None))
-        spreading = [(span, value) for span, value in spreading if number < span.bottom]
-        # A lone merged cell is a title, which must not come to look like a row of the table.
-        own = sum(cell is not None for cell in row)
+            if span.top == place and span.left < len(row):
+                spreading.append((span, row[span.left]))
+        spreading = [(span, value) for span, value in spreading if place < span.bottom]
+        own = sum(cell is not None for cell in row) if spreading else 0
         for span, value in spreading:
-            if own > (span.top == number):
-                row += [None] * (span.right - len(row))
-                row[span.left : span.right] = [value] * (span.right - span.left)
-        yield row
+            # A lone merged cell is a title, which must not come to look like a row of the table.
+            if own > (span.top == place):
+                right = min(span.right, span.left + _MOST_EMPTY_COLUMNS)
+                row += [None] * (right - len(row))
+                row[span.left : right] = [value] * (right - span.left)
+        yield number, row
 
 
 def _shown(value: Any, number_format: str | None) -> Any:
@@ -121,28 +138,46 @@ def _shown(value: Any, number_format: str | None) -> Any:
     return Share(value) if is_percent and type(value) in (int, float) else value
 
 
-def _xlsx_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
+def _xlsx_sheets(file: IO[bytes]) -> Iterator[Sheet]:
     import openpyxl
+    from openpyxl.cell.read_only import ReadOnlyCell
+    from openpyxl.worksheet._reader import WorkSheetParser
 
     archive = zipfile.ZipFile(file)
 
-    def rows(sheet: Any) -> Iterator[list[Any]]:
-        return ([_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows)
+    def rows(sheet: Any) -> Iterator[Filled]:
+        # openpyxl's own rows are padded as far as the last cell that has a style.
+        book = sheet.parent
+        with archive.open(sheet._worksheet_path) as content:
+            parser = WorkSheetParser(
+                content,
+                sheet._shared_strings,
+                data_only=True,
+                epoch=book.epoch,
+                date_formats=book._date_formats,
+                timedelta_formats=book._timedelta_formats,
+            )
+            for number, found in parser.parse():
+                cells = [ReadOnlyCell(sheet, **cell) for cell in found if cell["value"] is not None]
+                if cells:
+                    yield (
+                        number - 1,
+                        {c.column - 1: _shown(c.value, c.number_format) for c in cells},
+                    )
 
-    def merged(sheet: Any) -> Iterator[_Range]:
+    def merged(sheet: Any) -> Iterator[Range]:
         # openpyxl gives these only if it holds the whole workbook in memory.
         pattern = rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)"""
         for found in re.findall(pattern, archive.read(sheet._worksheet_path)):
             left, top, right, bottom = openpyxl.utils.range_boundaries(found.decode())
-            yield _Range(top - 1, bottom, left - 1, right)
+            yield Range(top - 1, bottom, left - 1, right)
 
     for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-        sheet.reset_dimensions()  # Some writers record a wrong size, which would cut rows.
         is_hidden = sheet.sheet_state != "visible"
-        yield _Sheet(sheet.title, is_hidden, partial(rows, sheet), partial(merged, sheet))
+        yield Sheet(sheet.title, is_hidden, partial(rows, sheet), partial(merged, sheet))
 
 
-def _xls_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
+def _xls_sheets(file: IO[bytes]) -> Iterator[Sheet]:
     import xlrd
 
     book = xlrd.open_workbook(
@@ -162,33 +197,19 @@ def _xls_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
                 return xlrd.error_text_from_code[cell.value]
         return cell.value or None
 
-    def rows(sheet: Any) -> Iterator[list[Any]]:
-        return (list(map(value, row)) for row in sheet.get_rows())
+    def rows(sheet: Any) -> Iterator[Filled]:
+        for place, row in enumerate(sheet.get_rows()):
+            values = enumerate(map(value, row))
+            if filled := {column: each for column, each in values if each is not None}:
+                yield place, filled
 
     for sheet in book.sheets():
-        merged = [_Range(*each) for each in sheet.merged_cells]
-        yield _Sheet(sheet.name, bool(sheet.visibility), partial(rows, sheet), merged.copy)
-
-
-def _ods_sheets(file: IO[bytes]) -> Iterator[_Sheet]:
-    """An OpenDocument file's sheets. Its library marks neither merged cells nor percentages."""
-    import python_calamine
-
-    file.seek(0)
-    book = python_calamine.CalamineWorkbook.from_filelike(file)
-
-    def rows(name: str) -> Iterator[list[Any]]:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        cells = sheet.to_python(skip_empty_area=False)
-        return ([None if cell == "" else cell for cell in row] for row in cells)
-
-    for sheet in book.sheets_metadata:
-        is_hidden = sheet.visible != python_calamine.SheetVisibleEnum.Visible
-        yield _Sheet(sheet.name, is_hidden, partial(rows, sheet.name), list)
+        merged = [Range(*each) for each in sheet.merged_cells]
+        yield Sheet(sheet.name, bool(sheet.visibility), partial(rows, sheet), merged.copy)
 
 
 _READERS = {
     "xlsx": ("openpyxl", _xlsx_sheets),
     "xls": ("xlrd", _xls_sheets),
-    "ods": ("python_calamine", _ods_sheets),
+    "ods": ("xml", ods_sheets),
 }

@@ -21,6 +21,7 @@ Format = Literal[
     "xlsx",
     "ods",
     "zip",
+    "pdf",
 ]
 _STARTS: dict[Format, bytes] = {
     "parquet": rb"PAR1",
@@ -33,6 +34,7 @@ _STARTS: dict[Format, bytes] = {
     "r": rb"RD[XA][23]\n|X\n\0\0\0",
     "xls": rb"\xd0\xcf\x11\xe0",
     "zip": rb"PK\x03\x04",
+    "pdf": rb"%PDF-",
 }
 _R_SUFFIXES = (".rds", ".rdata", ".rda")  # R packs its files with gzip, bzip2 or xz.
 

@@ -45,6 +45,7 @@ class Table:
     unit: str = "row"
     has_header: bool = True
     decimal: str | None = None
+    encoding: str | None = None  # The code page of a text file that is not Unicode.
     notes: list[str] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)  # Further names of columns, as keys.
     declared: dict[str, list[str]] = field(
@@ -53,6 +54,8 @@ class Table:
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # By each code's key.
     nominal: frozenset[str] = frozenset()  # Columns of numbers that the file calls categories.
     lost_orders: frozenset[str] = frozenset()  # Categories whose order the file did not keep.
+    lists_ratings: bool = False  # Rows with the same number are the ratings of one item.
+    listed_rater: str | None = None  # The column that says whose each of those is.
     # Finding a column's kind parses it, and reading its values must not do that again.
     _parsed: dict[tuple[Any, ...], Readings] = field(default_factory=dict, init=False)
 

@@ -1,8 +1,11 @@
 """Opening any file or object that holds a table."""
 
+import gzip
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +13,15 @@ import pandas as pd
 
 from rung._core.errors import RungError, require
 from rung._settings import FileSettings
-from rung.reading import class_labels, formats
+from rung.reading import class_labels, formats, image_tags, records
 from rung.reading.archives import as_given, on_this_disk
+from rung.reading.encodings import (
+    WINDOWS_PAGES,
+    encoding_of_file,
+    is_unicode,
+    not_text,
+    text_blocks,
+)
 from rung.reading.frames import as_frame, frame_chunks
 from rung.reading.grids import filled_rows, row_chunks
 from rung.reading.labelled import PROGRAMS, read_labelled
@@ -48,6 +58,8 @@ def table_chunks(
             yield from _binary_chunks(path, kind, settings, expected, blank)
     except zipfile.BadZipFile as error:
         raise RungError(f"{name} is damaged ({error}). Copy it again.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise RungError(f"{name} is a damaged or cut-off gzip file. Copy it again.") from None
     except OSError as error:
         raise RungError(f"Cannot read {name}: {error.strerror or error}. Check the path.") from None
 
@@ -55,8 +67,14 @@ def table_chunks(
 def _text_chunks(
     path: Path, settings: FileSettings, expected: Collection[str], blank: Table, every_row: bool
 ) -> Iterator[Table]:
-    rows, separator = formats.text_rows(path, settings, blank.notes, blank.declared)
-    blank = replace(blank, unit="line")
+    encoding = settings.encoding or encoding_of_file(path, settings.code_pages or WINDOWS_PAGES)
+    if not (settings.encoding or is_unicode(encoding)):
+        blank.note(f"{blank.source} is not UTF-8, and is read as {encoding}; --encoding overrides.")
+    blank = replace(blank, unit="line", encoding=None if is_unicode(encoding) else encoding)
+    start = next(text_blocks(path, encoding), "")
+    if records.is_json(start) or image_tags.is_xml(start):
+        return _record_chunks(path, encoding, start, expected, blank, every_row)
+    rows, separator = formats.text_rows(path, encoding, settings.sep, blank.declared)
     narrowest = None
     if separator == formats.ONE_COLUMN:
         narrowest = 1
@@ -64,6 +82,22 @@ def _text_chunks(
         narrowest = 2
     header = settings.header if separator else True
     return row_chunks(filled_rows(rows, blank, narrowest), blank, header, expected, separator)
+
+
+def _record_chunks(
+    path: Path, encoding: str, start: str, expected: Collection[str], blank: Table, every_row: bool
+) -> Iterator[Table]:
+    if records.is_one_per_line(start):
+        rows = records.rows_of(partial(records.line_records, path, encoding), expected)
+    else:
+        blank = replace(blank, unit="record")
+        if image_tags.is_xml(start):
+            found = list(enumerate(image_tags.cvat_records(path, encoding), start=1))
+        else:
+            found = list(records.document_records(path, encoding, expected, blank))
+        rows = records.rows_of(found.copy, expected)
+    rows = filled_rows(rows, blank, 2 if every_row else None)
+    return row_chunks(rows, blank, True, expected, None)
 
 
 def _binary_chunks(
@@ -85,6 +119,8 @@ def _binary_chunks(
 
         frame, blank = read_r(path, settings, expected, blank)
         return frame_chunks([frame], blank, expected)
+    if kind == "pdf":
+        raise not_text(path)
     if kind == "zip":
         raise RungError(f"{blank.source} is an archive. Unpack it, and give one of its tables.")
     rows = sheet_rows(path, kind, settings.sheet, expected, blank.notes)

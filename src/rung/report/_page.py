@@ -10,8 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rung._core.errors import RungError, listing
+from rung._core.text import printable
 from rung._disk.drafts import staged, write_text
-from rung._disk.files import damaged, refuse_existing_file, refuse_inputs
+from rung._disk.files import damaged, refuse_existing_file
+from rung._disk.guard import refuse_inputs
 from rung._disk.products import files_of
 from rung._version import __version__
 from rung.metrics.confusion import GRADE_METRICS, RATER_METRICS
@@ -89,12 +91,18 @@ def write_page(
     return path
 
 
+def _without_controls(value: object) -> object:
+    # Markup is a kind of str, and must stay markup.
+    return type(value)(printable(value)) if isinstance(value, str) else value
+
+
 def rendered_page(
     title: str, sections: list[Section], examples: bool = True, explains_metrics: bool = True
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rung.report", "."),
         autoescape=True,
+        finalize=_without_controls,
         trim_blocks=True,
         lstrip_blocks=True,
     )

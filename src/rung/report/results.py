@@ -133,6 +133,10 @@ def read_runs(folders: list[Source]) -> list[Entry]:
                 entries += entries_of_set(folder, study, each, prefix)
         elif (folder / RUN).is_file():
             entries.append(_entry(name, [folder], []))
+        elif (folder / "model.json").is_file():
+            raise RungError(
+                f"{folder} holds a model alone, with no run to report. Score it with rung evaluate."
+            )
         else:
             raise RungError(
                 f"{folder} holds no finished run or study. Give the --out folder of rung fit or "

@@ -20,6 +20,11 @@ class Sample(NamedTuple):
     feed: Any
     rows: Array
     features: Arrays = ()  # For these rows, of each column of images.
+    owners: Array | None = None  # Whose each of the feed's rows is. By default its own.
+
+    @property
+    def own_owners(self) -> Array:
+        return self.rows if self.owners is None else self.owners[self.rows]
 
     def part(self, places: Array) -> Self:
         features = tuple(each[places] for each in self.features)

@@ -83,7 +83,11 @@ def sections_of(sample: Sample) -> Iterator[tuple[str, str | None, Array, Sample
         if feed.columns.index(column) == place:
             has_it, is_image = feed.present[sample.rows, place], isinstance(base, ImageInput)
             own = Sample(
-                base, feed.feeds[place], sample.rows, (next(features),) if is_image else ()
+                base,
+                feed.feeds[place],
+                sample.rows,
+                (next(features),) if is_image else (),
+                sample.owners,
             )
             yield f"{'image' if is_image else 'text'}-{place}", column, has_it, own.part(has_it)
 

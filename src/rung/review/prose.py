@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array, ArrayRecord, places_in
+from rung.data.grouping import is_shared
 from rung.inputs.prose import WORD, is_content
 from rung.inputs.text import TextFeed
 from rung.review.base import Check, Sample
@@ -87,10 +88,11 @@ def words_of(sample: Sample) -> _Words:
     return _WORDS_OF_FEEDS[sample.feed].part(sample.rows)
 
 
-def _most_frequent(hashes: Array, most: int) -> tuple[Array, Array]:
-    """The most frequent hashes that recur, in ascending order after a 0, and their counts."""
-    counts = pd.Series(hashes[hashes > 0]).value_counts()
-    counts = counts[counts > 1].iloc[:most].sort_index()
+def _most_frequent(hashes: Array, owners: Array, most: int) -> tuple[Array, Array]:
+    """The commonest hashes that owners share, in ascending order after a 0, and their counts."""
+    places, distinct = pd.factorize(hashes)
+    counts = pd.Series(np.bincount(places), distinct)[is_shared(places, owners) & (distinct > 0)]
+    counts = counts.sort_values(ascending=False, kind="stable").iloc[:most].sort_index()
     return np.r_[0, counts.index].astype(np.uint32), np.r_[0, counts]
 
 
@@ -106,24 +108,25 @@ class ProseNorm(ArrayRecord):
     stems: Array
     subject: Array  # The counts of those stems, scaled to a length of 1.
     usual_likeness: float
-    known: Array  # The words that recur.
+    known: Array  # The words that texts share.
     usual_unknown: float  # The share of all others.
     longest: int  # In words.
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
         words = words_of(sample)
-        common, _ = _most_frequent(words.hashes, _COMMON_WORDS)
+        owners = sample.own_owners[words.rows]
+        common, _ = _most_frequent(words.hashes, owners, _COMMON_WORDS)
         kinds, count = _places(common, words.hashes), len(common)
         pairs = (np.roll(kinds, 1) * count + kinds)[words.positions > 0]
         seen = np.bincount(pairs, minlength=count**2).reshape(count, count)
         by_chance = np.outer(seen.sum(1), seen.sum(0)) / max(len(pairs), 1)
         follows = np.log((seen + _IMAGINED_PAIRS) / (by_chance + _IMAGINED_PAIRS))
-        stems, counts = _most_frequent(words.stems, _MOST_STEMS)
+        stems, counts = _most_frequent(words.stems, owners, _MOST_STEMS)
         subject = (counts / max(float(np.linalg.norm(counts)), 1)).astype(np.float32)
         likeness = np.nan_to_num(_likeness(words, stems, subject))
         usual = float(np.median(likeness)) if len(likeness) else 0.0
-        known, uses = _most_frequent(words.hashes, _MOST_KNOWN_WORDS)
+        known, uses = _most_frequent(words.hashes, owners, _MOST_KNOWN_WORDS)
         unknown = 1 - (uses.sum() + 1) / (len(words.hashes) + 1)
         longest = int(words.lengths.max(initial=0))
         return cls(

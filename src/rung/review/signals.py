@@ -17,6 +17,7 @@ from rung.review.prose import words_of
 _MIXTURES = 16  # Many features, or many values of a category, are added up into this many signals.
 _WILD = 8  # In standard deviations, as a code such as 999 is.
 Kind = Literal["number", "share", "mixture"]
+_RARE = "a rare value"
 
 
 class Signal(NamedTuple):
@@ -91,7 +92,8 @@ def _of_a_table(sample: Sample, is_training: bool) -> list[tuple[Signal, Array]]
             is_new = own < 0
             if is_training:  # Good and Turing: a new value is as likely as one that was seen once.
                 is_new |= np.bincount(own + 1)[own + 1] == 1
-            found += _of_a_category(name, table.categories[name], own, is_new & ~missing[:, order])
+            values = [_RARE if table.is_hidden(key) else key for key in table.categories[name]]
+            found += _of_a_category(name, values, own, is_new & ~missing[:, order])
         elif kinds[name] == "vector":
             found += _mixtures(Signal(name, "mixture", "its numbers"), numbers[:, place])
         elif kinds[name] == "number":  # A date always moves on.
@@ -108,7 +110,7 @@ def _of_a_table(sample: Sample, is_training: bool) -> list[tuple[Signal, Array]]
 
 
 def _of_a_category(
-    name: str, known: tuple[str, ...], codes: Array, is_new: Array
+    name: str, known: list[str], codes: Array, is_new: Array
 ) -> list[tuple[Signal, Array]]:
     found = [(Signal(name, "share", "values that training did not see", is_fault=True), is_new)]
     for start in range(min(_MIXTURES, len(known))):

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from rung._core.arrays import Array, Stored, part_of, prefixed
+from rung.data.grouping import is_shared
 from rung.review.base import CUT_SHORT, EMPTY, UNLIKE, Check, Norm, Sample
 from rung.review.prose import ProseNorm
 
@@ -26,9 +27,12 @@ class TextNorm(Norm):
     def fit(cls, sample: Sample) -> Self:
         is_chosen = np.zeros(len(sample.feed.lengths), bool)
         is_chosen[sample.rows] = True
-        counts = np.bincount(sample.feed.ids[is_chosen.repeat(sample.feed.lengths)])
-        # A word that was used once must not be told from one that never was.
-        surprisal = -np.log(np.r_[counts, 0].clip(1))
+        ids = sample.feed.ids[is_chosen.repeat(sample.feed.lengths)]
+        in_order = sample._replace(rows=np.flatnonzero(is_chosen))
+        owners = in_order.own_owners.repeat(sample.feed.lengths[is_chosen])
+        counts = np.bincount(ids)
+        # A word that one patient alone has must not be told from one that nobody has.
+        surprisal = -np.log(np.r_[counts * is_shared(ids, owners), 0].clip(1))
         centred = surprisal - np.average(surprisal[:-1], weights=counts)
         return cls(centred.astype(np.float32), ProseNorm.fit(sample))
 

@@ -19,10 +19,13 @@ def effects(dataset: Dataset, parts: Parts, rows: Array, ranked: list[str]) -> l
     """The mean expected level of these rows, were each to have one value of the column."""
     kinds = {column.name: column.kind for column in dataset.schema.inputs}
     found = []
-    for name in ranked:
+    # A random intercept's values are patients, and its own table has their effects.
+    groupings = {column.name for column in dataset.schema.inputs if column.is_grouping}
+    for name in (name for name in ranked if name not in groupings):
         column = dataset.inputs[name] if kinds[name] != "vector" else pd.Series()
         if kinds[name] == "category":
-            values = column.value_counts().index[:_MOST_VALUES].tolist()
+            counts = column.value_counts().drop(dataset.private_values(name))
+            values = counts.index[:_MOST_VALUES].tolist()
             shown = [dataset.spellings[name].get(value, "missing") for value in values]
         else:
             values = shown = column.quantile(_QUANTILES, "nearest").dropna().unique().tolist()

@@ -14,7 +14,7 @@ from rung._settings.keywords import FitKeywords, Name, documented
 from rung.data.arrays import with_labels
 from rung.model.model import Data, Model
 from rung.runs.announcing import read_and_announce, require_known_methods
-from rung.runs.folders import check_free, latest_record
+from rung.runs.folders import check_free, keeping_inputs, latest_record
 from rung.runs.run import run_in_folder, train_and_score
 from rung.runs.targets import layers_by_target, spec_of
 
@@ -73,7 +73,8 @@ def fit(
         earlier = latest_record(folder) if folder and resume else None
         begun = earlier["identity"] if earlier else {}
         per_target = [own.values() for own in own_layers]
-        datasets, audits = read_and_announce(data, per_target, [begun] if begun else [])
+        with keeping_inputs(folder):
+            datasets, audits = read_and_announce(data, per_target, [begun] if begun else [])
         spec = spec_of(datasets, layers, own_layers, begun.get("settings", {}))
         if folder is None:
             return train_and_score(spec, audits)

@@ -1,7 +1,7 @@
 """The life of an output folder: claimed by one command, resumable until its result is written."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 from rung._core.errors import Interruption, RungError
 from rung._disk import products, replacing
 from rung._disk.drafts import is_draft, write_json
-from rung._disk.files import RESULTS_FORMAT, refuse_inputs, remove, require_readable_format
+from rung._disk.files import RESULTS_FORMAT, remove, require_readable_format
+from rung._disk.guard import about_to_replace, refuse_inputs
 from rung._disk.products import CHECKPOINT, STARTED, WORK, Record
 from rung._disk.replacing import DRAFT, LOCK
 from rung.runs.identity import require_same
@@ -52,7 +53,16 @@ def check_free(folder: Path, resume: bool, overwrite: bool, inputs: Iterable[obj
         raise RungError("--resume goes on and --overwrite starts again. Pass one of them.")
     replacing.settle(folder)
     _require_free(folder, resume or overwrite)
-    refuse_inputs([*products.files_of(folder), folder / products.REPORT], inputs)
+    refuse_inputs(_replaceable(folder), inputs)
+
+
+def _replaceable(folder: Path) -> list[Path]:
+    return [*products.files_of(folder), folder / products.REPORT]
+
+
+def keeping_inputs(folder: Path | None) -> AbstractContextManager[None]:
+    """Read the data within this, so that none of it is a file which the result replaces."""
+    return about_to_replace(_replaceable(folder) if folder else ())
 
 
 def _require_free(folder: Path, may_reuse: bool) -> None:

@@ -1,5 +1,6 @@
 """Fitting the learners, their blend and the decider, on one kind of input."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +62,17 @@ def featurised(dataset: Dataset, split: Split, plan: Plan) -> Featurised:
     if plan.settings.formula:  # Its last fit has the validation rows too, with their groups.
         rows = np.union1d(rows, split.folds[0][1])
     featuriser = plan.featuriser.fit(dataset, np.unique(dataset.firsts[rows]))
+    if isinstance(table := featuriser.preprocessing, TableInput):
+        featuriser = replace(featuriser, preprocessing=table.hiding(_names_in(dataset, table)))
     return Featurised(featuriser, *featuriser.feeds(dataset))
+
+
+def _names_in(dataset: Dataset, table: TableInput) -> dict[str, set[str]]:
+    """The values of categories that may be someone's name."""
+    return {
+        name: set(values) - {""} if name in table.groupings else dataset.hidden.get(name, set())
+        for name, values in table.categories.items()
+    }
 
 
 def fit_learners(

@@ -25,7 +25,9 @@ class RunSpec:
         settings = plan.settings
         scales = {dataset.schema.target: dataset.scale}
         condition = None if settings.refer is None else condition_of(settings.refer, scales)
-        return cls((dataset,), (plan,), condition, settings.sensitivity, settings.prevalence)
+        return cls(
+            (shown(dataset, plan),), (plan,), condition, settings.sensitivity, settings.prevalence
+        )
 
     @property
     def names(self) -> list[str]:
@@ -54,3 +56,8 @@ class RunSpec:
             settings["sensitivity"] = self.sensitivity
             settings["prevalence"] = self.prevalence
         return {"data": data_key(self.datasets), "settings": settings}
+
+
+def shown(dataset: Dataset, plan: Plan) -> Dataset:
+    """With `--no-examples`, nothing that is trained on it learns to spell a name."""
+    return dataset if plan.settings.examples else dataset.without_names()

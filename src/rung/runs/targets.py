@@ -14,7 +14,7 @@ from rung.planning.plan import Plan
 from rung.planning.resolving import Request
 from rung.reading.cells import key
 from rung.runs.announcing import resolve_and_announce
-from rung.runs.spec import RunSpec
+from rung.runs.spec import RunSpec, shown
 
 _MOST_TARGETS = 50
 _FOR_ONE_TARGET = ("raters", "logger")
@@ -79,7 +79,8 @@ def spec_of(
             own = own.with_keywords({"pool": "lowest"})
         with quietly(place > 0):  # All targets have the same recipe.
             plans.append(_plan(dataset, own))
-    return RunSpec(tuple(datasets), tuple(plans), condition, whole.sensitivity, whole.prevalence)
+    as_shown = tuple(map(shown, datasets, plans))
+    return RunSpec(as_shown, tuple(plans), condition, whole.sensitivity, whole.prevalence)
 
 
 def _plan(dataset: Dataset, layers: Layers) -> Plan:

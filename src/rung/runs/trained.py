@@ -68,7 +68,9 @@ class Trained:
     def sample(self, rows: Array) -> Sample:
         """What the review needs of these rows."""
         preprocessing = self.mixed or self.featuriser.preprocessing
-        return Sample(preprocessing, self.input_feed, rows, self._features(rows))
+        return Sample(
+            preprocessing, self.input_feed, rows, self._features(rows), self.dataset.owners
+        )
 
     def raw(self, rows: Array) -> Array:
         return self.task.once_per_input(partial(self.blend.over, self.task.whole_feed), rows)

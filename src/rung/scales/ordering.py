@@ -321,10 +321,10 @@ def _likeliest(labels: list[str], seen: _Seen) -> tuple[list[str], str]:
     return labels, ""
 
 
-def _by_its_number(label: str) -> tuple[str, list[float]]:
+def _by_its_number(label: str) -> tuple[str, list[float], str]:
     numbers = re.findall(r"(?:(?<![^\s_])-)?\d+(?:\.\d+)?", label)
     letter = re.match(r"[a-z](?=\d)", label)
-    return letter[0] if letter else "", list(map(float, numbers))
+    return letter[0] if letter else "", list(map(float, numbers)), label
 
 
 def _non_answers_at_ends(order: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ from rung._core.arrays import Array
 from rung._core.cut import Cut
 from rung._core.errors import RungError, listing
 from rung._core.results import Level as Level
-from rung._disk.files import undo_spreadsheet_text
+from rung._disk.spreadsheets import undo_spreadsheet_text
 from rung.reading.cells import key, tidy
 from rung.scales.labels import Labels
 

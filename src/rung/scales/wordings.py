@@ -20,7 +20,7 @@ _ROMAN = ["0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x"]
 _COUNTED = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 # In `30-day` and `6-month`, the number is no rank.
 _MEASURE = r"[-_]((sec|min|hour|hr|day|week|wk|month|mo|year|yr|inch|foot|mile)\w*|[kcm]?[gml])\b.*"
-_NEITHER = r"neither .+ n?or "
+_NEITHER = r"neither[ _-]"  # A form may cut `neither_good_nor_bad` short.
 _FACTORS = {"k": 1e3, "thousand": 1e3, "mn": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
 _TIMES = rf" ?(?:{'|'.join(_FACTORS)})\b"
 _BELOW = r"<|≤|\b(?:under|below|less|fewer|younger|up to)\b"
@@ -41,7 +41,7 @@ def recognise(labels: list[str]) -> Found | None:
 
 def readings(labels: list[str]) -> list[Found]:
     """Every known scale that the labels could be, the likeliest first."""
-    if found := [*_worded(labels), *_ratings(labels)]:
+    if found := [*_worded(labels), *_ratings(labels)] or _ratings_of_two_agencies(labels):
         return found
     for plain in (_without_dotted_thousands(labels), list(map(_without_remark, labels))):
         originals = dict(zip(plain, labels, strict=True))
@@ -185,6 +185,21 @@ def _ratings(labels: list[str]) -> Iterator[Found]:
             is_plain = set(labels) <= set(letters)
             certain = letters[letters.index("b") :] if is_plain and "aa" in letters else []
             yield agency["name"], [each for each in span if each in labels or each in certain]
+
+
+def _ratings_of_two_agencies(labels: list[str]) -> list[Found]:
+    """Moody's Baa2 is the others' BBB. Two labels for one rating have no order."""
+    ranks = {}
+    for label in labels:
+        parts = re.fullmatch(r"(a{1,3}|b{1,3}|c{1,3}|d|baa?|caa?)([-+123]?)", label)
+        if not parts:
+            return []
+        letters = parts[1][0] * len(parts[1])
+        notch = {"-": 0, "3": 0, "+": 2, "1": 2}.get(parts[2], 1)
+        ranks[-ord(letters[0]), len(letters), notch] = label
+    if len(ranks) < len(labels) or not any(re.match("[abc]a", label) for label in labels):
+        return []
+    return [("credit ratings", [ranks[rank] for rank in sorted(ranks)])]
 
 
 def _numbered(labels: list[str]) -> Found | None:

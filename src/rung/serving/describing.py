@@ -35,9 +35,8 @@ def _columns(parts: Parts) -> list[dict[str, Any]]:
         about: dict[str, Any] = {"name": column.name, "kind": column.kind}
         if isinstance(table, TableInput) and column.kind == "category":
             spellings = parts.shared.spellings.get(column.name, {})
-            about["values"] = [
-                spellings.get(key, key) for key in table.categories[column.name] if key
-            ]
+            shown = (key for key in table.categories[column.name] if not table.is_hidden(key))
+            about["values"] = [spellings.get(key, key) for key in shown if key]
         elif isinstance(table, TableInput) and column.kind == "number":
             typical = table.typical()[0][0, table.column_places()[column.name][1].start]
             about["typical"] = float(f"{typical:.5g}") + table.origins.get(column.name, 0)

@@ -21,8 +21,8 @@ from rung.data.schema import Schema
 from rung.reading.cells import MISSING, as_text, cell_text, key
 from rung.reading.columns import Column
 from rung.reading.conventions import TWO_READINGS, ColumnReader
-from rung.reading.formats import check_unpacked_size
 from rung.reading.held_images import file_content, is_in_memory
+from rung.reading.packing import check_unpacked_size
 from rung.reading.samples import looks_like_images
 from rung.reading.sheets import sheet_names
 from rung.reading.signatures import format_of

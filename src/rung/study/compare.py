@@ -25,7 +25,7 @@ from rung.grading.description import library_versions
 from rung.planning.wording import recipe_text
 from rung.report.tables.formats import FORMATS
 from rung.report.tables.overview import study_tables
-from rung.runs.folders import Workspace, check_free, claim, latest_record
+from rung.runs.folders import Workspace, check_free, claim, keeping_inputs, latest_record
 from rung.runs.run import draw_report
 from rung.study import statistics
 from rung.study.contenders import StudySet, study_sets_of
@@ -94,9 +94,10 @@ def compare(
         check_free(folder, resume, overwrite, [data, config, *layers.paths()])
         earlier = latest_record(folder) if resume else None
         begun = earlier["identity"].get("sets", {}) if earlier else {}
-        study_sets = study_sets_of(
-            data, layers, study, is_remote=scheduler is not None, begun=begun
-        )
+        with keeping_inputs(folder):
+            study_sets = study_sets_of(
+                data, layers, study, is_remote=scheduler is not None, begun=begun
+            )
         identity = _identity(study_sets, study)
         plans = [each.plan for each in study_sets[0].contenders]
         heaviest = next((each for each in plans if each.settings.method), plans[0])

@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from rung._core.errors import printable
+from rung._core.text import printable
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREY = "#0072B2", "#E69F00", "#6b7280"

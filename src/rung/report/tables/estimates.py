@@ -64,7 +64,8 @@ def coefficients_table(run: Results) -> Table:
     if held:
         is_cut = "test" not in run["data"]["splits"] and not run["settings"]["test_folds"]
         remedy = " (--test-share 0 keeps the test rows)" if is_cut and run["rows"]["test"] else ""
-        note += f" Not used: {held} rows that the split set aside{remedy}."
+        why = ", some for --coverage" if run["settings"]["coverage"] else ""
+        note += f" Not used: {held} rows that the split set aside{why}{remedy}."
     if incomplete:
         note += f" Not used: {incomplete} rows with a missing value."
     total = fit["rows"] + held + incomplete

@@ -1,14 +1,14 @@
 """A table of results, and its CSV, Markdown, LaTeX and HTML."""
 
-import csv
-import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from html import escape
 from typing import Literal, NamedTuple
 
-from rung._disk.files import spreadsheet_text
+from rung._core.text import printable
+from rung._disk.spreadsheets import csv_text, spreadsheet_text
+from rung.report.tables.latex import latex_text
 
 
 class Cell(NamedTuple):
@@ -41,17 +41,18 @@ def as_csv(table: Table) -> str:
                 line |= {f"{plain} {part}".strip(): value for part, value in cell.parts}
             else:
                 line[plain] = cell.text
-        lines.append({name: spreadsheet_text(value) for name, value in line.items()})
-    text = io.StringIO()
-    names = dict.fromkeys(name for line in lines for name in line)
-    writer = csv.DictWriter(text, list(names), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(lines)
-    return text.getvalue()
+        lines.append(line)
+    names = list(dict.fromkeys(name for line in lines for name in line))
+    rows: list[Iterable[object]] = [names, *([line.get(name) for name in names] for line in lines)]
+    return csv_text(map(_csv_cell, row) for row in rows)
+
+
+def _csv_cell(value: object) -> object:
+    return spreadsheet_text(printable(value)) if isinstance(value, str) else value
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&$])", r"\\\1", " ".join(text.splitlines()))
+    return re.sub(r"([\\`*_\[\]<>|&$])", r"\\\1", " ".join(printable(text).splitlines()))
 
 
 def as_markdown(table: Table) -> str:
@@ -73,28 +74,10 @@ def as_markdown(table: Table) -> str:
     )
 
 
-_LATEX = str.maketrans(
-    {
-        **{each: f"\\{each}" for each in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "−": "$-$",  # noqa: RUF001
-        "∞": r"$\infty$",
-        "↑": r"$\uparrow$",
-        "↓": r"$\downarrow$",
-    }
-)
-
-
 def as_latex(table: Table) -> str:
     def line(cells: list[Cell]) -> str:
         forms = {"best": r"\textbf{%s}", "second": r"\underline{%s}", "": "%s"}
-        return " & ".join(forms[cell.mark] % cell.text.translate(_LATEX) for cell in cells) + r" \\"
+        return " & ".join(forms[cell.mark] % latex_text(cell.text) for cell in cells) + r" \\"
 
     start = r"\begin{tabular}{l" + "r" * (len(table.header) - 1) + "}"
     header = line([Cell(name) for name in table.header])
@@ -113,7 +96,11 @@ def as_latex(table: Table) -> str:
 
 
 def as_latex_with_note(table: Table) -> str:
-    return f"{as_latex(table)}\n{table.whole_note.translate(_LATEX)}\n"
+    return f"{as_latex(table)}\n{latex_text(table.whole_note)}\n"
+
+
+def _html(text: str) -> str:
+    return escape(printable(text))
 
 
 def as_html(table: Table) -> str:
@@ -123,7 +110,7 @@ def as_html(table: Table) -> str:
         style = "padding: 2pt 6pt" + "".join(f"; border-{side}: 1px solid black" for side in rules)
         cells = (
             f'<{tag} style="text-align: {"right" if place else "left"}; {style}">'
-            f"{escape(text)}</{tag}>"
+            f"{_html(text)}</{tag}>"
             for place, text in enumerate(texts)
         )
         return f"<tr>{''.join(cells)}</tr>"
@@ -131,13 +118,13 @@ def as_html(table: Table) -> str:
     *rows, last = ([cell.text for cell in row] for row in table.rows)
     return "\n".join(
         [
-            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(table.title)}',
+            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{_html(table.title)}',
             '</title><body style="max-width: 50em; font-family: serif">',
-            f'<p><b>{escape(table.title)}</b></p><table style="border-collapse: collapse">',
+            f'<p><b>{_html(table.title)}</b></p><table style="border-collapse: collapse">',
             line(table.header, "th", ("top", "bottom")),
             *(line(row, "td", ()) for row in rows),
             line(last, "td", ("bottom",)),
-            f"</table><p>{escape(table.whole_note)}</p></body></html>\n",
+            f"</table><p>{_html(table.whole_note)}</p></body></html>\n",
         ]
     )
 

@@ -94,6 +94,46 @@ def subgroup_tables(scored: Results) -> list[Table]:
     ]
 
 
+def joint_subgroup_tables(refer: Results) -> list[Table]:
+    """Of the one referral of several targets."""
+
+    def row(name: str, each: Results) -> list[object]:
+        rates = (_with_span(each, key, ".0%") for key in ("sensitivity", "specificity"))
+        finding = "too few to judge" if each["too_small"] else ", ".join(each["findings"])
+        return [name, each["rows"], *rates, finding]
+
+    return [
+        _table(
+            f"Referral by {column}",
+            [column, "Scored", "Sensitivity", "Specificity", "Finding"],
+            [row(*pair) for pair in subgroups.items()],
+            "Brackets hold 95% intervals.",
+        )
+        for column, subgroups in refer.get("by", {}).items()
+    ]
+
+
+def joint_comparison(refer: Results) -> list[str]:
+    if "against" not in refer:
+        return []
+    changes = [
+        f"{name} differs by {number(each['difference'], '+.3f')} "
+        f"({span([each['lower'], each['upper']], '+.3f')})"
+        for name, each in refer["against"].items()
+    ]
+    missed = f" They are {listing(refer['missed'], _SHOWN_CHANGES)}." if refer["missed"] else ""
+    return [
+        f"Against the other model, {' and '.join(changes)}. {_referrals_changed(refer)}{missed}"
+    ]
+
+
+def _referrals_changed(found: Results) -> str:
+    return (
+        f"{counted(found['referrals'], 'referral')} changed, and this model misses "
+        f"{counted(found['newly_missed'], 'case')} that the other caught."
+    )
+
+
 def subgroup_verdicts(scored: Results) -> list[str]:
     verdicts = []
     for column, subgroups in scored.get("by", {}).items():
@@ -166,10 +206,7 @@ def comparison_verdict(scored: Results) -> str:
         f"truth, and {found['further']} moved away."
     )
     if "referrals" in found:
-        text += (
-            f" {counted(found['referrals'], 'referral')} changed, and this model misses "
-            f"{counted(found['newly_missed'], 'case')} that the other caught."
-        )
+        text += f" {_referrals_changed(found)}"
     return text
 
 

@@ -1,0 +1,98 @@
+"""Labels as annotation tools keep them: in lists, beside work that does not count."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from rung._core.errors import counted
+from rung.data.sources import Chunk
+from rung.reading.arrow import TEXT
+from rung.reading.entries import entries_in
+from rung.reading.label_studio import ANNOTATOR
+from rung.reading.options import with_question
+from rung.reading.table import Table
+
+_RATER = re.compile(r"(?i)(user|annotator|rater|worker|judge|reviewer|reader)(s|_?ids?|_name)?")
+# For each tool: the names that show it, and those of the columns that it keeps for itself.
+_BOOKKEEPING = {
+    r"_input_hash|_task_hash": r"_\w+|answer|options(\..+)?|config\..+",  # Prodigy.
+    r".+\.responses": r"status|_server_id|.+\.(suggestion(\.\w+)?|responses(\.\w+)?)",  # Argilla.
+    ANNOTATOR: rf"{ANNOTATOR}|annotation_id|lead_time|(created|updated)_at",  # Label Studio.
+    "AssignmentStatus": (  # Mechanical Turk.
+        r"Assignment\w+|\w+(Time|InSeconds|ApprovalRate)|HITTypeId|Reward|MaxAssignments|Title"
+        r"|Description|Keywords|Requester\w+|NumberOfSimilarHITs|Expiration|WorkerId"
+    ),
+}
+
+
+def bookkeeping(names: Collection[str]) -> set[str]:
+    """The columns that say how a label was made. New rows to grade will not have them."""
+    return {
+        name
+        for sign, own in _BOOKKEEPING.items()
+        if any(re.fullmatch(sign, name) for name in names)
+        for name in names
+        if re.fullmatch(own, name)
+    }
+
+
+def with_labels_in(chunk: Chunk, target: str, levels: Collection[object] = ()) -> Chunk:
+    """The chunk with one label in each cell of this column, if it has the column in any form."""
+    chunk = replace(chunk, table=with_question(chunk.table, target))
+    name = chunk.table.find(target)
+    if name is None:
+        return chunk
+    if (entries := entries_in(chunk.table.cells[name], levels)) is not None:
+        chunk = _one_row_per_entry(chunk, name, entries)
+    return replace(chunk, table=_without_void_work(chunk.table, name))
+
+
+def _one_row_per_entry(chunk: Chunk, name: str, entries: list[list[str]]) -> Chunk:
+    lists = {name: entries}
+    sizes = list(map(len, entries))
+    for other in _relatives(chunk.table, name):
+        found = entries_in(chunk.table.cells[other])
+        if found is not None and list(map(len, found)) == sizes:
+            lists[other] = found
+    chunk = chunk.take(np.repeat(np.arange(len(sizes)), np.maximum(sizes, 1)))
+    cells = {
+        column: pd.array([entry for cell in own for entry in cell or [""]], TEXT)
+        for column, own in lists.items()
+    }
+    table = chunk.table.with_cells(chunk.table.cells.assign(**cells))
+    if max(sizes) > 1:
+        table.note(f"The lists in {name!r} are read as several ratings of their row.")
+        raters = (each for each in lists if each != name and _RATER.fullmatch(each.split(".")[-1]))
+        table = replace(table, lists_ratings=True, listed_rater=next(raters, None))
+    return replace(chunk, table=table)
+
+
+def _relatives(table: Table, name: str) -> list[str]:
+    """The columns whose lists may run beside these: of the same records, or of their raters."""
+    parent = name.rpartition(".")[0] or name
+    return [
+        other
+        for other in table.names
+        if other != name and (other.startswith(f"{parent}.") or _RATER.fullmatch(other))
+    ]
+
+
+def _without_void_work(table: Table, name: str) -> Table:
+    """Work that was rejected or skipped keeps its row, and loses its label."""
+    verdicts = {"AssignmentStatus": ["rejected"], f"{name}.status": ["discarded", "draft"]}
+    if table.find("_input_hash") or name == "accept":
+        verdicts["answer"] = ["ignore", "reject"]
+    for column, void in verdicts.items():
+        if column != name and column in table.cells:
+            is_void = table.keys(column).isin(void).to_numpy()
+            if is_void.any():
+                table.note(
+                    f"{table.source}: left out {counted(int(is_void.sum()), 'label')} whose "
+                    f"{column!r} is {' or '.join(void)}."
+                )
+                labels = table.cells[name].astype(object).mask(is_void, None)
+                table = table.with_cells(table.cells.assign(**{name: labels}))
+    return table
