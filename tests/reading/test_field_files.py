@@ -196,4 +196,4 @@ def test_an_estimator_keeps_to_the_limit_on_levels():
     from sklearn.linear_model import LogisticRegression
 
     with pytest.raises(rung.RungError, match="at most"):
-        rung.CornClassifier(LogisticRegression()).fit(np.zeros((900, 1)), np.arange(900) % 600)
+        rung.CornClassifier(LogisticRegression()).fit(np.zeros((1800, 1)), np.arange(1800) % 600)

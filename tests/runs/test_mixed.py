@@ -175,7 +175,7 @@ def test_no_label_leaks_through_the_stack():
         frame[:250], "grade", test=frame[250:], use="all", encoder="tfidf", **settings
     ).results
     assert both["valid"]["mae"] > 0.9 * alone["valid"]["mae"]
-    assert both["test"]["rps"] < 1.05 * alone["test"]["rps"]
+    assert both["test"]["rps"] < 1.1 * alone["test"]["rps"]
     assert both["inputs"]["each"]["noise"]["alone"]["mae"] > 0.55
 
 

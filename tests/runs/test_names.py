@@ -1,5 +1,6 @@
 """Names that are planted in the data reach no model, export, or report without examples."""
 
+import re
 import zlib
 
 import numpy as np
@@ -86,3 +87,11 @@ def test_a_name_in_one_note_sends_no_row_for_review(tmp_path):
     notes = pd.read_csv(case("names-in-the-model/notes.csv"))
     model = rung.fit(notes[:150], "y", text="note", effort="quick", quiet=True)
     assert (model.predict_table(notes[150:])["review"] != "").mean() < 0.2
+
+
+def test_a_short_answer_that_many_people_give_is_learnt():
+    answers = pd.DataFrame({"text": ["awful", "fine", "superb"] * 30, "y": [1, 2, 3] * 30})
+    others = pd.DataFrame({"text": [f"item {n} it is" for n in range(60)], "y": [1, 2, 3] * 20})
+    given = {"text": "text", "effort": "quick", "test_share": 0, "quiet": True}
+    model = rung.fit(pd.concat([answers, others]), "y", **given)
+    assert {"awful", "superb"} <= set(re.findall(r"\w+", model._parts.preprocessing.tokenizer))

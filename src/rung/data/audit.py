@@ -20,6 +20,7 @@ from rung._settings.config import settings_of
 from rung._settings.keywords import InspectKeywords, documented
 from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
+from rung.data.grouping import first_rows, is_shared
 from rung.data.loading import read_dataset
 from rung.data.schema import ENCODED
 from rung.metrics import imbalance
@@ -295,8 +296,8 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
 
 
 def _fate_of_duplicates(dataset: Dataset) -> str:
-    groups_of_sets = pd.Series(dataset.observations.groups).groupby(dataset.copies).nunique()
-    if groups_of_sets.max() == 1:
+    is_parted = is_shared(dataset.copies, dataset.observations.groups)
+    if not is_parted.any():
         return "Splits that Rung makes keep each set together."
     if dataset.schema.encoded_columns:
         return "Splits that Rung makes keep a set together unless its text is short."
@@ -325,7 +326,7 @@ def _further_raters(dataset: Dataset) -> list[str]:
 def _rating_warnings(dataset: Dataset, items: Array) -> list[str]:
     if np.bincount(items).max() < 2:
         return ["No item has more than one rating. Check --item or --raters."]
-    varied = (np.bincount(items[np.unique(dataset.firsts)]) > 1).sum()
+    varied = (np.bincount(items[first_rows(dataset.firsts)]) > 1).sum()
     if not varied:
         return []
     return [

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung.data.dataset import Dataset
+from rung.data.dataset import CHARACTERS_OF_A_COPY, Dataset
 from rung.data.grouping import first_rows, linked, merged
 from rung.data.image_check import check_images
 from rung.data.observations import Observations
 from rung.data.schema import Rows, Schema
 from rung.reading.cells import codes_of
 
-_CHARACTERS_OF_A_COPY = 40  # Beside other inputs or groups. Many people write "Love it!".
 # How many rows like a given one chance would make, if the columns were independent.
 _UNLIKELY, _IMPOSSIBLE = 0.1, 1e-4
 _LEAST_AGREEMENT = 0.9
@@ -31,14 +30,7 @@ class Likeness(NamedTuple):
 
     @classmethod
     def of(cls, schema: Schema, inputs: pd.DataFrame) -> Self:
-        chances = np.ones(len(inputs))
-        for name in inputs.columns[:_MOST_COLUMNS]:
-            values = pd.factorize(inputs[name], use_na_sentinel=False)[0]
-            chances *= np.bincount(values)[values] / len(values)
-        for column in schema.encoded_columns:
-            shortest = _CHARACTERS_OF_A_COPY if column.kind == "text" else 1
-            chances[inputs[column.name].map(len).to_numpy() >= shortest] = 0
-        return cls(_hashes(inputs), chances)
+        return cls(_hashes(inputs), _chances(schema, inputs))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -51,20 +43,32 @@ class Likeness(NamedTuple):
         Columns that go together also make equal rows, but only copies agree in their labels too.
         """
         sets = pd.factorize(self.hashes)[0]
+        firsts = first_rows(sets)
         once = first_rows(observations.items)  # The ratings of one item are no copies.
         sizes = np.bincount(sets[once], minlength=sets.max() + 1)
-        expected = len(once) * self.chances[first_rows(sets)]
+        expected = len(once) * self.chances[firsts]
         is_rare = (expected < _UNLIKELY) & (sizes <= max(_ALWAYS_FEW, _LARGEST_SHARE * len(once)))
         is_repeated = is_rare & (sizes > 1)
         by_chance = sizes[is_rare] @ expected[is_rare] / 2
         is_beyond_chance = (sizes[is_repeated] - 1).sum() > 2 * by_chance + 3 * by_chance**0.5
         labels = observations.labels
-        differs = labels[once] != labels[first_rows(sets)][sets[once]]
+        differs = labels[once] != labels[firsts][sets[once]]
         agrees = np.bincount(sets[once], differs, len(sizes)) == 0
         is_copied = is_repeated & (expected < _IMPOSSIBLE)
         if is_beyond_chance and agrees[is_repeated].mean() >= _LEAST_AGREEMENT:
             is_copied = is_repeated
-        return np.where(is_copied[sets], first_rows(sets)[sets], np.arange(len(sets)))
+        return np.where(is_copied[sets], firsts[sets], np.arange(len(sets)))
+
+
+def _chances(schema: Schema, inputs: pd.DataFrame) -> Array:
+    chances = np.ones(len(inputs))
+    for name in inputs.columns[:_MOST_COLUMNS]:
+        values = pd.factorize(inputs[name], use_na_sentinel=False)[0]
+        chances *= np.bincount(values)[values] / len(values)
+    for column in schema.encoded_columns:
+        shortest = CHARACTERS_OF_A_COPY if column.kind == "text" else 1
+        chances[inputs[column.name].map(len).to_numpy() >= shortest] = 0
+    return chances
 
 
 def _hashes(inputs: pd.DataFrame) -> Array:
@@ -79,7 +83,7 @@ def with_copies(dataset: Dataset, parts: list[Rows], ties_equal_rows: bool) -> D
         texts = dataset.inputs.iloc[:, 0]
         dataset = replace(dataset, copies=_text_copies(texts, 0))
         if dataset.roles.group or dataset.roles.has_ratings:
-            return tied(dataset, _text_copies(texts, _CHARACTERS_OF_A_COPY))
+            return tied(dataset, _text_copies(texts, CHARACTERS_OF_A_COPY))
     else:
         dataset = _with_encoded_columns(dataset, parts)
     return tied(dataset, dataset.copies)
@@ -93,10 +97,11 @@ def tied(dataset: Dataset, copies: Array) -> Dataset:
 
 
 def with_equal_rows(dataset: Dataset, ties_them: bool = True) -> Dataset:
-    sets = pd.factorize(_hashes(dataset.inputs))[0]
+    hashes = _hashes(dataset.inputs)
+    sets = pd.factorize(hashes)[0]
     observations = dataset.observations
     if ties_them and sets.max() + 1 < len(sets):
-        copies = Likeness.of(dataset.schema, dataset.inputs).copies(observations)
+        copies = Likeness(hashes, _chances(dataset.schema, dataset.inputs)).copies(observations)
         observations = observations.tied_by(copies)
     return replace(dataset, copies=sets, observations=observations)
 
@@ -125,7 +130,7 @@ def _with_encoded_columns(dataset: Dataset, parts: list[Rows]) -> Dataset:
         if each.kind == "image"
     }
     copies = [
-        _text_copies(dataset.inputs[each.name], _CHARACTERS_OF_A_COPY)
+        _text_copies(dataset.inputs[each.name], CHARACTERS_OF_A_COPY)
         for each in columns
         if each.kind == "text"
     ]

@@ -13,7 +13,7 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._identity import identifying
-from rung.data.grouping import is_shared, merged
+from rung.data.grouping import is_shared
 from rung.data.image_check import CheckedImages
 from rung.data.observations import Observations
 from rung.data.roles import Roles
@@ -23,6 +23,8 @@ from rung.reading.pictures import Tone
 from rung.scales.scale import UNLABELLED, Scale
 
 _SPLIT_NAMES = {"train": "training", "valid": "validation", "test": "test"}
+
+CHARACTERS_OF_A_COPY = 40  # Beside other inputs or groups. Many people write "Love it!".
 
 
 @dataclass(frozen=True)
@@ -110,8 +112,12 @@ class Dataset:
 
     @cached_property
     def owners(self) -> Array:
-        """For each row, whose it is: its group's, or else its own and its copies'."""
-        return merged(self.observations.groups, self.copies)
+        """For each row, whose it is. Two people may write the same few words, but no long text."""
+        groups = self.observations.groups
+        if self.roles.ties_rows or not self.schema.sole_text:
+            return groups
+        is_long = (self.inputs.iloc[:, 0].str.len() >= CHARACTERS_OF_A_COPY).to_numpy()
+        return np.where(is_long, groups, groups.max() + 1 + np.arange(len(groups)))
 
     def private_values(self, name: str) -> list[str]:
         """The values of a category that one owner alone has. They may be names."""

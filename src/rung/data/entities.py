@@ -74,6 +74,8 @@ def find_entities(table: Table, columns: Sequence[Column], labels: Array) -> lis
         may_be_code = column.kind != "number" or _CODE_NAME.search(column.name)
         if column.kind in ("image", "vector", "date") or not (is_named or may_be_code):
             continue
+        if column.kind == "identifier" and sample.is_unique(column.name):
+            continue
         values = sample.keys(column.name)
         is_filled = (values != "").to_numpy()
         entities = pd.factorize(values[is_filled])[0]

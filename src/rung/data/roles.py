@@ -216,7 +216,7 @@ class Selection(NamedTuple):
     @property
     def skipped(self) -> int:
         """How many of the offered rows have no label or no weight."""
-        return self.offered - len(np.unique(self.rows))
+        return self.offered - int(np.count_nonzero(np.bincount(self.rows)))
 
     def group_keys(self) -> pd.Series:
         """A row whose key is empty is a group of its own."""

@@ -97,6 +97,7 @@ class Task:
     scored_columns: tuple[str, ...] = ()  # The vectors that hold the base models' scores.
     part_feed: Feed | None = None  # The features of `feed`, with each row's patches or tokens.
     firsts: Array | None = None  # Where rows are ratings: for each, the first of the same input.
+    owners: Array | None = None  # Whose each row is. By default its group's.
 
     @cached_property
     def labels(self) -> Array:

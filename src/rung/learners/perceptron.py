@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from rung._core.arrays import Array, namespace, sigmoid, softmax
+from rung._core.arrays import Array, namespace, product, sigmoid, softmax
 from rung._core.range import Range
 from rung.inputs.base import ArrayFeed
 from rung.learners.adam import Adam
@@ -61,7 +61,7 @@ class PerceptronModel(ArrayPredictor):
         for fold in range(folds):
             *_, above = _forward([getattr(self, name)[fold, ...] for name in _LAYERS], inputs)
             above = xp.clip(above, 1e-9, 1 - 1e-9)
-            logs = xp.log(above) @ passed + xp.log(1 - above) @ stopped
+            logs = product(xp.log(above), passed) + product(xp.log(1 - above), stopped)
             total = total + softmax(logs + self.level_bias)
         return total / folds
 
@@ -70,10 +70,10 @@ def _forward(layers: list[Any], inputs: Any) -> tuple[list[Any], list[Any], Any]
     """Each layer's inputs, the hidden layers' SiLU gates, and the chances of going on up."""
     values, gates = [inputs], []
     for weights, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
-        sums = values[-1] @ weights + bias
+        sums = product(values[-1], weights) + bias
         gates.append(sigmoid(sums))
         values.append(sums * gates[-1])
-    return values, gates, sigmoid(values[-1] @ layers[-2] + layers[-1])
+    return values, gates, sigmoid(product(values[-1], layers[-2]) + layers[-1])
 
 
 class Perceptron(Learner):

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rung._core.arrays import Array, ArrayRecord, Stored, namespace, prefixed, softmax
+from rung._core.arrays import Array, ArrayRecord, Stored, namespace, prefixed, product, softmax
 from rung.data.splits import folds_of_all
 from rung.decisions.scored import Scored
 from rung.learners.base import Task
@@ -27,7 +27,9 @@ def expected_levels(probs: Sequence[Any]) -> Any:
     """Each target's expected level, as (rows, targets)."""
     xp = namespace(probs[0])
     scales = (xp.asarray(np.arange(each.shape[1], dtype=np.float64)[:, None]) for each in probs)
-    return xp.concat([each @ scale for each, scale in zip(probs, scales, strict=True)], axis=1)
+    return xp.concat(
+        [product(each, scale) for each, scale in zip(probs, scales, strict=True)], axis=1
+    )
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class CrossTargetAdjustment(ArrayRecord):
 
     def apply(self, own: Any, levels: Any) -> Any:
         xp = namespace(own)
-        tilt = levels @ xp.asarray(self.weights) + xp.asarray(self.bias)
+        tilt = product(levels, xp.asarray(self.weights)) + xp.asarray(self.bias)
         return softmax(self.sharpness * xp.log(own + _FLOOR) + tilt)
 
     @classmethod

@@ -180,10 +180,11 @@ def _unweighted(task: Task) -> tuple[TermModel, Any]:
     rows = task.distinct(task.training_rows)
     found = []
     owners = []
+    whose = task.observations.groups if task.owners is None else task.owners
     for batch, arrays in task.whole_feed.batches(rows):
         own = terms.terms(arrays[-2], arrays[-1], len(spelt))
         found.append(own.keys[own.is_first > 0])
-        owners.append(task.observations.groups[batch].repeat((own.is_first > 0).sum(1)))
+        owners.append(whose[batch].repeat((own.is_first > 0).sum(1)))
     places, keys = pd.factorize(np.concatenate(found), sort=True)
     counts = np.bincount(places)
     # A term that one text or patient alone has could only be learnt by heart. One always stays.

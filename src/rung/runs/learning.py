@@ -103,6 +103,7 @@ def fit_learners(
         directions=dataset.schema.directions(deciding.increasing, deciding.decreasing),
         is_sole_learner=len(plan.learners) == 1,
         scored_columns=scored_columns,
+        owners=dataset.owners,
         firsts=dataset.firsts if dataset.roles.has_ratings else None,
     )
     fits = {name: fit_learner(learner, task) for name, learner in plan.learners.items()}
