@@ -39,7 +39,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund && npm run --silent check; \
+	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund && npm run --silent check && npm run --silent test; \
 	else echo "Without Node.js, the page's scripts are not checked."; fi
 
 $(VENV)/.plain: pyproject.toml

@@ -151,3 +151,41 @@ def test_tags_of_whole_images(name):
     folder = case("cvat-and-coco")
     found = rung.inspect(folder / name, images=folder / "images")
     assert list(counts(found).items()) == [("mild", 6), ("moderate", 3), ("severe", 3)]
+
+
+def argilla(row, nested):
+    responses = [
+        {"user_id": "u1", "value": row["grade"], "status": "submitted"},
+        {"user_id": "u2", "value": "low", "status": "discarded"},
+    ]
+    text = {"text": f"the visit {row['size']} went well enough"}
+    if nested:
+        return text | {"responses": {"q": responses}, "suggestions": {"q": {"value": row["grade"]}}}
+    return text | {"q": responses, "q-suggestion": row["grade"], "meta": {"source": "web"}}
+
+
+@pytest.mark.parametrize(("nested", "field"), [(False, "q"), (True, "responses.q")])
+def test_argillas_records_of_responses(nested, field, tmp_path):
+    (file := tmp_path / "t.json").write_text(json.dumps([argilla(row, nested) for row in RECORDS]))
+    found = rung.inspect(file, target=f"{field}.value")
+    assert (found["rows"], list(found["columns"])) == (30, ["text"])
+    with pytest.raises(rung.RungError, match=f"'{field}.value'"):
+        rung.inspect(file, target=field)
+
+
+def test_a_forms_export_with_a_question_that_nobody_answered(tmp_path):
+    def export(records, refused):
+        own = [
+            row | {"_submission_time": "2024-01-31", "_validation_status": {"label": label}}
+            for row, label in zip(
+                records, ["Not Approved"] * refused + ["Approved"] * 30, strict=False
+            )
+        ]
+        (file := tmp_path / f"{refused}.json").write_text(json.dumps({"count": 1, "results": own}))
+        return file
+
+    model = rung.fit(export(RECORDS, 2), "grade", learner="linear", quiet=True)
+    data = model.results["data"]
+    assert (data["rows"], list(data["columns"])) == (28, ["size", "age", "colour"])
+    new = export(ROWS.drop(columns="age").to_dict("records"), 0)
+    assert model.predict(new).tolist() == model.predict(ROWS.assign(age=None)).tolist()

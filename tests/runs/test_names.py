@@ -50,7 +50,7 @@ def spelt_in(folder, names):
         {"use": "x,carer", "learner": "linear", "refer": 2, "coverage": 0.8},
         {"use": "x,carer", "learner": "boosting"},
         {"use": "x,carer,note", "text": "note", "encoder": "note=tfidf", "effort": "quick"},
-        {"formula": "y ~ x + (1|patient)"},
+        {"formula": "y ~ x + carer + (1|patient)"},
         {"formula": "y ~ x + carer", "group": "patient", "test_folds": None},
     ],
     ids=["text", "linear", "trees", "mixed", "intercept", "formula"],
@@ -63,6 +63,13 @@ def test_no_name_is_in_what_a_fit_without_examples_writes(settings, tmp_path):
     arrays = [x for file in tmp_path.rglob("*.safetensors") for x in load_file(file).values()]
     hashes = [zlib.crc32(text.encode()) for name in NAMES for text in (name, name[:5])]
     assert not any(np.isin(hashes, each).any() for each in arrays if each.dtype.kind in "iu")
+
+
+@pytest.mark.parametrize("settings", [{"text": "note", "effort": "quick"}, {"learner": "linear"}])
+def test_a_column_of_names_need_not_group_the_split(settings, tmp_path):
+    rows = visits().rename(columns={"patient": "name"})
+    rung.fit(rows, "y", out=tmp_path, group="none", examples=False, quiet=True, **settings)
+    assert not spelt_in(tmp_path, NAMES)
 
 
 def test_hiding_a_value_changes_no_prediction():

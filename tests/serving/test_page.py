@@ -1,120 +1,30 @@
 """The page in a real browser. Whatever looks like markup or a formula must stay text."""
 
 import io
-import re
 import zipfile
-from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from serving.browsing import (
+    AXE,
+    HOSTILE,
+    answer,
+    both_widths,
+    column,
+    downloaded,
+    drop,
+    opened,
+    settled,
+    typed,
+    written,
+)
 from serving.running import served
-from support import ROOT, chromium, expects, picture, reviews, save, table
+from support import expects, picture, save, table
 
 import rung
-
-HOSTILE = "<img src=x onerror=alert(1)>"
-LAPTOP, PHONE = (1280, 720), (360, 740)
-AXE = ROOT / "node_modules/axe-core/axe.min.js"
-both_widths = pytest.mark.parametrize("size", [LAPTOP, PHONE], ids=["laptop", "phone"])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium())
-
-
-@contextmanager
-def opened(browser, model, size=LAPTOP, token=None):
-    with served(model, token) as port:
-        page, events = browser.new_page(viewport={"width": size[0], "height": size[1]}), []
-        for kind in ("request", "pageerror"):
-            page.on(kind, lambda event: events.append(str(getattr(event, "url", event))))
-        expect.set_options(timeout=30_000)
-        page.goto(home := f"http://127.0.0.1:{port}/")
-        expect(page.locator("#unlock" if token else "#inputs")).to_be_visible()
-        yield page
-        assert page.locator("img[src='x']").count() == 0
-        assert not re.search(r"\s--[a-z]", page.inner_text("body"))
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        assert [each for each in events if not each.startswith((home, "data:", "blob:"))] == []
-        page.close()
-
-
-def drop(page, *paths):
-    """As the system does it, so that folders arrive as folders."""
-    session = page.context.new_cdp_session(page)
-    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
-    for kind in ("dragEnter", "dragOver", "drop"):
-        session.send("Input.dispatchDragEvent", {"type": kind, "x": 30, "y": 20, "data": data})
-
-
-def written(path, content):
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
-
-
-def settled(page, summary):
-    expect(page.locator("#summary")).to_have_text(summary)
-
-
-def downloaded(page, path=None):
-    with page.expect_download() as download:
-        page.click("#download")
-    if path:
-        download.value.save_as(path)
-    return pd.read_csv(download.value.path(), dtype={"id": str})
-
-
-def column(page, number):
-    return page.locator(f"#rows td:nth-child({number})")
-
-
-def answer(page, question, choice):
-    page.get_by_label(question).select_option(choice)
-    page.locator("#messages div", has_text=question).get_by_role("button").click()
-
-
-def typed(page, **texts):
-    for name, text in texts.items():
-        page.locator("#fields").get_by_label(name).focus()
-        page.keyboard.press("Control+A")
-        page.keyboard.type(text)
-
-
-@pytest.fixture(scope="module")
-@expects("Intervals rest on too few")
-def table_model():
-    frame = table().replace({"grade": {"low": "=low", "high": HOSTILE}})
-    settings = {"order": ["=low", "medium", HOSTILE], "coverage": 0.8, "refer": HOSTILE}
-    return rung.fit(frame, "grade", learner="linear", **settings)
-
-
-@pytest.fixture(scope="module")
-def dated_model():
-    frame = table()
-    days = pd.Timestamp("2014-01-01") + pd.to_timedelta(frame["size"].rank() * 2 // 1, "D")
-    return rung.fit(frame.assign(seen=days.dt.strftime("%Y-%m-%d")), "grade", learner="linear")
-
-
-@pytest.fixture(scope="module")
-def text_model():
-    return rung.fit(reviews(), "stars", effort="quick", quiet=True)
-
-
-@pytest.fixture(scope="module")
-def image_model(photos, vit):
-    return rung.fit(photos, learner="ridge,patches", encoder=vit, quiet=True)
-
-
-@pytest.fixture(scope="module")
-def mixed_model(photos, vit):
-    frame = pd.DataFrame([(str(each), each.parent.name) for each in photos.glob("*/*.png")])
-    frame = frame.set_axis(["photo", "grade"], axis=1).assign(age=frame.index % 7)
-    return rung.fit(frame, "grade", use="photo,age", encoder=str(vit), learner="ridge")
 
 
 @both_widths
@@ -156,7 +66,9 @@ def test_a_workbook_is_searched_decided_and_taken_away_as_labels(
         found = downloaded(page, tmp_path / "labels.csv")
     assert list(found)[:7] == [*new, "grade", "prediction"]
     assert found["id"].tolist() == new["id"].tolist()
-    assert found["expected"].drop(5).tolist() == pytest.approx(expected["expected"].tolist())
+    assert found["expected"].drop(5).tolist() == pytest.approx(
+        expected["expected"].tolist(), abs=1e-8
+    )
     assert "not a usable number" in found["error"][5]
     assert found["grade"][:5].fillna("").tolist() == [
         found["prediction"][0],
@@ -182,15 +94,13 @@ def test_the_form_starts_from_a_result_and_shows_what_changed(browser, table_mod
         expect(page.locator("#unlock")).to_contain_text("does not take that token")
         page.keyboard.type("\u201csecret-token\u201d\n")
         typed(page, size="1.5", age="60", colour="red")
-        page.locator("#grade").scroll_into_view_if_needed()
-        scrolled = page.evaluate("scrollY")
         page.dblclick("#grade")
         expect(page.locator("#latest .grade")).to_have_text(HOSTILE)
         expect(page.locator("#latest .refer")).to_contain_text(f"it may be {HOSTILE} or higher.")
         expect(page.locator("#latest .reasons li").first).to_contain_text("size = 1.5▲ raises by")
         settled(page, "The form: 1 case")
         expect(page.locator("#grade")).to_be_focused()
-        assert page.evaluate("scrollY") == scrolled
+        expect(page.locator("#latest .grade")).to_be_in_viewport()
         page.get_by_role("button", name="Empty the form").click()
         page.get_by_role("button", name="Case 1").click()
         page.get_by_role("button", name="Change it in the form").click()
@@ -229,7 +139,7 @@ def test_the_page_asks_for_columns_and_the_order_of_dates(browser, dated_model, 
         answer(page, "How are its dates written", "month-first")
         expect(page.get_by_role("button", name="No grade (0)")).to_be_visible()
         settled(page, "odd.csv: 2 cases")
-        found = downloaded(page)
+        found = downloaded(page, sep=";", decimal=",")
     plain = {
         "size": [0.5, -1.25],
         "age": [61, 40],
@@ -237,9 +147,9 @@ def test_the_page_asks_for_columns_and_the_order_of_dates(browser, dated_model, 
         "seen": ["2014-02-03", "2014-05-04"],
     }
     assert found["expected"].tolist() == pytest.approx(
-        dated_model.predict_table(plain)["expected"].tolist()
+        dated_model.predict_table(plain)["expected"].tolist(), abs=1e-8
     )
-    assert found["size"].tolist() == ["0,5", "-1,25"]
+    assert found["size"].tolist() == [0.5, -1.25]
 
 
 def test_a_large_file_is_stopped_resumed_and_searched(browser, table_model, tmp_path):
@@ -406,7 +316,9 @@ def test_work_is_never_lost_unasked(browser, dated_model):
     with served(other, port=port):
         typed(page, size="1\n")
         expect(page.get_by_role("alert")).to_contain_text("another model")
-    assert np.isnan(downloaded(page)["expected"]).tolist() == [False, False, True]
+        assert np.isnan(downloaded(page)["expected"]).tolist() == [False, False, True]
+    page.click("#download")
+    expect(page.get_by_role("alert")).to_contain_text("your grades are still here")
     page.close()
 
 

@@ -23,6 +23,7 @@ _EXTRAS = {
 _ALONE = (
     "openpyxl",
     "xlrd",
+    "xlsxwriter",
     "pyarrow",
     "pyreadstat",
     "pydicom",

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from rung._core.errors import counted
+from rung._core.errors import RungError, counted, listing
 from rung.data.sources import Chunk
 from rung.reading.arrow import TEXT
-from rung.reading.entries import entries_in
+from rung.reading.entries import SeveralFields, entries_in
 from rung.reading.label_studio import ANNOTATOR
 from rung.reading.options import with_question
 from rung.reading.table import Table
@@ -18,8 +19,12 @@ from rung.reading.table import Table
 _RATER = re.compile(r"(?i)(user|annotator|rater|worker|judge|reviewer|reader)(s|_?ids?|_name)?")
 # For each tool: the names that show it, and those of the columns that it keeps for itself.
 _BOOKKEEPING = {
-    r"_input_hash|_task_hash": r"_\w+|answer|options(\..+)?|config\..+",  # Prodigy.
-    r".+\.responses": r"status|_server_id|.+\.(suggestion(\.\w+)?|responses(\.\w+)?)",  # Argilla.
+    r"_input_hash|_task_hash": r"_\w+|answer|options|(options|config|meta)\..+",  # Prodigy.
+    r".+\.responses|responses\..+\.value|.+-suggestion": (  # Argilla.
+        r"status|_server_id|external_id|(responses|suggestions)\..+|.+[.-](suggestion|responses).*"
+    ),
+    # KoboToolbox.
+    "_submission_time": r"_(?!id$|uuid$|index$).+|formhub/uuid|meta/.+|start|end|today|deviceid",
     ANNOTATOR: rf"{ANNOTATOR}|annotation_id|lead_time|(created|updated)_at",  # Label Studio.
     "AssignmentStatus": (  # Mechanical Turk.
         r"Assignment\w+|\w+(Time|InSeconds|ApprovalRate)|HITTypeId|Reward|MaxAssignments|Title"
@@ -28,9 +33,10 @@ _BOOKKEEPING = {
 }
 
 
-def bookkeeping(names: Collection[str]) -> set[str]:
+def bookkeeping(table: Table) -> set[str]:
     """The columns that say how a label was made. New rows to grade will not have them."""
-    return {
+    names = table.names
+    return set(table.beside_labels) | {
         name
         for sign, own in _BOOKKEEPING.items()
         if any(re.fullmatch(sign, name) for name in names)
@@ -45,7 +51,14 @@ def with_labels_in(chunk: Chunk, target: str, levels: Collection[object] = ()) -
     name = chunk.table.find(target)
     if name is None:
         return chunk
-    if (entries := entries_in(chunk.table.cells[name], levels)) is not None:
+    try:
+        entries = entries_in(chunk.table.cells[name], levels)
+    except SeveralFields as error:
+        fields = listing(repr(f"{name}.{field}") for field in error.args)
+        raise RungError(
+            f"{chunk.table.source}: {name!r} holds records. Name their field of labels: {fields}."
+        ) from None
+    if entries is not None:
         chunk = _one_row_per_entry(chunk, name, entries)
     return replace(chunk, table=_without_void_work(chunk.table, name))
 
@@ -54,15 +67,17 @@ def _one_row_per_entry(chunk: Chunk, name: str, entries: list[list[str]]) -> Chu
     lists = {name: entries}
     sizes = list(map(len, entries))
     for other in _relatives(chunk.table, name):
-        found = entries_in(chunk.table.cells[other])
-        if found is not None and list(map(len, found)) == sizes:
-            lists[other] = found
+        with suppress(SeveralFields):
+            found = entries_in(chunk.table.cells[other])
+            if found is not None and list(map(len, found)) == sizes:
+                lists[other] = found
     chunk = chunk.take(np.repeat(np.arange(len(sizes)), np.maximum(sizes, 1)))
     cells = {
         column: pd.array([entry for cell in own for entry in cell or [""]], TEXT)
         for column, own in lists.items()
     }
     table = chunk.table.with_cells(chunk.table.cells.assign(**cells))
+    table = replace(table, beside_labels=table.beside_labels | lists.keys() - {name})
     if max(sizes) > 1:
         table.note(f"The lists in {name!r} are read as several ratings of their row.")
         raters = (each for each in lists if each != name and _RATER.fullmatch(each.split(".")[-1]))
@@ -82,7 +97,15 @@ def _relatives(table: Table, name: str) -> list[str]:
 
 def _without_void_work(table: Table, name: str) -> Table:
     """Work that was rejected or skipped keeps its row, and loses its label."""
-    verdicts = {"AssignmentStatus": ["rejected"], f"{name}.status": ["discarded", "draft"]}
+    statuses = (f"{name}.status", f"{name.removesuffix('.value')}.status")
+    verdicts = {
+        "AssignmentStatus": ["rejected"],
+        **{status: ["discarded", "draft"] for status in statuses},
+        **{
+            status: ["not approved"]
+            for status in ("_validation_status", "_validation_status.label")
+        },
+    }
     if table.find("_input_hash") or name == "accept":
         verdicts["answer"] = ["ignore", "reject"]
     for column, void in verdicts.items():

@@ -13,7 +13,7 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._identity import identifying
-from rung.data.grouping import is_shared
+from rung.data.grouping import is_shared, merged
 from rung.data.image_check import CheckedImages
 from rung.data.observations import Observations
 from rung.data.roles import Roles
@@ -47,6 +47,8 @@ class Dataset:
     sources: dict[str, str] = field(default_factory=dict)  # Each official split's file.
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # Of categories, by key.
     hidden: dict[str, set[str]] = field(default_factory=dict)  # Keys that no model may hold.
+    sheet_rows: Array | None = None  # Where `ids` count a file's rows: as a spreadsheet does.
+    people: Array | None = None  # By a column that names them, though it may not group the split.
     declared: dict[str, list[str]] = field(default_factory=dict)  # Their keys, in a given order.
     known_set: str | None = None
     skipped: int = 0
@@ -113,11 +115,17 @@ class Dataset:
     @cached_property
     def owners(self) -> Array:
         """For each row, whose it is. Two people may write the same few words, but no long text."""
-        groups = self.observations.groups
-        if self.roles.ties_rows or not self.schema.sole_text:
-            return groups
-        is_long = (self.inputs.iloc[:, 0].str.len() >= CHARACTERS_OF_A_COPY).to_numpy()
-        return np.where(is_long, groups, groups.max() + 1 + np.arange(len(groups)))
+        owners = self.observations.groups
+        if self.schema.sole_text and not self.roles.ties_rows:
+            is_long = (self.inputs.iloc[:, 0].str.len() >= CHARACTERS_OF_A_COPY).to_numpy()
+            owners = np.where(is_long, owners, owners.max() + 1 + np.arange(len(owners)))
+        return owners if self.people is None else merged(owners, self.people)
+
+    def name_of(self, row: int) -> str:
+        """For a person who looks it up in their file."""
+        if self.sheet_rows is None:
+            return f"{self.ids.name} {self.ids[row]}"
+        return f"row {self.sheet_rows[row]} of the spreadsheet"
 
     def private_values(self, name: str) -> list[str]:
         """The values of a category that one owner alone has. They may be names."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung.data.folders import splits_of
-from rung.reading.cells import as_text, key
+from rung.reading.cells import as_text, codes_of, key
 from rung.reading.columns import Column
 from rung.reading.identifiers import is_named_as_id
 from rung.reading.table import Table
@@ -32,6 +32,8 @@ _LASTING_NAME = re.compile(
     r"(?i)zip|post|city|town|district|county|region|country|state|area|neighbo|product|item|sku"
     r"|brand|model|categor|type|class|diagnos|icd"
 )
+_PERSON_NAME = re.compile(r"(?i)((full|last|family|sur)[ _]?)?name")
+_MOST_NAME_COLUMNS = 3
 _MOST_SPLIT_WORDS = 8  # With their spellings, and the empty cell.
 
 
@@ -142,3 +144,15 @@ def _splits_named(cells: pd.Series) -> set[str] | None:
         return None
     splits = splits_of([word for word in map(key, texts) if word])
     return set(filter(None, splits)) if all(splits) else None
+
+
+def people_in(tables: Sequence[Table], groupings: Sequence[str]) -> Array | None:
+    """Each row's person, by the finest random intercept or column that is named as for people."""
+    named = [name for name in tables[0].names if names_entity(name) or _PERSON_NAME.fullmatch(name)]
+    found = [
+        codes_of(pd.concat([table.keys(table.column(name, "its people")) for table in tables]))
+        for name in (*groupings, *named[:_MOST_NAME_COLUMNS])
+        if all(table.find(name) for table in tables)
+    ]
+    repeated = [codes for codes in found if _FEWEST_NAMED <= len(np.unique(codes)) < len(codes)]
+    return max(repeated, key=lambda codes: len(np.unique(codes)), default=None)

@@ -47,7 +47,7 @@ def find_columns(
     if own and list(map(key, settings.use or ["all"])) == ["all"]:
         dropped |= set(own)
         notes.append(f"Left out {listing(own, 20)}: a model's predictions and other grades.")
-    if kept_by_tools := bookkeeping(table.names) - named_columns(table, settings, roles):
+    if kept_by_tools := bookkeeping(table) - named_columns(table, settings, roles):
         dropped |= kept_by_tools
         notes.append(
             f"Left out {listing(sorted(kept_by_tools))}: the annotation tool's own columns."
@@ -98,7 +98,11 @@ def find_columns(
     elif sole := text or image:
         inputs = [columns[sole]]
     else:
-        inputs = _default_inputs(chunk, candidates)
+        varied = [each for each in candidates if not _is_constant(found.get(each.name))]
+        texts = [each for each in varied if each.kind == "text"]
+        # A column that only says where all the texts came from must not push them out.
+        is_of_texts = len(texts) == 1 and not any(each.kind in _OF_A_TABLE for each in varied)
+        inputs = texts if is_of_texts else _default_inputs(chunk, candidates)
     inputs = [
         each.model_copy(update={"is_grouping": True}) if each.name in grouped_by else each
         for each in inputs
@@ -150,6 +154,10 @@ def named_columns(table: Table, settings: DataSettings, roles: Roles) -> set[str
     names = (settings.target, settings.text, settings.image_column, *settings.category)
     found = {table.find(name) for name in (*names, *(settings.use or ())) if name}
     return found | {*roles.columns, *roles.raters}
+
+
+def _is_constant(finding: Finding | None) -> bool:
+    return finding is not None and finding.sample.nunique() < 2
 
 
 def _only_prose(findings: list[Finding]) -> str | None:

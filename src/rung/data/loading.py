@@ -17,7 +17,7 @@ from rung._settings import DataSettings
 from rung.data.annotations import with_labels_in
 from rung.data.copies import with_copies
 from rung.data.dataset import Dataset
-from rung.data.entities import find_entities, split_column
+from rung.data.entities import find_entities, people_in, split_column
 from rung.data.folders import SPLITS
 from rung.data.inputs import Columns, find_columns, named_columns
 from rung.data.official import read_splits, split_by_column, unlabelled_sets, with_given_sets
@@ -93,6 +93,8 @@ def read_datasets(
         warnings=tuple(warnings),
     )
     rows = [part.rows for part in parts.values()]
+    people = people_in([each.chunk.table for each in rows], asked.groupings)
+    dataset = replace(dataset, people=people)
     dataset = with_sides(dataset, [each.chunk.table for each in rows], settings, asked)
     dataset = with_copies(dataset, rows, ties_equal_rows=groups_itself)
     by_target = np.concatenate([part.selection.labels for part in parts.values()]).T.copy()
@@ -250,6 +252,7 @@ def _dataset(
         inputs=inputs,
         observations=schema.roles.observations(selections, len(target.scale)),
         ids=ids.rename(parts["train"].ids.name),
+        sheet_rows=_sheet_rows(splits, parts),
         official=np.repeat(list(splits), [len(each.rows) for each in selections]),
         copies=np.arange(len(inputs)),
         spellings={
@@ -264,6 +267,15 @@ def _dataset(
         left_out=columns.left_out,
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _sheet_rows(splits: dict[str, Chunk], parts: dict[str, _Part]) -> Array | None:
+    tables = [chunk.table for chunk in splits.values()]
+    is_sheet = all(each.source != FRAME and each.unit in ("line", "row") for each in tables)
+    if parts["train"].rows.ids is not None or not is_sheet:
+        return None
+    pairs = zip(tables, parts.values(), strict=True)
+    return np.concatenate([table.spreadsheet_rows()[part.selection.rows] for table, part in pairs])
 
 
 def _notes_on_weights(selections: list[Selection], training: Rows) -> list[str]:

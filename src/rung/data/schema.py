@@ -224,7 +224,9 @@ class Schema(BaseModel):
         for index, chunk in enumerate(chunks(source, settings, [*names, *firsts], every_row)):
             if is_guess and index == 0 and self.sole_column and not chunk.image_column:
                 self._require_clear_header(chunk.table, names)
-            yield replace(chunk, table=self._with_groupings(self._aligned(chunk.table)))
+            yield replace(
+                chunk, table=self._with_omitted(self._with_groupings(self._aligned(chunk.table)))
+            )
 
     def _with_groupings(self, table: Table) -> Table:
         """Without the column of a random intercept, every row is of a new group."""
@@ -235,6 +237,16 @@ class Schema(BaseModel):
             return table
         table.note(
             f"{table.source} lacks {listing(map(repr, absent))}, so each row is of a new group."
+        )
+        return table.with_cells(table.cells.assign(**dict.fromkeys(absent, "")))
+
+    def _with_omitted(self, table: Table) -> Table:
+        """A form's export lacks a question that nobody answered. Lacking half is a mistake."""
+        absent = [each.name for each in self.table_columns if not table.find(each.name)]
+        if not (table.omits_empty and 0 < len(absent) < len(self.inputs) / 2):
+            return table
+        table.note(
+            f"No record of {table.source} has {listing(map(repr, absent))}, so it is missing."
         )
         return table.with_cells(table.cells.assign(**dict.fromkeys(absent, "")))
 

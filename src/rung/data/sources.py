@@ -13,6 +13,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, counted, listing
 from rung._settings import ReadSettings
 from rung.data import folders, known
+from rung.data.downloads import as_entered
 from rung.data.folders import IMAGE, LABEL, SPLITS, ImageFolder
 from rung.data.split_files import split_files
 from rung.reading.archives import as_given, on_this_disk
@@ -197,7 +198,7 @@ def _table_chunks(
 ) -> Iterator[Chunk]:
     file = on_this_disk(source) if isinstance(source, str | Path) else None
     folder, known_set = None, None
-    for table in table_chunks(source, settings, expected, every_row):
+    for table in map(as_entered, table_chunks(source, settings, expected, every_row)):
         if folder is None:
             known_set = known.set_of(table)
             beside = (

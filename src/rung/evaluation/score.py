@@ -57,6 +57,12 @@ def score(
     roles = Roles().with_flags(chunk.table, chosen)
     chunk = roles.written_out(chunk, chosen)
     table = chunk.table
+    if (
+        table.find("split")
+        and "split" not in map(key, chosen.by)
+        and {"valid", "test"} <= set(table.keys(table.column("split", "the split")))
+    ):
+        warn("Validation and test rows are scored together. --by split scores each.")
     names = table.column(truth, "--truth"), table.column(predicted, "--predicted")
     ignored = (*chosen.ignore_label, *chosen.missing)
     columns = label_columns([(table, name) for name in names], ignored, chosen)

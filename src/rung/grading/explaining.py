@@ -97,15 +97,25 @@ def _table_arrays(parts: Parts, inputs: pd.DataFrame) -> Arrays:
 
 
 def reasons(parts: Parts, rows: Rows) -> list[Array]:
-    """For each target, each row's main reasons."""
+    """For each target, each row's main reasons as one text."""
+    by_target = listed_reasons(parts, rows)
+    return [np.array(list(map(joined_reasons, own)), object) for own in by_target]
+
+
+def joined_reasons(found: list[Reason]) -> str:
+    return "; ".join(map(str, found))
+
+
+def listed_reasons(parts: Parts, rows: Rows) -> list[list[list[Reason]]]:
+    """For each target and each row."""
     if isinstance(parts.preprocessing, TextInput):
         by_row = [_reasons_of_text(parts, text) for text in rows.inputs.iloc[:, 0]]
-        return list(np.array(by_row, object).T)
+        return [list(own) for own in zip(*by_row, strict=True)]
     by_target = contributions(parts, rows.inputs)
-    return [np.array(_reasons_of_columns(parts, rows, own), object) for own in by_target]
+    return [_reasons_of_columns(parts, rows, own) for own in by_target]
 
 
-def _reasons_of_columns(parts: Parts, rows: Rows, shares: pd.DataFrame) -> list[str]:
+def _reasons_of_columns(parts: Parts, rows: Rows, shares: pd.DataFrame) -> list[list[Reason]]:
     """With the cells as the user wrote them."""
     table = rows.chunk.table
     columns = parts.schema.inputs
@@ -125,16 +135,19 @@ def _reasons_of_columns(parts: Parts, rows: Rows, shares: pd.DataFrame) -> list[
         )
         return f"{names[place]} = {table.value_labels.get(names[place], {}).get(key(cell), text)}"
 
-    def of_row(row: int, own: Array) -> str:
+    def of_row(row: int, own: Array) -> list[Reason]:
         found = []
         for place in _largest(own, _MOST_REASONS):
             column = columns[place]
-            found.append(f"{named(row, place)} ({own[place]:+.2f})")
+            found.append(Reason(named(row, place), float(own[place])))
             if column.kind == "text" and rows.inputs[column.name].iat[row]:
                 within = _reasons_within(parts, rows.inputs, row, column.name)
                 agreeing = [each for each in within if each.effect * own[place] > 0]
-                found += [f"{column.name}: {each}" for each in agreeing[:_MOST_WITHIN_A_TEXT]]
-        return "; ".join(found)
+                found += [
+                    Reason(f"{column.name}: {name}", effect)
+                    for name, effect in agreeing[:_MOST_WITHIN_A_TEXT]
+                ]
+        return found
 
     return [of_row(row, own) for row, own in enumerate(shares.to_numpy())]
 
@@ -144,7 +157,7 @@ def _largest(values: Array, most: int) -> list[int]:
     return [place for place in order if abs(values[place]) >= SMALLEST]
 
 
-def _reasons_of_text(parts: Parts, text: str) -> list[str]:
+def _reasons_of_text(parts: Parts, text: str) -> list[list[Reason]]:
     """For each target."""
     assert isinstance(parts.preprocessing, TextInput)
     read = _read_part(parts.preprocessing, text)
@@ -156,11 +169,10 @@ def _reasons_of_text(parts: Parts, text: str) -> list[str]:
     def of_one(place: int, texts: list[str]) -> Array:
         return of_all(tuple(texts))[:, place]
 
-    found = []
-    for place, target in enumerate(parts.targets):
-        own = text_reasons(read, partial(of_one, place), target.description.length_curve)
-        found.append("; ".join(map(str, own)))
-    return found
+    return [
+        text_reasons(read, partial(of_one, place), target.description.length_curve)
+        for place, target in enumerate(parts.targets)
+    ]
 
 
 def _read_part(preprocessing: TextInput, text: str) -> str:

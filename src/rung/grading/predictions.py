@@ -1,13 +1,13 @@
 """Predictions as a table, and as CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Collection, Sequence
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung._disk.spreadsheets import csv_text, spreadsheet_text
+from rung._disk import tables
 from rung.decisions.rules import expected_index
 from rung.decisions.scored import Decisions
 from rung.grading.parts import Decided, Parts
@@ -15,6 +15,7 @@ from rung.review.base import IN_DOUBT
 from rung.review.reviewer import with_reason
 from rung.scales.scale import Scale
 
+DECIMALS = 8
 # An identifier with one of these names becomes `id`.
 _OWN_COLUMNS = ("prediction", "expected", "lower", "upper", "error", "split", "truth")
 
@@ -71,7 +72,9 @@ def prediction_table(parts: Parts, ids: pd.Series, columns: dict[str, Array]) ->
     """A row that has an `error` has nothing else but its identifier and `review`."""
     table = pd.DataFrame(columns)
     if parts.has_several:  # `write_csv` knows only the names of a sole target's columns.
-        table = table.round({name: 8 for name in columns if not name.endswith("_prediction")})
+        table = table.round(
+            {name: DECIMALS for name in columns if not name.endswith("_prediction")}
+        )
     if "error" in columns and (failed := columns["error"] != "").any():
         exact = [name for name in table if name.endswith(("prediction", "lower", "upper", "refer"))]
         table = table.astype(dict.fromkeys(exact, object))
@@ -88,26 +91,10 @@ def failed_rows(table: pd.DataFrame) -> int:
 
 
 def write_csv(table: pd.DataFrame, file: IO[str], header: bool = True) -> None:
-    columns = []
-    is_own = True
-    for name, column in table.items():
-        is_figure = name in ("expected", "doubt") or str(name).startswith("p_")
-        if is_own and is_figure and pd.api.types.is_float_dtype(column):
-            column = column.round(8)
-        is_own = is_own and name != "doubt"  # The user's own columns follow, and stay as they are.
-        columns.append(_csv_cells(column))
-    if header:
-        file.write(csv_text([map(spreadsheet_text, table.columns)]))
-    file.write(csv_text(zip(*columns, strict=True)))
-
-
-def _csv_cells(column: pd.Series) -> list[Any]:
-    if column.dtype == np.float32:  # As a Python number, 0.1 would get eight more digits.
-        cells = column.to_numpy().astype(str).tolist()
-    elif pd.api.types.is_numeric_dtype(column):
-        cells = column.tolist()
-    else:
-        cells = list(map(spreadsheet_text, column.tolist()))
-    for place in np.flatnonzero(column.isna()):
-        cells[place] = ""
-    return list(cells)
+    decimals = {}
+    for name in table.columns:
+        if name in ("expected", "doubt") or str(name).startswith("p_"):
+            decimals[name] = DECIMALS
+        if name == "doubt":  # The user's own columns follow, and stay as they are.
+            break
+    tables.write_csv(table.round(decimals), file, header)

@@ -17,7 +17,7 @@ from rung.reading.packing import check_unpacked_size
 from rung.reading.signatures import format_of
 
 _UTF8_FLAG = 0x800
-_DOS_PAGES = ("cp850", "cp852", "cp866", "cp932", "cp949", "gb18030", "big5")
+_DOS_PAGES = ("cp850", "cp866", "cp932", "cp949", "gb18030", "big5")
 _BYTES_OF_AN_ENTRY = 4096  # What even an empty file takes on a disk.
 # Images are read again in every epoch, so an archive stays unpacked until the process ends.
 _unpacked: dict[tuple[Path, int, int], "tempfile.TemporaryDirectory[str]"] = {}
@@ -60,7 +60,7 @@ def _unpack(archive: Path) -> Path:
                 check_unpacked_size(archive, sum(sizes))
                 folder = tempfile.TemporaryDirectory(prefix="rung-")
                 unless_whole.enter_context(folder)
-                _mend_names(opened.infolist())
+                mend_names(opened.infolist())
                 opened.extractall(Path(folder.name, archive.name), opened.infolist())
                 unless_whole.pop_all()
         except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
@@ -73,7 +73,7 @@ def _unpack(archive: Path) -> Path:
     return Path(_unpacked[version].name, archive.name)
 
 
-def _mend_names(entries: list[zipfile.ZipInfo]) -> None:
+def mend_names(entries: list[zipfile.ZipInfo]) -> None:
     """A Mac does not say that its names are UTF-8, and Windows may write them with backslashes."""
     unmarked = [entry for entry in entries if not entry.flag_bits & _UTF8_FLAG]
     raw = [entry.filename.encode("cp437") for entry in unmarked]  # As zipfile has decoded them.

@@ -17,6 +17,11 @@ _NUMBER = r"-?\d+(?:\.\d+)?"
 # With one bare comma, it would be a decimal.
 _NUMBERS = re.compile(rf"{_NUMBER}(?:(?:(?:, +|\s*[;|]\s*){_NUMBER})+|(?:,{_NUMBER}){{2,}})")
 _LONGEST = 10_000
+_LISTS = (list, tuple, np.ndarray, dict)
+
+
+class SeveralFields(ValueError):
+    """A cell holds records, and any of these fields could be the label."""
 
 
 def entries_in(column: pd.Series, levels: Collection[object] = ()) -> list[list[str]] | None:
@@ -33,9 +38,6 @@ def entries_in(column: pd.Series, levels: Collection[object] = ()) -> list[list[
         return None
     distinct = [_entries(_written(text) or text) for text in map(cell_text, texts)]
     return [distinct[place] if place >= 0 else [] for place in places]
-
-
-_LISTS = (list, tuple, np.ndarray, dict)
 
 
 def _are_lists(texts: list[str]) -> bool:
@@ -71,7 +73,9 @@ def _written(text: str) -> tuple[Any] | None:
 def _entries(cell: Any) -> list[str]:
     if isinstance(cell, dict):
         answers = [cell[name] for name in ANSWERS if name in cell] or list(cell.values())
-        return _entries(answers[0]) if len(answers) == 1 else [cell_text(cell)]
+        if len(answers) > 1:
+            raise SeveralFields(*cell)
+        return _entries(answers)
     if isinstance(cell, _LISTS):
         return [entry for item in cell for entry in _entries(item)]
     return [cell_text(cell)]

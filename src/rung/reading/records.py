@@ -22,8 +22,8 @@ Numbered = Iterable[tuple[int, Record]]
 _START = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]?\s*$')
 
 
-def is_json(start: str) -> bool:
-    return bool(_START.match(start))
+def is_json(name: str, start: str) -> bool:
+    return bool(_START.match(start)) or name.lower().endswith((".json", ".jsonl"))
 
 
 def is_one_per_line(start: str) -> bool:

@@ -132,6 +132,9 @@ def _unmerged(rows: Iterable[Row], ranges: Iterable[Range]) -> Iterator[Row]:
 
 
 def _shown(value: Any, number_format: str | None) -> Any:
+    if number_format and number_format.startswith("00") and set(number_format) == {"0"}:
+        is_code = type(value) in (int, float) and value >= 0 and value % 1 == 0
+        return str(int(value)).zfill(len(number_format)) if is_code else value
     is_percent = "%" in (number_format or "") and "%" in re.sub(
         r'".*?"|\\.', "", str(number_format)
     )

@@ -8,6 +8,7 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
@@ -45,6 +46,7 @@ class Table:
     unit: str = "row"
     has_header: bool = True
     decimal: str | None = None
+    separator: str | None = None
     encoding: str | None = None  # The code page of a text file that is not Unicode.
     notes: list[str] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)  # Further names of columns, as keys.
@@ -56,6 +58,8 @@ class Table:
     lost_orders: frozenset[str] = frozenset()  # Categories whose order the file did not keep.
     lists_ratings: bool = False  # Rows with the same number are the ratings of one item.
     listed_rater: str | None = None  # The column that says whose each of those is.
+    beside_labels: frozenset[str] = frozenset()  # The other fields of listed ratings.
+    omits_empty: bool = False  # As JSON may, it lacks a column in which no row has a value.
     # Finding a column's kind parses it, and reading its values must not do that again.
     _parsed: dict[tuple[Any, ...], Readings] = field(default_factory=dict, init=False)
 
@@ -107,6 +111,19 @@ class Table:
     def place(self, position: int, column: str | None = None) -> str:
         where = f"{self.source}, {self.unit} {self.cells.index[position]}"
         return where if column is None else f"{where}, column {column!r}"
+
+    def spreadsheet_rows(self) -> Array:
+        """A text file counts lines, and a spreadsheet counts a cell of several lines once."""
+        numbers = self.cells.index.to_numpy()
+        if self.unit != "line" or (np.diff(numbers) <= 1).all():
+            return np.asarray(numbers)
+        breaks = sum(
+            as_text(cells).str.count("\n").to_numpy(int) for _, cells in self.cells.items()
+        )
+        further = np.minimum(np.asarray(breaks)[:-1], np.diff(numbers) - 1).clip(
+            0
+        )  # JSON has none.
+        return np.asarray(numbers - np.r_[0, further.cumsum()])
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:

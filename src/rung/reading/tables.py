@@ -72,9 +72,10 @@ def _text_chunks(
         blank.note(f"{blank.source} is not UTF-8, and is read as {encoding}; --encoding overrides.")
     blank = replace(blank, unit="line", encoding=None if is_unicode(encoding) else encoding)
     start = next(text_blocks(path, encoding), "")
-    if records.is_json(start) or image_tags.is_xml(start):
+    if records.is_json(path.name, start) or image_tags.is_xml(start):
         return _record_chunks(path, encoding, start, expected, blank, every_row)
     rows, separator = formats.text_rows(path, encoding, settings.sep, blank.declared)
+    blank = replace(blank, separator=separator)
     narrowest = None
     if separator == formats.ONE_COLUMN:
         narrowest = 1
@@ -96,6 +97,7 @@ def _record_chunks(
         else:
             found = list(records.document_records(path, encoding, expected, blank))
         rows = records.rows_of(found.copy, expected)
+    blank = replace(blank, omits_empty=True)
     rows = filled_rows(rows, blank, 2 if every_row else None)
     return row_chunks(rows, blank, True, expected, None)
 

@@ -56,6 +56,7 @@ class Section:
     entries: list[Entry] = field(default_factory=list)
     left_out: tuple[str, ...] = ()  # Figures of the entries.
     details: list[Table] = field(default_factory=list)
+    named: list[Table] = field(default_factory=list)  # These name rows, as the notes may.
     notes: list[str] = field(default_factory=list)
 
 
@@ -183,6 +184,10 @@ def _all_targets(run: Results) -> Section:
     return Section(
         lead=[
             f"One model grades {len(run['targets'])} things. Each has its own section below.",
+            *(
+                f"{name}: {judging.summary(own['evaluation'], own['scored_on'])}"
+                for name, own in run["targets"].items()
+            ),
             *judging.referral_summary(referred),
         ],
         warnings=screening.missed_cases(run["refer"]) + run["warnings"],
@@ -230,8 +235,9 @@ def _run(entry: Entry) -> Section:
     lead = [
         judging.summary(scored, run["scored_on"]),
         (
-            f"A grade is off by {error:.2f} levels on average. Always giving the median level, "
-            f"{run['baseline']['level']}, would be off by {baseline:.2f}."
+            f"A grade is off by {error:.2f} levels on average{_in_points(error, entry.levels)}. "
+            f"Always giving the median level, {run['baseline']['level']}, would be off by "
+            f"{baseline:.2f} levels."
         ),
         *estimates.scored_groups(run),
         *raters.model_verdicts(scored),
@@ -294,8 +300,16 @@ def _run(entry: Entry) -> Section:
                 f"{model_name}, with the {run['rule']} rule.",
             ),
         ],
+        named=overview.duplicates_tables(data),
         notes=data["notes"],
     )
+
+
+def _in_points(error: float, levels: list[Any]) -> str:
+    """On a scale by halves, a level is half a point."""
+    steps = np.diff(levels) if not isinstance(levels[0], str | bool) else np.ones(1)
+    is_even = np.allclose(steps, steps[0]) and not np.isclose(abs(steps[0]), 1)
+    return f", which is {error * abs(steps[0]):.2f} points" if is_even else ""
 
 
 def _several(entries: list[Entry]) -> Section:

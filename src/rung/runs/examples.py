@@ -34,7 +34,8 @@ def doubtful_examples(
             cells[name] = dataset.spellings[name].get(cells[name], cells[name])
         shown.append(
             {
-                "id": f"{dataset.ids.name} {dataset.ids[row]}{_ratings_of(dataset, row)}",
+                "id": dataset.name_of(row) + _ratings_of(dataset, row),
+                "split": suspects.table["split"].iloc[place],
                 "source": dataset.source_of(row),
                 "truth": true[place],
                 "prediction": suspects.grades[place],

@@ -17,6 +17,7 @@ from rung.serving import describing, limits
 from rung.serving.grader import Grader
 from rung.serving.guard import OPEN_PATHS, Guard
 from rung.serving.limits import Refusal
+from rung.serving.page_download import download_of
 from rung.serving.page_files import PAGE_FILES
 from rung.serving.requests import rows_of_files, rows_of_json
 from rung.serving.sheets import sheet_of
@@ -88,6 +89,7 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
     )
     app.add_middleware(Guard, host=host, token=token)
     about, grader, waiting = describing.description(parts), Grader(parts), Waiting()
+    about["download_columns"] = grader.page.columns
     app.state.waiting = waiting
     schema = parts.schema
 
@@ -106,12 +108,17 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
     @app.post("/predict", summary="Grade rows", openapi_extra=describing.predict_operation(about))
     async def predict(request: Request) -> Response:
         explain, heatmaps = (_switch(request, name) for name in ("explain", "heatmaps"))
+        for_page = _switch(request, "page")
         side = _side(request) if heatmaps else None
         async with waiting.body_of(request) as body:
             require_this_model(request)
             is_form = request.headers.get("content-type", "").startswith("multipart/")
             uploads = await _uploads(request, body) if is_form else None
-            if not (is_form or explain) and grader.plain.table and len(body) <= _QUICK_BYTES:
+            if (
+                not (is_form or explain or for_page)
+                and grader.plain.table
+                and len(body) <= _QUICK_BYTES
+            ):
                 rows = rows_of_json(schema, body)
                 if len(rows) <= _QUICK_ROWS and (quick := grader.quick_answer(rows)):
                     return _json(quick)
@@ -124,7 +131,7 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
                 )
                 if side and side > limits.PICTURE_SIDE:
                     limits.require_few(len(rows), 1)
-                return _json(grader.answer(rows, notes, explain, side))
+                return _json(grader.answer(rows, notes, explain, side, for_page))
 
             return await waiting.in_turn(request, work)
 
@@ -138,9 +145,16 @@ def application(parts: Parts, host: str, token: str | None) -> FastAPI:
 
             def work() -> Response:
                 with quietly():
-                    return _json(sheet_of(schema, uploads[0], _answers(request)))
+                    return _json(
+                        sheet_of(parts, grader.page.columns, uploads[0], _answers(request))
+                    )
 
             return await waiting.in_turn(request, work)
+
+    @app.post("/write", include_in_schema=False)  # So is this.
+    async def write(request: Request) -> Response:
+        async with waiting.body_of(request) as body:
+            return await waiting.in_turn(request, lambda: download_of(body))
 
     for path, file in PAGE_FILES.items():
         app.get(path, include_in_schema=False)(_page_file(*file))

@@ -60,7 +60,6 @@ def description(parts: Parts) -> dict[str, Any]:
         "another_source": {
             "rows": reviewer.ANOTHER_SOURCE_ROWS,
             "share": reviewer.ANOTHER_SOURCE_SHARE,
-            "ordinary_reviews": reviewer.ORDINARY_REVIEWS,
         },
         "has_reasons": not explaining.why_unexplained(parts),
         "has_heatmaps": any(heat for _, heat in image_inputs(parts).values()),

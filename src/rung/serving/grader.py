@@ -11,6 +11,7 @@ from rung._core.errors import RungError, collecting_warnings, warn
 from rung._core.progress import quietly
 from rung._disk.cache import storing_nothing
 from rung._settings import ReadSettings
+from rung.data.schema import Rows
 from rung.grading import explaining
 from rung.grading.parts import Parts
 from rung.grading.predictions import identifier_name, prediction_columns, with_handed_over
@@ -20,6 +21,7 @@ from rung.reading.conventions import ColumnReader
 from rung.review.base import Sample
 from rung.review.reviewer import count_strange, source_warnings
 from rung.serving import limits
+from rung.serving.page_results import DETAILS, Details, PageResults
 from rung.serving.plain import PlainRows
 from rung.serving.requests import Row, without_flags
 
@@ -40,6 +42,7 @@ class Grader:
         texts = np.array([""], object)
         (example,) = self._records(raw, texts if parts.reviewer else None, texts)
         self.blank = {name: "" if name == "review" else None for name in example} | {"error": ""}
+        self.page = PageResults(parts, list(self.blank))
 
     def quick_answer(self, rows: list[Row]) -> Answer | None:
         """The answer without a table being built, or None unless every row is plain."""
@@ -56,13 +59,15 @@ class Grader:
         reviews = parts.reviews(Sample(parts.preprocessing, feed, places))
         return self._answer(rows, self._records(raw, reviews, None), [])
 
-    def answer(self, rows: list[Row], notes: list[str], explain: bool, side: int | None) -> Answer:
+    def answer(
+        self, rows: list[Row], notes: list[str], explain: bool, side: int | None, for_page: bool
+    ) -> Answer:
         """With a `side`, each image comes back as a picture of that size, with any heat map."""
         if explain:
             limits.require_few(len(rows), limits.EXPLAINED_ROWS)
             if reason := explaining.why_unexplained(self.parts):
                 raise limits.Refusal(422, without_flags(RungError(reason)))
-        elif not (notes or side) and (quick := self.quick_answer(rows)):
+        elif not (notes or side or for_page) and (quick := self.quick_answer(rows)):
             return quick
         with quietly(), storing_nothing(), collecting_warnings() as warnings:
             reader = self._reader_of([row for row in rows if not row.error])
@@ -71,7 +76,12 @@ class Grader:
             if side:
                 for row, record in zip(rows, records, strict=True):
                     record["pictures"] = [] if record.get("error") else self._pictures(row, side)
-        return self._answer(rows, records, [*notes, *map(without_flags, warnings)])
+        notes = [*notes, *map(without_flags, warnings)]
+        if for_page:
+            return {"results": list(map(self.page.result, records)), "warnings": notes}
+        for record in records:
+            record.pop(DETAILS, None)
+        return self._answer(rows, records, notes)
 
     def _pictures(self, row: Row, side: int) -> list[Answer]:
         return [
@@ -132,16 +142,22 @@ class Grader:
                     row.error = reason
         return records
 
+    def _add_reasons(self, records: list[Answer], rows: Rows) -> None:
+        by_target = explaining.listed_reasons(self.parts, rows)
+        numbers = [each.name for each in self.schema.inputs if each.kind == "number"]
+        for place, record in enumerate(records):
+            reasons = [own[place] for own in by_target]
+            texts = map(explaining.joined_reasons, reasons)
+            record |= zip((f"{each}reasons" for each in self.parts.prefixes), texts, strict=True)
+            record[DETAILS] = Details(reasons, rows.inputs[numbers].iloc[place].to_dict())
+
     def _batch(self, rows: list[Row], reader: ColumnReader, explain: bool) -> list[Answer]:
         records = []
         for chunk in self.schema.read(_frame(rows), ReadSettings(), reader):
             found = graded(self.parts, chunk)
             own = self._records(found.raw, found.reviews, found.problems)
             if explain:
-                by_target = explaining.reasons(self.parts, chunk)
-                for prefix, texts in zip(self.parts.prefixes, by_target, strict=True):
-                    for record, reasons in zip(own, texts, strict=True):
-                        record[f"{prefix}reasons"] = reasons
+                self._add_reasons(own, chunk)
             records += [
                 self.blank | {"error": each["error"]} if each.get("error") else each for each in own
             ]

@@ -6,9 +6,10 @@ the page can then send its rows in parts.
 
 import base64
 import io
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,11 +18,15 @@ import pandas as pd
 
 from rung._core.errors import RungError, listing
 from rung._settings import ReadSettings
+from rung.data.downloads import page_columns
 from rung.data.schema import Schema
-from rung.reading.cells import MISSING, as_text, cell_text, key
+from rung.grading.parts import Parts
+from rung.reading.archives import mend_names
+from rung.reading.cells import MISSING, cell_text, key
 from rung.reading.columns import Column
 from rung.reading.conventions import TWO_READINGS, ColumnReader
-from rung.reading.held_images import file_content, is_in_memory
+from rung.reading.encodings import WINDOWS_PAGES, encoding_of_file, text_blocks
+from rung.reading.held_images import file_content
 from rung.reading.packing import check_unpacked_size
 from rung.reading.samples import looks_like_images
 from rung.reading.sheets import sheet_names
@@ -29,21 +34,41 @@ from rung.reading.signatures import format_of
 from rung.reading.table import Table, Upload, joined
 from rung.serving import limits
 from rung.serving.limits import Refusal
+from rung.serving.page_table import days_of, grade_column, name_column, shown, style_of
 from rung.serving.requests import without_flags
 
 Question = dict[str, Any]
 _ORDERS = [("day-first", "The day comes first"), ("month-first", "The month comes first")]
 _MARKS = [(".", "The decimal mark is a point"), (",", "The decimal mark is a comma")]
 _HEADERS = [("true", "It names the columns"), ("false", "It is the first case")]
-_NOTHING: dict[str, Any] = {"header": [], "identifier": None, "inputs": {}, "rows": [], "notes": []}
+_TEXTS = [
+    ("file", "The whole file is one text"),
+    ("table", "It has a text on each line, or is a table"),
+]
+_NO_COLUMN = " none"  # No column's name starts with a space.
+_NOTHING: dict[str, Any] = {
+    "header": [],
+    "written": [],
+    "identifier": None,
+    "gradeColumns": [],
+    "days": {},
+    "separator": ",",
+    "decimal": ".",
+    "isDownload": False,
+    "isText": False,
+    "rows": [],
+    "notes": [],
+}
 
 
-def sheet_of(schema: Schema, upload: Upload, answers: Mapping[str, str]) -> dict[str, Any]:
-    """`answers` are to the questions of an earlier reading, by their names."""
+def sheet_of(
+    parts: Parts, added: Sequence[str], upload: Upload, answers: Mapping[str, str]
+) -> dict[str, Any]:
+    """`added` has a download's columns of the model. `answers` are to an earlier reading."""
     try:
         if format_of(upload) == "zip":
             return _NOTHING | {"questions": [], "files": list(_files_in(upload))}
-        return _read(schema, upload, answers)
+        return _read(parts, added, upload, answers)
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
         raise Refusal(422, f"{upload} cannot be unpacked. Unpack it yourself.") from None
     except RungError as error:
@@ -52,6 +77,7 @@ def sheet_of(schema: Schema, upload: Upload, answers: Mapping[str, str]) -> dict
 
 def _files_in(archive: Upload) -> Iterator[dict[str, str]]:
     with zipfile.ZipFile(io.BytesIO(archive.content)) as opened:
+        mend_names(opened.infolist())
         entries = [each for each in opened.infolist() if not each.is_dir()]
         check_unpacked_size(archive, sum(max(each.file_size, 4096) for each in entries))
         for entry in entries:
@@ -64,7 +90,10 @@ def _question(name: str, text: str, options: list[tuple[str, str]]) -> Question:
     return {"name": name, "text": text, "options": options}
 
 
-def _read(schema: Schema, upload: Upload, answers: Mapping[str, str]) -> dict[str, Any]:
+def _read(
+    parts: Parts, added: Sequence[str], upload: Upload, answers: Mapping[str, str]
+) -> dict[str, Any]:
+    schema = parts.schema
     settings = ReadSettings.of(
         {name: answers.get(name) for name in ("sheet", "header", "dates", "decimal")}
     )
@@ -75,20 +104,32 @@ def _read(schema: Schema, upload: Upload, answers: Mapping[str, str]) -> dict[st
                 "sheet", "To read another sheet, choose it.", [(each, each) for each in sheets]
             )
         )
+    text = _text_of(schema, upload)
+    if text is not None:
+        questions.append(_question("text", "To read it in another way, choose that.", _TEXTS))
+    is_text = text is not None and answers.get("text") != "table"
     first_line = _question("header", "What is its first line?", _HEADERS)
     try:
-        table = _whole(schema, upload, settings)
+        table = (
+            _table_of_text(schema, upload, str(text))
+            if is_text
+            else _whole(schema, upload, settings)
+        )
     except RungError as error:
         if "--no-header" not in str(error) or "header" in answers:
             raise
         return _NOTHING | {"notes": [without_flags(error)], "questions": [*questions, first_line]}
     questions += [first_line] if "header" in answers else []
+    earlier = page_columns(table.names, added)
+    table = table.with_cells(table.cells.drop(columns=earlier))
     inputs, used = {}, {table.find(each.name) for each in schema.inputs}
     for column in schema.inputs:
         answer = answers.get(f"column {column.name}")
         found = _column_for(schema, column, table)
         if not found:
             options = [(each, each) for each in table.names if each not in used]
+            if schema.inputs[1:]:
+                options.append((_NO_COLUMN, "None of them. Leave it empty"))
             questions.append(
                 _question(
                     f"column {column.name}",
@@ -96,6 +137,9 @@ def _read(schema: Schema, upload: Upload, answers: Mapping[str, str]) -> dict[st
                     options,
                 )
             )
+        if not found and answer == _NO_COLUMN:
+            table = table.with_cells(table.cells.assign(**{column.name: ""}))
+            found = column.name
         if found := found or (answer and table.find(answer)):
             inputs[column.name] = found
     if absent := [repr(each.name) for each in schema.inputs if each.name not in inputs]:
@@ -126,19 +170,51 @@ def _read(schema: Schema, upload: Upload, answers: Mapping[str, str]) -> dict[st
                 else ""
             )
             questions.append(_question(name, f"{example}How are its {kind}s written?", options))
-    cells = zip(*(_shown(table.cells[name]) for name in table.names), strict=True)
-    rows = zip(_row_numbers(table), cells, _values(schema, own, reader, faults), strict=True)
+    grades = [grade_column(table, target, bool(earlier)) for target in parts.targets]
+    new = [column.name for column in grades if column.name not in table.cells]
+    table = table.with_cells(table.cells.assign(**dict.fromkeys(new, "")))
+    rows = zip(
+        table.spreadsheet_rows().tolist(),
+        range(len(table.cells)),
+        zip(*(shown(table.cells[name]) for name in table.names), strict=True),
+        _values(schema, own, reader, faults),
+        [faults.get(place, "") for place in range(len(table.cells))],
+        zip(*(column.levels for column in grades), strict=True),
+        strict=True,
+    )
+    fields = ("number", "place", "cells", "values", "fault", "recorded")
+    # A column that was matched by hand gets the model's name, so that the model reads the download.
+    renamed = {own: name for name, own in inputs.items() if f"column {name}" in answers}
+    taken = {*inputs.values(), *(column.name for column in grades)}
     return {
         "header": table.names,
-        "identifier": schema.id_column and table.find(schema.id_column),
-        "inputs": inputs,
-        "rows": [
-            {"number": number, "cells": texts, "values": values, "error": faults.get(place, "")}
-            for place, (number, texts, values) in enumerate(rows)
-        ],
+        "written": [renamed.get(name, name) for name in table.names],
+        "identifier": name_column(schema, table, taken),
+        "gradeColumns": [column.name for column in grades],
+        "days": days_of(table, settings.dates),
+        **style_of(table, settings.decimal),
+        "isDownload": bool(earlier),
+        "isText": is_text,
+        "rows": [dict(zip(fields, row, strict=True)) for row in rows],
         "questions": questions,
         "notes": [without_flags(each) for each in table.notes],
     }
+
+
+def _text_of(schema: Schema, upload: Upload) -> str | None:
+    """The content of a text file that may be one essay, since its first line is no header."""
+    if not (schema.sole_text and upload.name.lower().endswith(".txt")):
+        return None
+    file: Any = upload
+    text = "".join(text_blocks(file, encoding_of_file(file, WINDOWS_PAGES))).replace("\r\n", "\n")
+    cells = re.split("[\t,;|]", text[:10_000].partition("\n")[0].replace('"', ""))
+    return None if key(schema.sole_text.name) in map(key, cells) else text.strip()
+
+
+def _table_of_text(schema: Schema, upload: Upload, text: str) -> Table:
+    name = schema.inputs[0].name
+    cells = {"file name" if key(name) == "file" else "file": [upload.name], name: [text]}
+    return Table(pd.DataFrame(cells, [1]), upload.name)
 
 
 def _whole(schema: Schema, upload: Upload, settings: ReadSettings) -> Table:
@@ -167,30 +243,6 @@ def _column_for(schema: Schema, column: Column, table: Table) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def _shown(cells: pd.Series) -> list[str]:
-    if cells.dtype == object:
-        cells = cells.map(lambda each: "(image)" if _is_image(each) else each)
-    return list(as_text(cells))
-
-
-def _is_image(cell: Any) -> bool:
-    return is_in_memory(cell) and np.ndim(cell) != 1  # One of those is a vector.
-
-
-def _row_numbers(table: Table) -> list[int]:
-    """A text file counts lines, and a spreadsheet counts a cell of several lines once."""
-    numbers = table.cells.index.to_numpy()
-    if table.unit == "line":
-        breaks = sum(
-            as_text(table.cells[name]).str.count("\n").to_numpy(int) for name in table.names
-        )
-        further = np.minimum(np.asarray(breaks)[:-1], np.diff(numbers) - 1).clip(
-            0
-        )  # JSON has none.
-        numbers = numbers - np.r_[0, further.cumsum()]
-    return list(numbers.tolist())
-
-
 def _values(
     schema: Schema, table: Table, reader: ColumnReader, faults: Mapping[int, str]
 ) -> list[dict[str, Any]]:
@@ -199,7 +251,7 @@ def _values(
     read = reader.read(table.take(sound)) if len(sound) else None
     columns = {}
     for column in schema.inputs:
-        values = np.array(_shown(table.cells[column.name]), object)
+        values = np.array(shown(table.cells[column.name]), object)
         words = table.value_labels.get(column.name, column.codes)
         is_coded = column.kind == "category" and column.codes is not None and bool(words)
         if column.kind == "image":

@@ -90,6 +90,8 @@ def _with_unit(key: str) -> str:
 def _shown_levels(entry: Entry) -> Array:
     present = np.flatnonzero(entry.confusion.sum(1))
     places = np.linspace(0, len(present) - 1, _MOST_DISTRIBUTIONS).round().astype(int)
+    commonest = entry.confusion.sum(1)[present].argmax()
+    places[abs(places - commonest).argmin()] = commonest
     return np.asarray(present[np.unique(places)])
 
 
@@ -111,6 +113,7 @@ def distributions(
         for key in ("distributions", "raw_distributions")
     )
     places, shown = np.arange(len(means)), _shown_levels(entry)
+    values = places if isinstance(entry.levels[0], str) else np.array(entry.levels, float)
     is_short = _has_short_levels(entry)
     grid = figure.subplots(rows, -(-len(shown) // rows), squeeze=False, gridspec_kw=margins)
     top = 1.05 * max(means[shown].max(), raw[shown].max())
@@ -118,7 +121,8 @@ def distributions(
         if true is None:
             axes.remove()
             continue
-        mean, name = means[true] @ places, label(entry.levels[true], 20)
+        mean = means[true] @ values
+        name = label(entry.levels[true], 20)
         colours = [ORANGE if each == true else BLUE for each in places]
         axes.bar(places, means[true], 0.8 if len(means) < 30 else 1, color=colours)
         # Calibration makes methods look alike, so the loss's own shape is drawn too.
@@ -126,7 +130,7 @@ def distributions(
             axes.plot(places, raw[true], "o", color="black", markersize=min(3, 30 / len(means)))
         if len(means) > _MOST_PAIRED_BARS:
             axes.axvline(true, color=ORANGE, linewidth=1)
-        variance, form = means[true] @ (places - mean) ** 2, ".2f" if len(means) <= 10 else ".1f"
+        variance, form = means[true] @ (values - mean) ** 2, ".2f" if len(means) <= 10 else ".1f"
         title = f"True {name}" if is_short else name
         axes.set_title(
             f"{title}\nmean {mean:{form}}, var {variance:{form}}",
@@ -355,8 +359,8 @@ PANELS = {
         Panel(
             confusion,
             "Confusion matrix",
-            "Each row shows where one true level went, as shares and counts. A dark diagonal is "
-            "good; cells far from it are grave mistakes.",
+            "Each row shows where one true level went, as shares, and on a scale of up to eight "
+            "levels also as counts. A dark diagonal is good; cells far from it are grave mistakes.",
         ),
         Panel(
             class_counts,
@@ -388,8 +392,9 @@ PANELS = {
         Panel(
             distributions,
             "Mean predicted distribution",
-            "One panel per true level, drawn in orange. Look for one peak, at that level. Any "
-            "dots are before calibration. Mean and variance count positions from 0.",
+            "Each panel is of one true level, drawn in orange. Of over seven levels, the commonest "
+            "and six others are shown. Look for one peak, at that level. Any dots are before "
+            "calibration. For levels that are words, mean and variance count positions from 0.",
             lambda entry: entry.each("distributions"),
             on_page=page_distributions,
         ),

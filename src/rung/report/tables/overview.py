@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from rung._core.errors import listing
 from rung._disk.products import AVERAGE
 from rung.metrics.confusion import HIGHER_IS_BETTER, as_loss
 from rung.report.tables.formats import Cell, Table
@@ -143,6 +144,21 @@ def targets_table(run: Results) -> Table:
         )
     header = ["Target", "Rows", *map(heading_with_unit, keys), "Baseline MAE"]
     return Table("Each target", header, rows, "The baseline always predicts the median level.")
+
+
+def duplicates_tables(data: Results) -> list[Table]:
+    """The sets of duplicates whose labels differ, if there are any."""
+    sets = [each for each in data["duplicates"]["members"] if len({x["label"] for x in each}) > 1]
+    rows = [
+        _cells(*(listing(one[field] for one in members) for field in ("id", "label")))
+        for members in sets
+    ]
+    count = data["duplicates"]["conflicting"]
+    note = (
+        f"{len(rows)} of {count} sets. Rows without an identifier count from 1, below the header."
+    )
+    title = "Duplicates with conflicting labels"
+    return [Table(title, ["Which", "Labels"], rows, note)] if rows else []
 
 
 def learners_table(run: Results) -> Table:

@@ -24,7 +24,8 @@ def faults(scored: Results) -> list[str]:
             never_right.append(f"{level} ({sum(row)} rows)")
     return (
         [
-            f"{fault}: the level{'s' if len(levels) > 1 else ''} {listing(levels, 6)}."
+            f"{fault}: the level{'s' if len(levels) > 1 else ''} {listing(levels, 6)}, among the "
+            "scored rows."
             for fault, levels in (
                 ("Never predicted", never_given),
                 ("Never graded right", never_right),

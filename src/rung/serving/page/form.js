@@ -1,16 +1,20 @@
 // The form, for one case at a time.
 
-import { button, byId, fill, make } from "./dom.js";
-import { gradeWaiting } from "./grading.js";
-import { batchOf, changed, state, watch } from "./state.js";
-import { changesBetween, verdictOf } from "./verdict.js";
+import { batchesOf, resultOf } from "./cases.js";
+import { changesBetween } from "./changes.js";
+import { opened } from "./deciding.js";
+import { button, byId, make, refill } from "./dom.js";
+import { remarked, withEntry } from "./files.js";
+import { arrivalOf } from "./intake.js";
+import { change, current, watch } from "./store.js";
+import { verdictOf } from "./verdict.js";
+import { reasonOf } from "./words.js";
 
 /** @type {(HTMLInputElement | HTMLTextAreaElement)[]} */
-let fields = [];
+const fields = [];
 /** The row that the form was filled from. @type {Row | undefined} */
 let origin;
-/** @type {unknown} */
-let drawn;
+let shownTarget = 0;
 
 /**
  * Every field but a file's is plain text, which the server reads as it reads a file's cell.
@@ -20,7 +24,7 @@ let drawn;
 function labelFor(column, place) {
   const isLong = column.kind === "text" || column.kind === "vector";
   const field = isLong
-    ? make("textarea", { rows: state.model.kind === "text" ? 8 : 3, dir: "auto" })
+    ? make("textarea", { rows: current().model.kind === "text" ? 8 : 3, dir: "auto" })
     : make("input", { autocomplete: "off" });
   const label = make(
     "label",
@@ -50,7 +54,7 @@ function labelFor(column, place) {
 /** @param {Row | undefined} row */
 function keep(row) {
   origin = row;
-  for (const [place, { name }] of state.model.columns.entries()) {
+  for (const [place, { name }] of current().model.columns.entries()) {
     const photo = row?.photos[name];
     byId(`kept-${place}`)?.replaceChildren(photo ? `${photo.path} is used, unless you choose another.` : "");
   }
@@ -58,7 +62,7 @@ function keep(row) {
 
 /** @param {Row} row */
 export function fillForm(row) {
-  for (const [place, { name, kind }] of state.model.columns.entries()) {
+  for (const [place, { name, kind }] of current().model.columns.entries()) {
     fields[place].value = kind === "image" ? "" : String(row.values[name] ?? "");
   }
   keep(row);
@@ -66,60 +70,58 @@ export function fillForm(row) {
   fields[0].focus();
 }
 
-/** @param {number} number @returns {Row} */
-function rowOfForm(number) {
-  /** @type {Row} */
-  const row = { number, cells: [], values: {}, photos: {}, fault: "" };
-  for (const [place, { name, kind }] of state.model.columns.entries()) {
+/** @returns {Promise<Entry>} */
+async function entryOfForm() {
+  /** @type {Entry} */
+  const entry = { id: `form ${Math.random()}`, values: {}, photos: {} };
+  for (const [place, { name, kind }] of current().model.columns.entries()) {
     const field = fields[place];
     const file = field instanceof HTMLInputElement && field.files?.[0];
-    const photo = file ? { file, path: file.name } : origin?.photos[name];
-    if (photo) row.photos[name] = photo;
+    const photo = file ? await arrivalOf({ file, path: file.name }, []) : origin?.photos[name];
+    if (photo) entry.photos[name] = photo;
     // A number from a file stays one, since 1.234 as a text could be read in two ways.
     const before = origin?.values[name] ?? null;
     const isKept = kind === "image" || field.value === String(before ?? "");
-    row.values[name] = photo?.path ?? (isKept ? before : field.value || null);
-    row.cells.push(String(row.values[name] ?? "").replace(/^data:.*/s, kind === "image" ? "(image)" : "$&"));
+    entry.values[name] = photo?.path ?? (isKept ? before : field.value || null);
   }
-  return row;
+  return entry;
 }
-
-/** @param {Row} one @param {Row} other */
-const areAlike = (one, other) =>
-  state.model.columns.every(
-    ({ name }) =>
-      one.values[name] === other.values[name] && one.photos[name]?.file === other.photos[name]?.file,
-  );
 
 /** @param {SubmitEvent} event */
 function submit(event) {
   event.preventDefault();
-  const batch = batchOf("form");
-  const [row, last] = [rowOfForm(batch.rows.length + 1), batch.rows.at(-1)];
-  if (!last || !areAlike(row, last)) batch.rows.push(row); // So a double click grades once.
-  batch.isStopped = false;
-  state.shown ??= batch;
-  changed();
-  gradeWaiting();
+  entryOfForm().then(
+    (entry) => change(withEntry, entry),
+    (error) => change(remarked, reasonOf(error)),
+  );
 }
 
-/** @param {(batch: Batch, row: Row) => void} open */
-function draw(open) {
-  const batch = state.batches.find((each) => each.kind === "form");
-  const row = batch?.rows.at(-1);
-  if (drawn === (row?.result ?? row)) return;
-  drawn = row?.result ?? row;
-  if (!batch || !row) return fill(byId("latest"));
-  const closer = button("open-latest", "link", () => open(batch, row), "Look closely, and decide");
-  fill(byId("latest"), changesBetween(batch, batch.rows.at(-2), row), ...verdictOf(row, row.result), closer);
+/** @param {State} state */
+function draw(state) {
+  const rows = batchesOf(state).find((each) => each.kind === "form")?.rows ?? [];
+  const row = rows.at(-1);
+  const result = row && resultOf(state, row);
+  const turn = (/** @type {number} */ target) => {
+    shownTarget = target;
+    draw(current());
+  };
+  const isNew = refill(byId("latest"), [row?.id, result, shownTarget], () => {
+    if (!row) return [];
+    const closer = button("open-latest", "link", () => change(opened, rows, row), "Look closely, and decide");
+    return [
+      changesBetween(state, rows.at(-2), row),
+      ...verdictOf(state, row, result, shownTarget, turn),
+      closer,
+    ];
+  });
+  if (isNew && result) byId("latest").querySelector(".grade")?.scrollIntoView({ block: "nearest" });
 }
 
-/** @param {(batch: Batch, row: Row) => void} open */
-export function startForm(open) {
-  byId("one").hidden = state.model.kind === "image";
-  fields = [];
-  byId("fields").replaceChildren(...(state.model.kind === "image" ? [] : state.model.columns.map(labelFor)));
+export function startForm() {
+  const { kind, columns } = current().model;
+  byId("one").hidden = kind === "image";
+  byId("fields").replaceChildren(...(kind === "image" ? [] : columns.map(labelFor)));
   byId("form").onsubmit = submit;
   byId("form").onreset = () => keep(undefined);
-  watch(() => draw(open));
+  watch(draw);
 }

@@ -1,32 +1,24 @@
 // Bringing in files and folders, of whatever kinds and in whatever order.
 
 import { byId } from "./dom.js";
-import { resume } from "./download.js";
-import { gradeWaiting } from "./grading.js";
-import { notify, withdraw } from "./notices.js";
-import { addPhotos, matchPhotos } from "./photos.js";
-import { readSheet } from "./server.js";
-import { addBatch, changed, imageColumns, removeBatch, state } from "./state.js";
-import { counted, listing, reasonOf } from "./words.js";
+import { listOf, remarked, withDrop, withReading } from "./files.js";
+import { imageColumns } from "./model.js";
+import { readSheet, unreadable } from "./server.js";
+import { change, current } from "./store.js";
+import { digestOf } from "./values.js";
+import { listing, reasonOf } from "./words.js";
+
+/** @typedef {{file: File, path: string}} Found */
+/** @typedef {{lists: List[], photos: Photo[], strays: string[], problems: string[]}} Haul */
 
 const PHOTO = /\.(jpe?g|jfif|png|tiff?|bmp|webp|gif|hei[cf]|dcm|dicom)$/i;
 const CLUTTER = /(^|\/)(\.[^/]+|__macosx)(\/|$)|(^|\/)(thumbs\.db|desktop\.ini|dicomdir)$/i;
 const DOCUMENT = /\.(pdf|docx?|pptx?|odt|rtf|md|html?|exe|mp[34]|mov)$/i;
+const MOST_BYTES = 500e6;
 let queue = Promise.resolve();
+let dropCount = 0;
 
-/** Scanners often give their files no extension. @param {File} file */
-async function isPhoto(file) {
-  if (PHOTO.test(file.name)) return true;
-  const start = new Uint8Array(
-    await file
-      .slice(0, 132)
-      .arrayBuffer()
-      .catch(() => new ArrayBuffer(0)),
-  );
-  return /^(\xff\xd8\xff|\x89PNG|.{128}DICM)/s.test(String.fromCharCode(...start));
-}
-
-/** @param {FileSystemEntry} entry @returns {Promise<Photo[]>} */
+/** @param {FileSystemEntry} entry @returns {Promise<Found[]>} */
 async function filesUnder(entry) {
   if (entry.isFile) {
     const file = await new Promise((resolve, reject) =>
@@ -44,87 +36,87 @@ async function filesUnder(entry) {
   }
 }
 
-/** Read a file, or read it again with further answers. @param {Batch} batch */
-export async function readInto(batch) {
-  withdraw(batch);
-  try {
-    const sheet = await readSheet(/** @type {File} */ (batch.file), batch.answers);
-    if (sheet.files) {
-      removeBatch(batch);
-      return await unpack(sheet.files);
-    }
-    for (const photo of state.photos.filter((each) => each.owner === batch)) photo.owner = undefined;
-    const rows = sheet.rows.map(({ error, ...row }) => ({ ...row, fault: error, photos: {} }));
-    const identifier =
-      sheet.identifier ?? (state.model.kind === "image" ? sheet.inputs[imageColumns()[0]] : null);
-    Object.assign(batch, {
-      rows,
-      identifier,
-      header: sheet.header,
-      questions: sheet.questions,
-      notes: sheet.notes,
-      problem: "",
-    });
-    resume(batch);
-    const open = sheet.questions.find((each) => !(each.name in batch.answers) && each.name !== "sheet");
-    const mayBeANote = /\.txt$/i.test(batch.file?.name ?? "") && state.photos.length > 0;
-    if (open && !mayBeANote) notify(`${batch.name} needs a choice from you. ${open.text}`, batch);
-  } catch (error) {
-    batch.problem = reasonOf(error);
-    notify(batch.problem.includes(batch.name) ? batch.problem : `${batch.name}: ${batch.problem}`, batch);
-  }
+/** @param {Found} found @param {number[]} drops @returns {Promise<Arrival & {isPhoto: boolean}>} */
+export async function arrivalOf({ file, path }, drops) {
+  const buffer = await file.arrayBuffer().catch(() => Promise.reject(unreadable(file)));
+  const content = new Uint8Array(buffer);
+  // Scanners often give their files no extension.
+  const start = String.fromCharCode(...content.subarray(0, 132));
+  const isPhoto = PHOTO.test(path) || /^(\xff\xd8\xff|\x89PNG|.{128}DICM)/s.test(start);
+  // A list is copied, since its download may be saved over it.
+  return {
+    file: isPhoto ? file : new File([content], file.name),
+    path,
+    digest: digestOf(content),
+    drops,
+    isPhoto,
+  };
 }
 
-/** @param {{name: string, content: string}[]} files */
-const unpack = (files) =>
-  take(
-    files.map(({ name, content }) => ({
-      path: name,
-      file: new File(
-        [Uint8Array.from(atob(content), (each) => each.charCodeAt(0))],
-        name.split("/").at(-1) ?? name,
-      ),
-    })),
+/** @param {List} list @returns {Promise<List>} */
+const read = (list) =>
+  readSheet(list.file, list.answers).then(
+    (sheet) => ({ ...list, sheet, problem: "" }),
+    (error) => ({ ...list, problem: reasonOf(error) }),
   );
 
-/** @param {Photo[]} found */
+/** @param {{name: string, content: string}} entry Of an archive. @returns {Found} */
+function unpacked({ name, content }) {
+  const bytes = Uint8Array.from(atob(content), (each) => each.charCodeAt(0));
+  return { path: name, file: new File([bytes], name.split("/").at(-1) ?? name) };
+}
+
+/** @param {Found} found @param {number[]} drops @param {Haul} haul */
+async function gather(found, drops, haul) {
+  if (DOCUMENT.test(found.path)) return haul.strays.push(found.path);
+  if (found.file.size > MOST_BYTES) throw new Error(`${found.path} is too large for the page.`);
+  const { isPhoto, ...arrival } = await arrivalOf(found, drops);
+  if (isPhoto)
+    return imageColumns(current().model).length ? haul.photos.push(arrival) : haul.strays.push(found.path);
+  const list = await read(listOf(arrival));
+  if (!list.sheet?.files) return haul.lists.push(list);
+  dropCount += 1;
+  return gatherAll(list.sheet.files.map(unpacked), [...drops, dropCount], haul);
+}
+
+/** @param {Found[]} found @param {number[]} drops @param {Haul} haul @returns {Promise<void>} */
+async function gatherAll(found, drops, haul) {
+  const wanted = found.filter(({ path }) => !CLUTTER.test(path));
+  wanted.sort((a, b) => a.path.localeCompare(b.path, "en", { numeric: true }));
+  for (const each of wanted)
+    await gather(each, drops, haul).catch((error) => haul.problems.push(reasonOf(error)));
+}
+
+/** @param {Found[]} found */
 async function take(found) {
-  const [photos, tables, strays] = /** @type {Photo[][]} */ ([[], [], []]);
-  for (const each of found.filter(({ path }) => !CLUTTER.test(path))) {
-    if (await isPhoto(each.file)) (imageColumns().length ? photos : strays).push(each);
-    else (DOCUMENT.test(each.path) ? strays : tables).push(each);
-  }
-  if (strays.length)
-    notify(`Left out, since this model cannot read them: ${listing(strays.map((each) => each.path))}.`);
-  else if (!photos.length && !tables.length) notify("That holds no files to grade.");
-  addPhotos(photos.sort((a, b) => a.path.localeCompare(b.path, "en", { numeric: true })));
-  const batches = tables.map(({ file }) => Object.assign(addBatch("file", file.name), { file }));
-  for (const batch of batches) await readInto(batch);
-  matchPhotos();
-  const owners = state.photos.slice(state.photos.length - photos.length).map((each) => each.owner);
-  const useful = [...batches, ...owners].find((each) => each?.rows.length);
-  state.shown = useful ?? batches.find((each) => state.batches.includes(each)) ?? state.shown;
+  /** @type {Haul} */
+  const haul = { lists: [], photos: [], strays: [], problems: [] };
+  dropCount += 1;
+  await gatherAll(found, [dropCount], haul);
+  const remarks = haul.problems.slice(0, 3);
+  if (haul.strays.length)
+    remarks.push(`Left out, since this model cannot read them: ${listing(haul.strays)}.`);
+  if (!remarks.length && !haul.lists.length && !haul.photos.length)
+    remarks.push("That holds no files to grade.");
+  change((state) => remarked(withDrop(state, haul.lists, haul.photos), remarks.join(" ")));
   // An idle form would keep the table below the fold.
   const form = byId("one", HTMLDetailsElement);
   const isIdle = !byId("latest").hasChildNodes() && !form.matches(":focus-within");
-  if (batches.length && isIdle) form.open = false;
-  const unnamed = state.photos.filter((each) => !each.owner && !each.isRepeat).map((each) => each.path);
-  if (unnamed.length)
-    notify(
-      `No list names ${counted(unnamed.length, "photograph")} yet: ${listing(unnamed, 4)}. Drop the file with their rows.`,
-    );
+  if (haul.lists.length && isIdle) form.open = false;
 }
 
 /** One drop after the other. @param {() => Promise<unknown>} work */
-export function inTurn(work) {
+function inTurn(work) {
   queue = queue.then(async () => {
     byId("drop").ariaBusy = "true";
-    await work().catch((error) => notify(`That could not be brought in. ${reasonOf(error)}`));
+    await work().catch((error) => change(remarked, `That could not be brought in. ${reasonOf(error)}`));
     byId("drop").ariaBusy = null;
-    changed();
-    gradeWaiting();
   });
 }
+
+/** @param {List} list @param {Record<string, string>} answers Further ones. */
+export const readAgain = (list, answers) =>
+  inTurn(async () => change(withReading, await read({ ...list, answers: { ...list.answers, ...answers } })));
 
 /** @param {DragEvent} event */
 function dropped(event) {

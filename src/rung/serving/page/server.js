@@ -1,7 +1,7 @@
 // Requests, and the token that they may need.
 
 import { byId } from "./dom.js";
-import { state } from "./state.js";
+import { current } from "./store.js";
 
 const OTHER_MODEL =
   "The server now has another model, so nothing more was graded. Download the results that you need, and reload this page.";
@@ -15,7 +15,7 @@ function newToken(wasRefused) {
   const field = byId("token", HTMLInputElement);
   asking ??= new Promise((resolve, reject) => {
     const reason = wasRefused ? "The server does not take that token." : "This server needs its token.";
-    byId("token-reason").textContent = state.model
+    byId("token-reason").textContent = current()
       ? `${reason} It may have changed. Your work is kept.`
       : reason;
     byId("token-form").onsubmit = (event) => {
@@ -36,7 +36,7 @@ function newToken(wasRefused) {
   return asking;
 }
 
-/** @param {string} path @param {RequestInit} options @returns {Promise<unknown>} */
+/** @param {string} path @param {RequestInit} options @returns {Promise<Response>} */
 async function ask(path, options = {}) {
   const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
   const response = await fetch(path, { ...options, headers }).catch(() => {
@@ -46,7 +46,7 @@ async function ask(path, options = {}) {
     await newToken(Boolean(token));
     return ask(path, options);
   }
-  if (response.ok) return response.json();
+  if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
   throw new Error(
     response.status === 409 ? OTHER_MODEL : (detail ?? `The server answered ${response.status}.`),
@@ -58,25 +58,30 @@ async function ask(path, options = {}) {
  * @param {string} path @param {Record<string, string>} query @param {RequestInit} options
  */
 const post = (path, query, options) =>
-  ask(`${path}?${new URLSearchParams({ ...query, model: state.model.fingerprint })}`, {
+  ask(`${path}?${new URLSearchParams({ ...query, model: current().model.fingerprint })}`, {
     method: "POST",
     ...options,
-  });
+  }).then((response) => response.json());
 
-export const fetchModel = () => /** @type {Promise<Model>} */ (ask("model"));
+/** @returns {Promise<Model>} */
+export const fetchModel = () => ask("model").then((response) => response.json());
+
+/** The file of a download. @param {object} table @param {string} format */
+export const written = (table, format) =>
+  ask("write", { method: "POST", body: JSON.stringify({ ...table, format }) }).then((response) =>
+    response.blob(),
+  );
 
 /** @param {File} file */
-const unreadable = (file) =>
+export const unreadable = (file) =>
   new Error(`${file.name} cannot be read. It may have been moved or changed, so bring it in again.`);
 
 /** @param {File} file @param {Record<string, string>} answers */
 export async function readSheet(file, answers) {
-  const most = state.model.limits.body_bytes;
+  const most = current().model.limits.body_bytes;
   if (file.size > most) throw new Error(`${file.name} has over ${most / 1e6} MB. Split it.`);
-  // Read first, or a file that is gone would look like a server that is.
-  const content = await file.arrayBuffer().catch(() => Promise.reject(unreadable(file)));
   const body = new FormData();
-  body.append("files", new Blob([content]), file.name);
+  body.append("files", file, file.name);
   return /** @type {Promise<Sheet>} */ (post("read", { answers: JSON.stringify(answers) }, { body }));
 }
 
@@ -103,6 +108,6 @@ export async function inputsOf(row) {
  * @param {AbortSignal} [signal]
  */
 export const predict = (rows, query, signal) =>
-  /** @type {Promise<{predictions: Result[], warnings?: string[]}>} */ (
-    post("predict", query, { body: JSON.stringify({ rows }), signal })
+  /** @type {Promise<{results: Result[], warnings: string[]}>} */ (
+    post("predict", { ...query, page: "true" }, { body: JSON.stringify({ rows }), signal })
   );

@@ -1,5 +1,9 @@
 type Level = string | number | boolean;
 type Value = string | number | boolean | null;
+/** A level's place on its scale, or null for no grade. */
+type Grade = number | null;
+
+// What the server gives.
 
 interface Column {
   name: string;
@@ -13,7 +17,7 @@ interface Target {
   levels: Level[];
 }
 
-/** What `GET /model` gives. */
+/** From `GET /model`. */
 interface Model extends Target {
   targets?: Target[];
   kind: "table" | "text" | "image" | "mixed";
@@ -23,7 +27,8 @@ interface Model extends Target {
   has_reasons: boolean;
   fingerprint: string;
   limits: { body_bytes: number; rows: number };
-  another_source: { rows: number; share: number; ordinary_reviews: string[] };
+  another_source: { rows: number; share: number };
+  download_columns: string[];
 }
 
 interface Picture {
@@ -32,21 +37,29 @@ interface Picture {
   heat_map?: string;
 }
 
-/** One of the predictions of `POST /predict`. */
-interface Result {
-  [key: string]: unknown;
-  prediction: Level | null;
+/** The model's grade of one target. Levels are places on its scale. */
+interface Verdict {
+  level: number;
   expected: number;
+  chances: number[];
+  range: number[];
   doubt: number;
-  lower?: Level;
-  upper?: Level;
-  error?: string;
-  review?: string;
-  refer?: boolean;
-  reasons?: string;
-  pictures?: Picture[];
-  /** With several targets, the result as the server gave it. */
-  whole?: Result;
+  reasons: [name: string, effect: number][] | null;
+}
+
+/** From `POST /predict?page=true`. */
+interface Result {
+  error: string;
+  review: string;
+  /** Unlike what the model learnt from, and not merely hard or long. */
+  isStrange: boolean;
+  refer: boolean;
+  grades: Verdict[];
+  /** Under the model's `download_columns`. */
+  cells: Value[];
+  numbers: Record<string, number>;
+  pictures: Picture[];
+  warnings?: string[];
 }
 
 /** A choice without which a file cannot be read, or is read in a way that may be wrong. */
@@ -56,56 +69,186 @@ interface Question {
   options: [value: string, label: string][];
 }
 
-/** What `POST /read` gives. */
-interface Sheet {
+interface SheetRow {
+  /** As a spreadsheet shows it. */
+  number: number;
+  /** Among the rows of its file. Several ratings of one JSON record share a number. */
+  place: number;
+  cells: string[];
+  /** The model's inputs. An image is the name of its file. */
+  values: Record<string, Value>;
+  fault: string;
+  /** For each target, the person's grade that the file holds. */
+  recorded: Grade[];
+}
+
+/** What a batch's table looks like. */
+interface Layout {
   header: string[];
+  /** The same names, as a download has them. */
+  written: string[];
   identifier: string | null;
-  inputs: Record<string, string>;
-  rows: { number: number; cells: string[]; values: Record<string, Value>; error: string }[];
+  gradeColumns: string[];
+  days: Record<string, (number | null)[]>;
+  separator: string;
+  decimal: string;
+}
+
+/** From `POST /read`. */
+interface Sheet extends Layout {
+  isDownload: boolean;
+  /** The whole file is one essay. */
+  isText: boolean;
+  rows: SheetRow[];
   questions: Question[];
   notes: string[];
   files?: { name: string; content: string }[];
 }
 
-interface Photo {
-  file: File;
+// What the page holds. Nothing in it is ever changed: each event makes a new State.
+
+/** A file that was brought in. */
+interface Arrival {
+  readonly file: File;
   /** With any folders that it was dropped in. */
-  path: string;
-  /** Dropped before, so that it serves a list but gets no row of its own. */
-  isRepeat?: boolean;
-  owner?: Batch;
+  readonly path: string;
+  /** Of its content. */
+  readonly digest: string;
+  /** The drops and archives that it came in, numbered as they came. */
+  readonly drops: readonly number[];
 }
 
-interface Row {
-  /** As a spreadsheet shows it. */
-  number: number;
-  cells: string[];
-  /** The model's inputs. An image is the name of its file. */
-  values: Record<string, Value>;
-  photos: Record<string, Photo>;
-  /** Why it cannot be sent for grading. */
-  fault: string;
-  lacksPhoto?: boolean;
-  result?: Result;
-  warnings?: string[];
-  /** The place on the scale of the person's grade. */
-  decision?: number;
-  /** The same for the targets that are not shown. */
-  decisions?: (number | undefined)[];
+type Photo = Arrival;
+
+interface List extends Arrival {
+  readonly id: string;
+  readonly answers: Readonly<Record<string, string>>;
+  readonly sheet?: Sheet;
+  readonly problem: string;
 }
 
-/** The rows of one file, the loose photographs, or the form's cases. */
-interface Batch {
-  kind: "file" | "photos" | "form";
-  name: string;
-  header: string[];
-  identifier: string | null;
-  rows: Row[];
-  file?: File;
-  answers: Record<string, string>;
-  questions: Question[];
-  notes: string[];
-  problem: string;
-  isStopped: boolean;
-  isUnsaved: boolean;
+/** One of the form's cases. */
+interface Entry {
+  readonly id: string;
+  readonly values: Record<string, Value>;
+  readonly photos: Record<string, Photo>;
+}
+
+interface Decision {
+  readonly level: Grade;
+  /** The grades that it has replaced. A file that holds one of those is an older copy. */
+  readonly was: readonly number[];
+}
+
+/** All that the person has said, by keys that show no input. */
+interface Work {
+  readonly decisions: ReadonlyMap<string, Decision>;
+  /** The digest of the photograph that a cell means. Or else "not", and those that it does not. */
+  readonly choices: ReadonlyMap<string, string>;
+  readonly removed: ReadonlyMap<string, true>;
+}
+
+interface Edit {
+  readonly part: keyof Work;
+  readonly key: string;
+  readonly before: unknown;
+  readonly after: unknown;
+}
+
+interface Step {
+  readonly edits: readonly Edit[];
+  /** Such as "the grade of Ann". */
+  readonly name: string;
+  readonly stop?: Stop;
+  readonly target?: number;
+}
+
+/** How to find a row again. If a list takes it over, only its key stays. */
+interface Stop {
+  readonly id: string;
+  readonly key: string;
+}
+
+interface Open {
+  /** The rows as they were listed, so that a decision does not reorder them. */
+  readonly tour: readonly Stop[];
+  readonly place: number;
+  readonly target: number;
+  readonly typed: string;
+  /** The inputs whose photographs are on the screen. */
+  readonly seen: string;
+}
+
+interface View {
+  readonly filter: string;
+  readonly search: string;
+  readonly sorted: number;
+  readonly sign: number;
+  readonly page: number;
+}
+
+interface State extends Work {
+  readonly model: Model;
+  readonly lists: readonly List[];
+  readonly photos: readonly Photo[];
+  readonly entries: readonly Entry[];
+  /** By the rows' `inputs`. */
+  readonly results: ReadonlyMap<string, Result>;
+  /** The digests of photographs that a retake replaces. */
+  readonly spoilt: ReadonlySet<string>;
+  readonly past: readonly Step[];
+  readonly future: readonly Step[];
+  readonly open?: Open;
+  // The next four name batches by their ids.
+  readonly shown: string;
+  readonly views: ReadonlyMap<string, View>;
+  /** With the reason, unless the person has stopped it. */
+  readonly stopped: ReadonlyMap<string, string>;
+  readonly unsaved: ReadonlySet<string>;
+  /** About the latest drop or download. */
+  readonly remark: string;
+  readonly dismissed: ReadonlySet<string>;
+}
+
+// What follows from a State.
+
+/** A cell that names a photograph. */
+interface Slot {
+  readonly key: string;
+  readonly list: List;
+  readonly row: SheetRow;
+  readonly column: string;
+  readonly cell: string;
+}
+
+interface Match {
+  readonly photo?: Photo;
+  /** Where there is doubt, those that could be meant. */
+  readonly options: readonly Photo[];
+  /** The other cells that could mean those. */
+  readonly rivals: readonly Slot[];
+  /** This cell, and the same one in downloads of its list. */
+  readonly slots: readonly Slot[];
+  /** Every photograph of that name. */
+  readonly namesakes: readonly Photo[];
+}
+
+interface Row extends SheetRow {
+  readonly id: string;
+  readonly name: string;
+  /** Of the case. Decisions are kept under it. */
+  readonly key: string;
+  /** A digest of all that the model is given. */
+  readonly inputs: string;
+  readonly photos: Readonly<Record<string, Photo>>;
+  readonly matches: readonly { slot: Slot; match: Match; isInDoubt: boolean }[];
+}
+
+/** The rows of one file, the loose photographs, the essays' files, or the form's cases. */
+interface Batch extends Layout {
+  readonly id: string;
+  readonly kind: "file" | "photos" | "texts" | "form";
+  readonly name: string;
+  readonly lists: readonly List[];
+  readonly rows: readonly Row[];
 }

@@ -1,0 +1,85 @@
+"""Writing a table for people, as CSV or for Excel. `predict` and the page both use this."""
+
+import re
+from datetime import datetime
+from functools import cache
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from rung._core.errors import RungError, require
+from rung._disk.spreadsheets import csv_text, spreadsheet_text
+
+_MOST_DIGITS = 15  # Excel rounds any further ones away.
+_DATE = re.compile(r"(19|2\d)\d\d-\d\d-\d\d( \d\d:\d\d:\d\d)?")
+
+
+def write_csv(
+    table: pd.DataFrame,
+    file: IO[str],
+    header: bool = True,
+    separator: str = ",",
+    decimal: str = ".",
+) -> None:
+    columns = [_csv_cells(column, decimal) for _, column in table.items()]
+    if header:
+        file.write(csv_text([map(spreadsheet_text, table.columns)], separator))
+    file.write(csv_text(zip(*columns, strict=True), separator))
+
+
+def _csv_cells(column: pd.Series, decimal: str) -> list[Any]:
+    cells: list[Any]
+    if column.dtype == np.float32:  # As a Python number, 0.1 would get eight more digits.
+        cells = list(map(float, column.to_numpy().astype(str)))
+    elif pd.api.types.is_numeric_dtype(column):
+        cells = column.tolist()
+    else:
+        cells = list(map(spreadsheet_text, column.tolist()))
+    for place in np.flatnonzero(column.isna()):
+        cells[place] = ""
+    if decimal == ".":
+        return cells
+    return [str(cell).replace(".", decimal) if type(cell) is float else cell for cell in cells]
+
+
+def write_xlsx(table: pd.DataFrame, file: IO[bytes], decimal: str = ".") -> None:
+    """A text that spells a number or a date becomes one, if it then looks just as it did."""
+    require("xlsxwriter")
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:  # A server writes no file.
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        style_of = cache(lambda shown: shown and book.add_format({"num_format": shown}))
+        for column, (name, cells) in enumerate(table.items()):
+            sheet.write_string(0, column, str(name))
+            values = cells.tolist()
+            for row in np.flatnonzero(cells.notna() & (cells != "")).tolist():
+                value, shown = _typed(values[row], decimal)
+                if not isinstance(value, str):
+                    sheet.write(row + 1, column, value, style_of(shown))
+                elif sheet.write_string(row + 1, column, value):  # It is never taken for a formula.
+                    raise RungError(f"Row {row + 2} has a text too long for Excel. Write CSV.")
+            is_dated = _DATE.fullmatch(str(cells.iat[0])) if len(cells) else None
+            if is_dated:  # Or else Excel would show only hash signs.
+                sheet.set_column(column, column, len(is_dated[0]) + 2)
+
+
+def _typed(value: Any, decimal: str) -> tuple[Any, str | None]:
+    """The value for a cell, and the format that shows it as it was written."""
+    if not isinstance(value, str):
+        return value, None
+    if _DATE.fullmatch(value) and pd.notna(pd.to_datetime(value, errors="coerce")):
+        return datetime.fromisoformat(value), "yyyy-mm-dd hh:mm:ss"[: len(value)]
+    found = re.fullmatch(rf"(-?(?:0|[1-9][0-9]*))(?:{re.escape(decimal)}([0-9]+))?(%?)", value)
+    if not found:
+        return value, None
+    whole, fraction, percent = found.groups("")
+    # The last 0 of a code such as 250.10 would not be read back.
+    if len(whole + fraction) > _MOST_DIGITS or (fraction.endswith("0") and not percent):
+        return value, None
+    number = float(f"{whole}.{fraction}")
+    if percent:
+        return number / 100, f"0.{'0' * len(fraction)}".rstrip(".") + "%"
+    return number, None if fraction or len(whole) < 11 else "0"
