@@ -10,14 +10,9 @@ import rung
 
 
 @pytest.fixture(scope="module")
-def playwright():
-    with sync_playwright() as driver:
-        yield driver
-
-
-@pytest.fixture(scope="module")
-def browser(playwright):
-    return playwright.chromium.launch(executable_path=chromium())
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium())
 
 
 @pytest.fixture(scope="session")

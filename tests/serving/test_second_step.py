@@ -6,12 +6,15 @@ import re
 import shutil
 import subprocess
 import zipfile
+from functools import partial
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from selenium import webdriver
+from selenium.webdriver import Keys
 from serving.browsing import (
     answer,
     column,
@@ -23,7 +26,8 @@ from serving.browsing import (
     typed,
     written,
 )
-from support import case, picture, reviews, save, table
+from serving.running import served
+from support import case, picture, reviews, save, table, wait_for
 
 import rung
 
@@ -204,7 +208,9 @@ def test_the_browser_keeps_grades_and_no_inputs(browser, credit_model):
         assert page.evaluate("localStorage.length") == 0
         page.locator("#one summary").click()
         typed(page, ratio="1,130\n")
-        expect(page.locator("#latest")).to_contain_text("“1,130” was read as 1130")
+        expect(page.locator("#latest")).to_contain_text("'1,130' has two readings")
+        typed(page, ratio="1,13\n")
+        expect(page.locator("#latest")).to_contain_text("“1,13” was read as 1.13")
 
 
 def test_a_workbook_comes_back_as_it_came(browser, dated_model, tmp_path):
@@ -277,19 +283,29 @@ def test_a_report_names_rows_as_the_spreadsheet_does_and_speaks_in_points(tmp_pa
 
 
 @pytest.mark.slow
-def test_the_main_path_in_firefox(playwright, mixed_model, clinic):
-    if not (program := shutil.which("firefox") or shutil.which("firefox-esr")):
-        pytest.skip("needs Firefox")
-    firefox = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
-    with opened(firefox, mixed_model) as page:
-        page.set_input_files("#files", [clinic / "monday.csv", clinic / "ann/left.png"])
-        settled(page, "monday.csv: 1 case")
-        page.get_by_role("button", name="Ann", exact=True).click()
-        expect(page.locator("#level-0")).to_be_enabled()
-        for key in ("3", "Backspace", "2", "Escape"):
-            page.keyboard.press(key)
-        expect(column(page, 4)).to_have_text(["medium"])
-        with page.expect_response("**/write") as response:
-            page.click("#download")
-        assert response.value.ok
-    firefox.close()
+def test_the_main_path_in_firefox(mixed_model, clinic):
+    """Playwright drives only its own build of Firefox."""
+    if not (shutil.which("firefox") and shutil.which("geckodriver")):
+        pytest.skip("needs firefox and geckodriver")
+    options = webdriver.FirefoxOptions()
+    options.add_argument("-headless")
+    options.set_preference("browser.download.folderList", 2)
+    options.set_preference("browser.download.dir", str(clinic))
+    service = webdriver.FirefoxService(
+        shutil.which("geckodriver"), service_args=["--host", "127.0.0.1"]
+    )
+    with served(mixed_model) as port, webdriver.Firefox(options, service) as firefox:
+        firefox.implicitly_wait(30)
+        firefox.get(f"http://127.0.0.1:{port}/")
+        find = partial(firefox.find_element, "css selector")
+        find("#inputs:not([hidden]) #files").send_keys(
+            f"{clinic}/monday.csv\n{clinic}/ann/left.png"
+        )
+        wait_for(lambda: find("#summary").text == "monday.csv: 1 case", 30)
+        find("#rows button").click()
+        find("#level-0:enabled")
+        webdriver.ActionChains(firefox).send_keys("3", Keys.BACKSPACE, "2", Keys.ESCAPE).perform()
+        find("#download").click()
+        file = clinic / "monday-graded.csv"
+        wait_for(lambda: file.exists() and file.stat().st_size, 30)
+    assert pd.read_csv(file)[["patient", "grade"]].to_numpy().tolist() == [["Ann", "medium"]]
