@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -9,14 +10,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import quick_fit, table
+from support import QUICK, quick_fit, table
 
 import rung
 from rung._core import processes
 from rung._core.threads import on_all_cores, one_ahead
 from rung._settings import DataSettings, FitSettings
 from rung.data.loading import read_dataset
-from rung.encoders import devices
+from rung.encoders import devices, encoder
 from rung.inputs.image import ImageInput
 from rung.learners.neural.batches import FoldBatch, on_device
 from rung.planning.resolving import Request
@@ -185,3 +186,57 @@ def test_a_model_from_a_gpu_predicts_alike_on_a_cpu(settings, tmp_path, photos, 
 @needs_gpu
 def test_a_table_is_learned_on_a_gpu():
     assert quick_fit(accelerator=GPU, epochs=15).results["test"]["mae"] < 0.4
+
+
+class Small(torch.nn.Linear):
+    """As on a card with room for so many rows."""
+
+    room = 3
+
+    def forward(self, rows):
+        if len(rows) > self.room:
+            raise torch.OutOfMemoryError
+        return super().forward(rows)
+
+
+def test_a_batch_that_does_not_fit_is_halved():
+    module = Small(2, 1)
+    rows = np.arange(22, dtype=np.float32).reshape(11, 2)
+    expected = rows @ module.weight.detach().numpy().T + module.bias.item()
+    np.testing.assert_allclose(encoder.on_arrays(module)(rows), expected, rtol=1e-5)
+    module.room = 0
+    with pytest.raises(rung.RungError, match="--accelerator cpu"):
+        encoder.on_arrays(module)(rows)
+
+
+def test_training_that_does_not_fit_names_the_flags(monkeypatch):
+    monkeypatch.setattr(
+        "rung.learners.neural.loop._SummedLoss.forward", Mock(side_effect=torch.OutOfMemoryError)
+    )
+    with pytest.raises(rung.RungError, match=r"out of memory in training\. Lower --batch-size"):
+        rung.fit(table(), "grade", **QUICK)
+
+
+def test_a_gpu_computes_in_one_thread_while_another_decodes(monkeypatch):
+    monkeypatch.setattr(encoder, "is_on_gpu", lambda module: True)
+    feed = Mock(take=lambda rows: (threading.get_ident(),))
+    found = encoder.on_each_core(
+        None, lambda reader: (reader, threading.get_ident()), feed, [0] * 4
+    )
+    readers, computers = map(set, zip(*found, strict=True))
+    assert computers == {threading.get_ident()} != readers
+
+
+def test_an_export_is_checked_against_the_cpu(card, tmp_path):
+    model = rung.fit(table(), "grade", learner="ridge", quiet=True)
+    exact = model._parts.predictor.probabilities
+    rounded = Mock(wraps=model._parts.predictor, probabilities=lambda *each: exact(*each) + 5e-3)
+    model._parts = replace(model._parts, predictor=rounded)
+    assert model.export(tmp_path / "m.onnx")["largest_difference"] < 1e-4
+
+
+@pytest.mark.slow
+def test_a_network_beside_patches_trains_on_two_devices(photos, vit):
+    settings = {"encoder": vit, "epochs": 1, "devices": 2, "accelerator": "cpu", "quiet": True}
+    model = rung.fit(photos, learner="network,patches", **settings)
+    assert list(model.results["learners"]) == ["network", "patches"]

@@ -1,6 +1,7 @@
 """Writing a table for people, as CSV or for Excel. `predict` and the page both use this."""
 
 import re
+from collections.abc import Collection
 from datetime import datetime
 from functools import cache
 from typing import IO, Any
@@ -43,8 +44,13 @@ def _csv_cells(column: pd.Series, decimal: str) -> list[Any]:
     return [str(cell).replace(".", decimal) if type(cell) is float else cell for cell in cells]
 
 
-def write_xlsx(table: pd.DataFrame, file: IO[bytes], decimal: str = ".") -> None:
-    """A text that spells a number or a date becomes one, if it then looks just as it did."""
+def write_xlsx(
+    table: pd.DataFrame, file: IO[bytes], decimal: str = ".", codes: Collection[str] = ()
+) -> None:
+    """A text that spells a number or a date becomes one, and looks just as it did.
+
+    The columns in `codes` stay texts, since 250.10 and 250.1 may be two codes.
+    """
     require("xlsxwriter")
     import xlsxwriter
 
@@ -56,7 +62,9 @@ def write_xlsx(table: pd.DataFrame, file: IO[bytes], decimal: str = ".") -> None
             sheet.write_string(0, column, str(name))
             values = cells.tolist()
             for row in np.flatnonzero(cells.notna() & (cells != "")).tolist():
-                value, shown = _typed(values[row], decimal)
+                value, shown = (
+                    (values[row], None) if name in codes else _typed(values[row], decimal)
+                )
                 if not isinstance(value, str):
                     sheet.write(row + 1, column, value, style_of(shown))
                 elif sheet.write_string(row + 1, column, value):  # It is never taken for a formula.
@@ -76,10 +84,8 @@ def _typed(value: Any, decimal: str) -> tuple[Any, str | None]:
     if not found:
         return value, None
     whole, fraction, percent = found.groups("")
-    # The last 0 of a code such as 250.10 would not be read back.
-    if len(whole + fraction) > _MOST_DIGITS or (fraction.endswith("0") and not percent):
+    if len(whole + fraction) > _MOST_DIGITS:
         return value, None
     number = float(f"{whole}.{fraction}")
-    if percent:
-        return number / 100, f"0.{'0' * len(fraction)}".rstrip(".") + "%"
-    return number, None if fraction or len(whole) < 11 else "0"
+    digits = f"0.{'0' * len(fraction)}".rstrip(".")
+    return (number / 100, f"{digits}%") if percent else (number, digits)

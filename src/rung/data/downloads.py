@@ -10,6 +10,7 @@ from rung._disk.spreadsheets import ESCAPED
 from rung.reading.table import Table
 
 CHECKED = "checked_"  # Before the name of the labels, where the file had labels already.
+GRADED_ON = "graded_on"  # The paths and digests of a row's photographs.
 _MODEL = "model_"  # Before the model's columns, where the file had one of their names.
 
 
@@ -26,7 +27,7 @@ def model_columns(names: list[str]) -> list[str]:
     certain = [name for name in names if re.fullmatch(f"{own}(prediction|expected|doubt)", name)]
     # Elsewhere, a `p_value` or a `review` is the user's.
     between = names[names.index(certain[0]) : names.index(certain[-1]) + 1]
-    usual = f"(?s){own}(p_.+|lower|upper)|({_MODEL})*(error|review|refer)"
+    usual = f"(?s){own}(p_.+|lower|upper)|({_MODEL})*(error|review|refer|{GRADED_ON})"
     return [name for name in between if name in certain or re.fullmatch(usual, name)]
 
 

@@ -51,6 +51,11 @@ def accelerator_and_precision(wanted: str, is_remote: bool) -> tuple[str, str]:
     return accelerator, "bf16-mixed" if has_bfloat16 else "16-mixed"
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Apple's GPUs raise a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError) or "MPS backend out of memory" in str(error)
+
+
 def gpu_count() -> int:
     return torch.cuda.device_count()
 

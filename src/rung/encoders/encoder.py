@@ -5,12 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rung._core.arrays import Array, Arrays
-from rung._core.errors import RungError
-from rung.encoders.devices import placed, torch_threads
+from rung._core.errors import Interruption, RungError
+from rung._core.threads import one_ahead
+from rung.encoders.devices import is_out_of_memory, placed, torch_threads
 from rung.inputs.base import Feed
 
 Result = TypeVar("Result")
@@ -59,7 +61,29 @@ def on_arrays(module: nn.Module, call: Callable[..., Tensor] | None = None) -> C
     def run(*arrays: Array) -> Array:
         return (call or module)(*tensors(arrays, device_of(module))).float().cpu().numpy()
 
-    return run
+    return lambda *arrays: _joined(in_parts_that_fit(run, arrays))
+
+
+def _joined(parts: list[Array]) -> Array:
+    return np.concatenate(parts) if parts[1:] else parts[0]
+
+
+def in_parts_that_fit(compute: Callable[..., Result], arrays: Arrays) -> list[Result]:
+    """What `compute` makes of a batch. One that the GPU has no room for is halved."""
+    try:
+        return [compute(*arrays)]
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+    # Out here, the error no longer holds on to the tensors of the failed try.
+    half = len(arrays[0]) // 2
+    if not half:
+        raise Interruption(
+            "The GPU has no room for even one row. Close other programs that use it, or pass "
+            "--accelerator cpu."
+        )
+    halves = (tuple(each[rows] for each in arrays) for rows in (slice(half), slice(half, None)))
+    return [part for own in halves for part in in_parts_that_fit(compute, own)]
 
 
 def is_on_gpu(module: nn.Module) -> bool:
@@ -78,18 +102,22 @@ def over_rows(
 
 
 def on_each_core(
-    module: nn.Module, work: Callable[[Array], Result], batches: list[Array]
+    module: nn.Module, compute: Callable[..., Result], feed: Feed, batches: list[Array]
 ) -> list[Result]:
-    """Do the work of reading and encoding each batch of images.
+    """Read and encode each batch of images.
 
     On a CPU, each core takes whole batches. So none waits while another decodes, or while a small
-    operation is shared out. On a GPU, a second thread decodes while the card works.
+    operation is shared out. On a GPU, a second thread decodes ahead, and only this one computes,
+    since Apple's GPUs end the process if two do.
     """
+
+    def work(rows: Array) -> Result:
+        return compute(*feed.take(rows))
+
     if len(batches) < 2:
         return list(map(work, batches))
     if is_on_gpu(module):
-        with ThreadPoolExecutor(2) as pool:
-            return list(pool.map(work, batches))
+        return [compute(*arrays) for arrays in one_ahead(map(feed.take, batches))]
     cores = min(torch.get_num_threads(), len(batches))
     with torch_threads(torch.get_num_threads() // cores), ThreadPoolExecutor(cores) as pool:
         return list(pool.map(work, batches))

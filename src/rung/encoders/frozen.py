@@ -159,9 +159,7 @@ class FrozenEncoder:
             return feed.map(compute, rows, on_gpu=is_on_gpu(self.module))
         size = feed.batch_size(is_on_gpu(self.module))
         batches = [rows[start : start + size] for start in range(0, len(rows), size)]
-        return np.concatenate(
-            on_each_core(self.module, lambda each: compute(*feed.take(each)), batches)
-        )
+        return np.concatenate(on_each_core(self.module, compute, feed, batches))
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class _Download(BaseModel):
     format: Literal["csv", "xlsx"]
     separator: Literal[",", ";", "\t", "|"]
     decimal: Literal[".", ","]
+    codes: list[str] = []
     header: list[str] = Field(min_length=1)
     rows: list[list[str | bool | int | float | None]] = Field(max_length=limits.READ_ROWS)
 
@@ -38,7 +39,7 @@ def download_of(body: bytes) -> Response:
         # The mark at the start tells Excel that this is UTF-8.
         return Response(text.getvalue().encode("utf-8-sig"), media_type="text/csv")
     try:
-        write_xlsx(table, book := io.BytesIO(), asked.decimal)
+        write_xlsx(table, book := io.BytesIO(), asked.decimal, asked.codes)
     except RungError as error:
         raise Refusal(422, str(error)) from None
     return Response(book.getvalue(), media_type=_XLSX)

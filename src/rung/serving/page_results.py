@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from rung.data.downloads import GRADED_ON
 from rung.grading.parts import Parts
 from rung.grading.predictions import DECIMALS
+from rung.grading.stack import image_inputs
 from rung.grading.target import Target
 from rung.grading.text_reasons import Reason
 from rung.review.reviewer import count_strange
@@ -25,7 +27,8 @@ class PageResults:
         self._targets = list(zip(parts.prefixes, parts.targets, strict=True))
         last = f"{parts.prefixes[-1]}doubt"
         # Those of a download. `rung fit` knows all up to the last `doubt` as the model's.
-        self.columns = [*(name for name in names if name != last), last]
+        own = [GRADED_ON] if image_inputs(parts) else []
+        self.columns = [*(name for name in names if name != last), *own, last]
 
     def result(self, record: Record) -> Record:
         details: Details | None = record.get(DETAILS)

@@ -22,6 +22,7 @@ from rung.scales.labels import Labels
 
 _NAME = re.compile(r"(?i)(?<![a-z])(name|student|pupil|author|file)(?![a-z])")
 _MOST_SORTED_COLUMNS = 40
+_OFF_THE_SCALE = -1  # As the page knows it.
 
 
 class GradeColumn(NamedTuple):
@@ -89,8 +90,11 @@ def grade_column(table: Table, target: Target, is_download: bool) -> GradeColumn
         return GradeColumn(CHECKED + name, nothing)
     labels = Labels(table, name, (), {}, target.scale.levels, {})
     found = [target.scale.find(text) for text in labels.distinct]
+    for place, text in enumerate(labels.distinct):
+        if found[place] is None and text.strip():
+            found[place] = _OFF_THE_SCALE
     pairs = zip(labels.distinct, found, strict=True)
-    if strays := [text for text, level in pairs if level is None and text.strip()]:
+    if strays := [text for text, level in pairs if level == _OFF_THE_SCALE]:
         rows = np.isin(labels.rows, list(map(labels.distinct.index, strays))).sum()
         table.note(
             f"In {name!r}, {listing(map(repr, strays), 5)} is not on the scale, which leaves "

@@ -18,7 +18,7 @@ import pandas as pd
 
 from rung._core.errors import RungError, listing
 from rung._settings import ReadSettings
-from rung.data.downloads import page_columns
+from rung.data.downloads import GRADED_ON, page_columns
 from rung.data.schema import Schema
 from rung.grading.parts import Parts
 from rung.reading.archives import mend_names
@@ -121,6 +121,7 @@ def _read(
         return _NOTHING | {"notes": [without_flags(error)], "questions": [*questions, first_line]}
     questions += [first_line] if "header" in answers else []
     earlier = page_columns(table.names, added)
+    photographs = [shown(table.cells[name]) for name in earlier if name.endswith(GRADED_ON)]
     table = table.with_cells(table.cells.drop(columns=earlier))
     inputs, used = {}, {table.find(each.name) for each in schema.inputs}
     for column in schema.inputs:
@@ -180,9 +181,10 @@ def _read(
         _values(schema, own, reader, faults),
         [faults.get(place, "") for place in range(len(table.cells))],
         zip(*(column.levels for column in grades), strict=True),
+        photographs[0] if photographs else [""] * len(table.cells),
         strict=True,
     )
-    fields = ("number", "place", "cells", "values", "fault", "recorded")
+    fields = ("number", "place", "cells", "values", "fault", "recorded", "gradedOn")
     # A column that was matched by hand gets the model's name, so that the model reads the download.
     renamed = {own: name for name, own in inputs.items() if f"column {name}" in answers}
     taken = {*inputs.values(), *(column.name for column in grades)}

@@ -1,5 +1,6 @@
 """One ONNX file with the predictor, the calibration and the rule, checked against the model."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from rung.decisions.decider import Decider
 from rung.decisions.scored import Decisions
 from rung.grading.graph import HEAT_PREFIX, OWN_PREFIX, Graph
 from rung.grading.parts import Parts
+from rung.storage.folder import deserialised, serialised
 from rung.storage.graph_file import graph_metadata, read_graph, with_checksum
 
 _TOLERANCE = 1e-4
@@ -37,6 +39,7 @@ def export(parts: Parts, path: Path) -> Exported:
             f"Outputs that start with {OWN_PREFIX} or {HEAT_PREFIX} are Rung's own. Rename that "
             "target's column, and fit again."
         )
+    parts = _on_the_cpu(parts)
     model = _traced(parts)
     _require_small(model.ByteSize())
     if any(each.version != _OPSET for each in model.opset_import if not each.domain):
@@ -76,6 +79,17 @@ def export(parts: Parts, path: Path) -> Exported:
         "outputs": [each.name for each in model.graph.output],
         "largest_difference": difference,
     }
+
+
+def _on_the_cpu(parts: Parts) -> Parts:
+    """A GPU's quick products differ by more than the graph may, so it is checked on the CPU."""
+    if "torch" not in sys.modules:
+        return parts
+    from rung.encoders.devices import is_present
+
+    if not (is_present("cuda") or is_present("mps")):
+        return parts
+    return deserialised(*serialised(parts), Path("this model"), "cpu")
 
 
 def _require_small(size: int) -> None:

@@ -11,11 +11,13 @@ import {
   opened,
   pendingOf,
   pressed,
+  repeated,
   seen,
 } from "../../../src/rung/serving/page/deciding.js";
 import { downloadOf } from "../../../src/rung/serving/page/download.js";
 import { cleared, initial, listOf, withDrop, withResults } from "../../../src/rung/serving/page/files.js";
 import { recalled, redone, undone } from "../../../src/rung/serving/page/history.js";
+import { messagesOf } from "../../../src/rung/serving/page/messages.js";
 
 const RUNS = { seed: 1, numRuns: 400 };
 const PATIENTS = ["ann", "bob", "cy"];
@@ -29,7 +31,8 @@ const modelOf = (kind) => ({
   kind,
   targets: TARGETS,
   columns: [{ name: "file", kind: kind === "table" ? "category" : "image" }],
-  download_columns: ["prediction", "error"],
+  download_columns: ["graded_on", "error"],
+  another_source: { rows: 5, share: 0.2 },
 });
 
 /** As the server would read a list of `[patient, file, ...grades]`. */
@@ -46,6 +49,7 @@ function listWith(path, lines, drop, isDownload = false) {
       values: { file },
       fault: "",
       recorded,
+      gradedOn: grades[2] ?? "",
     };
   });
   const sheet = {
@@ -182,12 +186,12 @@ function afterKey(state, key, isHeld, given) {
 
 /** The download, dropped again in reverse order. */
 function afterDownload(state, batch, drop, edit) {
-  const lines = downloadOf(state, batch).rows.map((row) => row.slice(0, 4));
+  const lines = downloadOf(state, batch).rows.map((row) => row.slice(0, 5));
   const filed = batch.rows.map((row) =>
     gradesOf(state, row).map((each, target) => TARGETS[target].levels[each] ?? ""),
   );
   assert.deepEqual(
-    lines.map((each) => each.slice(2)),
+    lines.map((each) => each.slice(2, 4)),
     filed,
   );
   return graded(
@@ -251,4 +255,47 @@ test("a chosen photograph is that row's alone", () => {
   const [row] = rowsOf(state);
   const [{ match }] = row.matches;
   assert.deepEqual(ownersOf(chosen(state, row, match, match.options[0])), { ann: "ann", bob: undefined });
+});
+
+test("a lone photograph is no retake where its list has that name for others", () => {
+  const list = listWith(
+    "all.csv",
+    [
+      ["ann", "ann/left.jpg"],
+      ["bad", "bad/left.jpg"],
+    ],
+    0,
+  );
+  const state = afterDrops(
+    [["ann", "bad"], ["cy alone"]],
+    withDrop(initial(modelOf("image")), [list], []),
+    1,
+  );
+  assert.deepEqual(ownersOf(state), { ann: "ann", bad: undefined });
+});
+
+test("a download's grade stays with its own photograph, and not with the next day's", () => {
+  const download = listWith("graded.csv", [["ann", "ann/left.jpg", 1, "", "ann/left.jpg [monday]"]], 0, true);
+  const tuesday = withDrop(initial(modelOf("image")), [download], [photoAt("ann/left.jpg", "tuesday", 1)]);
+  assert.deepEqual(ownersOf(tuesday), { ann: undefined });
+  assert.equal(downloadOf(tuesday, batchesOf(tuesday)[0]).rows[0][4], "ann/left.jpg [monday]");
+  assert.deepEqual(ownersOf(withDrop(tuesday, [], [photoAt("ann/left.jpg", "monday", 2)])), {
+    ann: "monday",
+  });
+});
+
+test("an edit that empties or spoils a grade is not passed over", () => {
+  let state = afterDrops([["ann.csv"]], initial(modelOf("table")));
+  state = pressed(opened(state, rowsOf(state), rowsOf(state)[0]), "3", false);
+  const emptied = withDrop(state, [listWith("a.csv", [["ann", "ann/left.jpg"]], 1, true)], []);
+  const [, batch] = batchesOf(emptied);
+  assert.match(messagesOf(emptied, batch).join(), /ann has 3, in place of no grade/);
+  const mistyped = withDrop(state, [listWith("b.csv", [["ann", "ann/left.jpg", "hihg"]], 1, true)], []);
+  assert.equal(gradeOf(mistyped, rowsOf(mistyped)[1], 0), null);
+});
+
+test("a redone grade goes on, as the key did", () => {
+  const state = afterDrops([["ann.csv"]], initial(modelOf("table")));
+  const next = pressed(opened(state, rowsOf(state), rowsOf(state)[0]), "3", false);
+  assert.deepEqual(repeated(undone(next)).open, next.open);
 });

@@ -24,7 +24,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from rung._core.errors import RungError
 from rung._core.progress import progress
 from rung._core.threads import one_ahead
-from rung.encoders.devices import set_seed
+from rung.encoders.devices import is_out_of_memory, set_seed
 from rung.encoders.encoder import over_rows
 from rung.learners.base import seed_for
 from rung.learners.neural.batches import Batches, FoldBatch, on_device
@@ -67,6 +67,13 @@ def train_on_this_rank(
         fabric.launch()  # Any other ranks are running already.
         try:
             _Loop(fabric, training, history, rank).run()
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise RungError(
+                "The GPU ran out of memory in training. Lower --batch-size, --image-size, "
+                "--max-tokens or --folds, or pass --tune frozen or --accelerator cpu."
+            ) from None
         finally:
             for logger in fabric.loggers:
                 logger.finalize("finished")

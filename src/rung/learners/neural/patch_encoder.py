@@ -21,6 +21,7 @@ from rung._core.progress import Forecast, progress, say
 from rung._predictor import Predictor, Traced
 from rung.encoders.encoder import (
     device_of,
+    in_parts_that_fit,
     is_on_gpu,
     on_each_core,
     tensors,
@@ -166,9 +167,7 @@ class PatchEncoder(FrozenEncoder):
             found = {row: cache.read(digest) for row, digest in digests.items() if digest}
             waiting = np.array([row for row in digests if found.get(row) is None], int)
             batches = [waiting[first : first + size] for first in range(0, len(waiting), size)]
-            computed = on_each_core(
-                self.module, lambda some: self._encode(*feed.take(some)), batches
-            )
+            computed = on_each_core(self.module, self._encode, feed, batches)
             for row, each in zip(waiting.tolist(), chain.from_iterable(computed), strict=True):
                 found[row] = each
                 if digests[row] and row not in feed.problems:
@@ -177,8 +176,11 @@ class PatchEncoder(FrozenEncoder):
             advance(len(part))
             yield from filter(None, (found[row] for row in part.tolist()))
 
-    @torch.no_grad()
     def _encode(self, pixels: Array) -> list[Encoded]:
+        return list(chain.from_iterable(in_parts_that_fit(self._encode_at_once, (pixels,))))
+
+    @torch.no_grad()
+    def _encode_at_once(self, pixels: Array) -> list[Encoded]:
         outputs = self.module.with_patches(*tensors((pixels,), device_of(self.module)))
         return [
             Encoded(features.cpu().numpy(), _halved(patches[is_filled]), is_filled.cpu().numpy())

@@ -43,9 +43,9 @@ def train_on_ranks(training: Training) -> History:
     with tempfile.TemporaryDirectory() as name:
         exchange = Path(name)
         featuriser = replace(task.featuriser, frozen=None)  # Its features are in the feed already.
-        task = replace(
-            task, featuriser=featuriser, checkpoint=task.checkpoint or exchange / "checkpoint"
-        )
+        checkpoint = task.checkpoint or exchange / "checkpoint"
+        # A network reads no patches, and their store cannot be sent to another process.
+        task = replace(task, featuriser=featuriser, part_feed=None, checkpoint=checkpoint)
         training = replace(training, task=task)
         (exchange / "task").write_bytes(cloudpickle.dumps((training, is_quiet())))
         environment = os.environ | {
@@ -84,9 +84,11 @@ def _main(exchange: Path, parent: int) -> None:
     end_with_parent(parent)
     training, quiet = cloudpickle.loads((exchange / "task").read_bytes())
     rank = Rank(int(os.environ["LOCAL_RANK"]), training.schedule.devices)
+    # Windows has no NCCL.
+    has_nccl = training.schedule.accelerator == "cuda" and torch.distributed.is_nccl_available()
     # The ranks meet in a file, so no port is opened to the network for it.
     torch.distributed.init_process_group(
-        "nccl" if training.schedule.accelerator == "cuda" else "gloo",
+        "nccl" if has_nccl else "gloo",
         init_method=(exchange / "meeting").as_uri(),
         rank=rank.number,
         world_size=rank.total,

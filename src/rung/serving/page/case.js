@@ -3,7 +3,7 @@
 import { errorOf, nameOf, resultOf } from "./cases.js";
 import { comparison } from "./changes.js";
 import { correctionsOf, questionsOf } from "./chooser.js";
-import { closed, openCase, removed, seen, stepped, turned } from "./deciding.js";
+import { closed, openCase, removed, seen, stepped, turned, unlessTyping } from "./deciding.js";
 import { detailsOf } from "./details.js";
 import { button, byId, make, once, refill } from "./dom.js";
 import { fillForm } from "./form.js";
@@ -78,7 +78,7 @@ function draw(state) {
   const result = resultOf(state, row);
   const explained = result && { ...result, grades: details.result?.grades ?? result.grades };
   refill(byId("verdict"), [...causes, result, details, target], () => [
-    ...verdictOf(state, row, explained, target, (other) => change(turned, other)),
+    ...verdictOf(state, row, explained, target, (other) => change(unlessTyping, (now) => turned(now, other))),
     comparison(state, batch, row),
   ]);
 }
@@ -100,8 +100,8 @@ function follow(state, before) {
 }
 
 export function startCase() {
-  byId("previous").onclick = () => change(stepped, -1);
-  byId("next").onclick = () => change(stepped, 1);
+  byId("previous").onclick = () => change(unlessTyping, (state) => stepped(state, -1));
+  byId("next").onclick = () => change(unlessTyping, (state) => stepped(state, 1));
   byId("close").onclick = () => change(closed);
   dialog.oncancel = () => change(closed);
   dialog.onclose = () => dialog.open || change(closed);

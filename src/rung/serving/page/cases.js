@@ -4,6 +4,8 @@ import { identifierOf, matchAll, ownerOf, rowId, slotKey } from "./matching.js";
 import { imageColumns, targetsOf } from "./model.js";
 import { counter, keyOf, remembering } from "./values.js";
 
+/** In place of a level, for a text in a download that names none. */
+export const OFF_THE_SCALE = -1;
 const CHARACTERS_OF_AN_OWN_TEXT = 40;
 /** @type {WeakMap<List, Row[]>} */
 const plainRows = new WeakMap();
@@ -32,17 +34,23 @@ function rowsOf(list) {
 
 /**
  * The person's choice holds while that photograph is there, unless it is clearly another row's.
- * @param {Match} match @param {State["choices"]} choices @param {Set<Photo>} certain
+ * A download's row takes no other photograph than its own, unless the person says so.
+ * @param {{slot: Slot, match: Match}} found @param {State["choices"]} choices @param {Set<Photo>} certain
  */
-function photoOf(match, choices, certain) {
-  const chosen = match.slots.map((each) => choices.get(each.key)).find((each) => each !== undefined);
-  const isRefused = (/** @type {Photo} */ photo) =>
-    chosen?.startsWith("not ") && chosen.includes(photo.digest);
+function photoOf({ slot, match }, choices, certain) {
+  const { gradedOn } = slot.row;
+  const chosen = (gradedOn ? [slot] : match.slots).map((each) => choices.get(each.key)).find(Boolean);
+  const isOffered = (/** @type {Photo} */ photo) =>
+    !(chosen?.startsWith("not ") && chosen.includes(photo.digest));
+  const options = (match.photo ? [match.photo] : match.options).filter(isOffered);
   const own = match.namesakes.find(
     (each) => each.digest === chosen && (each === match.photo || !certain.has(each)),
   );
-  const photo = own ?? (match.photo && !isRefused(match.photo) ? match.photo : undefined);
-  return { photo, isInDoubt: !photo && match.options.some((each) => !isRefused(each)) };
+  const filed = gradedOn
+    ? match.namesakes.find((each) => gradedOn.includes(each.digest) && isOffered(each))
+    : undefined;
+  const photo = own ?? filed ?? (match.photo && !gradedOn ? options[0] : undefined);
+  return { photo, options: photo ? [] : options, isInDoubt: !photo && options.length > 0 };
 }
 
 /** @param {Model} model @param {Row} row @param {(Row["matches"][number] & {photo?: Photo})[]} matches @returns {Row} */
@@ -86,6 +94,7 @@ function ownRow(model, entry, name, own, place) {
     cells,
     inputs,
     recorded,
+    gradedOn: "",
     fault: "",
     matches: [],
   };
@@ -156,7 +165,7 @@ function fileBatches(model, lists, all, choices) {
     const matchesOf = (/** @type {Row} */ row) =>
       imageColumns(model)
         .flatMap((column) => all.get(slotKey(list, row, column)) ?? [])
-        .map((each) => ({ ...each, ...photoOf(each.match, choices, certain) }));
+        .map((each) => ({ ...each, ...photoOf(each, choices, certain) }));
     const rows = all.size ? rowsOf(list).map((row) => withPhotos(model, row, matchesOf(row))) : rowsOf(list);
     const plain = lists.some((each) => each !== list && each.file.name === list.file.name)
       ? list.path
@@ -245,7 +254,8 @@ export const decisionKey = (row, target) => `${row.key} ${target}`;
 export function gradeOf(state, row, target) {
   const recorded = row.recorded[target];
   const decision = state.decisions.size ? state.decisions.get(decisionKey(row, target)) : undefined;
-  return decision && (recorded === null || decision.was.includes(recorded)) ? decision.level : recorded;
+  if (decision && (recorded === null || decision.was.includes(recorded))) return decision.level;
+  return recorded === OFF_THE_SCALE ? null : recorded;
 }
 
 /** @param {State} state @param {Row} row */

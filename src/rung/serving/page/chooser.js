@@ -28,18 +28,26 @@ function options(row, match, photos) {
   );
 }
 
+/** @param {Slot} slot @param {Match} match @param {readonly Photo[]} photos */
+function doubtOf({ row }, { rivals }, photos) {
+  const which = photos[1] ? "These" : photos[0].path;
+  if (row.gradedOn)
+    return "The photograph that this row had when it was downloaded is not here, and its grade was of that one.";
+  if (rivals.length) return `${which} could also be for ${listing(rivals.map(whose), 3)}.`;
+  return photos[1]
+    ? "Several photographs have that name."
+    : "Other patients' photographs have that name too.";
+}
+
 /** @param {Row} row */
 export const questionsOf = (row) =>
   row.matches
     .filter((each) => each.isInDoubt)
-    .map(({ slot, match }) => {
-      const which = match.options[1] ? "These" : match.options[0].path;
-      const doubt = match.rivals.length
-        ? `${which} could also be for ${listing(match.rivals.map(whose), 3)}.`
-        : "Several photographs have that name.";
+    .map(({ slot, match, options: photos }) => {
+      const doubt = doubtOf(slot, match, photos);
       const question = make("b", "", `Which photograph is ${slot.cell} of ${nameOf(row)}? `);
-      const text = make("p", "", question, `${doubt} Choose it, or drop each list together with its folder.`);
-      return make("div", "review", text, options(row, match, match.options));
+      const text = make("p", "", question, `${doubt} Choose, or drop the right folder.`);
+      return make("div", "review", text, options(row, match, photos));
     });
 
 /** For a row that is settled, a way to say that it is wrong. @param {Row} row */

@@ -1,7 +1,8 @@
 // The open case: its one pending grade, and what each key and button does.
 
 import { decisionKey, errorOf, gradeOf, gradesOf, located, nameOf, resultOf, trusted } from "./cases.js";
-import { done, edit } from "./history.js";
+import { done, edit, redone } from "./history.js";
+import { rowId } from "./matching.js";
 import { hasSeveral, imageColumns, levelKeys, levelNamed, targetsOf } from "./model.js";
 
 /** @param {Row} row @returns {Stop} */
@@ -80,7 +81,13 @@ function recorded(state, level) {
   );
   const edits = [edit(state, "decisions", key, { level, was }), ...(level === null ? [] : pins)];
   return withTyped(
-    done(state, { edits, name: `the grade of ${nameOf(row)}`, stop: stopOf(row), target }),
+    done(state, {
+      edits,
+      name: `the grade of ${nameOf(row)}`,
+      stop: stopOf(row),
+      target,
+      goesOn: level !== null,
+    }),
     "",
   );
 }
@@ -88,10 +95,20 @@ function recorded(state, level) {
 /** Record a grade, and go on to the next target or case. @param {State} state @param {Grade} level */
 export function decided(state, level) {
   if (level === null || !state.open || !isInView(state)) return state;
-  const next = recorded(state, level);
-  const { target } = state.open;
-  return target < targetsOf(state.model).length - 1 ? turned(next, target + 1) : stepped(next, 1);
+  return onward(recorded(state, level));
 }
+
+/** @param {State} state */
+function onward(state) {
+  const target = state.open?.target ?? 0;
+  return target < targetsOf(state.model).length - 1 ? turned(state, target + 1) : stepped(state, 1);
+}
+
+/** A grade that is redone goes on as it did, or the next key would replace it. @param {State} state */
+export const repeated = (state) => (state.future.at(-1)?.goesOn ? onward(redone(state)) : redone(state));
+
+/** What is typed is not dropped unseen: it is confirmed or deleted first. @param {State} state @param {(state: State) => State} move */
+export const unlessTyping = (state, move) => (state.open?.typed ? state : move(state));
 
 /** @param {State} state */
 export const confirmed = (state) => decided(state, pendingOf(state));
@@ -113,8 +130,12 @@ export function takenBack(state) {
 export function isTyping(state, key) {
   const now = openCase(state);
   if (!now || key.length !== 1 || levelKeys(now.levels)) return false;
-  const begins = now.levels.some((each) => String(each).toLowerCase().startsWith(key.toLowerCase()));
-  return Boolean(now.typed) || begins || !/[thz ]/i.test(key);
+  const begins = now.levels.some((each) =>
+    String(each)
+      .toLowerCase()
+      .startsWith((now.typed + key).toLowerCase()),
+  );
+  return begins || !/[thz ]/i.test(key);
 }
 
 /** The state after a key, or undefined if the key means nothing here. @param {State} state @param {string} key @param {boolean} isHeld */
@@ -126,7 +147,7 @@ export function pressed(state, key, isHeld) {
   if (key === "ArrowRight" || key === "ArrowLeft")
     return now.typed ? undefined : stepped(state, key === "ArrowLeft" ? -1 : 1);
   if (/^t$/i.test(key) && hasSeveral(state.model))
-    return turned(state, (now.target + 1) % targetsOf(state.model).length);
+    return now.typed ? state : turned(state, (now.target + 1) % targetsOf(state.model).length);
   const level = levelKeys(now.levels)?.indexOf(key) ?? -1;
   const isErasing = key === "Backspace" || (key === "Delete" && !now.typed);
   if (level < 0 && key !== "Enter" && !isErasing) return undefined;
@@ -142,7 +163,8 @@ export function pressed(state, key, isHeld) {
  */
 export function chosen(state, row, match, photo) {
   const choice = photo?.digest ?? ["not", ...match.namesakes.map((each) => each.digest)].join(" ");
-  const edits = match.slots.map((slot) => edit(state, "choices", slot.key, choice));
+  const own = match.slots.filter((slot) => rowId(slot.list, slot.row) === row.id);
+  const edits = own.map((slot) => edit(state, "choices", slot.key, choice));
   return done(state, { edits, name: `the photograph of ${nameOf(row)}`, stop: stopOf(row) });
 }
 

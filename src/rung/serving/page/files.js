@@ -59,7 +59,7 @@ function withPhotos(known, arrived) {
 
 /** Those that its rows have, or are asked about. @param {Batch} batch */
 const photosOf = ({ rows }) =>
-  rows.flatMap((row) => [...Object.values(row.photos), ...row.matches.flatMap((each) => each.match.options)]);
+  rows.flatMap((row) => [...Object.values(row.photos), ...row.matches.flatMap((each) => each.options)]);
 
 /** @param {Arrival} arrival @returns {List} */
 export const listOf = (arrival) => ({
@@ -77,7 +77,7 @@ export function withDrop(state, arrived, photos) {
   const lists = [...state.lists];
   const places = arrived.map((list) => {
     const twin = lists.findIndex((each) => isRepeat(each, list));
-    if (twin < 0) return lists.push(list) - 1;
+    if (twin < 0) return lists.push({ ...list, earlier: state.decisions }) - 1;
     lists[twin] = lists[twin].sheet ? merged(lists[twin], list) : { ...list, id: lists[twin].id };
     return twin;
   });
@@ -87,9 +87,11 @@ export function withDrop(state, arrived, photos) {
     : state.results;
   const next = { ...state, lists, results, photos: withPhotos(state.photos, photos) };
   const digests = new Set(photos.map((each) => each.digest));
+  const served = batchesOf(next).filter((batch) => photosOf(batch).some((each) => digests.has(each.digest)));
   const concerned = [
     ...batchesOf(next).filter((batch) => places.some((place) => batch.lists.includes(lists[place]))),
-    ...batchesOf(next).filter((batch) => photosOf(batch).some((each) => digests.has(each.digest))),
+    ...served.filter((each) => each.id === state.shown),
+    ...served,
   ];
   return {
     ...concerned.reduce((sofar, batch) => resumed(sofar, batch.id), /** @type {State} */ (next)),

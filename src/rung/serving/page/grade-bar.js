@@ -1,18 +1,19 @@
 // The buttons and the field with which the person gives a grade, or undoes a step.
 
-import { gradeOf } from "./cases.js";
+import { gradeOf, resultOf } from "./cases.js";
 import {
   confirmed,
   decided,
   isInView,
   openCase,
   pendingOf,
+  repeated,
   stepped,
   takenBack,
   withTyped,
 } from "./deciding.js";
 import { button, byId, make, once, refill } from "./dom.js";
-import { redone, undone } from "./history.js";
+import { undone } from "./history.js";
 import { hasSeveral, levelKeys, targetsOf } from "./model.js";
 import { change, watch } from "./store.js";
 
@@ -43,7 +44,7 @@ function drawStep(kind, step, event) {
 /** @param {State} state */
 function draw(state) {
   drawStep("undo", state.past.at(-1), undone);
-  drawStep("redo", state.future.at(-1), redone);
+  drawStep("redo", state.future.at(-1), repeated);
   const now = openCase(state);
   if (!now) return;
   const { row, target, levels, typed } = now;
@@ -64,6 +65,8 @@ function draw(state) {
   const hints = [
     !isEnabled && "A grade can be given once the photograph is shown.",
     typed.trim() && pending === null && `Give a level from ${levels[0]} to ${levels.at(-1)}.`,
+    typed && "Confirm it, or delete it.",
+    pending === null && resultOf(state, row)?.review && "This case needs your review.",
     isLast && "That was the last one.",
   ];
   byId("grade-hint").textContent = hints.find(Boolean) || "";

@@ -1,8 +1,8 @@
 // From the keyboard to the state. The keys of a case work whatever has the focus.
 
-import { isTyping, pressed } from "./deciding.js";
+import { isTyping, pressed, repeated } from "./deciding.js";
 import { byId } from "./dom.js";
-import { redone, undone } from "./history.js";
+import { undone } from "./history.js";
 import { change, current } from "./store.js";
 import { toggle } from "./viewer.js";
 
@@ -13,7 +13,7 @@ const SCROLLS = { ArrowDown: 0.08, ArrowUp: -0.08, PageDown: 0.7, PageUp: -0.7, 
 function stepKey({ key, shiftKey, repeat }, target) {
   const hasOwnUndo = target.matches("input:not(#typed, [type=range]), textarea");
   if (!/^[yz]$/i.test(key) || hasOwnUndo) return false;
-  if (!repeat) change(/y/i.test(key) || shiftKey ? redone : undone);
+  if (!repeat) change(/y/i.test(key) || shiftKey ? repeated : undone);
   return true;
 }
 

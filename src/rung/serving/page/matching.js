@@ -6,10 +6,13 @@
 import { imageColumns } from "./model.js";
 import { grouped, keyOf } from "./values.js";
 
+const BY_A_FOLDER = 10;
+
 /**
  * @typedef {object} Claim One case's cell, in its list and in any downloads of that.
  * @property {Slot[]} slots
  * @property {Pair[]} pairs
+ * @property {boolean} isCommon Its list has this name for other cases too, so the name alone shows nothing.
  */
 /**
  * @typedef {object} Pair
@@ -60,17 +63,29 @@ const slotsOf = (model, list) =>
     }),
   );
 
-/** @param {Slot[]} slots @returns {Claim[]} */
+/** @param {Slot} slot */
+const caseOf = ({ list, row, column }) => keyOf(ownerOf(identifierOf(list.sheet, row)), row.values, column);
+
+/**
+ * A download claims together with the list that has all its cases. Two days' lists may have a case
+ * in common, and still mean different visits.
+ * @param {Slot[]} slots @returns {Claim[]}
+ */
 function claimsOf(slots) {
-  const caseOf = (/** @type {Slot} */ { list, row, column }) =>
-    keyOf(ownerOf(identifierOf(list.sheet, row)), row.values, column);
-  return [...grouped(slots, caseOf).values()].flatMap((alike) => {
-    const byList = grouped(alike, (each) => each.list);
-    // Two days' lists may be alike, and still mean different visits.
-    const originals = [...byList.keys()].filter((list) => !list.sheet?.isDownload);
-    const sets = originals.length > 1 ? [...byList.values()] : [alike];
-    return sets.map((own) => ({ slots: own, pairs: [] }));
-  });
+  const cases = new Map(
+    [...grouped(slots, (each) => each.list)].map(([list, own]) => [list, new Set(own.map(caseOf))]),
+  );
+  const originOf = (/** @type {List} */ list) => {
+    const own = [...(cases.get(list) ?? [])];
+    const whole = [...cases]
+      .filter(([, theirs]) => own.every((each) => theirs.has(each)))
+      .map(([each]) => each);
+    const originals = whole.filter((each) => !each.sheet?.isDownload);
+    return !list.sheet?.isDownload || originals[1] ? list : (originals[0] ?? whole[0]);
+  };
+  const origins = new Map([...cases.keys()].map((list) => [list, originOf(list).id]));
+  const sets = grouped(slots, (slot) => origins.get(slot.list) + caseOf(slot));
+  return [...sets.values()].map((own) => ({ slots: own, pairs: [], isCommon: false }));
 }
 
 /** Its list's own folder counts most, then the folders that both name, and then a shared drop. @param {Slot} slot @param {Photo} photo @param {number} folders */
@@ -80,7 +95,9 @@ function strengthOf({ list, cell }, photo, folders) {
   const path = partsOf(photo.path).reverse();
   const isWithin = drops > 0 && home.length > 0 && home.every((folder, place) => folder === path[place]);
   const isBeside = isWithin && path.length === home.length + partsOf(cell).length;
-  return 10_000 * (Number(isBeside) + Number(isWithin)) + 10 * folders + Math.min(drops, 9);
+  return (
+    10_000 * (Number(isBeside) + Number(isWithin)) + BY_A_FOLDER * folders + Math.min(drops, BY_A_FOLDER - 1)
+  );
 }
 
 /** @param {Pair} pair */
@@ -151,7 +168,8 @@ function matchOf(claim, { won, claimants }) {
   );
   const others = new Set(best.slice(0, 20).flatMap((each) => claimants.get(each.photo) ?? []));
   const rivals = [...others].map((each) => each.slots[0]).filter((each) => isRival(claim.slots[0], each));
-  const isCertain = options.length === 1 && !rivals.length;
+  const isGuess = claim.isCommon && best.every((each) => each.strength < BY_A_FOLDER);
+  const isCertain = options.length === 1 && !rivals.length && !isGuess;
   return {
     photo: isCertain ? options[0] : undefined,
     options: isCertain ? [] : options,
@@ -177,6 +195,10 @@ export function matchAll(model, lists, photos, spoilt) {
   const claims = claimsOf(lists.flatMap((list) => slotsOf(model, list)));
   for (const claim of claims)
     claim.pairs = pairsOf(claim, byName.get(partsOf(claim.slots[0].cell)[0]) ?? [], spoilt);
+  for (const alike of grouped(claims, ({ slots: [slot] }) => slot.list.id + partsOf(slot.cell)[0]).values()) {
+    for (const claim of alike)
+      claim.isCommon = alike.some((each) => each.slots[0].cell !== claim.slots[0].cell);
+  }
   const outcome = settled(claims);
   return new Map(
     claims.flatMap((claim) => {

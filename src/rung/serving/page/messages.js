@@ -1,6 +1,16 @@
 // What the page has to say. It follows from the state, so a message goes once it is false.
 
-import { batchesOf, decisionKey, gradeOf, isWaiting, loosePhotos, nameOf, resultOf } from "./cases.js";
+import {
+  batchesOf,
+  decisionKey,
+  gradeOf,
+  isWaiting,
+  loosePhotos,
+  nameOf,
+  OFF_THE_SCALE,
+  resultOf,
+  shownBatch,
+} from "./cases.js";
 import { imageColumns, targetsOf } from "./model.js";
 import { counted, listing } from "./words.js";
 
@@ -43,20 +53,23 @@ function partedPhotos(state, batch) {
 
 /** @param {State} state @param {Batch} batch */
 function differingGrades(state, batch) {
-  if (!state.decisions.size || !batch.lists[0]?.sheet?.isDownload) return "";
+  const earlier = batch.lists[0]?.earlier;
+  if (!earlier?.size || !batch.lists[0].sheet?.isDownload) return "";
   const found = batch.rows.flatMap((row) =>
     targetsOf(state.model).flatMap(({ levels }, target) => {
-      const here = state.decisions.get(decisionKey(row, target))?.level;
+      const decision = state.decisions.get(decisionKey(row, target));
       const filed = row.recorded[target];
-      if (here === undefined || filed === null || here === filed) return [];
+      const isEarlier = decision && decision === earlier.get(decisionKey(row, target));
+      if (!isEarlier || filed === OFF_THE_SCALE || decision.level === filed) return [];
+      const here = decision.level;
       const grades = gradeOf(state, row, target) === filed ? [filed, here] : [here, filed];
       return [
-        `${nameOf(row)} has ${grades.map((each) => (each === null ? "no grade" : levels[each])).join(" and not ")}`,
+        `${nameOf(row)} has ${grades.map((each) => (each === null ? "no grade" : levels[each])).join(", in place of ")}`,
       ];
     }),
   );
   return found.length
-    ? `Where the file and this browser have different grades of yours, the later counts: ${listing(found, 5)}.`
+    ? `Where the file and this browser have different grades of yours, one counts: ${found.slice(0, 8).join("; ") + (found[8] ? ` and ${found.length - 8} more` : "")}.`
     : "";
 }
 
@@ -86,7 +99,9 @@ function noticeOf(state, batch) {
   );
   const mayBeANote = /\.txt$/i.test(list?.path ?? "") && state.photos.length > 0;
   if (open && !mayBeANote) return `${batch.name} needs a choice from you. ${open.text}`;
-  if (rowsInDoubt(batch).length) return `${batch.name} needs a choice from you. Which photograph is whose?`;
+  // Those of the batch that is shown are in view already, and a notice would cover them.
+  if (rowsInDoubt(batch).length && batch !== shownBatch(state))
+    return `${batch.name} needs a choice from you. Which photograph is whose?`;
   return batch.rows.some((row) => isWaiting(state, row)) ? "" : sourceWarning(state, batch);
 }
 
@@ -95,7 +110,7 @@ function unnamedPhotos(state) {
   const matches = batchesOf(state)
     .flatMap(rowsInDoubt)
     .flatMap((row) => row.matches);
-  const offered = new Set(matches.flatMap((each) => each.match.options));
+  const offered = new Set(matches.flatMap((each) => each.options));
   const paths = loosePhotos(state)
     .filter((each) => !offered.has(each))
     .map((each) => each.path);

@@ -80,6 +80,8 @@ interface SheetRow {
   fault: string;
   /** For each target, the person's grade that the file holds. */
   recorded: Grade[];
+  /** In a download, the paths and digests of the photographs that the row had. */
+  gradedOn: string;
 }
 
 /** What a batch's table looks like. */
@@ -124,6 +126,8 @@ interface List extends Arrival {
   readonly id: string;
   readonly answers: Readonly<Record<string, string>>;
   readonly sheet?: Sheet;
+  /** Those that the browser had when it came. */
+  readonly earlier?: Work["decisions"];
   readonly problem: string;
 }
 
@@ -161,6 +165,8 @@ interface Step {
   readonly name: string;
   readonly stop?: Stop;
   readonly target?: number;
+  /** The person was taken on to the next target or case. */
+  readonly goesOn?: boolean;
 }
 
 /** How to find a row again. If a list takes it over, only its key stays. */
@@ -241,7 +247,7 @@ interface Row extends SheetRow {
   /** A digest of all that the model is given. */
   readonly inputs: string;
   readonly photos: Readonly<Record<string, Photo>>;
-  readonly matches: readonly { slot: Slot; match: Match; isInDoubt: boolean }[];
+  readonly matches: readonly { slot: Slot; match: Match; options: readonly Photo[]; isInDoubt: boolean }[];
 }
 
 /** The rows of one file, the loose photographs, the essays' files, or the form's cases. */
