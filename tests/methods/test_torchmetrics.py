@@ -50,6 +50,7 @@ def test_a_collection_over_batches_equals_all_rows_together():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
+@pytest.mark.slow
 def test_two_processes_with_uneven_shares_get_the_value_of_all_rows(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     for rank, rows in enumerate((TARGET == 0, TARGET > 0)):

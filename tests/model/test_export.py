@@ -63,7 +63,7 @@ def test_images_export(kind, image_run, photos, tmp_path):
     assert_exports(model, paths, tmp_path)
 
 
-@pytest.mark.parametrize("kind", ["lstm", "transformer"])
+@pytest.mark.parametrize("kind", [pytest.param("lstm", marks=pytest.mark.slow), "transformer"])
 @expects("should get a person's review")
 def test_text_exports(kind, bert, tmp_path):
     if kind == "lstm" and torch.__version__ < "2.10":

@@ -43,7 +43,9 @@ def unstopped_weights(table_csv, tmp_path_factory):
     return weights(folder)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize(
+    "stop", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+)
 def test_a_stopped_fit_resumes_to_the_same_weights(
     stop, cli, table_csv, unstopped_weights, tmp_path
 ):

@@ -114,6 +114,7 @@ def test_a_killed_study_resumes_on_local_workers_to_the_serial_result(serial, ta
     assert finished == {path: path.stat().st_mtime_ns for path in finished}
 
 
+@pytest.mark.slow
 def test_dask_gives_the_serial_result_though_a_worker_is_killed(serial, table_csv, tmp_path):
     from concurrent.futures import ThreadPoolExecutor
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from typing import IO, Any
@@ -78,8 +79,9 @@ def _typed(value: Any, decimal: str) -> tuple[Any, str | None]:
     """The value for a cell, and the format that shows it as it was written."""
     if not isinstance(value, str):
         return value, None
-    if _DATE.fullmatch(value) and pd.notna(pd.to_datetime(value, errors="coerce")):
-        return datetime.fromisoformat(value), "yyyy-mm-dd hh:mm:ss"[: len(value)]
+    if _DATE.fullmatch(value):
+        with suppress(ValueError):  # There is no 30 February.
+            return datetime.fromisoformat(value), "yyyy-mm-dd hh:mm:ss"[: len(value)]
     found = re.fullmatch(rf"(-?(?:0|[1-9][0-9]*))(?:{re.escape(decimal)}([0-9]+))?(%?)", value)
     if not found:
         return value, None
