@@ -13,6 +13,7 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._identity import identifying
+from rung.data.entities import People
 from rung.data.grouping import is_shared, merged
 from rung.data.image_check import CheckedImages
 from rung.data.observations import Observations
@@ -48,7 +49,7 @@ class Dataset:
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # Of categories, by key.
     hidden: dict[str, set[str]] = field(default_factory=dict)  # Keys that no model may hold.
     sheet_rows: Array | None = None  # Where `ids` count a file's rows: as a spreadsheet does.
-    people: Array | None = None  # By a column that names them, though it may not group the split.
+    people: People | None = None  # By a column that names them, though it may not group the split.
     declared: dict[str, list[str]] = field(default_factory=dict)  # Their keys, in a given order.
     known_set: str | None = None
     skipped: int = 0
@@ -119,7 +120,8 @@ class Dataset:
         if self.schema.sole_text and not self.roles.ties_rows:
             is_long = (self.inputs.iloc[:, 0].str.len() >= CHARACTERS_OF_A_COPY).to_numpy()
             owners = np.where(is_long, owners, owners.max() + 1 + np.arange(len(owners)))
-        return owners if self.people is None else merged(owners, self.people)
+        people = self.people.codes if self.people else None
+        return owners if people is None else merged(owners, people)
 
     def name_of(self, row: int) -> str:
         """For a person who looks it up in their file."""

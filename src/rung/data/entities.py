@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung.data.folders import splits_of
-from rung.reading.cells import as_text, codes_of, key
+from rung.reading.cells import as_text, codes_of, key, keys
 from rung.reading.columns import Column
 from rung.reading.identifiers import is_named_as_id
 from rung.reading.table import Table
@@ -146,13 +147,25 @@ def _splits_named(cells: pd.Series) -> set[str] | None:
     return set(filter(None, splits)) if all(splits) else None
 
 
-def people_in(tables: Sequence[Table], groupings: Sequence[str]) -> Array | None:
+class People:
     """Each row's person, by the finest random intercept or column that is named as for people."""
-    named = [name for name in tables[0].names if names_entity(name) or _PERSON_NAME.fullmatch(name)]
-    found = [
-        codes_of(pd.concat([table.keys(table.column(name, "its people")) for table in tables]))
-        for name in (*groupings, *named[:_MOST_NAME_COLUMNS])
-        if all(table.find(name) for table in tables)
-    ]
-    repeated = [codes for codes in found if _FEWEST_NAMED <= len(np.unique(codes)) < len(codes)]
-    return max(repeated, key=lambda codes: len(np.unique(codes)), default=None)
+
+    def __init__(self, tables: Sequence[Table], groupings: Sequence[str]) -> None:
+        names = tables[0].names
+        named = [name for name in names if names_entity(name) or _PERSON_NAME.fullmatch(name)]
+        self._columns = [
+            [table.cells[table.column(name, "its people")] for table in tables]
+            for name in (*groupings, *named[:_MOST_NAME_COLUMNS])
+            if all(table.find(name) for table in tables)
+        ]
+
+    @cached_property
+    def codes(self) -> Array | None:
+        """Found only when a fit asks, since it takes seconds for a million identifiers."""
+        finest, most = None, 0
+        for parts in self._columns:
+            codes = codes_of(pd.concat(map(keys, parts)))
+            count = int(np.count_nonzero(np.bincount(codes)))
+            if _FEWEST_NAMED <= count < len(codes) and count > most:
+                finest, most = codes, count
+        return finest

@@ -17,7 +17,7 @@ from rung._settings import DataSettings
 from rung.data.annotations import with_labels_in
 from rung.data.copies import with_copies
 from rung.data.dataset import Dataset
-from rung.data.entities import find_entities, people_in, split_column
+from rung.data.entities import People, find_entities, split_column
 from rung.data.folders import SPLITS
 from rung.data.inputs import Columns, find_columns, named_columns
 from rung.data.official import read_splits, split_by_column, unlabelled_sets, with_given_sets
@@ -93,7 +93,7 @@ def read_datasets(
         warnings=tuple(warnings),
     )
     rows = [part.rows for part in parts.values()]
-    people = people_in([each.chunk.table for each in rows], asked.groupings)
+    people = People([each.chunk.table for each in rows], asked.groupings)
     dataset = replace(dataset, people=people)
     dataset = with_sides(dataset, [each.chunk.table for each in rows], settings, asked)
     dataset = with_copies(dataset, rows, ties_equal_rows=groups_itself)
