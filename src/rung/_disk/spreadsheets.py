@@ -8,7 +8,7 @@ from typing import Any
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # A number, a telephone number or a dash calls no function, and reads no other cell.
 _HARMLESS = re.compile(r"\s*[+-](?:[\d ().,/%+-]*|[\d.,]+[eE][+-]?\d+)")
-ESCAPED = r"^'(\s*[=+\-@]|[\t\r])"
+ESCAPED = f"^'({_FORMULA.pattern})"
 
 
 def spreadsheet_text(value: Any) -> Any:

@@ -211,7 +211,7 @@ class FileSettings(Settings):
 
     @property
     def code_pages(self) -> tuple[str, ...]:
-        """The code page of a model's training file, if it had one. New files are taken to too."""
+        """The code page of a model's training file, if any, which new files likely share."""
         return self._code_pages
 
     def with_code_page(self, encoding: str | None) -> Self:

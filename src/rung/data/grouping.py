@@ -44,12 +44,12 @@ def linked(codes_per_column: Array) -> Array:
     return components(codes.max() + 1, rows, codes)[:count]
 
 
-def is_shared(places: Array, owners: Array, count: int = 0) -> Array:
-    """For each of `count` things, whether two owners have it. One thing and owner for each use.
+def is_shared(places: Array, owners: Array) -> Array:
+    """For each thing, whether two owners have it. One thing and owner for each use.
 
     What a single patient has, such as a name, may be learnt by heart, and must not be kept.
     """
-    count = max(count, int(places.max(initial=-1)) + 1)
+    count = int(places.max(initial=-1)) + 1
     some_owner = np.zeros(count, owners.dtype)
     some_owner[places] = owners
     return np.bincount(places[owners != some_owner[places]], minlength=count) > 0

@@ -238,7 +238,7 @@ class Schema(BaseModel):
         table.note(
             f"{table.source} lacks {listing(map(repr, absent))}, so each row is of a new group."
         )
-        return table.with_cells(table.cells.assign(**dict.fromkeys(absent, "")))
+        return table.with_empty_columns(absent)
 
     def _with_omitted(self, table: Table) -> Table:
         """A form's export lacks a question that nobody answered. Lacking half is a mistake."""
@@ -248,7 +248,7 @@ class Schema(BaseModel):
         table.note(
             f"No record of {table.source} has {listing(map(repr, absent))}, so it is missing."
         )
-        return table.with_cells(table.cells.assign(**dict.fromkeys(absent, "")))
+        return table.with_empty_columns(absent)
 
     def _is_one_row(self, source: Any) -> bool:
         if isinstance(source, np.ndarray):

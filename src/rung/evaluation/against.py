@@ -13,6 +13,10 @@ from rung.evaluation.outcome import Outcome
 from rung.grading.parts import Parts
 from rung.metrics.confusion import HIGHER_IS_BETTER
 
+_OTHER_REFERRAL = (
+    "The two models do not refer the same levels, so their referrals are not compared."
+)
+
 
 def matched_targets(parts: Parts, other: Parts) -> dict[int, int]:
     """The other model's place for each target that both grade. Sole targets match by any name."""
@@ -71,7 +75,7 @@ def add_comparison(
         depth = np.abs(new.labels - parts.referral.cut.above)  # A graver case is a greater loss.
         gains = np.where(is_missed, -len(target.scale) - depth, gains)
     elif parts.referral or other.referral:
-        warn("The two models do not refer the same levels, so their referrals are not compared.")
+        warn(_OTHER_REFERRAL)
     changed = np.flatnonzero(is_changed)
     changed = changed[gains[changed].argsort(kind="stable")]  # The greatest losses first.
     rows = zip(*(values[changed].tolist() for values in columns.values()), strict=True)
@@ -88,7 +92,7 @@ def add_joint_comparison(
     if not (condition and other.joint_referral and other.condition) or (
         other.condition.text != condition.text
     ):
-        warn("The two models do not refer the same levels, so their referrals are not compared.")
+        warn(_OTHER_REFERRAL)
         return
     assert theirs.refer is not None
     referred = ours.referred(condition)

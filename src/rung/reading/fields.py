@@ -33,9 +33,9 @@ def _well_formed_list(values: list[Any]) -> list[Any]:
 
 
 def _has_fields(value: object) -> bool:
-    if isinstance(value, dict):
-        return value.keys() != _IMAGE
-    return isinstance(value, list) and bool(value) and all(map(_is_record, value))
+    if isinstance(value, list):
+        return bool(value) and all(map(_is_record, value))
+    return _is_record(value)
 
 
 def _is_record(value: object) -> bool:

@@ -151,11 +151,11 @@ def _labelled(values: Any, attributes: Mapping[str, Any]) -> Any:
     cells = pd.Series(values, dtype=object if values.dtype.kind in "UO" else None)
     for each in missing:
         cells = cells.mask(cells.between(each["lo"], each["hi"]))
-    column = cells.to_numpy().view(_Labelled)
     if not hasattr(labels, "dims"):  # rdata drops the names of texts, so the codes stand alone.
         return cells.to_numpy()
     # rdata gives numbers with names as an array of xarray, whose one axis has those names.
     names = labels[labels.dims[0]].to_numpy().tolist()
+    column = cells.to_numpy().view(_Labelled)
     column.words = words_by_code(dict(zip(labels.to_numpy().tolist(), names, strict=True)), missing)
     return column
 

@@ -164,6 +164,9 @@ class Table:
     def with_cells(self, cells: pd.DataFrame) -> "Table":
         return replace(self, cells=cells)
 
+    def with_empty_columns(self, names: Iterable[str]) -> "Table":
+        return self.with_cells(self.cells.assign(**dict.fromkeys(names, "")))
+
 
 def joined(chunks: Iterable[Table]) -> Table:
     tables = list(chunks)

@@ -173,7 +173,7 @@ def _read(
             questions.append(_question(name, f"{example}How are its {kind}s written?", options))
     grades = [grade_column(table, target, bool(earlier)) for target in parts.targets]
     new = [column.name for column in grades if column.name not in table.cells]
-    table = table.with_cells(table.cells.assign(**dict.fromkeys(new, "")))
+    table = table.with_empty_columns(new)
     rows = zip(
         table.spreadsheet_rows().tolist(),
         range(len(table.cells)),
