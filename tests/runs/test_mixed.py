@@ -165,7 +165,13 @@ def test_it_is_exported_whole(clinic, tmp_path):
 
 def test_no_label_leaks_through_the_stack():
     """A reader can learn these texts by heart, and they say nothing."""
-    generator = np.random.default_rng(0)
+    costs = [cost_of_noise(seed) for seed in range(3)]  # One draw varies by a few percent.
+    assert max(costs) < 1.1
+    assert np.mean(costs) < 1.05
+
+
+def cost_of_noise(seed):
+    generator = np.random.default_rng(seed)
     words = generator.choice([f"w{each}" for each in range(900)], (400, 12))
     frame = pd.DataFrame({"x": generator.normal(size=400), "noise": list(map(" ".join, words))})
     frame["grade"] = np.digitize(frame["x"] + generator.normal(0, 0.7, 400), [-0.6, 0.6])
@@ -175,8 +181,8 @@ def test_no_label_leaks_through_the_stack():
         frame[:250], "grade", test=frame[250:], use="all", encoder="tfidf", **settings
     ).results
     assert both["valid"]["mae"] > 0.9 * alone["valid"]["mae"]
-    assert both["test"]["rps"] < 1.1 * alone["test"]["rps"]
     assert both["inputs"]["each"]["noise"]["alone"]["mae"] > 0.55
+    return both["test"]["rps"] / alone["test"]["rps"]
 
 
 def test_copies_in_any_input_stay_on_one_side(tmp_path):
