@@ -9,7 +9,7 @@ from support import assert_exports, encoder_of, expects, save
 
 import rung
 from rung._core import progress
-from rung.encoders import padding
+from rung.encoders import blocks
 from rung.encoders.devices import torch_threads
 from rung.grading.stack import image_inputs
 from rung.inputs import patches
@@ -124,7 +124,7 @@ def test_padding_is_left_out_only_where_there_is_some(fit, blend, photos, vit):
 def test_a_masked_batch_equals_the_images_without_their_padding(blend, monkeypatch):
     pixels = torch.randint(9, 255, (3, 3, SIDE, SIDE), dtype=torch.uint8)
     pixels[0, :, :16], pixels[1, :, :, 40:], pixels[2] = 0, 2, 0
-    assert padding.filled_patches(pixels, PATCH).sum(1).tolist() == [48, 40, 64]
+    assert blocks.filled_patches(pixels, PATCH).sum(1).tolist() == [48, 40, 64]
     with torch.no_grad():
         skipped = encoder_of(blend)(pixels)
         monkeypatch.setattr("torch.compiler.is_exporting", lambda: True)

@@ -436,6 +436,9 @@ class TrainSettings(DecisionSettings):
     tune: Literal["frozen", "partial", "full"] | None = _setting(
         None, "How much of that encoder learns."
     )
+    layers: int | None = _setting(
+        None, "Keep only so many of an image encoder's layers; 0 keeps all.", ge=0
+    )
     hidden: Sizes | None = _setting(None, "The widths of the hidden layers: 300,200.")
     dropout: float | None = _setting(None, "The dropout rate.", ge=0, lt=1)
     batch_norm: bool = _setting(False, "Build the mlp from the CORN paper's blocks.")
@@ -466,7 +469,7 @@ class TrainSettings(DecisionSettings):
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = _setting("auto", "The kind of device.")
     devices: int = _setting(1, "Train each network on this many devices, with DDP.", ge=1)
     precision: Literal["32", "16-mixed", "bf16-mixed"] | None = _setting(
-        None, "Mixed on a GPU by default."
+        None, "Mixed by default, where the hardware gains from it."
     )
     logger: Literal["csv", "tensorboard"] | None = _setting(None, "Also log through Lightning.")
     examples: bool = _setting(True, "Show examples and identifiers in the report.")

@@ -135,6 +135,7 @@ class TrainKeywords(DecisionKeywords, total=False):
     encoder: str | Path | None
     pretrained: bool | None
     tune: Literal["frozen", "partial", "full"] | None
+    layers: int | None
     hidden: int | str | Iterable[int] | None
     dropout: float | None
     batch_norm: bool | None

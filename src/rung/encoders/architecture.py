@@ -15,6 +15,7 @@ _CODE_KEYS = (
     "quantization_config",
     "custom_pipelines",
 )
+_LISTS_OF_LAYERS = ("stage_names", "out_features", "out_indices")
 _TIMM_LOADER_KEYS = ("pretrained", "checkpoint_path", "cache_dir", "num_classes", "device")
 
 
@@ -30,6 +31,11 @@ class Architecture(BaseModel):
         entries = [v for key, v in self.config.items() if re.search("layers?$|depths?$", key)]
         counts = [n for each in entries for n in (each if isinstance(each, list) else [each])]
         return max((count for count in counts if isinstance(count, int)), default=0)
+
+    def cut_to(self, layers: int) -> "Architecture":
+        """A vision transformer of transformers, with only its first layers."""
+        config = {key: value for key, value in self.config.items() if key not in _LISTS_OF_LAYERS}
+        return self.model_copy(update={"config": config | {"num_hidden_layers": layers}})
 
     def build(self) -> Any:
         """The network, with random weights."""

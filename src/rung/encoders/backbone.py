@@ -23,6 +23,7 @@ class Backbone(BaseModel, ABC):
     revision: str | None = Field(
         None, exclude=True
     )  # Its commit, which is saved among the versions.
+    prefers_bfloat16: bool = False  # Whether its frozen features were asked for in bfloat16.
 
     @classmethod
     @abstractmethod
@@ -40,6 +41,11 @@ class Backbone(BaseModel, ABC):
         """The names of the settings that this encoder reads."""
 
     @classmethod
+    def gains_from_bfloat16(cls, options: EncoderOptions) -> bool:
+        """Whether this encoder is the quicker for it, on a processor with such instructions."""
+        return False
+
+    @classmethod
     @abstractmethod
     def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[Input, Self]:
         """The preprocessing that this encoder needs, and its own description."""
@@ -47,6 +53,11 @@ class Backbone(BaseModel, ABC):
     @abstractmethod
     def build(self, preprocessing: Any, options: EncoderOptions, fresh: bool) -> Encoder:
         """`fresh` fetches published weights; an encoder that is being loaded needs none."""
+
+    @property
+    def can_use_bfloat16(self) -> bool:
+        """Whether the frozen network's code is known to work with `Bfloat16Kernels`."""
+        return False
 
     def is_frozen(self, options: EncoderOptions) -> bool:
         return self.architecture is not None and options.tune == "frozen"

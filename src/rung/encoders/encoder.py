@@ -1,7 +1,7 @@
 """The part of a network before its head, and running a module on NumPy's arrays."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import pairwise
 from typing import TypeVar
 
@@ -11,10 +11,14 @@ from torch import Tensor, nn
 
 from rung._core.arrays import Array, Arrays
 from rung._core.errors import Interruption, RungError
-from rung._core.threads import one_ahead
+from rung._core.memory import keeping_freed_memory
+from rung._core.threads import in_order, one_ahead
 from rung.encoders.devices import is_out_of_memory, placed, torch_threads
+from rung.encoders.kernels import Bfloat16Kernels, Kernels
 from rung.inputs.base import Feed
+from rung.inputs.encoding import may_use_bfloat16
 
+Read = TypeVar("Read")
 Result = TypeVar("Result")
 Tensors = tuple[Tensor, ...]
 
@@ -25,6 +29,14 @@ class Encoder(nn.Module):
     out_features: int
     head_starts_at_zero = False  # Over many fixed features, random weights are lasting noise.
     head_lr_factor: float = 1.0  # A new head learns faster than a pretrained transformer may.
+    kernels = Kernels()  # For a pretrained network's layers.
+    bfloat16_kernels: Bfloat16Kernels | None = None  # Set once a frozen encoder has its weights.
+
+    @property
+    def kernels_for_one_row(self) -> Kernels | None:
+        """Quicker kernels than the usual ones, if there are any. They must get each row alone."""
+        is_allowed = may_use_bfloat16.get() and not torch.compiler.is_exporting()
+        return self.bfloat16_kernels if is_allowed else None
 
     def adapt(self, feed: Feed, rows: Array, labels: Array) -> None:
         """Take statistics from the training rows, before training."""
@@ -101,10 +113,14 @@ def over_rows(
     return feed.map(on_arrays(module, call), rows, advance, is_on_gpu(module))
 
 
+@contextmanager
 def on_each_core(
-    module: nn.Module, compute: Callable[..., Result], feed: Feed, batches: list[Array]
-) -> list[Result]:
-    """Read and encode each batch of images.
+    module: nn.Module,
+    read: Callable[[Array], Read],
+    compute: Callable[[Read], Result],
+    batches: list[Array],
+) -> Iterator[Iterator[Result]]:
+    """Give an iterator that reads and encodes each batch of rows.
 
     On a CPU, each core takes whole batches. So none waits while another decodes, or while a small
     operation is shared out. On a GPU, a second thread decodes ahead, and only this one computes,
@@ -112,15 +128,20 @@ def on_each_core(
     """
 
     def work(rows: Array) -> Result:
-        return compute(*feed.take(rows))
+        return compute(read(rows))
 
     if len(batches) < 2:
-        return list(map(work, batches))
-    if is_on_gpu(module):
-        return [compute(*arrays) for arrays in one_ahead(map(feed.take, batches))]
-    cores = min(torch.get_num_threads(), len(batches))
-    with torch_threads(torch.get_num_threads() // cores), ThreadPoolExecutor(cores) as pool:
-        return list(pool.map(work, batches))
+        yield map(work, batches)
+    elif is_on_gpu(module):
+        yield map(compute, one_ahead(map(read, batches)))
+    else:
+        cores = min(torch.get_num_threads(), len(batches))
+        with (
+            keeping_freed_memory(),
+            torch_threads(torch.get_num_threads() // cores),
+            closing(in_order(work, batches, cores)) as results,
+        ):
+            yield results
 
 
 def level_slope(probabilities: Callable[[Tensor], Tensor], features: Tensor) -> Array:

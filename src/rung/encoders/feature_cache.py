@@ -16,17 +16,14 @@ from rung._core.errors import RungError
 from rung._disk.cache import CacheUser
 from rung._disk.packs import unpacked
 
-FULL = "The cache is full, so not all features are kept for the next fit. Raise RUNG_CACHE_GB."
-
-
-def unwritable(folder: Path) -> str:
-    return f"Cannot write to {folder}. Set RUNG_CACHE to another folder."
+_FULL = "The cache is full, so not all features are kept for the next fit. Raise RUNG_CACHE_GB."
 
 
 class FeatureCache:
     def __init__(self, name: str, is_packed: bool) -> None:
         self.user, self.is_packed = CacheUser(), is_packed
         self.folder = self.user.root / "features" / name
+        self.trouble = ""  # Why some row was not kept.
 
     def read(self, digests: set[str]) -> dict[str, Array]:
         """The features of those rows that the cache has."""
@@ -46,18 +43,24 @@ class FeatureCache:
                 features |= zip(places, arrays[0][list(places.values())], strict=True)
         return features
 
-    def write(self, features: dict[str, Array]) -> bool:
-        """Store features by their rows' digests, and return whether there was room."""
-        if self.is_packed:
-            return self.user.store(
+    def write(self, features: dict[str, Array]) -> None:
+        """Store features by their rows' digests."""
+        if not self.is_packed:
+            for digest, values in features.items():
+                self.store(self.folder / f"{digest}.npz", features=values)
+        elif features:
+            self.store(
                 self.folder / f"{uuid.uuid4().hex}.npz",
                 digests=np.array(list(features), "U64"),
                 features=np.stack(list(features.values())),
             )
-        return all(
-            self.user.store(self.folder / f"{digest}.npz", features=values)
-            for digest, values in features.items()
-        )
+
+    def store(self, path: Path, **arrays: Array) -> None:
+        try:
+            if not self.user.store(path, **arrays):
+                self.trouble = _FULL
+        except RungError:
+            self.trouble = f"Cannot write to {path.parent}. Set RUNG_CACHE to another folder."
 
 
 class Encoded(NamedTuple):
@@ -78,7 +81,10 @@ class PatchCache:
         self._features = FeatureCache(name_of_features, is_packed=False)
         self.user = self._features.user
         self.folder = self.user.root / "features" / name
-        self.trouble = ""  # Why some image was not kept.
+
+    @property
+    def trouble(self) -> str:
+        return self._features.trouble
 
     def _path(self, digest: str) -> Path:
         return self.folder / f"{digest[:32]}.npz"
@@ -91,9 +97,5 @@ class PatchCache:
         return Encoded(*arrays) if arrays else None
 
     def write(self, digest: str, encoded: Encoded) -> None:
-        try:
-            self._features.write({digest: encoded.features})
-            if not self.user.store(self._path(digest), **encoded._asdict()):
-                self.trouble = FULL
-        except RungError:
-            self.trouble = unwritable(self.folder)
+        self._features.write({digest: encoded.features})
+        self._features.store(self._path(digest), **encoded._asdict())

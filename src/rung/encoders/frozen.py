@@ -22,7 +22,7 @@ from rung.encoders.encoder import (
     on_each_core,
     tensors,
 )
-from rung.encoders.feature_cache import FULL, FeatureCache, unwritable
+from rung.encoders.feature_cache import FeatureCache
 from rung.encoders.tracing import traced
 from rung.encoders.weight_names import portable_weights
 from rung.inputs.base import ArrayFeed, Evidence, Feed
@@ -127,39 +127,33 @@ class FrozenEncoder:
         # A file that cannot be read has no digest, and each such row needs its own reason.
         waiting = np.union1d(firsts, np.flatnonzero(digests == ""))
         waiting = np.array([place for place in waiting if digests[place] not in known], int)
-        if feed.lengths is not None:
-            waiting = waiting[feed.lengths[rows[waiting]].argsort(kind="stable")]
         if len(waiting) and is_training:
             say(f"Computing the features of {len(waiting)} rows once, for {cache.folder}")
         forecast = Forecast(len(waiting) if is_training else 0)
-        step, trouble = feed.batch_size(is_on_gpu(self.module)) * _BATCHES_PER_WRITE, None
-        for start in range(0, len(waiting), step):
-            part = waiting[start : start + step]
-            computed = self._computed(compute, feed, rows[part])
-            advance(len(part))
-            forecast.advance(len(part))
-            known |= dict(zip(digests[part], computed, strict=True))
-            sound = [digests[place] for place in part if rows[place] not in feed.problems]
-            try:
-                if not cache.write({digest: known[digest] for digest in sound}):
-                    trouble = FULL
-            except RungError:
-                trouble = unwritable(cache.folder)
-        if trouble and is_training:
-            warn(trouble)
+        batches = [
+            waiting[own] for own in feed.batch_positions(rows[waiting], is_on_gpu(self.module))
+        ]
+        unsaved: dict[str, Array] = {}
+        with on_each_core(
+            self.module, lambda own: feed.take(rows[own]), lambda arrays: compute(*arrays), batches
+        ) as computed:
+            for number, (places, features) in enumerate(zip(batches, computed, strict=True), 1):
+                known |= dict(zip(digests[places], features, strict=True))
+                sound = (digests[place] for place in places if rows[place] not in feed.problems)
+                unsaved |= {digest: known[digest] for digest in sound}
+                if number % _BATCHES_PER_WRITE == 0 or number == len(batches):
+                    cache.write(unsaved)
+                    unsaved = {}
+                advance(len(places))
+                forecast.advance(len(places))
+        if cache.trouble and is_training:
+            warn(cache.trouble)
         damaged = {digests[place] for place in waiting if rows[place] in feed.problems}
         for row, digest in zip(rows, digests, strict=True):
             if digest in damaged and row not in feed.problems:
                 feed.take(row[None])  # A copy of a damaged file, which then gets its own reason.
         advance(len(rows) - len(waiting))
         return np.stack([known[digest] for digest in digests])
-
-    def _computed(self, compute: Callable[..., Array], feed: Feed, rows: Array) -> Array:
-        if not feed.is_costly:
-            return feed.map(compute, rows, on_gpu=is_on_gpu(self.module))
-        size = feed.batch_size(is_on_gpu(self.module))
-        batches = [rows[start : start + size] for start in range(0, len(rows), size)]
-        return np.concatenate(on_each_core(self.module, compute, feed, batches))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The recipe for images. It is the same on any hardware."""
+"""The recipe for images."""
 
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._core.threads import on_all_cores
 from rung.data.dataset import Dataset
-from rung.encoders import padding, pretrained
+from rung.encoders import blocks, pretrained
 from rung.encoders.architecture import Architecture
 from rung.encoders.backbone import Backbone
 from rung.encoders.encoder import Encoder
@@ -20,7 +20,10 @@ from rung.inputs.image import ImageInput, typical_side
 from rung.inputs.padding import black_share
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
+# Its last three layers help with faces and solar cells, but find nothing more in a retina.
+_LAYERS_FOR_RETINAS = 9
 _LARGEST_DEFAULT_SIZE = 448
+_FEWEST_PATCHES_FOR_BFLOAT16 = 64  # It takes each image alone, which few patches do not repay.
 # A factor on the side. The encoder's time grows a little faster than its square.
 _ZOOM = {"quick": 0.5625, "normal": 1, "best": 1.4375}
 _SMALLEST_QUICK_SIZE = 112
@@ -41,7 +44,8 @@ class ImageBackbone(Backbone):
         options = options.filled(encoder=DEFAULT_ENCODER, tune="frozen" if can_freeze else "full")
         published = pretrained.load(str(options.encoder), "image", options.pretrained)
         options = options.filled(image_size=_image_size(dataset, options, published.facts))
-        can_skip = options.tune == "frozen" and published.architecture.name in padding.MODEL_TYPES
+        options = options._replace(layers=_layers(dataset, options, published.architecture))
+        can_skip = options.tune == "frozen" and published.architecture.name in blocks.MODEL_TYPES
         if options.skip_padding and not can_skip:
             raise RungError(
                 "--skip-padding is for a frozen DINOv2 or ViT of transformers. Leave it out."
@@ -77,17 +81,31 @@ class ImageBackbone(Backbone):
 
     @classmethod
     def used_settings(cls, options: EncoderOptions) -> set[str]:
-        used = {"encoder", "pretrained", "tune", "image_size", "augment", "skip_padding"}
-        return used | {"effort"} if options.tune == "frozen" else used
+        used = {"encoder", "pretrained", "tune", "layers", "image_size", "augment", "skip_padding"}
+        return used | {"effort", "precision"} if options.tune == "frozen" else used
+
+    @classmethod
+    def gains_from_bfloat16(cls, options: EncoderOptions) -> bool:
+        published = pretrained.load(str(options.encoder), "image", options.pretrained)
+        if options.tune != "frozen":
+            return published.is_large
+        patches = ((options.image_size or 0) // published.facts["patch"]) ** 2
+        is_known = published.architecture.name in blocks.MODEL_TYPES
+        return published.is_large and is_known and patches >= _FEWEST_PATCHES_FOR_BFLOAT16
 
     @classmethod
     def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[ImageInput, Self]:
         images = _preprocessing(dataset, options)
         published = pretrained.load(str(options.encoder), "image", options.pretrained, images.size)
         facts = {name: published.facts[name] for name in ("mean", "std", "leading_tokens")}
-        return images, cls(
-            architecture=published.architecture, revision=published.revision, **facts
-        )
+        architecture = published.architecture
+        if options.layers:
+            architecture = architecture.cut_to(options.layers)
+        return images, cls(architecture=architecture, revision=published.revision, **facts)
+
+    @property
+    def can_use_bfloat16(self) -> bool:
+        return self.architecture.name in blocks.MODEL_TYPES
 
     def build(self, preprocessing: ImageInput, options: EncoderOptions, fresh: bool) -> Encoder:
         size = preprocessing.size
@@ -103,6 +121,20 @@ class ImageBackbone(Backbone):
                 f"The encoder {options.encoder!r} cannot take images of {size} pixels "
                 f"({str(error)[:120]}). Give its published size with --image-size."
             ) from None
+
+
+def _layers(dataset: Dataset, options: EncoderOptions, architecture: Architecture) -> int | None:
+    """How many layers are kept. None is all of them."""
+    if options.layers is None:
+        is_default = options.encoder == DEFAULT_ENCODER and options.tune == "frozen"
+        return _LAYERS_FOR_RETINAS if is_default and dataset.schema.fundus else None
+    if options.layers and architecture.name not in blocks.MODEL_TYPES:
+        raise RungError("--layers is for a DINOv2 or ViT of transformers. Leave it out.")
+    if options.layers > architecture.depth():
+        raise RungError(
+            f"--layers is {options.layers}, but {options.encoder!r} has {architecture.depth()}."
+        )
+    return options.layers or None
 
 
 def _image_size(dataset: Dataset, options: EncoderOptions, facts: dict[str, Any]) -> int:

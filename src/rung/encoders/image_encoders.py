@@ -11,8 +11,8 @@ from torch import Tensor
 
 from rung._core.arrays import Array
 from rung.encoders.augmentation import mirror_some, paper_augmentation
+from rung.encoders.blocks import filled_patches, layers_without_padding, tokens_of
 from rung.encoders.encoder import Encoder, device_of, tensors
-from rung.encoders.padding import filled_patches, layers_without_padding
 from rung.encoders.pretrained import keep_frozen_statistics
 from rung.inputs.encoding import EncoderOptions
 
@@ -123,20 +123,24 @@ class ImageEncoder(Encoder):
 
     def _layers(self, values: Tensor) -> dict[int, Tensor]:
         """Feature maps by depth: the last and, of a frozen transformer, those that Rung reads."""
-        is_filled, values = self.filled(values), (values - self.mean) / self.std
-        if self.is_timm:
-            return {1: self.network.forward_features(values)}
-        if is_filled is not None:
+        is_filled = self.filled(values)
+        values = (values - self.mean) / self.std
+        if values.is_cpu:  # oneDNN's convolutions would else convert every layer's maps.
+            values = values.contiguous(memory_format=torch.channels_last)
+        kernels = self.kernels_for_one_row
+        with (kernels or self.kernels).on(values.device):
+            if self.is_timm:
+                return {1: self.network.forward_features(values)}
+            if is_filled is None and kernels is None:
+                return self._layers_of_the_batch(values)
             depths = _depths_read(self.network.config.num_hidden_layers)
-            embed = self.network.embeddings
-            takes_keyword = (
-                "interpolate_pos_encoding" in inspect.signature(embed.forward).parameters
-            )
-            tokens = (
-                embed(values, interpolate_pos_encoding=True) if takes_keyword else embed(values)
-            )
+            tokens = tokens_of(self.network, values)
+            if is_filled is None:
+                is_filled = torch.ones_like(tokens[..., 0], dtype=torch.bool)
             outputs = layers_without_padding(self.network, tokens, is_filled, depths)
             return dict(zip(depths, outputs, strict=True))
+
+    def _layers_of_the_batch(self, values: Tensor) -> dict[int, Tensor]:
         keywords: dict[str, Any] = {**self.keywords, "output_hidden_states": self.is_frozen}
         if self.network.config.model_type == "vit_mae":
             # It sorts the patches by this, which is random unless given.

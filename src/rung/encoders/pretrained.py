@@ -17,11 +17,13 @@ from rung.encoders.architecture import (
     plain_config,
     quiet_transformers,
 )
+from rung.encoders.blocks import keep_first_blocks
 from rung.encoders.devices import seeded
 from rung.encoders.weight_names import matched
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _TUNED_SHARE = 1 / 3
+_MANY_WEIGHTS = 5_000_000
 # What DataParallel and torch.compile put before every name of a checkpoint.
 _WRAPPERS = {r"^(?:module\.|_orig_mod\.)+": ""}
 # Checkpoints often lack these, and Rung never reads their outputs.
@@ -34,10 +36,20 @@ class Pretrained(NamedTuple):
     facts: dict[str, Any]  # mean, std, size and patch for images; tokenizer and more for text.
     revision: str | None  # The Hub's commit.
 
+    @property
+    def is_large(self) -> bool:
+        """Whether its products take most of its time."""
+        return sum(each.numel() for each in self.network.parameters()) >= _MANY_WEIGHTS
+
 
 def network_for(architecture: Architecture, published: Pretrained | None, tune: str | None) -> Any:
     """A network of the caller's own, with the parameters that must not learn switched off."""
-    network = copy.deepcopy(published.network) if published else architecture.build()
+    if published is None:
+        network = architecture.build()
+    else:
+        network = copy.deepcopy(published.network)
+        if architecture.depth() < published.architecture.depth():
+            keep_first_blocks(network, architecture.depth())
     network.requires_grad_(tune == "full")
     if tune == "partial":
         # The last third of the blocks, by their order in the network.

@@ -26,6 +26,7 @@ MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12
 # Fewer rows cannot tune a transformer, and more take hours on a CPU.
 _FEWEST_TO_TUNE, _MOST_TO_TUNE_ON_CPU = 1000, 100_000
 _PIECE_TOKENS = 128  # Attention's cost grows with the square, and sentence encoders learnt on such.
+_LIKE_BERT = ("bert", "roberta", "xlm-roberta")
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 500, 2000
 
 
@@ -69,7 +70,19 @@ class TextBackbone(Backbone):
     @classmethod
     def used_settings(cls, options: EncoderOptions) -> set[str]:
         own = ("hidden", "dropout") if options.encoder == "lstm" else ("pretrained", "tune")
-        return {"encoder", "max_tokens", *own}
+        return {"encoder", "max_tokens", "precision", *own}
+
+    @classmethod
+    def gains_from_bfloat16(cls, options: EncoderOptions) -> bool:
+        if options.encoder == "lstm":
+            return False
+        published = _published(options)
+        is_known = options.tune != "frozen" or published.architecture.name in _LIKE_BERT
+        return published.is_large and is_known
+
+    @property
+    def can_use_bfloat16(self) -> bool:
+        return self.architecture is not None and self.architecture.name in _LIKE_BERT
 
     @classmethod
     def fit(cls, dataset: Dataset, rows: Array, options: EncoderOptions) -> tuple[TextInput, Self]:

@@ -1,5 +1,6 @@
 """The networks for text: an LSTM, and a transformer with its pooling."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,7 +8,10 @@ from torch import Tensor, nn
 
 from rung.encoders.encoder import Encoder
 from rung.encoders.hub import Pooling
+from rung.encoders.kernels import Kernels
 from rung.encoders.pieces import Pieces
+
+_FEWEST_TOKENS_ALONE = 64  # Shorter texts are quicker together in float32 than alone in bfloat16.
 
 
 class Lstm(Encoder):
@@ -40,17 +44,34 @@ class Transformer(Encoder):
         self.pieces, self.reads_middle = pieces, reads_middle
         self.network = network.eval()
         with torch.no_grad():
-            self.out_features = self._whole(*torch.ones(2, 1, 2, dtype=torch.int64)).shape[-1]
+            ones = torch.ones(1, 2, dtype=torch.int64)
+            self.out_features = self._whole(ones, ones, self.kernels).shape[-1]
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        if self.pieces:
-            return self.pieces.read(self._whole, input_ids, attention_mask)[:, None]
-        return self._whole(input_ids, attention_mask)[:, None]
+        kernels = self.kernels_for_one_row
+        if kernels is None:
+            return self._features(input_ids, attention_mask, self.kernels)
+        features = torch.empty(len(input_ids), 1, self.out_features)
+        lengths = attention_mask.sum(1)
+        is_short = lengths < _FEWEST_TOKENS_ALONE
+        if is_short.any():
+            width = lengths[is_short].max()
+            short = input_ids[is_short, :width], attention_mask[is_short, :width]
+            features[is_short] = self._features(*short, self.kernels)
+        for row in (~is_short).nonzero():
+            alone = input_ids[row, : lengths[row]], attention_mask[row, : lengths[row]]
+            features[row] = self._features(*alone, kernels)
+        return features
 
-    def _whole(self, ids: Tensor, mask: Tensor) -> Tensor:
-        found = self.network(
-            input_ids=ids, attention_mask=mask, output_hidden_states=self.reads_middle
-        )
+    def _features(self, ids: Tensor, mask: Tensor, kernels: Kernels) -> Tensor:
+        encode = partial(self._whole, kernels=kernels)
+        return (self.pieces.read(encode, ids, mask) if self.pieces else encode(ids, mask))[:, None]
+
+    def _whole(self, ids: Tensor, mask: Tensor, kernels: Kernels) -> Tensor:
+        with kernels.on(ids.device):
+            found = self.network(
+                input_ids=ids, attention_mask=mask, output_hidden_states=self.reads_middle
+            )
         mask = mask[..., None].to(found.last_hidden_state.dtype)
         pooled = [self._pooled(found.last_hidden_state, mask, mode) for mode in self.pooling]
         if self.reads_middle:  # The last layer keeps a text's meaning, and drops its style.

@@ -49,13 +49,21 @@ class Feed(ABC):
     def batch_size(self, on_gpu: bool) -> int:
         return self.rows_at_once * (_GPU_FACTOR if on_gpu and self.is_costly else 1)
 
-    def batches(self, rows: Array, on_gpu: bool = False) -> Iterator[tuple[Array, Arrays]]:
-        """Each batch's positions among the rows, and its arrays. Texts go by their lengths."""
+    def batch_positions(self, rows: Array, on_gpu: bool = False) -> list[Array]:
+        """Each batch's positions among the rows. Texts go by their lengths."""
         lengths = np.zeros(len(rows)) if self.lengths is None else self.lengths[rows]
-        order, size = lengths.argsort(kind="stable"), self.batch_size(on_gpu)
-        for start in range(0, len(rows), size):
-            for positions in _within_memory(order[start : start + size], lengths):
-                yield positions, self.take(rows[positions])
+        order = lengths.argsort(kind="stable")
+        size = self.batch_size(on_gpu)
+        return [
+            positions
+            for start in range(0, len(rows), size)
+            for positions in _within_memory(order[start : start + size], lengths)
+        ]
+
+    def batches(self, rows: Array, on_gpu: bool = False) -> Iterator[tuple[Array, Arrays]]:
+        """Each batch's positions among the rows, and its arrays."""
+        for positions in self.batch_positions(rows, on_gpu):
+            yield positions, self.take(rows[positions])
 
     def map(
         self,
@@ -65,7 +73,8 @@ class Feed(ABC):
         on_gpu: bool = False,
     ) -> Array:
         """What `call` makes of these rows' arrays, in the order of the rows."""
-        batches, result = self.batches(rows, on_gpu), np.empty(0, np.float32)
+        batches = self.batches(rows, on_gpu)
+        result = np.empty(0, np.float32)
         for positions, arrays in one_ahead(batches) if on_gpu and self.is_costly else batches:
             part = call(*arrays)
             if not len(result):

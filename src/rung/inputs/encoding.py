@@ -1,10 +1,15 @@
 """What must be known of an encoder where torch may be absent."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rung._core.arrays import namespace
+
+may_use_bfloat16: ContextVar[bool] = ContextVar("may use bfloat16", default=True)
 
 
 class EncoderOptions(NamedTuple):
@@ -13,6 +18,7 @@ class EncoderOptions(NamedTuple):
     encoder: str | None
     pretrained: bool
     tune: str | None
+    layers: int | None
     hidden: tuple[int, ...] | None
     dropout: float | None
     batch_norm: bool
@@ -23,6 +29,7 @@ class EncoderOptions(NamedTuple):
     max_tokens: int | None
     effort: str
     accelerator: str
+    precision: str | None
     seed: int
 
     def filled(self, **defaults: Any) -> "EncoderOptions":
@@ -31,6 +38,16 @@ class EncoderOptions(NamedTuple):
             name: each for name, each in defaults.items() if getattr(self, name) is None
         }
         return self._replace(**open_choices)
+
+
+@contextmanager
+def in_float32() -> Iterator[None]:
+    """Let every encoder compute in this thread as an exported graph does."""
+    token = may_use_bfloat16.set(False)
+    try:
+        yield
+    finally:
+        may_use_bfloat16.reset(token)
 
 
 def mean_of_views(features: Any, *parts: Any) -> Any:

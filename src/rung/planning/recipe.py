@@ -7,7 +7,8 @@ from rung import methods
 from rung._core.errors import RungError
 from rung._settings import FitSettings
 from rung.data.dataset import Dataset
-from rung.encoders.backbone import backbone_class
+from rung.encoders import kernels
+from rung.encoders.backbone import Backbone, backbone_class
 from rung.encoders.devices import accelerator_and_precision, seeded
 from rung.inputs.encoding import EncoderOptions
 from rung.learners.registry import NETWORK, lookup, reads_patches
@@ -24,6 +25,8 @@ def neural_choices(
     if is_open and _is_quicker_on_a_cpu(dataset):
         wanted = "cpu"
     accelerator, precision = accelerator_and_precision(wanted, is_remote)
+    if settings.precision == "16-mixed" and accelerator == "cpu":
+        raise RungError("--precision 16-mixed needs a GPU. On a CPU, use bf16-mixed or 32.")
     asked = EncoderOptions(*(getattr(settings, name) for name in EncoderOptions._fields))
     asked = asked._replace(accelerator=accelerator)
     # A learner that reads tokens can do without frozen features.
@@ -37,12 +40,13 @@ def neural_choices(
             _require_sound_method(str(settings.method), len(dataset.scale), method_options)
             defaults = methods.recorded_defaults(str(settings.method))
             settings = settings.changed(option=defaults | settings.option)
-        return settings.changed(**backbone.chosen(dataset, asked, is_shared)._asdict())
+        options = _with_precision(backbone, backbone.chosen(dataset, asked, is_shared), is_remote)
+        # Float32 is stored as None, as 1.2 has it, so that the key of its work stays the same.
+        precision_kept = None if options.precision == "32" else options.precision
+        return settings.changed(**options._asdict() | {"precision": precision_kept})
 
     if settings.logger == "tensorboard" and not find_spec("tensorboard"):
         raise RungError("--logger tensorboard needs TensorBoard: pip install tensorboard")
-    if settings.precision == "16-mixed" and accelerator == "cpu":
-        raise RungError("--precision 16-mixed needs a GPU. On a CPU, use bf16-mixed or 32.")
     if is_shared and "tune" in backbone.used_settings(asked):
         if asked.tune not in (None, "frozen"):
             raise RungError(
@@ -52,13 +56,23 @@ def neural_choices(
         asked = asked._replace(tune="frozen")
     if settings.method:  # Before the encoder is downloaded.
         _require_sound_method(settings.method, len(dataset.scale), method_options)
-    options = backbone.chosen(dataset, asked, is_shared)
+    options = _with_precision(backbone, backbone.chosen(dataset, asked, is_shared), is_remote)
     settings = settings.changed(**options._asdict()).filled(
         precision=precision, keep="best", **backbone.training_defaults(dataset, options)
     )
     return settings.changed(
         option=methods.recorded_defaults(str(settings.method)) | settings.option
     )
+
+
+def _with_precision(
+    backbone: type[Backbone], options: EncoderOptions, is_remote: bool
+) -> EncoderOptions:
+    """The processors of a cluster are not known, so they keep to float32."""
+    is_own_cpu = options.accelerator == "cpu" and not is_remote
+    if is_own_cpu and kernels.has_bfloat16() and backbone.gains_from_bfloat16(options):
+        return options.filled(precision="bf16-mixed")
+    return options
 
 
 def _is_quicker_on_a_cpu(dataset: Dataset) -> bool:

@@ -32,6 +32,7 @@ _NETWORK_SETTINGS = (
 )
 _MAY_GO_UNUSED = (
     *_NETWORK_SETTINGS,
+    "layers",
     "image_size",
     "augment",
     "skip_padding",
@@ -42,6 +43,7 @@ _OF_BASE_MODELS = (
     "encoder",
     "pretrained",
     "tune",
+    "layers",
     "image_size",
     "augment",
     "skip_padding",
@@ -111,6 +113,8 @@ class Request:
         named = {name for name in given.model_fields_set if getattr(given, name) is not None}
         if given.option and not registry.options_left_by(self.default.learners, given.option):
             named.discard("option")
+        if self.dataset.schema.encoded_columns:
+            named.discard("precision")  # A frozen encoder has one too.
         wants_gpu = given.accelerator in ("cuda", "mps") and not self.dataset.schema.encoded_columns
         return not (named & set(_NETWORK_SETTINGS) or given.augment == "paper" or wants_gpu)
 
@@ -139,6 +143,10 @@ class Request:
             begun and self.dataset.images and not begun.get("skip_padding")
         ):  # Up to 1.1, every patch was read.
             request = request.filled(skip_padding=False)
+        if begun and self.dataset.images:  # Up to 1.2, every layer was kept.
+            request = request.filled(layers=begun.get("layers") or 0)
+        if begun.get("encoder") not in (None, TFIDF):  # Another processor may have begun it.
+            request = request.filled(precision=begun.get("precision") or "32")
         if request.given.learner:
             request = request.filled(folds=begun.get("folds"))
         if begun.get("max_tokens") and self.dataset.schema.sole_text:
@@ -200,7 +208,8 @@ class Request:
                 f"--tune {given.tune} is for a single text or image. With several inputs, encoders "
                 "stay frozen, so that each row can be scored by folds that did not see it."
             )
-        shared = {name: getattr(given, name) for name in (*_OF_BASE_MODELS, "accelerator", "seed")}
+        of_all = (*_OF_BASE_MODELS, "accelerator", "precision", "seed")
+        shared = {name: getattr(given, name) for name in of_all}
         base_models = []
         for column, encoder in base_encoders(self.dataset, given.encoder, given.effort):
             alone = self.dataset.column_alone(column)
@@ -217,6 +226,7 @@ class Request:
         asked_of_bases["skip_padding"] = (
             any(each.settings.skip_padding for each in base_models) or None
         )
+        asked_of_bases["layers"] = max(each.settings.layers or 0 for each in base_models) or None
         settings = top._resolved().changed(**asked_of_bases)
         if not settings.method:  # With no network on top, the device is the base models' too.
             settings = settings.changed(accelerator=given.accelerator)
@@ -284,8 +294,10 @@ class Request:
             settings = settings.changed(accelerator="cpu")
         if settings.encoder == TFIDF:
             settings = settings.filled(max_tokens=MOST_TOKENS)
-        # False is stored as None, as 1.1 has it, so that the key of its work stays the same.
-        settings = settings.changed(skip_padding=settings.skip_padding or None)
+        # These are stored as None, as older releases have them, so that their keys stay the same.
+        settings = settings.changed(
+            skip_padding=settings.skip_padding or None, layers=settings.layers or None
+        )
         return settings.filled(folds=self._folds(names))
 
     def _folds(self, names: tuple[str, ...]) -> int:

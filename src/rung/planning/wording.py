@@ -9,8 +9,8 @@ from rung.learners import registry
 from rung.planning.plan import Plan
 
 _ANNOUNCED = (
-    *("method", "encoder", "tune", "image_size", "augment", "folds", "epochs", "lr", "batch_size"),
-    *("rule", "accelerator"),
+    *("method", "encoder", "tune", "layers", "image_size", "augment", "folds", "epochs", "lr"),
+    *("batch_size", "rule", "accelerator", "precision"),
 )
 _OF_TRAINING = {"--tune", "--epochs", "--patience", "--lr", "--batch-size", "--weight-decay"}
 

@@ -16,6 +16,7 @@ from rung.decisions.decider import Decider
 from rung.decisions.scored import Decisions
 from rung.grading.graph import HEAT_PREFIX, OWN_PREFIX, Graph
 from rung.grading.parts import Parts
+from rung.inputs.encoding import in_float32
 from rung.storage.folder import deserialised, serialised
 from rung.storage.graph_file import graph_metadata, read_graph, with_checksum
 
@@ -70,9 +71,10 @@ def export(parts: Parts, path: Path) -> Exported:
         graph = read_graph(draft).predictor
         assert isinstance(graph, Graph)
         most_rows = 5 if description.columns.encoded_columns else 64
-        difference = max(
-            _checked(graph, parts, preprocessing.probe(rows)) for rows in (1, most_rows)
-        )
+        with in_float32():
+            difference = max(
+                _checked(graph, parts, preprocessing.probe(rows)) for rows in (1, most_rows)
+            )
     return {
         "out": str(path),
         "inputs": [each.name for each in model.graph.input],

@@ -4,9 +4,10 @@ import numpy as np
 
 from rung._core.arrays import Array, Stored, part_of
 from rung.data.dataset import Dataset
+from rung.encoders import kernels
 from rung.encoders.backbone import Backbone, backbone_class
 from rung.encoders.devices import find_accelerator, seeded
-from rung.encoders.encoder import device_of
+from rung.encoders.encoder import Encoder, device_of, is_on_gpu
 from rung.encoders.frozen import FrozenEncoder, TokenKeepingEncoder
 from rung.encoders.image_encoders import ImageEncoder
 from rung.encoders.limits import TooLarge
@@ -30,9 +31,12 @@ def fitted_featuriser(planned: NeuralEncoder, dataset: Dataset, rows: Array) -> 
     keeps_tokens = planned.gives_parts and isinstance(preprocessing, TextInput)
     if keeps_tokens:
         backbone = backbone.model_copy(update={"reads_middle": True})
+    if options.precision == "bf16-mixed" and options.accelerator == "cpu":
+        backbone = backbone.model_copy(update={"prefers_bfloat16": backbone.can_use_bfloat16})
     with seeded(options.seed):
         encoder = backbone.build(preprocessing, options, fresh=True).to(options.accelerator)
-    recipe = _recipe(preprocessing, options, backbone)
+    _choose_kernels(encoder, backbone)
+    recipe = _recipe(preprocessing, options, backbone, encoder)
     frozen = FrozenEncoder(encoder, recipe)
     if keeps_tokens:
         frozen = TokenKeepingEncoder(encoder, recipe)
@@ -54,7 +58,8 @@ def restored_featuriser(
     weights = part_of(stored, "frozen")
     encoder = rebuilt(lambda: backbone.build(preprocessing, options, fresh=False), weights)
     encoder.to(find_accelerator(options.accelerator))
-    recipe = _recipe(preprocessing, options, backbone)
+    _choose_kernels(encoder, backbone)
+    recipe = _recipe(preprocessing, options, backbone, encoder)
     frozen = FrozenEncoder(encoder, recipe)
     if planned.gives_parts and isinstance(preprocessing, TextInput):
         frozen = TokenKeepingEncoder(encoder, recipe)
@@ -65,11 +70,21 @@ def restored_featuriser(
     return FittedFeaturiser(preprocessing, options, backbone, frozen)
 
 
-def _recipe(preprocessing: Input, options: EncoderOptions, backbone: Backbone) -> str:
+def _choose_kernels(encoder: Encoder, backbone: Backbone) -> None:
+    """A model grades in the precision of its fit if the processor has that, and else in float32."""
+    if backbone.prefers_bfloat16 and not is_on_gpu(encoder) and kernels.has_bfloat16():
+        encoder.bfloat16_kernels = kernels.Bfloat16Kernels()
+
+
+def _recipe(
+    preprocessing: Input, options: EncoderOptions, backbone: Backbone, encoder: Encoder
+) -> str:
     """The cache knows features by all that decides them: this text, and the weights."""
     recipe = f"{preprocessing.model_dump_json()} {backbone.model_dump_json()} {options.augment}"
     if isinstance(preprocessing, ImageInput):
         recipe += f" {DECODING_VERSION}"
     if options.skip_padding:
         recipe += " without padding"
+    if encoder.bfloat16_kernels:
+        recipe += " in bfloat16"
     return recipe

@@ -28,6 +28,8 @@ def fit_network(learner: NetworkLearner, task: Task) -> Fitted:
     from rung.learners.neural.ranks import train_on_ranks
 
     schedule = learner.schedule._replace(accelerator=find_accelerator(learner.schedule.accelerator))
+    if task.featuriser.frozen and schedule.accelerator == "cpu":
+        schedule = schedule._replace(precision="32")  # Only the encoder gains from bfloat16.
     with seeded(task.seed, schedule.accelerator), torch.enable_grad():
         network = _started(learner, task)
         training = Training(task, schedule, network.folds)

@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
 from rung._core.errors import RungError
+from rung._core.memory import keeping_freed_memory
 from rung._core.progress import progress
 from rung._core.threads import one_ahead
 from rung.encoders.devices import is_out_of_memory, set_seed
@@ -137,7 +138,7 @@ class _Loop:
     def run(self) -> None:
         history = self.history
         steps = (self.schedule.epochs - history.epoch) * len(self.batches)
-        with progress("Training", steps) as advance:
+        with progress("Training", steps) as advance, keeping_freed_memory():
             while not history.is_finished:
                 self._judge_epoch(*self._train_epoch(advance))
                 if self.rank.number == 0:

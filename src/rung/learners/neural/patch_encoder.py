@@ -7,9 +7,9 @@ file would differ from its model wherever a value lies close to a step.
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain, islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -44,7 +44,6 @@ _WHITENING = 0.35
 # So much of an image's mean patch is taken from each of its patches. That takes out much of the
 # camera and the lighting, and leaves what is unusual within the image.
 _OWN_MEAN_SHARE = 0.8
-_BATCHES_AT_ONCE = 8
 _TIME_OF_A_FIT = 1.2  # As a multiple of the encoder's.
 
 
@@ -99,6 +98,28 @@ class _Whole(nn.Module):
         return features, self.projection(patches, is_filled), is_filled
 
 
+class _Batch(NamedTuple):
+    images: dict[int, Encoded | None]  # By row. None is one that is yet to be computed.
+    waiting: dict[int, str]  # The digests of those that the cache lacks.
+    pixels: Arrays  # Theirs.
+
+
+def _read(feed: Feed, cache: PatchCache, rows: Array) -> _Batch:
+    digests = dict(zip(rows.tolist(), feed.digests(rows), strict=True))
+    images = {row: cache.read(digest) if digest else None for row, digest in digests.items()}
+    waiting = {row: digest for row, digest in digests.items() if images[row] is None}
+    return _Batch(images, waiting, feed.take(np.array(list(waiting))) if waiting else ())
+
+
+def _counted(
+    batches: Iterator[_Batch], advance: Callable[[int], None], forecast: Forecast
+) -> Iterator[Encoded]:
+    for batch in batches:
+        forecast.advance(len(batch.waiting))
+        advance(len(batch.images))
+        yield from filter(None, batch.images.values())
+
+
 @dataclass(frozen=True)
 class PatchEncoder(FrozenEncoder):
     gives_parts: ClassVar[bool] = True
@@ -123,8 +144,14 @@ class PatchEncoder(FrozenEncoder):
         if waiting := sum(not cache.has(digest) for digest in set(feed.digests(rows))):
             say(f"Computing the features of {waiting} rows once, for {cache.folder}")
         forecast = Forecast(waiting, _TIME_OF_A_FIT)
-        with progress("Features", len(rows)) as advance:
-            images = self._encoded(feed, rows, cache, advance, forecast)
+        batches = [rows[own] for own in feed.batch_positions(rows, is_on_gpu(self.module))]
+        read = partial(_read, feed, cache)
+        complete = partial(self._completed, feed, cache)
+        with (
+            progress("Features", len(rows)) as advance,
+            on_each_core(self.module, read, complete, batches) as completed,
+        ):
+            images = _counted(completed, advance, forecast)
             sample = list(islice(images, len(self.sampled_rows)))
             result = self._empty_feed(sample, len(rows), row_count, cache)
             for row, each in zip(rows.tolist(), chain(sample, images), strict=True):
@@ -151,33 +178,16 @@ class PatchEncoder(FrozenEncoder):
         features = np.empty((row_count, *sample[0].features.shape), np.float32)
         return PatchFeed(features, layout, cache.user)
 
-    def _encoded(
-        self,
-        feed: Feed,
-        rows: Array,
-        cache: PatchCache,
-        advance: Callable[[int], None],
-        forecast: Forecast,
-    ) -> Iterator[Encoded]:
-        """Each row's features and patches. Those that the cache lacks are computed, and added."""
-        size = feed.batch_size(is_on_gpu(self.module))
-        for start in range(0, len(rows), size * _BATCHES_AT_ONCE):
-            part = rows[start : start + size * _BATCHES_AT_ONCE]
-            digests = dict(zip(part.tolist(), feed.digests(part), strict=True))
-            found = {row: cache.read(digest) for row, digest in digests.items() if digest}
-            waiting = np.array([row for row in digests if found.get(row) is None], int)
-            batches = [waiting[first : first + size] for first in range(0, len(waiting), size)]
-            computed = on_each_core(self.module, self._encode, feed, batches)
-            for row, each in zip(waiting.tolist(), chain.from_iterable(computed), strict=True):
-                found[row] = each
-                if digests[row] and row not in feed.problems:
-                    cache.write(digests[row], each)
-            forecast.advance(len(waiting))
-            advance(len(part))
-            yield from filter(None, (found[row] for row in part.tolist()))
-
-    def _encode(self, pixels: Array) -> list[Encoded]:
-        return list(chain.from_iterable(in_parts_that_fit(self._encode_at_once, (pixels,))))
+    def _completed(self, feed: Feed, cache: PatchCache, batch: _Batch) -> _Batch:
+        """The batch with the images that the cache lacked. They are computed, and added to it."""
+        if not batch.waiting:
+            return batch
+        computed = chain.from_iterable(in_parts_that_fit(self._encode_at_once, batch.pixels))
+        for (row, digest), each in zip(batch.waiting.items(), computed, strict=True):
+            batch.images[row] = each
+            if digest and row not in feed.problems:
+                cache.write(digest, each)
+        return batch
 
     @torch.no_grad()
     def _encode_at_once(self, pixels: Array) -> list[Encoded]:

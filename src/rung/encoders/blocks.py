@@ -1,9 +1,10 @@
-"""Running a vision transformer without the black patches that pad an image to a square.
+"""Running a vision transformer block by block, without the black patches that pad an image.
 
 A transformer knows each patch by its position, so any of them can be left out. A quarter of a
 retina's are black, and attention costs more than in proportion to their number.
 """
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,36 +27,63 @@ def filled_patches(pixels: Tensor, patch_size: int) -> Tensor:
     return is_filled | (is_filled.float().mean(1, keepdim=True) < _LEAST_SHARE)
 
 
+def blocks_of(network: nn.Module) -> nn.ModuleList:
+    """Releases of transformers differ in the name of this list."""
+    return next(each for each in network.modules() if isinstance(each, nn.ModuleList))
+
+
+def keep_first_blocks(network: Any, count: int) -> None:
+    del blocks_of(network)[count:]
+    network.config.num_hidden_layers = count
+
+
+def tokens_of(network: Any, values: Tensor) -> Tensor:
+    """The embeddings of any class and register tokens, and then of the patches."""
+    embed = network.embeddings
+    if "interpolate_pos_encoding" in inspect.signature(embed.forward).parameters:
+        return torch.as_tensor(embed(values, interpolate_pos_encoding=True))
+    return torch.as_tensor(embed(values))
+
+
 def layers_without_padding(
     network: Any, tokens: Tensor, is_filled: Tensor, depths: Sequence[int]
 ) -> list[Tensor]:
     """The normalised output of the blocks at these depths, counted from 1.
 
-    `tokens` are the embeddings, and `is_filled` marks the patches among them, which come last. The
-    outputs for the other patches mean nothing.
+    `is_filled` marks the patches to read. The outputs for the others mean nothing.
     """
     leading = torch.ones_like(
         tokens[:, : tokens.shape[1] - is_filled.shape[1], 0], dtype=torch.bool
     )
     is_kept = torch.cat([leading, is_filled], 1)
     if not tokens.is_cpu or torch.compiler.is_exporting():
-        # A GPU and an exported graph need whole batches. Hidden from attention, padding is as good
-        # as absent.
-        with _AttendingOnlyTo(is_kept):
-            return _through_blocks(network, tokens, depths)
+        return _as_one_batch(network, tokens, is_kept, depths)
     layers = [torch.zeros_like(tokens) for _ in depths]
     for row, kept in enumerate(is_kept):
-        outputs = _through_blocks(network, tokens[row, kept][None], depths)
+        outputs = through_blocks(network, tokens[row, kept][None], depths)
         for layer, output in zip(layers, outputs, strict=True):
             layer[row, kept] = output[0]
     return layers
 
 
-def _through_blocks(network: Any, tokens: Tensor, depths: Sequence[int]) -> list[Tensor]:
-    # Releases of transformers differ in the name of this list.
-    blocks = next(each for each in network.modules() if isinstance(each, nn.ModuleList))
+def _as_one_batch(
+    network: Any, tokens: Tensor, is_kept: Tensor, depths: Sequence[int]
+) -> list[Tensor]:
+    """For a GPU and an exported graph. Padding that all rows have is left out.
+
+    The rest is hidden from attention, and so as good as absent.
+    """
+    places = is_kept.any(0).nonzero()[:, 0]
+    torch._check(places.shape[0] > 1)  # The exporter cannot tell.
+    with _AttendingOnlyTo(is_kept.index_select(1, places)):
+        outputs = through_blocks(network, tokens.index_select(1, places), depths)
+    sources = (is_kept.any(0).cumsum(0) - 1).clamp(min=0)
+    return [output.index_select(1, sources) for output in outputs]
+
+
+def through_blocks(network: Any, tokens: Tensor, depths: Sequence[int]) -> list[Tensor]:
     outputs = {}
-    for depth, block in enumerate(blocks, 1):
+    for depth, block in enumerate(blocks_of(network), 1):
         tokens = block(tokens)
         if depth in depths:
             outputs[depth] = network.layernorm(tokens)
