@@ -99,6 +99,13 @@ def race(contenders, rounds=9, calls=1):
     return [statistics.median(own[1:]) for own in times]
 
 
+def processor():
+    import torch
+
+    name = torch.cpu.get_capabilities()["cpu_name"]
+    return f"{name}, {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()} cores"
+
+
 def fireman():
     return pd.concat(map(pd.read_csv, FIREMAN.values()), ignore_index=True)
 

@@ -7,6 +7,8 @@ from support import expects
 
 # Tests run side by side, and their networks are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
+# So that results are the same on any processor. The tests of bfloat16 switch it on by themselves.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # A crash in the report or the diagnostics would otherwise be a warning, without its traceback.
 os.environ["RUNG_DEBUG"] = "1"

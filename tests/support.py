@@ -283,3 +283,27 @@ def scored_of(true, given, level_count=5, groups=None, weights=None):
     if given.ndim == 2:
         return Scored.of_probs(Observations.of(true, given.shape[1], weights, groups), given)
     return Scored.of_grades(Observations.of(true, level_count, weights, groups), given)
+
+
+def spotted(spots, seed):
+    """A wide image of coloured noise, with a red spot on so many patches, and those patches."""
+    generator = np.random.default_rng(seed)
+    tint = generator.integers(40, 120, 3)
+    pixels = (tint + generator.integers(0, 60, (48, 64, 3))).astype(np.uint8)
+    places = generator.permutation(48)[:spots]
+    for row, column in zip(*divmod(places, 8), strict=True):
+        pixels[8 * row + 2 : 8 * row + 6, 8 * column + 2 : 8 * column + 6] = (
+            255,
+            0,
+            0,
+        )
+    return Image.fromarray(pixels), places + 8  # Padding adds a row of patches above.
+
+
+def spotted_frame(folder, rows, first_seed=0):
+    grades = np.arange(rows) % 3
+    paths = [
+        str(save(spotted((0, 1, 5)[grade], seed)[0], folder / f"{seed}.png"))
+        for seed, grade in enumerate(grades, first_seed)
+    ]
+    return pd.DataFrame({"image": paths, "grade": grades})

@@ -219,11 +219,9 @@ def test_training_that_does_not_fit_names_the_flags(monkeypatch):
 
 def test_a_gpu_computes_in_one_thread_while_another_decodes(monkeypatch):
     monkeypatch.setattr(encoder, "is_on_gpu", lambda module: True)
-    feed = Mock(take=lambda rows: (threading.get_ident(),))
-    found = encoder.on_each_core(
-        None, lambda reader: (reader, threading.get_ident()), feed, [0] * 4
-    )
-    readers, computers = map(set, zip(*found, strict=True))
+    own = threading.get_ident
+    with encoder.on_each_core(None, lambda _: own(), lambda read: (read, own()), [0] * 4) as found:
+        readers, computers = map(set, zip(*found, strict=True))
     assert computers == {threading.get_ident()} != readers
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from support import assert_exports, encoder_of, expects, save
+from support import assert_exports, encoder_of, expects, save, spotted, spotted_frame
 
 import rung
 from rung._core import progress
@@ -17,34 +17,10 @@ from rung.inputs import patches
 SIDE, PATCH = 64, 8
 
 
-def spotted(spots, seed):
-    """A wide image of coloured noise, with a red spot on so many patches, and those patches."""
-    generator = np.random.default_rng(seed)
-    tint = generator.integers(40, 120, 3)
-    pixels = (tint + generator.integers(0, 60, (48, SIDE, 3))).astype(np.uint8)
-    places = generator.permutation(48)[:spots]
-    for row, column in zip(*divmod(places, 8), strict=True):
-        pixels[PATCH * row + 2 : PATCH * row + 6, PATCH * column + 2 : PATCH * column + 6] = (
-            255,
-            0,
-            0,
-        )
-    return Image.fromarray(pixels), places + 8  # Padding adds a row of patches above.
-
-
-def frame_of(folder, rows, first_seed=0):
-    grades = np.arange(rows) % 3
-    paths = [
-        str(save(spotted((0, 1, 5)[grade], seed)[0], folder / f"{seed}.png"))
-        for seed, grade in enumerate(grades, first_seed)
-    ]
-    return pd.DataFrame({"image": paths, "grade": grades})
-
-
 @pytest.fixture(scope="module")
 def spots(tmp_path_factory):
     folder = tmp_path_factory.mktemp("spots")
-    return frame_of(folder, 90), frame_of(folder, 30, 500)
+    return spotted_frame(folder, 90), spotted_frame(folder, 30, 500)
 
 
 @pytest.fixture(scope="module")
@@ -187,7 +163,7 @@ def test_it_learns_nothing_from_held_out_rows(spots, vit):
 def test_weights_decide_which_rows_count(spots, vit, tmp_path):
     both = pd.concat(
         [
-            frame_of(tmp_path, 150, 100).assign(w=0.001),
+            spotted_frame(tmp_path, 150, 100).assign(w=0.001),
             spots[0].assign(grade=2 - spots[0]["grade"], w=1),
         ]
     )

@@ -12,6 +12,8 @@ from rung._disk.files import RUN, STUDY
 WORK = ".work"
 STARTED = f"{WORK}/identity.json"
 CHECKPOINT = f"{WORK}/checkpoint.pt"
+TUNING_CHECKPOINT = f"{WORK}/tuning.pt"
+CHECKPOINTS = (CHECKPOINT, TUNING_CHECKPOINT)
 REPORT = "report.html"
 PREDICTIONS, SUSPECTS = "predictions.csv", "suspects.csv"
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
@@ -130,7 +132,7 @@ def job_files(folder: Path) -> Iterator[Path]:
 def work_files(folder: Path) -> Iterator[Path]:
     """What unfinished work needs in order to go on."""
     yield from (each for each in folder.glob(f"{WORK}/*") if _is_scratch(each))
-    yield from (folder / CHECKPOINT, folder / STARTED)
+    yield from (folder / name for name in (*CHECKPOINTS, STARTED))
 
 
 def _is_scratch(path: Path) -> bool:

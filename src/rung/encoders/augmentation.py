@@ -1,4 +1,4 @@
-"""The augmentation of Stelter et al. (2026), for a whole batch on its own device."""
+"""Augmentation of a whole batch of square images in [0, 1], on its own device."""
 
 import math
 
@@ -6,8 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rung.inputs.padding import DARKEST
+
 _JITTER = 0.3
 _SMALLEST_AREA = 0.7
+_GENTLE_JITTER = 0.2
+_GENTLE_SMALLEST_AREA = 0.8
 _LUMA = (0.299, 0.587, 0.114)
 
 
@@ -16,7 +20,7 @@ def mirror_some(pixels: Tensor, draws: Tensor) -> Tensor:
 
 
 def paper_augmentation(pixels: Tensor, draws: Tensor) -> Tensor:
-    """Flips, a quarter turn, colour jitter and a central zoom, on square images in [0, 1]."""
+    """That of Stelter et al. (2026): flips, a quarter turn, colour jitter and a central zoom."""
     _, flip, turn, area, *colour = draws[:, :, None, None, None].unbind(1)
     pixels = mirror_some(pixels, draws)
     pixels = torch.where(flip < 0.5, pixels.flip(-2), pixels)
@@ -34,6 +38,22 @@ def paper_augmentation(pixels: Tensor, draws: Tensor) -> Tensor:
     zoom = (1 - (1 - _SMALLEST_AREA) * area[:, 0]).sqrt() * torch.eye(2, 3, device=pixels.device)
     grid = F.affine_grid(zoom, list(pixels.shape), align_corners=False)
     return F.grid_sample(pixels, grid, align_corners=False)
+
+
+def gentle_augmentation(pixels: Tensor, draws: Tensor, mirrors: bool, upends: bool) -> Tensor:
+    """A crop, any flips, and a change of brightness and contrast that leaves black as it is."""
+    mirror, upend, area, across, down, brightness, contrast, _ = (2 * draws - 1).unbind(1)
+    side = (1 - (1 - _GENTLE_SMALLEST_AREA) * area.abs()).sqrt()
+    width = side.copysign(mirror) if mirrors else side
+    height = side.copysign(upend) if upends else side
+    zero = torch.zeros_like(side)
+    crop = torch.stack([width, zero, (1 - side) * across, zero, height, (1 - side) * down], 1)
+    grid = F.affine_grid(crop.unflatten(1, (2, 3)), list(pixels.shape), align_corners=False)
+    pixels = F.grid_sample(pixels, grid, align_corners=False)
+    mean = pixels.mean((1, 2, 3), keepdim=True)
+    jittered = torch.lerp(mean, pixels, 1 + _GENTLE_JITTER * contrast[:, None, None, None])
+    jittered *= 1 + _GENTLE_JITTER * brightness[:, None, None, None]
+    return jittered.clamp(0, 1) * (pixels.amax(1, keepdim=True) > DARKEST / 255)
 
 
 def _grey(pixels: Tensor) -> Tensor:

@@ -22,7 +22,10 @@ MODEL_TYPES = ("dinov2", "dinov2_with_registers", "vit")
 
 def filled_patches(pixels: Tensor, patch_size: int) -> Tensor:
     """Which patches are not black, as (rows, patches). A nearly black image keeps all of them."""
-    brightest = F.max_pool2d(pixels.float().amax(1, keepdim=True), patch_size).flatten(1)
+    side = pixels.shape[-1] // patch_size
+    grey = pixels[..., : side * patch_size, : side * patch_size].float().amax(1)
+    strips = grey.unflatten(1, (side, patch_size)).amax(2)
+    brightest = strips.unflatten(2, (side, patch_size)).amax(3).flatten(1)
     is_filled = brightest > DARKEST + 0.5
     return is_filled | (is_filled.float().mean(1, keepdim=True) < _LEAST_SHARE)
 

@@ -18,6 +18,7 @@ from rung.encoders.kernels import Bfloat16Kernels, Kernels
 from rung.inputs.base import Feed
 from rung.inputs.encoding import may_use_bfloat16
 
+Batch = TypeVar("Batch")
 Read = TypeVar("Read")
 Result = TypeVar("Result")
 Tensors = tuple[Tensor, ...]
@@ -116,9 +117,9 @@ def over_rows(
 @contextmanager
 def on_each_core(
     module: nn.Module,
-    read: Callable[[Array], Read],
+    read: Callable[[Batch], Read],
     compute: Callable[[Read], Result],
-    batches: list[Array],
+    batches: list[Batch],
 ) -> Iterator[Iterator[Result]]:
     """Give an iterator that reads and encodes each batch of rows.
 
@@ -127,8 +128,8 @@ def on_each_core(
     since Apple's GPUs end the process if two do.
     """
 
-    def work(rows: Array) -> Result:
-        return compute(read(rows))
+    def work(batch: Batch) -> Result:
+        return compute(read(batch))
 
     if len(batches) < 2:
         yield map(work, batches)

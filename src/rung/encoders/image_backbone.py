@@ -45,7 +45,7 @@ class ImageBackbone(Backbone):
         published = pretrained.load(str(options.encoder), "image", options.pretrained)
         options = options.filled(image_size=_image_size(dataset, options, published.facts))
         options = options._replace(layers=_layers(dataset, options, published.architecture))
-        can_skip = options.tune == "frozen" and published.architecture.name in blocks.MODEL_TYPES
+        can_skip = options.tune == "frozen" and runs_block_by_block(options)
         if options.skip_padding and not can_skip:
             raise RungError(
                 "--skip-padding is for a frozen DINOv2 or ViT of transformers. Leave it out."
@@ -90,7 +90,7 @@ class ImageBackbone(Backbone):
         if options.tune != "frozen":
             return published.is_large
         patches = ((options.image_size or 0) // published.facts["patch"]) ** 2
-        is_known = published.architecture.name in blocks.MODEL_TYPES
+        is_known = runs_block_by_block(options)
         return published.is_large and is_known and patches >= _FEWEST_PATCHES_FOR_BFLOAT16
 
     @classmethod
@@ -121,6 +121,11 @@ class ImageBackbone(Backbone):
                 f"The encoder {options.encoder!r} cannot take images of {size} pixels "
                 f"({str(error)[:120]}). Give its published size with --image-size."
             ) from None
+
+
+def runs_block_by_block(options: EncoderOptions) -> bool:
+    published = pretrained.load(options.encoder or DEFAULT_ENCODER, "image", options.pretrained)
+    return published.architecture.name in blocks.MODEL_TYPES
 
 
 def _layers(dataset: Dataset, options: EncoderOptions, architecture: Architecture) -> int | None:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rung._core.arrays import Array
 from rung.encoders.augmentation import mirror_some, paper_augmentation
-from rung.encoders.blocks import filled_patches, layers_without_padding, tokens_of
+from rung.encoders.blocks import filled_patches, layers_without_padding, through_blocks, tokens_of
 from rung.encoders.encoder import Encoder, device_of, tensors
 from rung.encoders.pretrained import keep_frozen_statistics
 from rung.inputs.encoding import EncoderOptions
@@ -22,13 +22,22 @@ _LAST_LAYERS = 4
 _EXTREME_PATCHES = 8
 
 
-def _patch_depths(depth: int) -> list[int]:
+def patch_depths(depth: int) -> list[int]:
     """The layers whose patches the detectors read. The last ones have lost too much detail."""
     return sorted({math.ceil(depth / 2), math.ceil(depth * 5 / 6)})
 
 
 def _depths_read(depth: int) -> list[int]:
-    return sorted({*_patch_depths(depth), *range(max(1, depth - _LAST_LAYERS + 1), depth + 1)})
+    return sorted({*patch_depths(depth), *range(max(1, depth - _LAST_LAYERS + 1), depth + 1)})
+
+
+def scaled(pixels: Tensor) -> Tensor:
+    """With each colour in one piece, since arithmetic on interleaved ones is not vectorised."""
+    return pixels.contiguous().float() / 255
+
+
+def _side_by_side(views: Sequence[Tensor]) -> Tensor:
+    return torch.stack(list(views), 1) if len(views) > 1 else views[0][:, None]
 
 
 class ImageEncoder(Encoder):
@@ -79,8 +88,8 @@ class ImageEncoder(Encoder):
         return self
 
     def forward(self, pixels: Tensor, draws: Tensor | None = None) -> Tensor:
-        values = pixels.float() / 255
-        views = [values, values.flip(-1)] if self.augment == "flips" else [values]
+        values = scaled(pixels)
+        views = self._views(values)
         if draws is not None and self.augment != "none":
             with torch.autocast(values.device.type, enabled=False):
                 views = [
@@ -94,19 +103,21 @@ class ImageEncoder(Encoder):
         Their shapes are (rows, views, width), (rows, views, patches, channels) and
         (rows, views, patches).
         """
-        values, results = pixels.float() / 255, []
-        for view in [values, values.flip(-1)] if self.augment == "flips" else [values]:
-            layers, is_filled = self._layers(view), self.filled(view)
+        results = []
+        for view in self._views(scaled(pixels)):
+            layers = self._layers(view)
+            is_filled = self.filled(view)
             pooled = self.pool(self._last_of(layers), is_filled)
-            depths = [each for each in _patch_depths(max(layers)) if each in layers] or [
-                max(layers)
-            ]
+            depths = [each for each in patch_depths(max(layers)) if each in layers] or [max(layers)]
             patches = torch.cat([self.patches(layers[depth]) for depth in depths], 2)
             if is_filled is None:
                 is_filled = torch.ones_like(patches[..., 0], dtype=torch.bool)
             results.append((pooled, patches, is_filled))
-        features, patches, is_filled = (torch.stack(each, 1) for each in zip(*results, strict=True))
+        features, patches, is_filled = map(_side_by_side, zip(*results, strict=True))
         return features, patches, is_filled
+
+    def _views(self, values: Tensor) -> list[Tensor]:
+        return [values, values.flip(-1)] if self.augment == "flips" else [values]
 
     def filled(self, values: Tensor) -> Tensor | None:
         """Which patches of images in [0, 1] are read, or None if all are."""
@@ -123,22 +134,30 @@ class ImageEncoder(Encoder):
 
     def _layers(self, values: Tensor) -> dict[int, Tensor]:
         """Feature maps by depth: the last and, of a frozen transformer, those that Rung reads."""
-        is_filled = self.filled(values)
+        if self.skips_padding or self.kernels_for_one_row:
+            depths = _depths_read(self.network.config.num_hidden_layers)
+            return dict(zip(depths, self.layers_at(values, depths), strict=True))
+        with self.kernels.on(values.device):
+            if self.is_timm:
+                return {1: self.network.forward_features(self._normalised(values))}
+            return self._layers_of_the_batch(self._normalised(values))
+
+    def _normalised(self, values: Tensor) -> Tensor:
         values = (values - self.mean) / self.std
-        if values.is_cpu:  # oneDNN's convolutions would else convert every layer's maps.
-            values = values.contiguous(memory_format=torch.channels_last)
+        # On a CPU, oneDNN's convolutions would else convert every layer's maps.
+        return values.contiguous(memory_format=torch.channels_last) if values.is_cpu else values
+
+    def layers_at(self, values: Tensor, depths: Sequence[int]) -> list[Tensor]:
+        """Of a network that runs block by block: the normalised layers at these depths."""
+        is_filled = self.filled(values)
         kernels = self.kernels_for_one_row
         with (kernels or self.kernels).on(values.device):
-            if self.is_timm:
-                return {1: self.network.forward_features(values)}
+            tokens = tokens_of(self.network, self._normalised(values))
             if is_filled is None and kernels is None:
-                return self._layers_of_the_batch(values)
-            depths = _depths_read(self.network.config.num_hidden_layers)
-            tokens = tokens_of(self.network, values)
+                return through_blocks(self.network, tokens, depths)
             if is_filled is None:
                 is_filled = torch.ones_like(tokens[..., 0], dtype=torch.bool)
-            outputs = layers_without_padding(self.network, tokens, is_filled, depths)
-            return dict(zip(depths, outputs, strict=True))
+            return layers_without_padding(self.network, tokens, is_filled, depths)
 
     def _layers_of_the_batch(self, values: Tensor) -> dict[int, Tensor]:
         keywords: dict[str, Any] = {**self.keywords, "output_hidden_states": self.is_frozen}
@@ -173,12 +192,14 @@ class ImageEncoder(Encoder):
         parts = []
         for layer in maps:
             patches = self.patches(layer)
-            mean, for_highest, for_lowest = patches.mean(1), patches, patches
-            if is_filled is not None:
-                is_padding = ~is_filled[..., None]
-                mean = patches.masked_fill(is_padding, 0).sum(1) / is_filled.sum(1, keepdim=True)
-                for_highest = patches.masked_fill(is_padding, -1e4)
-                for_lowest = patches.masked_fill(is_padding, 1e4)
+            if is_filled is None:
+                mean = patches.mean(1)
+                for_highest = for_lowest = patches
+            else:
+                weights = is_filled[..., None].float()
+                mean = (patches * weights).sum(1) / weights.sum(1)
+                for_highest = patches - (1 - weights) * 1e4
+                for_lowest = patches + (1 - weights) * 1e4
             if layer.dim() == 3:
                 registers = self.leading_tokens[1] if self.leading_tokens else 0
                 has_class_token = patches.shape[1] + registers < layer.shape[1]

@@ -112,7 +112,7 @@ def _attention(
     if attn_mask is not None:
         # Not minus infinity, which would give NaN in a row that is all masked.
         shifts = (~attn_mask) * -1e4 if attn_mask.dtype == torch.bool else attn_mask
-        parts.append(shifts.to(value.dtype).expand(rows, heads, tokens, tokens))
+        parts.append(shifts.to(value.dtype).expand(rows, heads, -1, tokens))
     heads_at_once = max(1, _SCORES_AT_ONCE // tokens**2)
     pieces = zip(*(part.flatten(0, 1).split(heads_at_once) for part in parts), strict=True)
     results = []

@@ -108,6 +108,18 @@ class PartFeed(Feed):
     features: ArrayFeed  # Those alone.
 
 
+class JoinedFeed(Feed):
+    """Gives the arrays of several feeds of the same rows, one after the other."""
+
+    def __init__(self, *feeds: Feed) -> None:
+        super().__init__()
+        self.feeds = feeds
+        self.rows_at_once = min(feed.rows_at_once for feed in feeds)
+
+    def take(self, rows: Array, seed: int | None = None) -> Arrays:
+        return tuple(array for feed in self.feeds for array in feed.take(rows, seed))
+
+
 class Input(BaseModel, ABC):
     """Fitted preprocessing. Its fields are saved in `model.json`."""
 

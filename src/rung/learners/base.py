@@ -20,7 +20,7 @@ from rung.data.dataset import Dataset
 from rung.data.observations import Observations
 from rung.decisions.decider import Decider
 from rung.decisions.scored import Scored
-from rung.inputs.base import ArrayFeed, Feed
+from rung.inputs.base import ArrayFeed, Feed, JoinedFeed
 from rung.inputs.table import Slot, TableInput
 from rung.learners.featurisers import FittedFeaturiser
 
@@ -96,6 +96,7 @@ class Task:
     is_sole_learner: bool = False
     scored_columns: tuple[str, ...] = ()  # The vectors that hold the base models' scores.
     part_feed: Feed | None = None  # The features of `feed`, with each row's patches or tokens.
+    pixel_feed: Feed | None = None  # If a learner reads the images beside a frozen encoder.
     firsts: Array | None = None  # Where rows are ratings: for each, the first of the same input.
     owners: Array | None = None  # Whose each row is. By default its group's.
 
@@ -137,6 +138,12 @@ class Task:
     @property
     def whole_feed(self) -> Feed:
         """The arrays that the model's blend takes."""
+        if self.pixel_feed:
+            return JoinedFeed(self.feed_with_parts, self.pixel_feed)
+        return self.feed_with_parts
+
+    @property
+    def feed_with_parts(self) -> Feed:
         return self.part_feed or self.feed
 
     @property
@@ -283,6 +290,7 @@ class Learner(BaseModel, ABC):
     predictor: ClassVar[type[ArrayPredictor]]
     reads_matrix: ClassVar[bool] = True  # Or else the feed's own arrays, such as pixels.
     reads_patches: ClassVar[bool] = False  # Whether it needs an image's patches.
+    reads_pixels: ClassVar[bool] = False  # Whether it needs the image itself beside those.
     reads_tokens: ClassVar[bool] = False  # Whether it needs a text's tokens.
     keeps_directions: ClassVar[bool] = False  # Whether it obeys `task.column_directions`.
     needs_base_models: ClassVar[bool] = False  # Whether it is for several inputs only.

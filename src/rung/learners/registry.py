@@ -17,10 +17,11 @@ from rung.learners.patches import Patches
 from rung.learners.perceptron import Perceptron
 from rung.learners.pool import Pool
 from rung.learners.ridge import Ridge
+from rung.learners.tuned import Tuned
 from rung.learners.words import Words
 
 LearnerClass = TypeVar("LearnerClass", bound=type[Learner])
-NETWORK, PATCHES, WORDS = "network", "patches", "words"
+NETWORK, PATCHES, TUNED, WORDS = "network", "patches", "tuned", "words"
 ENTRY_POINTS = "rung.learners"
 LEARNERS: dict[str, type[Learner]] = {
     NETWORK: NetworkLearner,
@@ -31,6 +32,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "pool": Pool,
     "perceptron": Perceptron,
     PATCHES: Patches,
+    TUNED: Tuned,
     WORDS: Words,
 }
 
@@ -133,7 +135,8 @@ def reads_parts(learners: Sequence[str]) -> bool:
 
 
 def option_names(learners: Iterable[str]) -> list[str]:
-    return [option for name in learners for option in lookup(name).option_names()]
+    options = (option for name in learners for option in lookup(name).option_names())
+    return list(dict.fromkeys(options))
 
 
 def options_left_by(learners: Iterable[str], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,9 +7,10 @@ from rung._core.errors import counted
 from rung.data.dataset import Dataset
 from rung.inputs.prose import WORD
 from rung.inputs.table import MOST_CATEGORIES
-from rung.learners.registry import NETWORK, PATCHES, WORDS
+from rung.learners.registry import NETWORK, PATCHES, TUNED, WORDS
 
 SMALL_TABLE = 10_000  # Under so many rows, each is validated once in five folds.
+ON_FROZEN_IMAGES = ("ridge", PATCHES)
 _LARGE_TABLE, _WIDE_TABLE = 100_000, 200
 _MOST_CATEGORY_CELLS = 10_000_000
 _WHERE_TUNING_PAYS = ((1000, 80), (5000, 200))  # The fewest texts, and their most words on average.
@@ -32,7 +33,9 @@ def default_learners(dataset: Dataset, effort: str = "normal", is_monotone: bool
             ("boosting", "linear"), "monotone columns, which no other learner can promise"
         )
     if dataset.schema.sole_image:
-        return Choice(("ridge", PATCHES), "images")
+        return Choice(
+            (*ON_FROZEN_IMAGES, TUNED) if effort == "best" else ON_FROZEN_IMAGES, "images"
+        )
     if dataset.schema.sole_text:
         return _for_texts(dataset, effort)
     return _for_a_table(dataset, effort)

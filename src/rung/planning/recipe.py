@@ -11,7 +11,7 @@ from rung.encoders import kernels
 from rung.encoders.backbone import Backbone, backbone_class
 from rung.encoders.devices import accelerator_and_precision, seeded
 from rung.inputs.encoding import EncoderOptions
-from rung.learners.registry import NETWORK, lookup, reads_patches
+from rung.learners.registry import NETWORK, TUNED, lookup, reads_patches
 
 _FEWEST_TABLE_ROWS_FOR_A_GPU = 100_000
 
@@ -32,6 +32,8 @@ def neural_choices(
     # A learner that reads tokens can do without frozen features.
     others = [name for name in settings.learner_names if name != NETWORK]
     is_shared = not all(lookup(name).reads_tokens for name in others)
+    if TUNED in settings.learner_names:
+        _require_tunable(asked)
     if NETWORK not in settings.learner_names:
         is_shared = True
         augment = None if asked.augment == "paper" else asked.augment
@@ -73,6 +75,16 @@ def _with_precision(
     if is_own_cpu and kernels.has_bfloat16() and backbone.gains_from_bfloat16(options):
         return options.filled(precision="bf16-mixed")
     return options
+
+
+def _require_tunable(options: EncoderOptions) -> None:
+    from rung.encoders.image_backbone import runs_block_by_block
+
+    if not runs_block_by_block(options):
+        raise RungError(
+            f"The learner tuned is for a DINOv2 or ViT of transformers. To fine-tune "
+            f"{options.encoder!r}, leave out --learner and pass --tune full."
+        )
 
 
 def _is_quicker_on_a_cpu(dataset: Dataset) -> bool:

@@ -15,10 +15,10 @@ from rung.learners import registry
 from rung.learners.featurisers import TABLE_ENCODERS, TFIDF, featuriser_for
 from rung.learners.linear_formula import OWN_OPTIONS
 from rung.learners.patches import DEFAULT_METHOD
-from rung.learners.registry import NETWORK, WORDS
+from rung.learners.registry import NETWORK, PATCHES, TUNED, WORDS
 from rung.linear.formula import quoted
 from rung.planning.base_models import base_encoders
-from rung.planning.defaults import SMALL_TABLE, Choice, default_learners
+from rung.planning.defaults import ON_FROZEN_IMAGES, SMALL_TABLE, Choice, default_learners
 from rung.planning.plan import Plan
 from rung.planning.wording import learners_in, options_in
 
@@ -215,7 +215,7 @@ class Request:
             alone = self.dataset.column_alone(column)
             learners: tuple[str, ...] = ("ridge",) if encoder == TFIDF else (WORDS, "ridge")
             if alone.schema.sole_image:
-                learners = default_learners(alone, given.effort).learners
+                learners = ON_FROZEN_IMAGES
             own = FitSettings().changed(**shared | {"encoder": encoder, "learner": learners})
             base_models.append(Request(alone, own, self.is_remote).plan())
         top = self._for_the_top()
@@ -256,6 +256,11 @@ class Request:
             raise RungError(
                 "The learner words is for texts alone, so leave it out of --learner. A column of "
                 "texts beside other inputs gets it anyway."
+            )
+        if TUNED in names and not (self.dataset.schema.sole_image and PATCHES in names):
+            raise RungError(
+                "The learner tuned is for images alone, and needs patches beside it for the heat "
+                "maps. Pass --learner patches,tuned, or leave it out."
             )
         if registry.reads_patches(names) and not self.dataset.schema.sole_image:
             raise RungError(

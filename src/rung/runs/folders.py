@@ -11,7 +11,7 @@ from rung._disk import products, replacing
 from rung._disk.drafts import is_draft, write_json
 from rung._disk.files import RESULTS_FORMAT, remove, require_readable_format
 from rung._disk.guard import about_to_replace, refuse_inputs
-from rung._disk.products import CHECKPOINT, STARTED, WORK, Record
+from rung._disk.products import CHECKPOINTS, STARTED, WORK, Record
 from rung._disk.replacing import DRAFT, LOCK
 from rung.runs.identity import require_same
 
@@ -145,7 +145,8 @@ def _begin(folder: Path, started: Record, resume: bool) -> Workspace:
     outdated = _outdated(workspace)
     own = replacing.outdated_files(folder, outdated) if outdated else []
     own += products.work_files(folder) if products.record_in(folder / STARTED) else []
-    needed = [*products.result_files(folder, started), folder / STARTED, folder / CHECKPOINT]
+    needed = list(products.result_files(folder, started))
+    needed += [folder / name for name in (STARTED, *CHECKPOINTS)]
     replacing.require_room(folder, needed, own)
     if not goes_on_replacing:
         remove(workspace.draft)
@@ -175,7 +176,7 @@ def _outdated(workspace: Workspace) -> Record | None:
 def _has_progress(folder: Path) -> bool:
     runs = products.run_folders(folder)
     return (
-        any((each / CHECKPOINT).exists() for each in (folder, *runs))
+        any((each / name).exists() for each in (folder, *runs) for name in CHECKPOINTS)
         or any(map(products.finished_record, runs))
         or bool(products.trial_files(folder))
     )

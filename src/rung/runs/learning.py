@@ -83,13 +83,16 @@ def fit_learners(
     workspace: Workspace | None = None,
     scored_columns: tuple[str, ...] = (),
 ) -> Learnt:
-    featuriser, _, feed = arrays
+    featuriser, input_feed, feed = arrays
     deciding = plan.deciding
     table = featuriser.preprocessing
     part_feed = feed if isinstance(feed, PartFeed) else None
+    reads_pixels = any(learner.reads_pixels for learner in plan.learners.values())
+    input_feed.is_read_again |= reads_pixels
     task = Task(
         feed=part_feed.features if part_feed else feed,
         part_feed=part_feed,
+        pixel_feed=input_feed if reads_pixels else None,
         featuriser=featuriser,
         observations=dataset.observations,
         folds=split.folds,

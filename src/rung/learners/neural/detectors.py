@@ -91,23 +91,23 @@ class Detectors(nn.Module):
 
 
 class PatchPredictor(Predictor):
-    """Takes the three arrays of a `PatchFeed`, and reads the last two."""
+    """Takes the three arrays of a `PatchFeed`, and reads its patches."""
 
     def __init__(self, module: Detectors) -> None:
         self.module, self.recipe = module.eval(), module.recipe
         self.has_one_peak = module.heads[0].has_one_peak
 
     def probabilities(self, *arrays: Array) -> Array:
-        return on_arrays(self.module)(*arrays[1:])
+        return on_arrays(self.module)(*arrays[1:3])
 
     def evidence(self, *arrays: Array) -> Array:
-        return on_arrays(self.module, self.module.evidence)(*arrays[1:])
+        return on_arrays(self.module, self.module.evidence)(*arrays[1:3])
 
     def contradicts(self, *arrays: Array) -> Array | None:
         def outputs(*tensors: Tensor) -> Tensor:
             return self.module.outputs(self.module.pooled(*tensors))[0]
 
-        first = torch.from_numpy(on_arrays(self.module, outputs)(*arrays[1:]))
+        first = torch.from_numpy(on_arrays(self.module, outputs)(*arrays[1:3]))
         answers = self.module.heads[0].contradicts(first)
         return None if answers is None else answers.numpy()
 
@@ -115,10 +115,10 @@ class PatchPredictor(Predictor):
         return portable_weights(self.module)
 
     def traced(self, symbols: Sequence[Any], examples: Arrays) -> Any:
-        return traced(self.module, symbols[1:], examples[1:])
+        return traced(self.module, symbols[1:3], examples[1:3])
 
     def traced_evidence(self, symbols: Sequence[Any], examples: Arrays) -> Any:
-        return traced(self.module, symbols[1:], examples[1:], "evidence")
+        return traced(self.module, symbols[1:3], examples[1:3], "evidence")
 
 
 def restored_detectors(

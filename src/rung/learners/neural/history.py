@@ -1,6 +1,5 @@
 """The history of a run, its best epoch, and the checkpoint from which it resumes."""
 
-import io
 import time
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ from torch import nn
 
 from rung._core.arrays import Array
 from rung._core.errors import counted
-from rung._disk.drafts import staged
-from rung._disk.files import damaged
+from rung.learners.neural.checkpoints import read_checkpoint, write_checkpoint
 from rung.learners.neural.task import Training
 from rung.metrics.confusion import as_loss
 
@@ -34,13 +32,10 @@ class History:
             self._resume(self.path)
 
     def _resume(self, path: Path) -> None:
-        try:
-            state = torch.load(path, map_location="cpu", weights_only=True)
+        with read_checkpoint(path) as state:
             if len(state["best"]["raw"]) != len(self.task.validation_rows):
                 return  # An earlier release held out other rows, so training starts again.
             self.networks.load_state_dict(state.pop("weights"))
-        except Exception as error:  # torch raises zip, pickle and key errors alike.
-            raise damaged(path, error) from None
         self._resumed, self.lines, self.best = state, state["history"], state["best"]
         self.skipped_steps = state.get("skipped_steps", 0)
         self.diverged = state.get("diverged", False)
@@ -121,10 +116,6 @@ class History:
             "skipped_steps": self.skipped_steps,
             "diverged": self.diverged,
         }
-        # Through memory, since torch reports a full disk as a bare RuntimeError.
-        packed = io.BytesIO()
-        torch.save(state, packed)
-        with staged(self.path) as draft:
-            draft.write_bytes(packed.getbuffer())
+        write_checkpoint(self.path, state)
         now = time.monotonic()
         self._next_checkpoint = now + max(_LEAST_SECONDS_BETWEEN_CHECKPOINTS, 20 * (now - start))

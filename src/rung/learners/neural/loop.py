@@ -31,6 +31,7 @@ from rung.learners.base import seed_for
 from rung.learners.neural.batches import Batches, FoldBatch, on_device
 from rung.learners.neural.history import History
 from rung.learners.neural.network import FoldNetwork
+from rung.learners.neural.rates import share_of_rate
 from rung.learners.neural.task import Training
 
 _WARM_UP_SHARE = 0.05
@@ -131,9 +132,7 @@ class _Loop:
     def _share_of_rate(self, step: int) -> float:
         if self.schedule.schedule == "constant":
             return 1.0
-        total = self.schedule.epochs * len(self.batches)
-        warmth = min(1, (step + 1) / (_WARM_UP_SHARE * total))
-        return warmth * (1 + math.cos(math.pi * step / total)) / 2
+        return share_of_rate(step, self.schedule.epochs * len(self.batches), _WARM_UP_SHARE)
 
     def run(self) -> None:
         history = self.history

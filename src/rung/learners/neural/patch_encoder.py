@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rung._core.arrays import Array, Arrays, Stored, namespace, prefixed
@@ -29,6 +30,7 @@ from rung.encoders.encoder import (
 from rung.encoders.feature_cache import Encoded, PatchCache
 from rung.encoders.frozen import FrozenEncoder
 from rung.encoders.image_encoders import ImageEncoder
+from rung.encoders.kernels import Kernels
 from rung.encoders.tracing import traced
 from rung.encoders.weight_names import portable_weights
 from rung.inputs.base import Evidence, Feed
@@ -76,7 +78,8 @@ class Projection(nn.Module):
     def forward(self, patches: Tensor, is_filled: Tensor) -> Tensor:
         """Patches (..., patches, channels) as (..., patches, components)."""
         weights = is_filled[..., None].float()
-        reduced = (patches.float() - self.centre) @ self.axes * weights
+        with Kernels().on(patches.device):
+            reduced = F.linear(patches.float() - self.centre, self.axes.T) * weights
         mean = reduced.sum(-2, keepdim=True) / weights.sum(-2, keepdim=True)
         return (reduced - _OWN_MEAN_SHARE * mean) * weights
 
@@ -231,8 +234,9 @@ class OnPatches(Predictor):
 
     @torch.no_grad()
     def _arrays(self, pixels: Array) -> Arrays:
+        """What the blend's members read: the features, the patches, and the pixels themselves."""
         outputs = self._whole(*tensors((pixels,), device_of(self._whole)))
-        return tuple(each.cpu().numpy() for each in outputs)
+        return *(each.cpu().numpy() for each in outputs), pixels
 
     def probabilities(self, *arrays: Array) -> Any:
         return self.inner.probabilities(*self._arrays(*arrays))
@@ -259,7 +263,7 @@ class OnPatches(Predictor):
         return self.traced_whole(symbols, examples).probs
 
     def traced_whole(self, symbols: Sequence[Any], examples: Arrays) -> Traced:
-        arrays = traced(self._whole, symbols, examples)
+        arrays = [*traced(self._whole, symbols, examples), *symbols]
         alike = self._arrays(*examples)
         heats = [each.traced_evidence(arrays, alike) for each in self._detectors]
         heat = reduce(namespace(heats[0]).maximum, heats)

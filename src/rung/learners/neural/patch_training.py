@@ -5,6 +5,7 @@ trains on it. Reading the patches is most of the work, so five folds cost little
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError
+from rung._core.memory import keeping_freed_memory
 from rung._core.progress import progress
 from rung.encoders.devices import find_accelerator, seeded
 from rung.encoders.encoder import device_of, on_arrays, tensors
@@ -23,16 +25,20 @@ from rung.learners.patches import Patches
 _BATCH_SIZE = 16
 _PASSES, _MOST_PASSES, _FEWEST_STEPS = 8, 40, 200
 _WEIGHT_DECAY = 1.0
-_CHANNEL_DROPOUT = 0.2
+CHANNEL_DROPOUT = 0.2
 _SAMPLED_ROWS = 256  # For the scale of heat maps.
 _LEAST_FULL_EVIDENCE = 0.02  # Of the scale's length. So detectors that found nothing stay calm.
 
 
-def fit_patches(learner: Patches, task: Task) -> Fitted:
+def trained_detectors(learner: Patches, task: Task) -> tuple[Detectors, list[Epoch]]:
     accelerator = find_accelerator(task.featuriser.options.accelerator)
     with seeded(task.seed, accelerator), torch.enable_grad():
         module = _started(learner, task, accelerator)
-        epochs = _train(module, learner, task)
+        return module, _train(module, learner, task)
+
+
+def fit_patches(learner: Patches, task: Task) -> Fitted:
+    module, epochs = trained_detectors(learner, task)
     with torch.no_grad():
         per_fold = _held_out(module, task)
         if not all(np.isfinite(each).all() for each in per_fold):
@@ -46,7 +52,7 @@ def fit_patches(learner: Patches, task: Task) -> Fitted:
 def _pooled(module: Detectors, task: Task, rows: Array) -> Tensor:
     """The rows' pooled scores, as (rows, views, folds, detectors)."""
     pool = on_arrays(module, module.pooled)
-    pooled = task.whole_feed.map(lambda features, *patches: pool(*patches), rows)
+    pooled = task.feed_with_parts.map(lambda features, *patches: pool(*patches), rows)
     return torch.from_numpy(pooled).to(device_of(module))
 
 
@@ -55,7 +61,7 @@ def _sample_of(task: Task, count: int) -> Array:
 
 
 def _started(learner: Patches, task: Task, accelerator: str) -> Detectors:
-    channels = task.whole_feed.take(task.training_rows[:1])[1].shape[-1]
+    channels = task.feed_with_parts.take(task.training_rows[:1])[1].shape[-1]
     module = Detectors(learner, len(task.folds), learner.detectors, channels, task.level_count)
     counts = np.array(task.decider.counts) * (task.decider.class_weights or 1)
     for head in module.heads:
@@ -67,6 +73,18 @@ def _started(learner: Patches, task: Task, accelerator: str) -> Detectors:
     return module
 
 
+def decay_groups(module: Detectors) -> list[dict[str, Any]]:
+    """The parameters for an optimizer. Only the matrices decay."""
+    matrices = [
+        each for each in module.parameters() if each.dim() > 1 and each is not module.offset
+    ]
+    others = [each for each in module.parameters() if not any(each is one for one in matrices)]
+    return [
+        {"params": matrices, "weight_decay": _WEIGHT_DECAY},
+        {"params": others, "weight_decay": 0},
+    ]
+
+
 def _train(module: Detectors, learner: Patches, task: Task) -> list[Epoch]:
     """Train, and return the learning curve. Its validation rows are scored as they pass."""
     rows = task.distinct(np.union1d(task.training_rows, task.validation_rows))
@@ -75,22 +93,20 @@ def _train(module: Detectors, learner: Patches, task: Task) -> list[Epoch]:
         weights[training, fold] = task.training_weights[training]
     steps = math.ceil(len(rows) / _BATCH_SIZE)
     passes = learner.passes or min(max(_PASSES, math.ceil(_FEWEST_STEPS / steps)), _MOST_PASSES)
-    matrices = [
-        each for each in module.parameters() if each.dim() > 1 and each is not module.offset
-    ]
-    others = [each for each in module.parameters() if not any(each is one for one in matrices)]
-    optimizer = torch.optim.AdamW(
-        [{"params": matrices, "weight_decay": _WEIGHT_DECAY}, {"params": others, "weight_decay": 0}]
-    )
+    optimizer = torch.optim.AdamW(decay_groups(module))
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, learner.detector_rate, total_steps=max(passes * steps, 4)
     )
-    probs, epochs = np.zeros((len(task.folds), len(task.labels), task.level_count)), []
-    with progress("Patches", passes * steps) as advance:
+    probs = np.zeros((len(task.folds), len(task.labels), task.level_count))
+    epochs = []
+    frozen = task.featuriser.frozen
+    is_in_bfloat16 = bool(frozen and frozen.module.bfloat16_kernels)
+    with progress("Patches", passes * steps) as advance, keeping_freed_memory():
         for _ in range(passes):
             for images in np.array_split(rows[torch.randperm(len(rows)).numpy()], steps):
                 batch, places = task.with_repeats(images)
-                pooled = module.pooled(*_augmented(task, images, device_of(module)))[places]
+                with torch.autocast("cpu", enabled=is_in_bfloat16):
+                    pooled = module.pooled(*_augmented(task, images, device_of(module)))[places]
                 labels, own = tensors((task.labels[batch], weights[batch]), pooled.device)
                 pairs = enumerate(zip(module.heads, module.outputs(pooled), strict=True))
                 losses = [
@@ -111,12 +127,12 @@ def _train(module: Detectors, learner: Patches, task: Task) -> list[Epoch]:
 
 def _augmented(task: Task, rows: Array, device: torch.device) -> tuple[Tensor, Tensor]:
     """One view of each image, drawn at random, with some of its channels dropped."""
-    patches, is_filled = map(torch.from_numpy, task.whole_feed.take(rows)[1:])
+    patches, is_filled = map(torch.from_numpy, task.feed_with_parts.take(rows)[1:])
     view = torch.arange(len(rows)), torch.randint(patches.shape[1], (len(rows),))
     patches, is_filled = patches[view], is_filled[view]
     is_used = is_filled.any(0)  # Padding mostly lies in the same places.
     patches, is_filled = patches[:, is_used].to(device), is_filled[:, is_used].to(device)
-    kept = F.dropout(torch.ones(len(rows), 1, patches.shape[2], device=device), _CHANNEL_DROPOUT)
+    kept = F.dropout(torch.ones(len(rows), 1, patches.shape[2], device=device), CHANNEL_DROPOUT)
     return patches.float().mul_(kept), is_filled
 
 
@@ -143,6 +159,6 @@ def _fit_heat_scale(module: Detectors, task: Task) -> None:
         module.slopes.copy_(torch.autograd.grad(expected, pooled)[0].sum(0))
     evidence = on_arrays(module, module.evidence)
     others = rows if is_low.all() else rows[~is_low]
-    strongest = task.whole_feed.map(lambda features, *each: evidence(*each).max(1), others)
+    strongest = task.feed_with_parts.map(lambda features, *each: evidence(*each).max(1), others)
     least = _LEAST_FULL_EVIDENCE * (task.level_count - 1)
     module.full_evidence.fill_(max(float(np.median(strongest)), least))

@@ -45,7 +45,8 @@ def train_on_ranks(training: Training) -> History:
         featuriser = replace(task.featuriser, frozen=None)  # Its features are in the feed already.
         checkpoint = task.checkpoint or exchange / "checkpoint"
         # A network reads no patches, and their store cannot be sent to another process.
-        task = replace(task, featuriser=featuriser, part_feed=None, checkpoint=checkpoint)
+        task = replace(task, part_feed=None, pixel_feed=None)
+        task = replace(task, featuriser=featuriser, checkpoint=checkpoint)
         training = replace(training, task=task)
         (exchange / "task").write_bytes(cloudpickle.dumps((training, is_quiet())))
         environment = os.environ | {

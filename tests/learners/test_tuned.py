@@ -1,0 +1,134 @@
+"""The learner that fine-tunes the encoder under its detectors."""
+
+import numpy as np
+import pytest
+import torch
+from support import assert_exports, spotted_frame
+
+import rung
+from rung.encoders.augmentation import gentle_augmentation
+from rung.encoders.devices import torch_threads
+from rung.learners.neural import tuned_training
+
+SHORT = {"tuning_epochs": 2, "tuning_rate": 0.003, "passes": 25}
+
+
+@pytest.fixture(scope="module")
+def spots(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spots")
+    return spotted_frame(folder, 60), spotted_frame(folder, 12, 500)
+
+
+@pytest.fixture(scope="module")
+def fit(spots, vit):
+    def fitted(data=spots[0], option=(), **settings):
+        settings = {"learner": "patches,tuned", "encoder": vit, "test_share": 0, **settings}
+        return rung.fit(data, "grade", option=SHORT | dict(option), quiet=True, **settings)
+
+    return fitted
+
+
+@pytest.fixture(scope="module")
+def model(fit):
+    return fit(augment="flips")
+
+
+def folds_of(model):
+    return list(model._parts.predictor.inner.members["tuned"].module)
+
+
+def tuned_weights(model):
+    return torch.cat([each.flatten() for each in folds_of(model)[0].encoder.parameters()])
+
+
+def test_the_encoder_learns_and_the_frozen_one_stays(model, vit):
+    from transformers import AutoModel
+
+    published = AutoModel.from_pretrained(vit).state_dict()
+    frozen = model._parts.predictor.encoder.module.network.state_dict()
+    assert all(torch.equal(published[name], frozen[name]) for name in published)
+    first, second = (fold.encoder.network.state_dict() for fold in folds_of(model))
+    for name in published:
+        assert torch.equal(first[name], published[name]) == name.startswith("embeddings")
+    assert not torch.equal(first["layernorm.weight"], second["layernorm.weight"])
+    assert model.results["learners"]["tuned"]["valid"]["mae"] < 0.35
+    assert model.results["learners"]["tuned"]["weight"] > 0
+
+
+def test_it_is_saved_and_exported_whole(model, spots, tmp_path, monkeypatch):
+    probs = model.predict_proba(spots[1])
+    model.save(tmp_path / "m")
+    monkeypatch.setenv("RUNG_CACHE", str(tmp_path / "empty"))
+    np.testing.assert_allclose(rung.load(tmp_path / "m").predict_proba(spots[1]), probs, atol=1e-6)
+    assert_exports(model, spots[1]["image"].tolist(), tmp_path)
+
+
+def test_each_option_counts_and_the_cores_do_not(model, fit):
+    usual = tuned_weights(model)
+    with torch_threads(2):
+        np.testing.assert_allclose(tuned_weights(fit(augment="flips")), usual, atol=2e-4)
+    for other in (
+        fit(augment="flips", option={"tuning_epochs": 1}),
+        fit(augment="flips", option={"tuning_rate": 0.001}),
+        fit(augment="flips", method="corn"),
+        fit(augment="none"),
+    ):
+        assert (tuned_weights(other) - usual).abs().max() > 1e-3
+
+
+def test_each_row_is_validated_by_a_fold_that_never_saw_its_group(fit, spots, monkeypatch):
+    seen = {}
+    step = tuned_training._Trainer.step
+
+    def recording(trainer, rows, *others):
+        seen.setdefault(trainer, set()).update(rows // 4)
+        step(trainer, rows, *others)
+
+    monkeypatch.setattr(tuned_training._Trainer, "step", recording)
+    fit(spots[0].assign(patient=np.arange(60) // 4), group="patient")
+    assert sorted(row for trainer in seen for row in trainer.held) == list(range(60))
+    for trainer, groups in seen.items():
+        assert groups == set(range(15)) - set(trainer.held // 4)
+
+
+def test_a_validation_set_gets_one_fold(fit, spots):
+    assert len(folds_of(fit(valid=spots[1]))) == 1
+
+
+def test_it_resumes_from_its_last_epoch(model, fit, tmp_path, monkeypatch, no_report):
+    epochs = []
+    batches = tuned_training._Trainer.batches
+
+    def stopping_once(trainer, epoch, steps):
+        epochs.append(epoch)
+        if epochs == [0, 0, 1]:
+            raise KeyboardInterrupt
+        return batches(trainer, epoch, steps)
+
+    monkeypatch.setattr(tuned_training._Trainer, "batches", stopping_once)
+    with pytest.raises(KeyboardInterrupt):
+        fit(augment="flips", out=tmp_path / "run")
+    resumed = fit(augment="flips", out=tmp_path / "run", resume=True)
+    assert epochs == [0, 0, 1, 1, 1]
+    np.testing.assert_allclose(tuned_weights(resumed), tuned_weights(model), atol=2e-4)
+    assert not (tmp_path / "run/.work").exists()
+
+
+def test_what_it_cannot_do_is_refused(fit, table_csv):
+    with pytest.raises(rung.RungError, match="needs patches beside it"):
+        fit(learner="ridge,tuned")
+    with pytest.raises(rung.RungError, match="for images alone"):
+        rung.fit(table_csv, "grade", learner="tuned")
+    with pytest.raises(rung.RungError, match=r"DINOv2 or ViT.*--tune full"):
+        fit(encoder="test_resnet", pretrained=False)
+
+
+@pytest.mark.parametrize(("mirrors", "upends"), [(False, False), (True, False), (True, True)])
+def test_augmentation_flips_only_as_allowed_and_keeps_black(mirrors, upends):
+    pixels = torch.zeros(40, 3, 32, 32)
+    pixels[..., 4:12, 4:12] = 0.8
+    draws = torch.rand(40, 8, generator=torch.Generator().manual_seed(0))
+    changed = gentle_augmentation(pixels, draws, mirrors, upends)
+    assert bool(changed[..., 16:].any()) == mirrors
+    assert bool(changed[..., 16:, :].any()) == upends
+    assert changed.amax((1, 2, 3)).std() > 0.03
