@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from support import assert_exports, encoder_of, expects, spotted_frame
 
 import rung
-from rung.encoders import kernels
+from rung.encoders import image_encoders, kernels
 
 
 @pytest.fixture
@@ -160,3 +160,10 @@ def test_only_retinas_lose_layers_by_default(spots, vit, monkeypatch):
         for settings in ({}, {"fundus": True}, {"fundus": True, "layers": 0})
     ]
     assert found == [None, 1, None]
+
+
+@pytest.mark.parametrize("patches", [40, 256, 529, 1024])
+def test_the_highest_patches_are_found_exactly(patches):
+    values = torch.randn(2, patches, 5, generator=torch.Generator().manual_seed(0)).cumsum(1)
+    expected = values.sort(1).values[:, -8:].mean(1)
+    torch.testing.assert_close(image_encoders._mean_of_highest(values, 8), expected)

@@ -15,7 +15,7 @@ from rung._core.memory import keeping_freed_memory
 from rung._core.threads import in_order, one_ahead
 from rung.encoders.devices import is_out_of_memory, placed, torch_threads
 from rung.encoders.kernels import Bfloat16Kernels, Kernels
-from rung.inputs.base import Feed
+from rung.inputs.base import Feed, gathered
 from rung.inputs.encoding import may_use_bfloat16
 
 Batch = TypeVar("Batch")
@@ -111,7 +111,20 @@ def over_rows(
     call: Callable[..., Tensor] | None = None,
 ) -> Array:
     """What `on_arrays` makes of these rows, in batches that suit the module's device."""
-    return feed.map(on_arrays(module, call), rows, advance, is_on_gpu(module))
+    compute = on_arrays(module, call)
+    if is_on_gpu(module) or not (feed.is_costly or feed.lengths is not None):
+        return feed.map(compute, rows, advance, is_on_gpu(module))
+    is_mixed = torch.is_autocast_enabled("cpu")  # Each thread has its own.
+
+    def in_callers_precision(arrays: Arrays) -> Array:
+        with torch.autocast("cpu", enabled=is_mixed):
+            return compute(*arrays)
+
+    batches = feed.batch_positions(rows)
+    with on_each_core(
+        module, lambda own: feed.take(rows[own]), in_callers_precision, batches
+    ) as parts:
+        return gathered(zip(batches, parts, strict=True), len(rows), advance)
 
 
 @contextmanager

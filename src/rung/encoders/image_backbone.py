@@ -146,9 +146,12 @@ def _image_size(dataset: Dataset, options: EncoderOptions, facts: dict[str, Any]
     # Frozen features are computed once, so they can afford more than the published size.
     keeps_size = options.tune != "frozen" or facts["patch"] in (4, 7)
     largest = facts["size"] if keeps_size else _LARGEST_DEFAULT_SIZE
-    side = min(typical_side(dataset, _LARGEST_DEFAULT_SIZE), largest)
-    if not keeps_size:
-        side = max(round(side * _ZOOM[options.effort]), min(side, _SMALLEST_QUICK_SIZE))
+    zoom = 1 if keeps_size else _ZOOM[options.effort]
+    own_side = typical_side(dataset, round(_LARGEST_DEFAULT_SIZE * max(zoom, 1)))
+    side = min(own_side, largest)
+    side = max(round(side * zoom), min(side, _SMALLEST_QUICK_SIZE))
+    # Enlarging helps a small image, whose patches are few, and no longer helps a large one.
+    side = min(side, max(own_side, _LARGEST_DEFAULT_SIZE))
     return int(max(side, 32) // facts["patch"] * facts["patch"])
 
 

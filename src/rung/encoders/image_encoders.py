@@ -20,6 +20,7 @@ _QUICK_SIZE = 64
 _LAST_LAYERS = 4
 # The strongest and weakest patches of each channel keep a small lesion that the mean would lose.
 _EXTREME_PATCHES = 8
+_GROUP = 8
 
 
 def patch_depths(depth: int) -> list[int]:
@@ -38,6 +39,17 @@ def scaled(pixels: Tensor) -> Tensor:
 
 def _side_by_side(views: Sequence[Tensor]) -> Tensor:
     return torch.stack(list(views), 1) if len(views) > 1 else views[0][:, None]
+
+
+def _mean_of_highest(patches: Tensor, count: int) -> Tensor:
+    """For each channel. A search is slow and a maximum is quick, so groups compete first."""
+    rest = patches.shape[1] % _GROUP
+    if patches.shape[1] >= 4 * _GROUP * count:
+        groups = patches[:, rest:].unflatten(1, (_GROUP, -1))
+        best = groups.amax(1).topk(count, 1).indices
+        members = groups.gather(2, best[:, None].expand(-1, _GROUP, -1, -1)).flatten(1, 2)
+        patches = torch.cat([patches[:, :rest], members], 1)
+    return patches.topk(count, 1).values.mean(1)
 
 
 class ImageEncoder(Encoder):
@@ -210,9 +222,9 @@ class ImageEncoder(Encoder):
                 parts.append(mean)
             if self.is_frozen:
                 count = min(_EXTREME_PATCHES, max(1, patches.shape[1] // 16))
-                parts.append(for_highest.topk(count, 1).values.mean(1))
+                parts.append(_mean_of_highest(for_highest, count))
                 if layer.dim() == 3:  # After a ReLU, the weakest patches are all zero.
-                    parts.append(for_lowest.topk(count, 1, largest=False).values.mean(1))
+                    parts.append(-_mean_of_highest(-for_lowest, count))
         return torch.cat(parts, 1)
 
     def heat(self, pixels: Array, slope_at: Callable[[Array], Array]) -> Array:

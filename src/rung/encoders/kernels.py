@@ -118,16 +118,23 @@ def _attention(
     results = []
     for queries, keys, values, *masks in pieces:
         scores = torch.baddbmm(masks[0], queries, keys.mT) if masks else queries @ keys.mT
-        results.append(_dropout(scores.softmax(-1), dropout_p) @ values)
+        results.append(_dropout(_softmax(scores), dropout_p) @ values)
     return torch.cat(results).unflatten(0, (rows, heads))
 
 
+def _softmax(scores: Tensor) -> Tensor:
+    """oneDNN's takes two thirds of the time of torch's own, but has no gradient."""
+    if scores.requires_grad or not _avx512_processor():
+        return scores.softmax(-1)
+    return scores.to_mkldnn().softmax(-1).to_dense()
+
+
 def _dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """torch draws a whole random number for each value, on one core. Here one serves four."""
+    """torch draws a whole random number for each value, on one core. Here one serves eight."""
     if not (training and 0 < p < 1):
         return F.dropout(input, p, training, inplace)
     count = input.numel()
-    numbers = torch.empty(count // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-    draws = numbers.view(torch.int16)[:count].reshape(input.shape)
-    is_kept = draws >= int(p * 2**16) - 2**15
-    return input * is_kept.to(input.dtype).div_(1 - p)
+    numbers = torch.empty(count // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+    draws = numbers.view(torch.uint8)[:count].reshape(input.shape)
+    dropped = min(round(p * 256), 255)
+    return input * (draws >= dropped).to(input.dtype).mul_(256 / (256 - dropped))

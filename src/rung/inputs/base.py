@@ -1,7 +1,7 @@
 """What the rest of Rung needs from any kind of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,15 +74,23 @@ class Feed(ABC):
     ) -> Array:
         """What `call` makes of these rows' arrays, in the order of the rows."""
         batches = self.batches(rows, on_gpu)
-        result = np.empty(0, np.float32)
-        for positions, arrays in one_ahead(batches) if on_gpu and self.is_costly else batches:
-            part = call(*arrays)
-            if not len(result):
-                result = np.empty((len(rows), *part.shape[1:]), part.dtype)
-            result[positions] = part
-            if advance:
-                advance(len(positions))
-        return result
+        if on_gpu and self.is_costly:
+            batches = one_ahead(batches)
+        return gathered(((own, call(*arrays)) for own, arrays in batches), len(rows), advance)
+
+
+def gathered(
+    parts: Iterable[tuple[Array, Array]], count: int, advance: Callable[[int], None] | None
+) -> Array:
+    """The results of batches, each with its positions, as one array of so many rows."""
+    result = np.empty(0, np.float32)
+    for positions, part in parts:
+        if not len(result):
+            result = np.empty((count, *part.shape[1:]), part.dtype)
+        result[positions] = part
+        if advance:
+            advance(len(positions))
+    return result
 
 
 def _within_memory(positions: Array, lengths: Array) -> list[Array]:

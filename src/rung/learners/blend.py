@@ -17,6 +17,8 @@ from rung.learners.base import Fitted, Task
 
 # The pull towards equal weights is as strong as the evidence of this many rows.
 _IMAGINED_ROWS = 2.0
+_IMAGINED_RARE_ROWS = 10.0
+_LOPSIDED = 0.6  # One level has more than this share of the rows, as in screening.
 
 
 class Share(BaseModel):
@@ -153,14 +155,38 @@ def blended(task: Task, fits: dict[str, Fitted]) -> Blend:
         Share(calibration=calibration).calibrated(each.held_out)
         for calibration, each in zip(calibrations, fits.values(), strict=True)
     ]
+    level_weights = validation.level_weights()
+    is_lopsided = level_weights.max() > _LOPSIDED * level_weights.sum()
+    if is_lopsided and task.decider.rule.startswith("balanced-"):
+        weights = balanced_weights(probs, validation)
+    else:
+        weights = best_weights(probs, validation)
     shares = [
         Share(weight=weight, calibration=calibration)
-        for weight, calibration in zip(best_weights(probs, validation), calibrations, strict=True)
+        for weight, calibration in zip(weights, calibrations, strict=True)
     ]
     return Blend(members, dict(zip(fits, shares, strict=True)))
 
 
-def best_weights(probs: list[Array], observations: Observations) -> Array:
+def balanced_weights(probs: list[Array], observations: Observations) -> Array:
+    """The best weights if all levels were equally common, which is how a balanced rule sees them.
+
+    Else the member that is surest of the common level would lead, however it does on the rare ones.
+    """
+    totals = observations.level_weights()
+    factors = np.where(totals > 0, 1 / totals.clip(1e-12), 0)
+    tilted = [each * factors + 1e-12 for each in probs]
+    tilted = [each / each.sum(1, keepdims=True) for each in tilted]
+    weights = observations.weights * factors[observations.labels]
+    weights /= weights.mean()
+    # The few rows of the rare levels now decide, and each of them weighs this much.
+    heavy_row = float(np.mean(weights**2))
+    return best_weights(tilted, observations.with_weights(weights), _IMAGINED_RARE_ROWS * heavy_row)
+
+
+def best_weights(
+    probs: list[Array], observations: Observations, imagined_rows: float = _IMAGINED_ROWS
+) -> Array:
     """The blend's weights of least ranked probability score, shrunk towards equal weights."""
     from scipy.optimize import nnls
 
@@ -169,7 +195,7 @@ def best_weights(probs: list[Array], observations: Observations) -> Array:
     errors = np.array([((each.cumsum(1) - reached).T * weights**0.5).ravel() for each in probs])
     products = errors @ errors.T
     row_error = products.diagonal().min() / weights.sum() + 1e-9
-    products += _IMAGINED_ROWS * row_error * np.eye(len(probs))
+    products += imagined_rows * row_error * np.eye(len(probs))
     # Over w >= 0, the least of w'Pw - 2 sum(w) is a multiple of the least of w'Pw where sum(w) = 1.
     root = np.linalg.cholesky(products).T
     best = nnls(root, np.linalg.solve(root.T, np.ones(len(probs))))[0]

@@ -63,6 +63,9 @@ class Network(Predictor):
     def probabilities(self, *arrays: Array) -> Array:
         return on_arrays(self.module)(*arrays)
 
+    def over(self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None) -> Array:
+        return over_rows(self.module, feed, rows, advance)
+
     def over_with_features(
         self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
     ) -> tuple[Array, Arrays]:

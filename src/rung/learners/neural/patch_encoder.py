@@ -69,7 +69,9 @@ class Projection(nn.Module):
         spread, centre = torch.std_mean(sample, 0, correction=0)
         spread = spread.clamp(min=0.01 * float(spread.mean()) + 1e-6)
         scaled = (sample - centre) / spread
-        variances, axes = torch.linalg.eigh((scaled.T @ scaled).double() / len(sample))
+        with Kernels():
+            products = F.linear(scaled.T, scaled.T)
+        variances, axes = torch.linalg.eigh(products.double() / len(sample))
         count = self.axes.shape[1]
         variances, axes = variances.flip(0)[:count].clamp(min=1e-3), axes.flip(1)[:, :count]
         factors = variances**-_WHITENING / (variances ** (1 - 2 * _WHITENING)).mean().sqrt()
