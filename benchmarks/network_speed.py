@@ -7,6 +7,7 @@ had no more than AVX2, set ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2.
 """
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
@@ -25,34 +26,27 @@ def idrid(work):
 
 
 def grading(work):
-    """All 1,008 photographs of ODIR, by the model of the job `idrid`."""
-    return ["predict", work.parent / "idrid/run", DATA / "odir/images", "--out", work / "out.csv"]
+    """IDRiD's 413 training photographs, by the model of the job `idrid`."""
+    folder = next((DATA / "idrid").rglob("*Training Set"))
+    return ["predict", work.parent / "idrid/run", folder, "--out", work / "out.csv"]
 
 
 def resnet(work):
-    knees = images.knees("train").sample(300, random_state=0)[["image", "grade"]]
-    return fit(work, knees, "--encoder", "resnet50", "--tune", "full", "--epochs", 5)
+    knees = images.knees("train").sample(200, random_state=0)[["image", "grade"]]
+    return fit(work, knees, "--encoder", "resnet50", "--tune", "full", "--epochs", 8)
 
 
 def sentences(work):
-    lines = (DATA / "text/sst5/sst_train.txt").read_text().splitlines()
+    lines = (DATA / "text/sst5/sst_train.txt").read_text().splitlines()[::2]
     frame = pd.DataFrame([line.split("\t") for line in lines], columns=["grade", "text"])
     frame["grade"] = frame["grade"].str[-1]
-    return fit(work, frame, "--tune", "full", "--epochs", 3)
+    return fit(work, frame, "--tune", "full")
 
 
 def essays(work):
     frame = pd.read_csv(next((DATA / "text/asap").glob("*.csv")))
     frame = frame[frame["essay_set"] == 1].rename(columns={"domain1_score": "grade"})
     return fit(work, frame[["essay", "grade"]])
-
-
-def two_targets(work):
-    labels = pd.read_csv(next((DATA / "idrid").rglob("*Training Labels.csv")))
-    frame = images.idrid("Training")[["image", "grade"]].assign(edema=labels.iloc[:, 2])[:236]
-    frame.to_csv(work / "data.csv", index=False)
-    flags = ["--targets", "grade,edema", "--fundus", "--effort", "quick"]
-    return ["fit", work / "data.csv", *flags, "--out", work / "run"]
 
 
 def two_eyes(work):
@@ -64,9 +58,7 @@ def two_eyes(work):
     return fit(work, pairs[:118], "--use", "first,second", "--fundus", "--effort", "quick")
 
 
-JOBS = {
-    job.__name__: job for job in (idrid, grading, resnet, sentences, essays, two_targets, two_eyes)
-}
+JOBS = {job.__name__: job for job in (idrid, grading, resnet, sentences, essays, two_eyes)}
 
 
 def seconds(name, folder, **environment):
@@ -89,5 +81,6 @@ if __name__ == "__main__":
                 other = seconds(name, Path(scratch, "other"), PYTHONPATH=asked.beside)
                 row += [f"{other:.1f}", f"{other / own:.2f}"]
             rows.append(row)
+            print(*row, file=sys.stderr)
     print(processor(), "\n")
     show(["Job", "Seconds", "The other's", "Times as quick"][: len(rows[0])], rows)

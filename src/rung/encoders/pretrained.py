@@ -116,6 +116,8 @@ def _load(
     source = name if changed is not None else name.partition(":")[2] or name
     config = hub.encoder_file(source, hub.CONFIG)
     if "architecture" not in config:
+        if size:  # These take any size, so one copy serves all.
+            return _load(name, kind, pretrained, None, changed)
         return _from_transformers(source, kind, pretrained)
     scheme = "local-dir" if Path(source).is_dir() else "hf-hub"
     return _from_timm(f"{scheme}:{source}", pretrained, size, config.get("model_args", {}))
