@@ -3,7 +3,7 @@
     python benchmarks/images.py whole [SET ...]     # idrid, odir, knee, elpv, faces
     python benchmarks/images.py healthy [SET ...]   # three quarters have the lowest grade
     python benchmarks/images.py few [SET ...]       # 100 training images
-    python benchmarks/images.py quick|best [SET ...]
+    python benchmarks/images.py quick [SET ...]
     python benchmarks/images.py test
 
 Every fit has `--optimize amae`, and keeps each patient in one fold. ELPV is every third cell.
@@ -48,9 +48,9 @@ def odir():
     return pd.DataFrame({"image": paths, "grade": labels["grade"], "patient": labels["patient"]})
 
 
-def elpv():
+def elpv(rows=slice(None, None, 3)):
     folder = files("elpv_dataset") / "data"
-    cells = pd.read_csv(folder / "labels.csv", sep=r"\s+", names=["image", "defect", "type"])[::3]
+    cells = pd.read_csv(folder / "labels.csv", sep=r"\s+", names=["image", "defect", "type"])[rows]
     paths = [str(folder / name) for name in cells["image"]]
     grades = (3 * cells["defect"]).round().astype(int)
     return pd.DataFrame({"image": paths, "grade": grades, "patient": cells.index})
@@ -141,7 +141,7 @@ if __name__ == "__main__":
     names = names or ["idrid", "odir", "knee", "elpv"]
     if job == "test":
         compare(tested, TESTS, {}, {"learner": "ridge"})
-    elif job in ("quick", "best"):
+    elif job == "quick":
         compare(whole, names, {"effort": job}, {})
     else:
         compare(

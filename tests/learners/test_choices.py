@@ -1,6 +1,7 @@
 """Which learners a fit gets, what each does in particular, and what it says."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from rung._settings import DataSettings
 from rung.data.loading import read_dataset
 from rung.data.observations import Observations
 from rung.decisions.link import fit_link, link_probabilities
-from rung.learners.blend import best_weights
+from rung.learners.base import Fitted
+from rung.learners.blend import best_weights, blended
 from rung.learners.forest import ForestModel
 from rung.learners.trees import grown, packed
 from rung.planning.defaults import default_learners
@@ -287,3 +289,33 @@ def test_options_after_a_learners_name_count():
 def test_a_tiny_test_set_gets_a_warning():
     with pytest.warns(rung.RungWarning, match="test set has only 4 of the rows"):
         rung.fit(table(20), "grade", learner="ridge", quiet=True)
+
+
+def test_for_screening_the_member_that_grades_the_rare_levels_leads():
+    """One member is sure of who is healthy, and blind beyond. The other errs a little anywhere."""
+    generator = np.random.default_rng(0)
+    shares = np.array([0.76, 0.08, 0.08, 0.08])
+    labels = generator.choice(4, 4000, p=shares)
+    measured = labels + generator.normal(0, 0.8, 4000)
+    graded = shares * np.exp(-((measured[:, None] - np.arange(4)) ** 2) / (2 * 0.8**2))
+    members = {
+        "sure": np.where(labels[:, None] > 0, [0, 1 / 3, 1 / 3, 1 / 3], [1, 0, 0, 0]),
+        "graded": graded / graded.sum(1, keepdims=True),
+    }
+
+    def weight_of_graded(rule, rows=slice(None)):
+        observations = Observations.of(labels[rows], 4)
+        task = SimpleNamespace(
+            validation=observations,
+            validation_rows=slice(None),
+            training_weights=observations.weights,
+            calibrate=False,
+            decider=SimpleNamespace(rule=rule),
+        )
+        fits = {name: Fitted(None, probs[rows]) for name, probs in members.items()}
+        return blended(task, fits).shares["graded"].weight
+
+    assert weight_of_graded("median") < 0.4
+    assert weight_of_graded("balanced-median") > 0.5
+    even = (labels > 0) | (np.arange(4000) < 1000)
+    assert weight_of_graded("balanced-median", even) == weight_of_graded("median", even)

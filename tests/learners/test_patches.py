@@ -9,10 +9,13 @@ from support import assert_exports, encoder_of, expects, save, spotted, spotted_
 
 import rung
 from rung._core import progress
+from rung._settings import DataSettings, FitSettings
+from rung.data.loading import read_dataset
 from rung.encoders import blocks
 from rung.encoders.devices import torch_threads
 from rung.grading.stack import image_inputs
 from rung.inputs import patches
+from rung.planning.resolving import Request
 
 SIDE, PATCH = 64, 8
 
@@ -234,6 +237,19 @@ def test_effort_sets_the_size_and_the_views(spots, vit, tmp_path):
         (256, "none"),
         (368, "flips"),
     ]
+
+
+@pytest.mark.parametrize(("own", "expected"), [(400, 448), (520, 520), (800, 640)])
+def test_best_fine_tunes_and_enlarges_no_large_image(own, expected, vit, tmp_path, monkeypatch):
+    monkeypatch.setattr("rung.encoders.image_backbone.DEFAULT_ENCODER", vit)
+    for row in range(6):
+        save(spotted(row % 2, row)[0].resize((own, own)), tmp_path / f"{row % 2}/{row}.png")
+    request = Request(read_dataset(tmp_path, DataSettings()), FitSettings(effort="best"))
+    settings = request.plan().settings
+    assert (settings.learner, settings.image_size) == (("ridge", "patches", "tuned"), expected)
+    begun = {"effort": "best", "learner": ["ridge", "patches"], "image_size": 576}
+    settings = request.as_begun(begun).plan().settings
+    assert (settings.learner, settings.image_size) == (("ridge", "patches"), 576)
 
 
 def test_a_long_job_says_once_how_long_it_will_take(monkeypatch, capsys):

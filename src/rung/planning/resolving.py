@@ -145,6 +145,8 @@ class Request:
             request = request.filled(skip_padding=False)
         if begun and self.dataset.images:  # Up to 1.2, every layer was kept.
             request = request.filled(layers=begun.get("layers") or 0)
+        if begun.get("effort") == self.given.effort == "best":  # Up to 1.2, it enlarged any image.
+            request = request.filled(image_size=begun.get("image_size"))
         if begun.get("encoder") not in (None, TFIDF):  # Another processor may have begun it.
             request = request.filled(precision=begun.get("precision") or "32")
         if request.given.learner:
