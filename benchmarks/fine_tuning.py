@@ -4,7 +4,7 @@
     python benchmarks/fine_tuning.py --losses
 
 Each fit is a whole command, from an empty cache. `--beside` takes the default from another
-checkout. The losses are compared on the validation rows of 600 knees, at their own size.
+checkout. The losses are compared within the training knees: 250 patients train, and 200 are scored.
 """
 
 import argparse
@@ -59,14 +59,11 @@ def efforts(names, beside):
 
 def validated(method):
     knees = images.knees("train")
-    patients = np.random.default_rng(0).permutation(knees["patient"].unique())[:300]
-    settings = {"learner": "patches,tuned", "method": method, "augment": "flips", "test_share": 0}
-    results = images.fit("knee", knees[knees["patient"].isin(patients)], **settings).results
-    return [
-        results["learners"]["tuned"]["valid"]["amae"],
-        results["valid"]["amae"],
-        results["valid"]["rps"],
-    ]
+    patients = np.random.default_rng(0).permutation(knees["patient"].unique())
+    train, held = (knees[knees["patient"].isin(own)] for own in (patients[:250], patients[250:450]))
+    settings = {"learner": "patches,tuned", "method": method, "augment": "flips"}
+    metrics = images.fit("knee", train, test=held, **settings).results["test"]
+    return [metrics["rps"], metrics["amae"]]
 
 
 if __name__ == "__main__":
@@ -78,6 +75,6 @@ if __name__ == "__main__":
     if asked.losses:
         methods = ("oe", "corn", "exp-mse")
         found = [[each, *remembered(f"fine-tuning/{each}", validated, each)] for each in methods]
-        show(["Method", "AMAE of tuned", "AMAE of the blend", "RPS of the blend"], found)
+        show(["Method", "RPS", "AMAE"], found)
     else:
         efforts(asked.sets, asked.beside)

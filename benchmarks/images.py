@@ -3,7 +3,7 @@
     python benchmarks/images.py whole [SET ...]     # idrid, odir, knee, elpv, faces
     python benchmarks/images.py healthy [SET ...]   # three quarters have the lowest grade
     python benchmarks/images.py few [SET ...]       # 100 training images
-    python benchmarks/images.py quick [SET ...]
+    python benchmarks/images.py quick|precision [SET ...]
     python benchmarks/images.py test
 
 Every fit has `--optimize amae`, and keeps each patient in one fold. ELPV is every third cell.
@@ -141,6 +141,8 @@ if __name__ == "__main__":
     names = names or ["idrid", "odir", "knee", "elpv"]
     if job == "test":
         compare(tested, TESTS, {}, {"learner": "ridge"})
+    elif job == "precision":
+        compare(whole, names, {}, {"precision": "32"})
     elif job == "quick":
         compare(whole, names, {"effort": job}, {})
     else:

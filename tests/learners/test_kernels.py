@@ -1,5 +1,10 @@
 """The quicker kernels, bfloat16, and an encoder that is cut short."""
 
+import mmap
+import platform
+import time
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +13,7 @@ import torch.nn.functional as F
 from support import assert_exports, encoder_of, expects, spotted_frame
 
 import rung
+from rung._core import memory
 from rung.encoders import image_encoders, kernels
 
 
@@ -167,3 +173,20 @@ def test_the_highest_patches_are_found_exactly(patches):
     values = torch.randn(2, patches, 5, generator=torch.Generator().manual_seed(0)).cumsum(1)
     expected = values.sort(1).values[:, -8:].mean(1)
     torch.testing.assert_close(image_encoders._mean_of_highest(values, 8), expected)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="is about glibc")
+def test_freed_memory_is_kept_but_not_for_long(monkeypatch):
+    def resident_megabytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 2**20
+
+    monkeypatch.setattr(memory, "_SECONDS_BETWEEN_TRIMS", 1)
+    with memory.keeping_freed_memory():
+        block = np.ones(200 * 2**20, np.uint8)
+        while_used = resident_megabytes()
+        del block
+        assert resident_megabytes() > while_used - 50
+        deadline = time.monotonic() + 20
+        while resident_megabytes() > while_used - 150:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)

@@ -1,9 +1,10 @@
 """The learner that fine-tunes the encoder under its detectors."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from support import assert_exports, spotted_frame
+from support import assert_exports, expects, spotted_frame
 
 import rung
 from rung.encoders.augmentation import gentle_augmentation
@@ -132,3 +133,22 @@ def test_augmentation_flips_only_as_allowed_and_keeps_black(mirrors, upends):
     assert bool(changed[..., 16:].any()) == mirrors
     assert bool(changed[..., 16:, :].any()) == upends
     assert changed.amax((1, 2, 3)).std() > 0.03
+
+
+def test_the_test_rows_of_a_fit_get_what_predict_gives_them(fit, spots):
+    model = fit(test=spots[1])
+    assert model.evaluate(spots[1])["metrics"]["nll"] == pytest.approx(
+        model.results["test"]["nll"], abs=1e-3
+    )
+
+
+def test_it_serves_several_targets_with_weights_and_intervals(spots, vit, tmp_path):
+    frame = spots[0].assign(ill=np.sign(spots[0]["grade"]), w=1 + np.arange(60) % 2)
+    frame.loc[::9, "ill"] = np.nan
+    settings = {"targets": "grade,ill", "weights": "w", "coverage": 0.6, "option": SHORT}
+    with expects("Intervals rest on too few", "highly imbalanced"):
+        model = rung.fit(frame, learner="patches,tuned", encoder=vit, quiet=True, **settings)
+    model.save(tmp_path / "m")
+    table = rung.load(tmp_path / "m").predict_table(spots[1])
+    pd.testing.assert_frame_equal(table, model.predict_table(spots[1]))
+    assert (table["grade_prediction"] == spots[1]["grade"]).mean() > 0.6

@@ -122,6 +122,7 @@ class JoinedFeed(Feed):
     def __init__(self, *feeds: Feed) -> None:
         super().__init__()
         self.feeds = feeds
+        self.is_costly = any(feed.is_costly for feed in feeds)
         self.rows_at_once = min(feed.rows_at_once for feed in feeds)
 
     def take(self, rows: Array, seed: int | None = None) -> Arrays:

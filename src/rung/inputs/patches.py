@@ -73,7 +73,7 @@ class PatchFeed(PartFeed):
         if self._layout.is_in_bytes:
             steps = np.abs(patches).max(0).astype(np.float32).clip(1e-3) / 127
             patches = np.round(patches / steps).astype(np.int8)
-        self._places[row] = _Place(self._file.seek(0, io.SEEK_END), is_filled, steps)
+        self._places[row] = _Place(self._file.seek(0, io.SEEK_END), is_filled.copy(), steps)
         try:
             if self._file.write(patches.tobytes()) < patches.nbytes:
                 raise OSError("the disk is full")

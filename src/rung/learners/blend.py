@@ -96,6 +96,17 @@ class Blend(Predictor):
     def probabilities(self, *arrays: Any) -> Any:
         return self.mixed(lambda name: self.members[name].probabilities(*arrays))
 
+    def over(self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None) -> Array:
+        if not (feed.is_costly and len(rows)):
+            return super().over(feed, rows, advance)
+
+        def of_member(name: str) -> Array:
+            """A network spreads images over the cores by itself."""
+            member = self.members[name]
+            return member.over(feed, rows, advance if member is self._heaviest else None)
+
+        return np.asarray(self.mixed(of_member))
+
     def over_with_features(
         self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
     ) -> tuple[Array, Arrays]:

@@ -1,7 +1,7 @@
 """A fine-tuned copy of the frozen encoder, under detectors of its own."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from rung._core.arrays import Array, Arrays, Stored
 from rung._predictor import Predictor
 from rung.encoders.blocks import keep_first_blocks
-from rung.encoders.encoder import device_of, on_arrays
+from rung.encoders.encoder import device_of, on_arrays, over_rows
 from rung.encoders.image_encoders import patch_depths, scaled
 from rung.encoders.kernels import Bfloat16Kernels
 from rung.encoders.tracing import traced
 from rung.encoders.weight_names import portable_weights, rebuilt
+from rung.inputs.base import Feed
 from rung.learners.featurisers import FittedFeaturiser
 from rung.learners.neural.detectors import Detectors
 from rung.learners.neural.patch_encoder import PatchEncoder
@@ -72,6 +73,9 @@ class TunedPredictor(Predictor):
 
     def probabilities(self, *arrays: Array) -> Array:
         return on_arrays(self.module)(arrays[-1])
+
+    def over(self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None) -> Array:
+        return over_rows(self.module, feed, rows, advance, lambda *each: self.module(each[-1]))
 
     def stored(self) -> Stored:
         return portable_weights(self.module)

@@ -39,7 +39,7 @@ from rung.learners.neural.tuned import TunedFold, TunedPredictor
 from rung.learners.tuned import Tuned
 
 _BATCH_SIZE = 16
-_PIXELS_AT_ONCE = 4 * 224**2  # A batch goes through in parts, so that memory stays small.
+_PIXELS_AT_ONCE = 2**19  # A batch goes through in parts, so that memory stays small.
 _GPU_FACTOR = 4
 _FROZEN_SHARE = 1 / 3  # Of the layers. The first ones suit any image.
 _LAYER_DECAY = 0.85  # Each layer learns at this share of the next one's rate.
