@@ -152,3 +152,10 @@ def test_it_serves_several_targets_with_weights_and_intervals(spots, vit, tmp_pa
     table = rung.load(tmp_path / "m").predict_table(spots[1])
     pd.testing.assert_frame_equal(table, model.predict_table(spots[1]))
     assert (table["grade_prediction"] == spots[1]["grade"]).mean() > 0.6
+
+
+def test_few_rows_get_a_lower_rate(fit):
+    by_default = fit(option={"tuning_rate": None})
+    stated = fit(option={"tuning_rate": 8e-5 * 30 / 880})
+    np.testing.assert_allclose(tuned_weights(by_default), tuned_weights(stated), atol=4e-6)
+    assert (tuned_weights(fit(option={"tuning_rate": 8e-5})) - tuned_weights(stated)).max() > 4e-5

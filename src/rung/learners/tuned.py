@@ -17,7 +17,8 @@ class Tuned(Patches):
     reads_pixels: ClassVar = True
 
     tuning_epochs: int = Field(3, ge=1)
-    tuning_rate: float = Field(8e-5, gt=0)  # The highest learning rate of the encoder's last layer.
+    # The highest learning rate of the encoder's last layer. By default it is lower for few rows.
+    tuning_rate: float | None = Field(None, gt=0)
 
     def fit(self, task: Task) -> Fitted:
         from rung.learners.neural.tuned_training import fit_tuned

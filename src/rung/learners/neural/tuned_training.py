@@ -42,6 +42,9 @@ _BATCH_SIZE = 16
 _PIXELS_AT_ONCE = 2**19  # A batch goes through in parts, so that memory stays small.
 _GPU_FACTOR = 4
 _FROZEN_SHARE = 1 / 3  # Of the layers. The first ones suit any image.
+# With fewer rows, there are too few steps to mend what the first ones disturb at this rate.
+_RATE = 8e-5
+_ROWS_FOR_THE_RATE = 880
 _LAYER_DECAY = 0.85  # Each layer learns at this share of the next one's rate.
 _WEIGHT_DECAY = 0.05
 _DETECTOR_SHARE = 0.2  # Of their own first rate.
@@ -104,10 +107,11 @@ class _Trainer:
         network = self.fold.encoder.network
         blocks = list(blocks_of(network))
         learning = [network.layernorm, *reversed(blocks[int(_FROZEN_SHARE * len(blocks)) :])]
+        highest = learner.tuning_rate or _RATE * min(1, len(self.rows) / _ROWS_FOR_THE_RATE)
         groups = [
             {
                 "params": list(layer.requires_grad_().parameters()),
-                "lr": learner.tuning_rate * _LAYER_DECAY ** max(0, place - 1),
+                "lr": highest * _LAYER_DECAY ** max(0, place - 1),
             }
             for place, layer in enumerate(learning)
         ]
