@@ -146,7 +146,7 @@ def test_it_serves_several_targets_with_weights_and_intervals(spots, vit, tmp_pa
     frame = spots[0].assign(ill=np.sign(spots[0]["grade"]), w=1 + np.arange(60) % 2)
     frame.loc[::9, "ill"] = np.nan
     settings = {"targets": "grade,ill", "weights": "w", "coverage": 0.6, "option": SHORT}
-    with expects("Intervals rest on too few", "highly imbalanced"):
+    with expects("Intervals rest on too few", "highly imbalanced", "is undefined"):
         model = rung.fit(frame, learner="patches,tuned", encoder=vit, quiet=True, **settings)
     model.save(tmp_path / "m")
     table = rung.load(tmp_path / "m").predict_table(spots[1])

@@ -32,13 +32,15 @@ def keeping_freed_memory() -> Iterator[None]:
         while not has_ended.wait(_SECONDS_BETWEEN_TRIMS):
             libc.malloc_trim(0)
 
+    trimmer = threading.Thread(target=trim_now_and_then, daemon=True)
+    trimmer.start()
     try:
         for setting, value in _KEEPING.items():
             libc.mallopt(setting, value)
-        threading.Thread(target=trim_now_and_then, daemon=True).start()
         yield
     finally:
         has_ended.set()
+        trimmer.join()
         for setting, value in _USUAL.items():
             libc.mallopt(setting, value)
         libc.malloc_trim(0)

@@ -25,7 +25,7 @@ def filled_patches(pixels: Tensor, patch_size: int) -> Tensor:
     side = pixels.shape[-1] // patch_size
     grey = pixels[..., : side * patch_size, : side * patch_size].float().amax(1)
     strips = grey.unflatten(1, (side, patch_size)).amax(2)
-    brightest = strips.unflatten(2, (side, patch_size)).amax(3).flatten(1)
+    brightest: Tensor = strips.unflatten(2, (side, patch_size)).amax(3).flatten(1)
     is_filled = brightest > DARKEST + 0.5
     return is_filled | (is_filled.float().mean(1, keepdim=True) < _LEAST_SHARE)
 

@@ -119,7 +119,7 @@ def _attention(
     for queries, keys, values, *masks in pieces:
         scores = torch.baddbmm(masks[0], queries, keys.mT) if masks else queries @ keys.mT
         results.append(_dropout(_softmax(scores), dropout_p) @ values)
-    return torch.cat(results).unflatten(0, (rows, heads))
+    return torch.cat(results).reshape(rows, heads, tokens, -1)
 
 
 def _softmax(scores: Tensor) -> Tensor:

@@ -158,7 +158,7 @@ class _Trainer:
     @property
     def _is_in_bfloat16(self) -> bool:
         if self.device.type == "cuda" and self.task.featuriser.options.precision != "32":
-            return torch.cuda.is_bf16_supported(including_emulation=False)
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
         return self.frozen.module.bfloat16_kernels is not None
 
     def finished(self) -> Array:
