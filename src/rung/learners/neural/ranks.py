@@ -101,6 +101,10 @@ def _main(exchange: Path, parent: int) -> None:
         with staged(exchange / "error") as draft:
             draft.write_bytes(cloudpickle.dumps(error))
         sys.exit(2)
+    # The checkpoint is written. In a usual exit, Gloo's threads now and then abort the process.
+    torch.distributed.barrier()
+    sys.stderr.flush()
+    os._exit(0)
 
 
 if __name__ == "__main__":
