@@ -235,11 +235,11 @@ def test_effort_sets_the_size_and_the_views(spots, vit, tmp_path):
     assert [(each["image_size"], each["augment"]) for each in found] == [
         (144, "none"),
         (256, "none"),
-        (368, "flips"),
+        (320, "flips"),
     ]
 
 
-@pytest.mark.parametrize(("own", "expected"), [(400, 448), (520, 520), (800, 640)])
+@pytest.mark.parametrize(("own", "expected"), [(200, 288), (400, 400), (800, 640)])
 def test_best_fine_tunes_and_enlarges_no_large_image(own, expected, vit, tmp_path, monkeypatch):
     monkeypatch.setattr("rung.encoders.image_backbone.DEFAULT_ENCODER", vit)
     for row in range(6):

@@ -23,6 +23,7 @@ DEFAULT_ENCODER = "facebook/dinov2-small"
 # Its last three layers help with faces and solar cells, but find nothing more in a retina.
 _LAYERS_FOR_RETINAS = 9
 _LARGEST_DEFAULT_SIZE = 448
+_LARGEST_ENLARGED_SIZE = 322  # Enlarging helps an image whose patches are few, and no other.
 _FEWEST_PATCHES_FOR_BFLOAT16 = 64  # It takes each image alone, which few patches do not repay.
 # A factor on the side. The encoder's time grows a little faster than its square.
 _ZOOM = {"quick": 0.5625, "normal": 1, "best": 1.4375}
@@ -150,8 +151,7 @@ def _image_size(dataset: Dataset, options: EncoderOptions, facts: dict[str, Any]
     own_side = typical_side(dataset, round(_LARGEST_DEFAULT_SIZE * max(zoom, 1)))
     side = min(own_side, largest)
     side = max(round(side * zoom), min(side, _SMALLEST_QUICK_SIZE))
-    # Enlarging helps a small image, whose patches are few, and no longer helps a large one.
-    side = min(side, max(own_side, _LARGEST_DEFAULT_SIZE))
+    side = min(side, max(own_side, _LARGEST_ENLARGED_SIZE))
     return int(max(side, 32) // facts["patch"] * facts["patch"])
 
 
