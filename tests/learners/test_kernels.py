@@ -94,7 +94,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 
 @expects("unknown to this encoder")
-def test_a_model_grades_alike_in_either_precision(case, processor, tmp_path, monkeypatch):
+def test_a_model_grades_alike_in_either_precision(case, processor, tmp_path, monkeypatch, capsys):
     data, settings = case
     processor(True)
     model = rung.fit(data, "grade", quiet=True, **settings)
@@ -105,6 +105,7 @@ def test_a_model_grades_alike_in_either_precision(case, processor, tmp_path, mon
 
     processor(False)  # With the same cache, which must tell the two apart.
     exact = rung.load(tmp_path / "m").predict_proba(data)
+    assert "runs in full precision here" in capsys.readouterr().err
     assert 1e-6 < np.abs(exact - rounded).max() < 0.05
     np.testing.assert_allclose(rung.load(tmp_path / "m.onnx").predict_proba(data), exact, atol=1e-4)
 

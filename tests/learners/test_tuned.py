@@ -111,13 +111,15 @@ def test_it_resumes_from_its_last_epoch(model, fit, tmp_path, monkeypatch, no_re
         fit(augment="flips", out=tmp_path / "run")
     resumed = fit(augment="flips", out=tmp_path / "run", resume=True)
     assert epochs == [0, 0, 1, 1, 1]
-    np.testing.assert_allclose(tuned_weights(resumed), tuned_weights(model), atol=2e-4)
+    np.testing.assert_array_equal(tuned_weights(resumed), tuned_weights(model))
     assert not (tmp_path / "run/.work").exists()
 
 
 def test_what_it_cannot_do_is_refused(fit, table_csv):
     with pytest.raises(rung.RungError, match="needs patches beside it"):
         fit(learner="ridge,tuned")
+    with pytest.raises(rung.RungError, match="Pass --learner patches,tuned,"):
+        fit(learner=None, option={"tuning_epochs": 1})
     with pytest.raises(rung.RungError, match="for images alone"):
         rung.fit(table_csv, "grade", learner="tuned")
     with pytest.raises(rung.RungError, match=r"DINOv2 or ViT.*--tune full"):
@@ -159,3 +161,9 @@ def test_few_rows_get_a_lower_rate(fit):
     stated = fit(option={"tuning_rate": 8e-5 * 30 / 880})
     np.testing.assert_allclose(tuned_weights(by_default), tuned_weights(stated), atol=4e-6)
     assert (tuned_weights(fit(option={"tuning_rate": 8e-5})) - tuned_weights(stated)).max() > 4e-5
+
+
+@expects("undefined")
+def test_best_says_so_if_a_flag_drops_the_fine_tuning(spots, vit, capsys):
+    rung.fit(spots[0], "grade", encoder=vit, effort="best", epochs=1)
+    assert "--option tuning_epochs" in capsys.readouterr().err

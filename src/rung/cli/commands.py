@@ -401,7 +401,7 @@ def export(
         json,
         lambda result: terminal.line(
             f"Wrote {out}. Its probabilities are within {result['largest_difference']:.1e} of "
-            "the model's."
+            "the model's in full precision."
         ),
     )
 

@@ -259,10 +259,12 @@ class Request:
                 "The learner words is for texts alone, so leave it out of --learner. A column of "
                 "texts beside other inputs gets it anyway."
             )
-        if TUNED in names and not (self.dataset.schema.sole_image and PATCHES in names):
+        if TUNED in names and not self.dataset.schema.sole_image:
+            raise RungError("The learner tuned is for images alone, so leave it out of --learner.")
+        if TUNED in names and PATCHES not in names:
             raise RungError(
-                "The learner tuned is for images alone, and needs patches beside it for the heat "
-                "maps. Pass --learner patches,tuned, or leave it out."
+                "The learner tuned needs patches beside it, for the heat maps. Pass --learner "
+                "patches,tuned."
             )
         if registry.reads_patches(names) and not self.dataset.schema.sole_image:
             raise RungError(
@@ -355,13 +357,13 @@ class Request:
         if left and NETWORK not in names and not registry.reads_patches(names):
             option, known = next(iter(left)), registry.option_names(names)
             raise RungError(f"No option {option!r} for {listing(names)}. {choices(option, known)}")
-        owners = [
-            name for name in registry.LEARNERS if left.keys() & set(registry.option_names([name]))
-        ]
-        if owners and not (self.given.method or self.given.learner):
+        owned = {name: left.keys() & registry.option_names([name]) for name in registry.LEARNERS}
+        owner = max(owned, key=lambda name: len(owned[name]))
+        if owned[owner] and not (self.given.method or self.given.learner):
+            wanted = f"{PATCHES},{TUNED}" if owner == TUNED else owner
             raise RungError(
-                f"{listing(map(repr, left))} is for the learner {owners[0]}, which this model "
-                f"lacks. Pass --learner {owners[0]}, or name the network's --method."
+                f"{listing(map(repr, left))} is for the learner {owner}, which this model "
+                f"lacks. Pass --learner {wanted}, or name the network's --method."
             )
         if left and registry.reads_patches(names):
             registry.require_known_options(left, names, self._method_of_patches(names))

@@ -33,6 +33,8 @@ def options_in(name: str) -> dict[str, Any]:
 
 def recipe_text(plan: Plan, shows_method: bool = True) -> str:
     used = plan.used_settings() if shows_method else plan.used_settings() - {"method"}
+    if registry.TUNED in plan.learners:
+        used -= {"tune"}  # The other learners' encoder is frozen, but not its own.
     values = {name: getattr(plan.settings, name) for name in _ANNOUNCED if name in used}
     items = [
         f"{name.replace('_', ' ')} {each}" for name, each in values.items() if each is not None

@@ -81,6 +81,12 @@ def resolve_and_announce(dataset: Dataset, layers: Layers, begun: dict[str, Any]
             "--method asks for the network alone. To keep the default blend and change the head "
             f"of its patches, pass --option method={plan.settings.method} instead."
         )
+    is_frozen_network = not request.given.learner and plan.settings.tune == "frozen"
+    if is_frozen_network and dataset.schema.sole_image and plan.settings.effort == "best":
+        say(
+            "A flag about networks asks for the network alone, so --effort best fine-tunes "
+            "nothing. Leave that flag out, and set the epochs with --option tuning_epochs=N."
+        )
     if plan.settings.formula is not None:
         for note in parse_formula(plan.settings.formula).notes:
             warn(note)

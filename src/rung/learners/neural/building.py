@@ -3,6 +3,7 @@
 import numpy as np
 
 from rung._core.arrays import Array, Stored, part_of
+from rung._core.progress import say
 from rung.data.dataset import Dataset
 from rung.encoders import kernels
 from rung.encoders.backbone import Backbone, backbone_class
@@ -72,7 +73,11 @@ def restored_featuriser(
 
 def _choose_kernels(encoder: Encoder, backbone: Backbone) -> None:
     """A model grades in the precision of its fit if the processor has that, and else in float32."""
-    if backbone.prefers_bfloat16 and not is_on_gpu(encoder) and kernels.has_bfloat16():
+    if not backbone.prefers_bfloat16:
+        return
+    if is_on_gpu(encoder) or not kernels.has_bfloat16():
+        say("The encoder runs in full precision here, not bfloat16, so a few grades may differ.")
+    else:
         encoder.bfloat16_kernels = kernels.Bfloat16Kernels()
 
 

@@ -18,9 +18,9 @@ import torch
 from torch import Tensor
 
 from rung._core.arrays import Array, Arrays
-from rung._core.errors import RungError
+from rung._core.errors import RungError, counted
 from rung._core.memory import keeping_freed_memory
-from rung._core.progress import Forecast, progress
+from rung._core.progress import Forecast, progress, say
 from rung._disk.products import TUNING_CHECKPOINT
 from rung.data.splits import folds_of_all
 from rung.encoders.augmentation import gentle_augmentation
@@ -101,6 +101,7 @@ class _Trainer:
         self.optimizer = torch.optim.AdamW(
             groups, weight_decay=_WEIGHT_DECAY, fused=self.device.type != "mps"
         )
+        self.optimizer.zero_grad()  # The detectors still have those of their own last step.
         self.highest_rates = [group["lr"] for group in groups]
 
     def _parameter_groups(self, learner: Tuned) -> list[dict[str, Any]]:
@@ -175,6 +176,7 @@ def _train(trainers: list[_Trainer], epochs: int, task: Task) -> None:
     steps = math.ceil(min(len(trainer.rows) for trainer in trainers) / _BATCH_SIZE)
     path = task.checkpoint.with_name(Path(TUNING_CHECKPOINT).name) if task.checkpoint else None
     first_epoch = _resume(trainers, path) if path and path.exists() else 0
+    say(f"Fine-tuning the encoder, with {first_epoch} of {counted(epochs, 'epoch')} done")
     forecast = Forecast((epochs - first_epoch) * steps)
     with progress("Fine-tuning", (epochs - first_epoch) * steps) as advance:
         for epoch in range(first_epoch, epochs):
