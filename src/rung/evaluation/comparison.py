@@ -1,6 +1,6 @@
 """Paired differences between methods, with the uncertainty of both the test rows and the seeds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from rung.metrics.confusion import GRADE_METRICS, reduce
 from rung.metrics.probabilities import ROW_LOSSES
 
 _FEWEST_DRAWS, _MOST_DRAWS = 30, 500
+_CELLS_AT_ONCE = 2**19
 
 
 class Difference(NamedTuple):
@@ -34,16 +35,16 @@ def paired_differences(
 ) -> dict[str, Difference]:
     """Each method minus the reference, over the seeds that both have."""
     fits = len(predictions) * max(len(predictions[reference]), 1)
-    draws = _draws(metric, observations, fits)
+    draws = {metric: _draws(metric, observations, fits)}
     differences = {}
     for name, seeds in predictions.items():
         shared = sorted(seeds.keys() & predictions[reference].keys())
         if name != reference and shared:
-            pairs = (
-                _swapped(observations, seeds[seed], predictions[reference][seed], draws)
+            gaps = [
+                _gaps(observations, seeds[seed], predictions[reference][seed], draws)[metric]
                 for seed in shared
-            )
-            differences[name] = _difference(metric, observations, pairs)
+            ]
+            differences[name] = _difference(observations, np.array(gaps))
     return differences
 
 
@@ -55,8 +56,10 @@ def _draws(metric: str, observations: Observations, fits: int) -> int:
     return int(np.clip(5e8 / work, _FEWEST_DRAWS, _MOST_DRAWS))
 
 
-def _swapped(observations: Observations, mine: Array, theirs: Array, draws: int) -> Array:
-    """Two methods' confusion matrices: as they are, and then once for each draw.
+def _gaps(
+    observations: Observations, mine: Array, theirs: Array, draws: Mapping[str, int]
+) -> dict[str, Array]:
+    """By metric, the difference of two methods: as it is, and then in each of so many draws.
 
     The luck of the test rows is how far the difference moves when the two methods swap their
     predictions for random rows or groups. Unlike a bootstrap, that holds for a level of few rows.
@@ -66,18 +69,25 @@ def _swapped(observations: Observations, mine: Array, theirs: Array, draws: int)
     groups = observations.group_numbers
     group_count = groups.max() + 1
     generator = np.random.default_rng(0)  # The same swaps for every seed.
-    swaps = (
-        observations.weights * generator.integers(2, size=group_count)[groups] for _ in range(draws)
-    )
-    swapped = weighted_matrices([true * count + mine, true * count + theirs], count, swaps)
+    cells = [true * count + mine, true * count + theirs]
     whole = np.stack([Scored.of_grades(observations, each).matrix for each in (mine, theirs)])
-    return np.concatenate([whole[None], whole - swapped + swapped[:, ::-1]])
+    values = {name: [reduce(name, whole[None])] for name in draws}
+    most = max(draws.values(), default=0)
+    step = max(1, _CELLS_AT_ONCE // whole.size)
+    for start in range(0, most, step):
+        swaps = (
+            observations.weights * generator.integers(2, size=group_count)[groups]
+            for _ in range(min(step, most - start))
+        )
+        swapped = weighted_matrices(cells, count, swaps)
+        matrices = whole - swapped + swapped[:, ::-1]
+        for name in (name for name in draws if draws[name] > start):
+            values[name].append(reduce(name, matrices[: draws[name] - start]))
+    return {name: np.concatenate(own) @ [1, -1] for name, own in values.items()}
 
 
-def _difference(metric: str, observations: Observations, by_seed: Iterable[Array]) -> Difference:
-    """`by_seed` has what `_swapped` gives for each seed."""
-    values = np.array([reduce(metric, matrices) for matrices in by_seed])
-    gaps = values[..., 0] - values[..., 1]
+def _difference(observations: Observations, gaps: Array) -> Difference:
+    """`gaps` has a row for each seed."""
     observed = gaps[:, 0]
     by_draw = gaps[:, 1:]
     by_luck = by_draw.mean(0)[np.isfinite(by_draw).all(0)]
@@ -111,11 +121,11 @@ def differences_of_two(
     """The first model's metrics minus the second's on the same rows, with 95% intervals."""
     observations = first.observations
     draws = {name: _draws(name, observations, fits=2) for name in names}
-    matrices = _swapped(observations, first.grades, second.grades, max(draws.values(), default=1))
+    gaps = _gaps(observations, first.grades, second.grades, draws)
     reach = t_quantile(0.975, observations.mean(observations.weights).groups - 1)
     found = {}
     for name in names:
-        paired = _difference(name, observations, [matrices[: 1 + draws[name]]])
+        paired = _difference(observations, gaps[name][None])
         half = reach * paired.row_variance**0.5
         found[name] = _with_ends(
             observations, paired.mean, [paired.mean - half, paired.mean + half]

@@ -1,9 +1,9 @@
 """A table as the terms of a statistical model, in the columns' own units."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -69,6 +69,11 @@ class Design:
 
     def values(self, rows: Array) -> Array:
         return self.values_of(self.dataset.inputs.iloc[rows])
+
+    def restricted_to(self, labels: Collection[str]) -> tuple[Array, Self]:
+        """The places of the terms whose `column` is one of these, and a design of them alone."""
+        places = [place for place, term in enumerate(self.terms) if term.column in labels]
+        return np.array(places, int), replace(self, terms=[self.terms[at] for at in places])
 
     def scale_values_of(self, inputs: pd.DataFrame) -> Array:
         """The columns on which the spread depends."""

@@ -1,10 +1,10 @@
 """A formula on a table: its rows, its terms' columns, and its groups."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,9 @@ class Layout(BaseModel):
     def _blocks(self, columns: Columns) -> list[Any]:
         """Ones, and then each term's columns, in which the first factor varies fastest."""
         anything = next(iter(columns.values()))
-        xp, found = namespace(anything), [each.of(columns) for each in self.bases]
+        xp = namespace(anything)
+        used = sorted({place for each in self.products for place in each})
+        found = {place: self.bases[place].of(columns) for place in used}
         blocks = [xp.ones_like(xp.astype(anything, xp.float64))]
         for first, *others in self.products:
             block = found[first]
@@ -85,6 +87,12 @@ class FormulaDesign(Design):
     def values_of(self, inputs: pd.DataFrame) -> Array:
         return self.layout.values(self.columns_of(inputs))
 
+    def restricted_to(self, labels: Collection[str]) -> tuple[Array, Self]:
+        places, design = super().restricted_to(labels)
+        pairs = zip(self.factors, self.layout.products, strict=True)
+        products = tuple(own for label, own in pairs if label in labels)
+        return places, replace(design, layout=self.layout.model_copy(update={"products": products}))
+
     def scale_values_of(self, inputs: pd.DataFrame) -> Array:
         return self.scale_layout.values(self.columns_of(inputs))
 
@@ -95,12 +103,11 @@ class FormulaDesign(Design):
 def columns_of(table: TableInput, inputs: pd.DataFrame) -> Columns:
     """The inputs in full precision. A missing number is the median, as in a prediction."""
     found = {}
-    for column in table.numbers:
-        found[column.name] = (
-            inputs[column.name].fillna(table.unscaled(column.name)[0]).to_numpy(float)
-        )
-    for name in table.categories:
-        found[name] = table.codes(name, inputs[name])
+    for name, values in inputs.items():
+        if name in table.categories:
+            found[name] = table.codes(name, values)
+        else:
+            found[name] = values.fillna(table.unscaled(name)[0]).to_numpy(float)
     return {name: each[:, None] for name, each in found.items()}
 
 

@@ -1,14 +1,14 @@
 """How the levels' chances respond to the table's own columns, with errors by the delta method.
 
-A column is set to some value in every row, all terms are made anew from it, and the chances are
-averaged over the rows and over any random intercepts.
+A column is set to some value in every row, the terms that hold it are made anew, and the chances
+are averaged over the rows and over any random intercepts.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from rung._core.arrays import Array, sigmoid
 from rung.linear.design import category_order
@@ -44,33 +44,50 @@ class Response:
         }
         self.kinds = {each.name: each.kind for each in self.design.dataset.schema.inputs}
 
-    def _below(self, inputs: pd.DataFrame, shares: Array) -> Iterator[tuple[Array, Array]]:
-        """For each set of `len(shares)` rows: the sum of P(level <= k), and its gradient."""
-        fit, tester = self.fit, self.tester
-        values = (self.design.values_of(inputs) - fit.centre) / fit.spread
-        by_scale, sd = self.design.scale_values_of(inputs), float(np.linalg.norm(tester.sds))
-        for start in range(0, len(inputs), len(shares)):
-            rows = slice(start, start + len(shares))
-            matrix = np.c_[np.ones(len(shares)), values[rows]]
-            factors = np.exp(-by_scale[rows] @ tester.scale_effects)[:, None]
-            edges = (matrix @ fit.point.coefficients.T * factors)[..., None] + sd * self.points
-            below, density = tail_and_density(fit.point.likelihood.link, edges, 1)
-            density *= shares[:, None, None] * self.point_weights
+    @cached_property
+    def _matrix(self) -> Array:
+        """The standardised terms of the rows as they are, after a column of ones."""
+        values = (self.design.values_of(self.inputs) - self.fit.centre) / self.fit.spread
+        return np.asarray(np.c_[np.ones(len(values)), values])
 
-            slopes = np.zeros((len(fit.structure), len(fit.covariance) + 1))
-            np.put_along_axis(slopes, fit.structure, (density.sum(2) * factors).T @ matrix, 1)
-            of_scale = -(density * edges).sum(2).T @ by_scale[rows]
-            of_sds = np.outer(density.sum(0) @ self.points, tester.sds / max(sd, 1e-300))
-            yield (
-                shares @ (below @ self.point_weights),
-                np.hstack([slopes[:, :-1], of_scale, of_sds]),
-            )
+    @cached_property
+    def _edges(self) -> Array:
+        return np.asarray(self._matrix @ self.fit.point.coefficients.T)
+
+    def _below(self, setting: dict[str, Any], shares: Array) -> tuple[Array, Array]:
+        """The sum of P(level <= k) over the first rows, with some columns set; and its gradient."""
+        fit, tester = self.fit, self.tester
+        rows = slice(len(shares))
+        terms = [term for term, names in self.columns.items() if setting.keys() & names]
+        needed = {name for term in terms for name in self.columns[term]}
+        needed |= {each.column for each in self.design.scale_terms}
+        inputs = self.inputs[list(needed)].iloc[rows].assign(**setting)
+        places, changed = self.design.restricted_to(terms)
+        matrix = self._matrix[rows]
+        values = (changed.values_of(inputs) - fit.centre[places]) / fit.spread[places]
+        changes = values - matrix[:, places + 1]
+        edges = self._edges[rows] + changes @ fit.point.coefficients[:, places + 1].T
+
+        by_scale = self.design.scale_values_of(inputs)
+        factors = np.exp(-by_scale @ tester.scale_effects)[:, None]
+        sd = float(np.linalg.norm(tester.sds))
+        edges = (edges * factors)[..., None] + sd * self.points
+        below, density = tail_and_density(fit.point.likelihood.link, edges, 1)
+        density *= shares[:, None, None] * self.point_weights
+
+        by_edge = (density.sum(2) * factors).T
+        per_cut = by_edge @ matrix
+        per_cut[:, places + 1] += by_edge @ changes
+        slopes = np.zeros((len(fit.structure), len(fit.covariance) + 1))
+        np.put_along_axis(slopes, fit.structure, per_cut, 1)
+        of_scale = -(density * edges).sum(2).T @ by_scale
+        of_sds = np.outer(density.sum(0) @ self.points, tester.sds / max(sd, 1e-300))
+        return shares @ (below @ self.point_weights), np.hstack([slopes[:, :-1], of_scale, of_sds])
 
     def _difference(self, name: str, high: Any, low: Any, widths: Any = 1) -> tuple[Array, Array]:
         shares = self.weights / self.weights.sum() / widths
-        ((upper, upper_slopes),), ((lower, lower_slopes),) = (
-            self._below(self.inputs.assign(**{name: each}), shares) for each in (high, low)
-        )
+        upper, upper_slopes = self._below({name: high}, shares)
+        lower, lower_slopes = self._below({name: low}, shares)
         return upper - lower, upper_slopes - lower_slopes
 
     def _slope(self, name: str, step: float) -> tuple[Array, Array]:
@@ -159,13 +176,11 @@ class Response:
 
     def _curve(self, name: str, setting: dict[str, Any]) -> dict[str, Any]:
         grid = self._grid(name, _CURVE_POINTS)
-        some = self.inputs.iloc[: max(self.most_rows // len(grid), _FEWEST_ROWS_FOR_A_CURVE)]
-        inputs = some.iloc[np.tile(np.arange(len(some)), len(grid))]
-        inputs = inputs.assign(**{name: np.repeat(grid, len(some)), **setting})
-        weights = self.weights[: len(some)]
+        weights = self.weights[: max(self.most_rows // len(grid), _FEWEST_ROWS_FOR_A_CURVE)]
         labels, offsets, outcomes = self._outcomes()
         chances, errors = [], []
-        for below, slopes in self._below(inputs, weights / weights.sum()):
+        for value in grid:
+            below, slopes = self._below({name: value} | setting, weights / weights.sum())
             own = outcomes @ slopes
             chances.append(offsets + outcomes @ below)
             errors.append(np.sqrt((own @ self.tester.covariance * own).sum(1).clip(0)))

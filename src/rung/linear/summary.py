@@ -291,17 +291,14 @@ def _products(fit: Estimate) -> list[tuple[str, str, str]]:
     if len(names) > _MOST_FACTORS or len(fit.rows) < 30:
         return []
     rows = np.random.default_rng(0).permutation(fit.rows)[:500]
-    values = {name: inputs[name].iloc[rows].to_numpy(float) for name in names}
+    values = inputs[names].iloc[rows].to_numpy(float).T
     found = []
-    for first, second in combinations_with_replacement(names, 2):
+    for first, second in combinations_with_replacement(range(len(names)), 2):
         product = values[first] * values[second]
-        if not product.any() or any(np.array_equal(product, values[x]) for x in (first, second)):
-            continue
-        found += [
-            (name, first, second)
-            for name in names
-            if np.abs(values[name] - product).max() < 1e-3 * product.std()
-        ]
+        gaps = np.abs(values - product).max(1)
+        if product.any() and gaps[first] and gaps[second]:
+            places = np.flatnonzero(gaps < 1e-3 * product.std())
+            found += [(names[place], names[first], names[second]) for place in places]
     return found
 
 
