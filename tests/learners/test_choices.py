@@ -126,6 +126,7 @@ def test_mistakes_are_named(settings, message):
     ("learner", "option"),
     [
         *(("boosting", each) for each in ({"rate": 0.05}, {"leaves": 3}, {"rounds": 5})),
+        *(("corn-trees", each) for each in ({"rate": 0.3}, {"leaves": 3}, {"rounds": 5})),
         *(("forest", each) for each in ({"trees": 10}, {"leaf_rows": 20})),
         *(("ridge", each) for each in ({"shrinkage": 10}, {"waves": 0})),
         ("linear", {"penalty": 50}),
@@ -251,11 +252,17 @@ def test_trees_that_point_nowhere_are_called_damaged(tmp_path):
         rung.load(tmp_path)
 
 
-def test_many_category_values_get_the_network():
+def test_quick_trains_no_network_for_many_category_values():
     values = np.random.default_rng(0).integers(200, size=(20_000, 3)).astype(str)
     frame = pd.DataFrame(values).add_prefix("x").assign(y=np.arange(20_000) % 3)
     dataset = read_dataset(frame, DataSettings(target="y", category=["x0", "x1", "x2"]))
-    assert default_learners(dataset).learners == ("network",)
+    assert default_learners(dataset, "quick").learners == ("boosting", "perceptron")
+
+
+def test_quick_grows_fewer_trees():
+    usual, quick = (fit(learner="corn-trees", effort=each) for each in ("normal", "quick"))
+    sizes = [len(each._parts.predictor.stored()["corn-trees.roots"]) for each in (usual, quick)]
+    assert sizes[1] < 0.7 * sizes[0]
 
 
 def test_the_method_of_a_result_can_be_asked_for_again():

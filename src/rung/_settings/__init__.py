@@ -480,8 +480,8 @@ class FitSettings(JudgeSettings, CaseSettings, TrainSettings):
 
     learner: Listed | None = _setting(
         None,
-        "What to blend: network, boosting, forest, ridge, linear, perceptron, patches, tuned or "
-        "words.",
+        "What to blend: network, boosting, corn-trees, forest, ridge, linear, perceptron, patches, "
+        "tuned or words.",
     )
     formula: str | None = _setting(
         None, "The terms of a linear model: 'drug * week + bs(age, df=4) + (1 | patient)'."

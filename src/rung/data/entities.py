@@ -20,6 +20,7 @@ _MOST_ROWS = 20_000
 _FEWEST_NAMED, _FEWEST_UNNAMED = 10, 20  # Entities, by whether the column's name tells of them.
 _MOST_ROWS_OF_ONE = 30  # On average, in a column whose name tells nothing.
 _LEAST_REPEATS = 1.2
+_FEWEST_ROWS_OF_A_CODE = 5  # On average.
 # Shares of the labels' variance that lie between entities.
 _SOME_AGREEMENT, _CLEAR_AGREEMENT, _STRONG_AGREEMENT = 0.1, 0.3, 0.6
 _SUFFIX = r"[\W_]*(id|no|nr|num|number|code|key|name|ref)?$"
@@ -95,6 +96,18 @@ def find_entities(table: Table, columns: Sequence[Column], labels: Array) -> lis
             rank = is_evident, is_entity, is_named, round(agreement, 2), count
             ranked.append((rank, Entity(column.name, is_evident, count, total)))
     return [entity for _, entity in sorted(ranked, reverse=True)]
+
+
+def recurring_codes(table: Table, columns: Sequence[Column]) -> list[str]:
+    """The columns that look like identifiers, but name what many rows share, such as a product."""
+    names = (each.name for each in columns if each.kind == "identifier")
+    return [
+        name
+        for name in names
+        if _LASTING_NAME.search(name) or not is_named_as_id(name)
+        if not (names_entity(name) or _PERSON_NAME.fullmatch(name))
+        if _FEWEST_ROWS_OF_A_CODE * table.cells[name].nunique() <= table.cells[name].count()
+    ]
 
 
 def _is_evident(column: Column, values: pd.Series, agreement: float) -> bool:

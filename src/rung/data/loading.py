@@ -17,7 +17,7 @@ from rung._settings import DataSettings
 from rung.data.annotations import with_labels_in
 from rung.data.copies import with_copies
 from rung.data.dataset import Dataset
-from rung.data.entities import People, find_entities, split_column
+from rung.data.entities import People, find_entities, recurring_codes, split_column
 from rung.data.folders import SPLITS
 from rung.data.inputs import Columns, find_columns, named_columns
 from rung.data.official import read_splits, split_by_column, unlabelled_sets, with_given_sets
@@ -27,7 +27,7 @@ from rung.data.sides import Sides, with_formula, with_sides, without_sides
 from rung.data.sources import Chunk
 from rung.data.targets import TargetLabels, read_labels, with_target
 from rung.reading.cells import as_text, key
-from rung.reading.kinds import spellings_of
+from rung.reading.kinds import find_kinds, spellings_of
 from rung.reading.table import FRAME, Table
 
 _COUNT_NAME = re.compile(r"(?i)(^|[\W_])(counts?|freq|frequency|n|cases)$")
@@ -80,6 +80,8 @@ def read_datasets(
             first, columns, labels["train"].max(1), settings, asked
         )
         warnings += doubts
+    if infers_roles and (codes := recurring_codes(first.table, columns.left_out)):
+        columns = _with_categories(first, columns, codes, settings)
     parts = {
         split: _part(chunk, columns.schema, labels[split], settings)
         for split, chunk in splits.items()
@@ -197,6 +199,24 @@ def _with_evident_group(
     if schema.roles.per or schema.roles.has_ratings:
         entities = [entity for entity in entities if entity.values < _case_count(chunk, schema)]
     return columns, [entity.warning() for entity in entities[:1]]
+
+
+def _with_categories(
+    chunk: Chunk, columns: Columns, names: list[str], settings: DataSettings
+) -> Columns:
+    """The columns, with these among the categories if the inputs are a table's."""
+    schema = columns.schema
+    if not schema.table_columns:
+        return columns
+    found = find_kinds(chunk.table, names, settings, categories=names).values()
+    inputs = [*schema.inputs, *(each.column for each in found)]
+    inputs.sort(key=lambda column: chunk.table.names.index(column.name))
+    id_column = None if schema.id_column in names and not settings.id_column else schema.id_column
+    return columns._replace(
+        schema=schema.model_copy(update={"inputs": tuple(inputs), "id_column": id_column}),
+        left_out=tuple(each for each in columns.left_out if each.name not in names),
+        notes=[*columns.notes, *(note for each in found for note in each.notes)],
+    )
 
 
 def _case_count(chunk: Chunk, schema: Schema) -> int:

@@ -15,6 +15,7 @@ from rung.inputs.encoding import EncoderOptions
 from rung.inputs.table import TableInput, present_values
 
 _SMALL_TABLE = 10_000
+_BINS_OF_AN_EFFECT = (-3.0, -1.5, -0.7, 0.0, 0.7, 1.5, 3.0)
 _BATCH_SIZES = ((3000, 64), (200_000, 256), (np.inf, 1024))  # Each for under so many rows.
 
 
@@ -78,4 +79,5 @@ class TableBackbone(Backbone):
         hidden, dropout = options.hidden or (), options.dropout or 0.0
         if options.encoder == "mlp":
             return Mlp(scaling, hidden, dropout, options.batch_norm)
-        return TabM(scaling, self.bins, hidden, dropout)
+        bins = (*self.bins, *[_BINS_OF_AN_EFFECT] * (len(preprocessing.centre) - len(self.bins)))
+        return TabM(scaling, bins, hidden, dropout)

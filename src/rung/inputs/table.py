@@ -42,6 +42,8 @@ class TableInput(Input):
     modes: tuple[str, ...] | None = None
     groupings: tuple[str, ...] = ()  # The categories of random intercepts, whose values may be new.
     salt: str = ""  # Of the hashes that stand in `categories` for values that may be names.
+    # Of the categories that are encoded from the labels: for each statistic, each value's effect.
+    effects: dict[str, tuple[tuple[float, ...], ...]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -52,6 +54,9 @@ class TableInput(Input):
             raise ValueError("a column that it marks as missing does not exist")
         if any(len(set(known)) < len(known) for known in self.categories.values()):
             raise ValueError("a category has the same value twice")
+        for name, own in self.effects.items():
+            if {*map(len, own)} != {len(self.categories.get(name, ()))}:
+                raise ValueError("a category's effects do not match its values")
         return self
 
     @classmethod
@@ -109,8 +114,13 @@ class TableInput(Input):
             for name, values in self.categories.items()
         }
         modes = tuple(map(stored, self.categories, self.modes or ()))
-        changes = {"categories": categories, "modes": modes, "salt": salt}
-        return type(self)(**self.model_dump() | changes)
+        return self.changed(categories=categories, modes=modes, salt=salt)
+
+    def changed(self, **changes: Any) -> Self:
+        """Not `model_copy`, which would keep what the cached properties hold."""
+        return type(self)(
+            **{name: getattr(self, name) for name in type(self).model_fields} | changes
+        )
 
     def is_hidden(self, value: str) -> bool:
         return bool(self.salt) and value.startswith(_HASH_MARK)
@@ -139,9 +149,7 @@ class TableInput(Input):
         width = sum(len(_names_of(column)) for column in numbers)
         cut = {name: getattr(self, name)[:width] for name in ("centre", "spread", "medians")}
         missing = tuple(place for place in self.sometimes_missing if place < width)
-        return type(self)(
-            **self.model_dump() | cut | {"numbers": numbers, "sometimes_missing": missing}
-        )
+        return self.changed(numbers=numbers, sometimes_missing=missing, **cut)
 
     def typical(self) -> Arrays:
         """One row, with each number's median and each category's most frequent value."""
@@ -166,8 +174,9 @@ class TableInput(Input):
                 continue
             unknown = inputs[name][codes[:, place] < 0]
             unknown = unknown[unknown != ""]
-            # A column with more values than are kept always has some unknown ones.
-            if len(unknown) > (len(inputs) / 2 if len(known) == MOST_CATEGORIES else 0):
+            # A column of many values always has some unknown ones.
+            has_many = name in self.effects or len(known) == MOST_CATEGORIES
+            if len(unknown) > (len(inputs) / 2 if has_many else 0):
                 feed.surprises.append(
                     f"The column {name!r} has values that training did not see or keep, such as "
                     f"{unknown.iloc[0][:40]!r}. They count as unknown."

@@ -7,18 +7,21 @@ from rung._predictor import Predictor
 from rung.learners.base import Fitted, Learner, Task
 from rung.learners.blend import Blend, OnMatrix, WithoutParts
 from rung.learners.contract import require_sound
+from rung.learners.effects import WithEffects
 from rung.learners.featurisers import FittedFeaturiser
 
 
 def fit_learner(learner: Learner, task: Task) -> Fitted:
     """Fit a learner, and wrap its predictor so that it takes the arrays of `task.whole_feed`."""
-    fitted = learner.fit(task)
+    fitted = learner.fit(task.for_learners)
     if learner.reads_matrix and not type(learner).__module__.startswith("rung."):
-        require_sound(learner, fitted, task)
+        require_sound(learner, fitted, task.for_learners)
     return fitted._replace(predictor=_wrapped(learner, fitted.predictor, task.featuriser))
 
 
 def _wrapped(learner: Learner, predictor: Predictor, featuriser: FittedFeaturiser) -> Predictor:
+    if lookup := featuriser.effect_lookup:
+        return WithEffects(lookup, _wrapped(learner, predictor, featuriser.for_learners))
     if learner.reads_matrix:
         return OnMatrix(featuriser.as_matrix, predictor)
     reads_parts = learner.reads_patches or learner.reads_tokens
@@ -33,7 +36,7 @@ def restored_learners(
     """A saved model's predictors. A ValueError or the like says that they do not fit it."""
     predictors = {}
     for name, learner in learners.items():
-        predictor = learner.rebuilt(part_of(stored, name), featuriser, level_count)
+        predictor = learner.rebuilt(part_of(stored, name), featuriser.for_learners, level_count)
         predictors[name] = _wrapped(learner, predictor, featuriser)
         if learner.reads_matrix and _levels_of(predictors[name], featuriser) != level_count:
             raise ValueError(f"{name} has another number of levels")

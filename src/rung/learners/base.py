@@ -68,7 +68,8 @@ class Task:
     Attributes:
         matrix: One row of float32 numbers for each row of the data, held-out ones too. A table's
             numbers are centred and scaled. A missing one is 0, with a further column that marks
-            it, and each value of a category has a column of 0 and 1.
+            it. A category has a column of 0 and 1 for each value or, if it has many, a few numbers
+            that are made from other rows' labels.
         labels: Each row's level, from 0 to `level_count - 1`. A level may have no rows.
         training_weights: Each row's weight, with a mean of 1 over the training rows.
         folds: Pairs of arrays: the rows to train on, and the validation rows to predict.
@@ -99,6 +100,19 @@ class Task:
     pixel_feed: Feed | None = None  # If a learner reads the images beside a frozen encoder.
     firsts: Array | None = None  # Where rows are ratings: for each, the first of the same input.
     owners: Array | None = None  # Whose each row is. By default its group's.
+    effect_feed: Feed | None = None  # A table's, if it has categories that are encoded.
+
+    @cached_property
+    def for_learners(self) -> "Task":
+        """The task with numbers in the place of those categories."""
+        if not (self.effect_feed and self.table):
+            return self
+        featuriser = self.featuriser.for_learners
+        assert isinstance(featuriser.preprocessing, TableInput)
+        table = self.table[0], featuriser.preprocessing
+        return replace(
+            self, feed=self.effect_feed, featuriser=featuriser, table=table, effect_feed=None
+        )
 
     @cached_property
     def labels(self) -> Array:
@@ -307,6 +321,10 @@ class Learner(BaseModel, ABC):
     def rebuilt(self, stored: Stored, featuriser: FittedFeaturiser, level_count: int) -> Predictor:
         """As `restored`, for a predictor that its arrays alone do not describe."""
         return self.restored(stored)
+
+    def needs_each_value(self, is_alone: bool) -> bool:
+        """Whether even a large category must have a column for each value."""
+        return False
 
     @classmethod
     def option_names(cls) -> list[str]:

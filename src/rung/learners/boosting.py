@@ -29,7 +29,7 @@ class BoostedTrees(Trees):
     cuts: Array
 
     def probabilities(self, *arrays: Any) -> Any:
-        return link_probabilities(self.total(arrays[0])[:, 0], self.cuts)
+        return link_probabilities(self.sums(arrays[0])[:, 0], self.cuts)
 
 
 class _Fold:

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from rung._core.arrays import Array, Stored
 from rung.data.dataset import Dataset
 from rung.inputs.base import Feed, Input
+from rung.inputs.effects import EffectLookup
 from rung.inputs.encoding import EncoderOptions, mean_of_views
 from rung.inputs.table import TableInput
 from rung.inputs.text import TextInput
@@ -32,6 +34,17 @@ class FittedFeaturiser:
     @property
     def as_matrix(self) -> Callable[..., Any]:
         return mean_of_views if self.frozen else self.preprocessing.matrix
+
+    @cached_property
+    def effect_lookup(self) -> EffectLookup | None:
+        table = self.preprocessing
+        return EffectLookup(table) if isinstance(table, TableInput) and table.effects else None
+
+    @property
+    def for_learners(self) -> Self:
+        """With the numbers that learners get in the place of a table's large categories."""
+        lookup = self.effect_lookup
+        return replace(self, preprocessing=lookup.plain_table) if lookup else self
 
     def feeds(self, dataset: Dataset) -> tuple[Feed, Feed]:
         """The rows before and after any frozen encoder. With one, this fills the cache."""

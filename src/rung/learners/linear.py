@@ -60,9 +60,17 @@ class Linear(Learner):
     relax: Listed = ()
     reference: Annotated[dict[str, str], BeforeValidator(_references)] = Field(default_factory=dict)
 
+    @property
+    def _is_special(self) -> bool:
+        return bool(self.link != "logit" or self.relax or self.reference)
+
+    def needs_each_value(self, is_alone: bool) -> bool:
+        """Maximum likelihood does, since it gives each value's estimate."""
+        return not self.penalty and (is_alone or self._is_special)
+
     def fit(self, task: Task) -> Fitted:
-        is_special = self.link != "logit" or self.relax or self.reference
-        if self.penalty or not task.table or not (task.is_sole_learner or is_special):
+        is_special = self._is_special
+        if not (task.table and self.needs_each_value(task.is_sole_learner)):
             if is_special:
                 raise RungError(
                     "The options link, relax and reference are for a table, with no penalty."

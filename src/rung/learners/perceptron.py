@@ -17,6 +17,7 @@ from rung._core.range import Range
 from rung.inputs.base import ArrayFeed
 from rung.learners.adam import Adam
 from rung.learners.base import ArrayPredictor, Fitted, Learner, Task
+from rung.learners.chain_rule import log_probabilities
 from rung.learners.scaling import centre_and_spread, softened
 
 _BATCH, _RATE, _DECAY = 128, 0.02, 0.05
@@ -54,15 +55,13 @@ class PerceptronModel(ArrayPredictor):
         return xp.concat([scaled, xp.clip(ramps, 0.0, 1.0) - self.ramp_means], axis=1)
 
     def probabilities(self, *arrays: Any) -> Any:
-        xp, (folds, _, cuts) = namespace(arrays[0]), self.last.shape
-        inputs, total = xp.astype(self.expanded(arrays[0]), xp.float64), 0.0
-        passed = xp.asarray(np.triu(np.ones((cuts, cuts + 1)), 1))
-        stopped = xp.asarray(np.eye(cuts, cuts + 1))
+        xp = namespace(arrays[0])
+        folds = self.last.shape[0]
+        inputs = xp.astype(self.expanded(arrays[0]), xp.float64)
+        total = 0.0
         for fold in range(folds):
             *_, above = _forward([getattr(self, name)[fold, ...] for name in _LAYERS], inputs)
-            above = xp.clip(above, 1e-9, 1 - 1e-9)
-            logs = product(xp.log(above), passed) + product(xp.log(1 - above), stopped)
-            total = total + softmax(logs + self.level_bias)
+            total = total + softmax(log_probabilities(above) + self.level_bias)
         return total / folds
 
 

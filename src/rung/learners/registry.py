@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from rung._core.errors import RungError, choices, listing
 from rung.learners.base import Learner
 from rung.learners.boosting import Boosting
+from rung.learners.corn_trees import CornTrees
 from rung.learners.forest import Forest
 from rung.learners.linear import Linear
 from rung.learners.network import NetworkLearner
@@ -22,10 +23,12 @@ from rung.learners.words import Words
 
 LearnerClass = TypeVar("LearnerClass", bound=type[Learner])
 NETWORK, PATCHES, TUNED, WORDS = "network", "patches", "tuned", "words"
+CORN_TREES = "corn-trees"
 ENTRY_POINTS = "rung.learners"
 LEARNERS: dict[str, type[Learner]] = {
     NETWORK: NetworkLearner,
     "boosting": Boosting,
+    CORN_TREES: CornTrees,
     "forest": Forest,
     "ridge": Ridge,
     "linear": Linear,

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rung._core.arrays import Array, gather, namespace, picked
 from rung.learners.base import ArrayPredictor
+from rung.learners.leaf_masks import LeafMasks, Leaves
 
 MOST_DEPTH = 20
 _VALUES_AT_ONCE = 2048  # Per row.
 _ROWS_OF_A_BATCH = 256
+_NO_ENDING = np.empty((1, 0), np.float32)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,58 @@ class Trees(ArrayPredictor):
     def __post_init__(self) -> None:
         if not 0 <= self.depth <= MOST_DEPTH:
             raise ValueError(f"its trees have a depth of {self.depth}")
+
+    def sums(self, matrix: Any, endings: Array = _NO_ENDING) -> Any:
+        """For trees with one number in a leaf: `total` of each row with each of the `endings`.
+
+        Those are rows of further columns. The result has the shape (rows, endings).
+        """
+        if not isinstance(matrix, np.ndarray):
+            return self._traced_sums(matrix, endings)
+        if self._masks:
+            return self._masks.sums(matrix, endings)
+        whole = (np.hstack([matrix, np.tile(each, (len(matrix), 1))]) for each in endings)
+        return np.hstack([self.total(each) for each in whole])
+
+    @cached_property
+    def _masks(self) -> LeafMasks | None:
+        leaves = Leaves.of(self.roots, self.children, self.depth)
+        if not leaves.fit_in_masks:
+            return None
+        values = self.values[self.leaf, 0]
+        return LeafMasks.of(leaves, self.children[::2], self.column, self.limit, values)
+
+    def _traced_sums(self, matrix: Any, endings: Array) -> Any:
+        """By ONNX's own operator for trees. It takes every node as a split, a sole leaf too."""
+        from spox.opset.ai.onnx.ml import v5
+
+        constants: Any = self.roots, self.column, self.limit, self.children, self.leaf, self.values
+        roots, column, limit, children, leaf, values = (each.unwrap_numpy() for each in constants)
+        is_leaf = children[::2] == np.arange(len(column))
+        splits = np.union1d(np.flatnonzero(~is_leaf), roots)
+        left, right = children[2 * splits], children[2 * splits + 1]
+        numbers = np.where(is_leaf, leaf, splits.searchsorted(np.arange(len(column))))
+        xp = namespace(matrix)
+        whole = xp.astype(matrix, xp.float64)[:, None, :]
+        if endings.size:
+            padded = np.pad(endings.astype(float), [(0, 0), (matrix.shape[1], 0)])
+            zeros = xp.zeros_like(whole[:, :, :1]) + xp.asarray(np.zeros(endings.shape[1]))
+            whole = xp.concat([whole, zeros], axis=2) + xp.asarray(padded)
+        sums = v5.tree_ensemble(
+            xp.reshape(whole, (-1, matrix.shape[1] + endings.shape[1])).unwrap_spox(),
+            tree_roots=splits.searchsorted(roots).tolist(),
+            nodes_featureids=column[splits].tolist(),
+            nodes_splits=limit[splits].astype(float),
+            nodes_modes=np.zeros(len(splits), np.uint8),  # The true branch is for "up to".
+            nodes_truenodeids=numbers[left].tolist(),
+            nodes_trueleafs=is_leaf[left].astype(int).tolist(),
+            nodes_falsenodeids=numbers[right].tolist(),
+            nodes_falseleafs=is_leaf[right].astype(int).tolist(),
+            leaf_weights=values[:, 0].astype(float),
+            leaf_targetids=[0] * len(values),
+            n_targets=1,
+        )
+        return xp.reshape(xp.asarray(sums), (-1, len(endings)))
 
     def total(self, matrix: Any) -> Any:
         """The sum of the values of the leaves that each row reaches, as (rows, width)."""

@@ -6,13 +6,12 @@ from typing import NamedTuple
 from rung._core.errors import counted
 from rung.data.dataset import Dataset
 from rung.inputs.prose import WORD
-from rung.inputs.table import MOST_CATEGORIES
+from rung.learners.effects import categories_to_encode
 from rung.learners.registry import NETWORK, PATCHES, TUNED, WORDS
 
 SMALL_TABLE = 10_000  # Under so many rows, each is validated once in five folds.
 ON_FROZEN_IMAGES = ("ridge", PATCHES)
 _LARGE_TABLE, _WIDE_TABLE = 100_000, 200
-_MOST_CATEGORY_CELLS = 10_000_000
 _WHERE_TUNING_PAYS = ((1000, 80), (5000, 200))  # The fewest texts, and their most words on average.
 _SAMPLED_TEXTS = 2000
 
@@ -56,11 +55,7 @@ def _for_texts(dataset: Dataset, effort: str) -> Choice:
 def _for_a_table(dataset: Dataset, effort: str) -> Choice:
     rows, columns = dataset.training_rows, dataset.inputs.shape[1]
     is_small = rows < SMALL_TABLE
-    # But for the network, a category takes a column for each of its values.
-    categories = (column.name for column in dataset.schema.inputs if column.kind == "category")
-    values = sum(min(dataset.inputs[name].nunique(), MOST_CATEGORIES) for name in categories)
-    if rows * values > _MOST_CATEGORY_CELLS:
-        return Choice((NETWORK,), "a table with many rows and many category values")
+    values = _plain_values(dataset)
     if effort == "quick":
         other = "ridge" if columns > _WIDE_TABLE else "perceptron"
         return Choice(("boosting", other), "a table in little time", 3 if is_small else 1)
@@ -84,3 +79,11 @@ def _for_a_table(dataset: Dataset, effort: str) -> Choice:
         ("boosting", "forest", "ridge", "linear", "perceptron"),
         f"a table of under {SMALL_TABLE:,} rows",
     )
+
+
+def _plain_values(dataset: Dataset) -> int:
+    """How many values of categories take a column each."""
+    names = (column.name for column in dataset.schema.inputs if column.kind == "category")
+    sizes = {name: dataset.inputs[name].nunique() for name in names}
+    encoded = categories_to_encode(sizes)
+    return sum(size for name, size in sizes.items() if name not in encoded)

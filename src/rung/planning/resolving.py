@@ -15,7 +15,7 @@ from rung.learners import registry
 from rung.learners.featurisers import TABLE_ENCODERS, TFIDF, featuriser_for
 from rung.learners.linear_formula import OWN_OPTIONS
 from rung.learners.patches import DEFAULT_METHOD
-from rung.learners.registry import NETWORK, PATCHES, TUNED, WORDS
+from rung.learners.registry import CORN_TREES, NETWORK, PATCHES, TUNED, WORDS
 from rung.linear.formula import quoted
 from rung.planning.base_models import base_encoders
 from rung.planning.defaults import ON_FROZEN_IMAGES, SMALL_TABLE, Choice, default_learners
@@ -194,10 +194,12 @@ class Request:
         ]
 
     def _effort_chooses(self, plan: Plan) -> bool:
-        """Whether --effort has picked the learners, or a text's encoder."""
+        """Whether --effort has picked the learners, the size of trees, or a text's encoder."""
         given, schema = self.given, self.dataset.schema
         usual = default_learners(self.dataset, "normal", self._is_monotone).learners
         if usual != self.default.learners == tuple(plan.learners):
+            return True
+        if given.effort == "quick" and CORN_TREES in plan.learners:
             return True
         if given.encoder or not any(each.kind == "text" for each in schema.inputs):
             return False

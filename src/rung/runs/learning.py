@@ -1,5 +1,6 @@
 """Fitting the learners, their blend and the decider, on one kind of input."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from rung.inputs.table import TableInput
 from rung.learners.assembly import fit_learner
 from rung.learners.base import Fitted, Task
 from rung.learners.blend import Blend, blended
+from rung.learners.effects import with_effects
 from rung.learners.featurisers import FittedFeaturiser
 from rung.linear.bases import Domain
 from rung.linear.equation import FormulaModel
@@ -33,6 +35,7 @@ class Featurised(NamedTuple):
     featuriser: FittedFeaturiser
     input_feed: Feed  # Before any frozen encoder.
     feed: Feed
+    effect_feed: Feed | None
 
 
 class Learnt(NamedTuple):
@@ -52,19 +55,25 @@ def learn(
 ) -> Trained:
     """`scored_columns` names the columns that hold base models' scores."""
     plan = plan.changed(folds=len(split.folds))
-    arrays = featurised(dataset, split, plan)
+    arrays = featurised([dataset], split, plan)
     learnt = fit_learners(dataset, split, plan, arrays, workspace, scored_columns)
     return decided(dataset, split, plan, arrays, learnt)
 
 
-def featurised(dataset: Dataset, split: Split, plan: Plan) -> Featurised:
+def featurised(datasets: Sequence[Dataset], split: Split, plan: Plan) -> Featurised:
+    """Of all targets, whose data sets differ in their labels alone."""
+    dataset = datasets[0]
     rows = split.fitting
     if plan.settings.formula:  # Its last fit has the validation rows too, with their groups.
         rows = np.union1d(rows, split.folds[0][1])
     featuriser = plan.featuriser.fit(dataset, np.unique(dataset.firsts[rows]))
+    effect_feed = None
     if isinstance(table := featuriser.preprocessing, TableInput):
+        is_alone = len(plan.learners) == 1
+        if not any(each.needs_each_value(is_alone) for each in plan.learners.values()):
+            table, effect_feed = with_effects(table, datasets, rows, plan.splitting.seed)
         featuriser = replace(featuriser, preprocessing=table.hiding(_names_in(dataset, table)))
-    return Featurised(featuriser, *featuriser.feeds(dataset))
+    return Featurised(featuriser, *featuriser.feeds(dataset), effect_feed)
 
 
 def _names_in(dataset: Dataset, table: TableInput) -> dict[str, set[str]]:
@@ -83,7 +92,7 @@ def fit_learners(
     workspace: Workspace | None = None,
     scored_columns: tuple[str, ...] = (),
 ) -> Learnt:
-    featuriser, input_feed, feed = arrays
+    featuriser, input_feed, feed, effect_feed = arrays
     deciding = plan.deciding
     table = featuriser.preprocessing
     part_feed = feed if isinstance(feed, PartFeed) else None
@@ -92,6 +101,7 @@ def fit_learners(
     task = Task(
         feed=part_feed.features if part_feed else feed,
         part_feed=part_feed,
+        effect_feed=effect_feed,
         pixel_feed=input_feed if reads_pixels else None,
         featuriser=featuriser,
         observations=dataset.observations,

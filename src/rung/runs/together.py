@@ -38,7 +38,7 @@ def learn_together(spec: RunSpec, split: Split, workspace: Workspace | None) -> 
         return Together((stack,), stack.blend, stack.held_out)
     splits = [_own_split(dataset, split) for dataset in spec.datasets]
     plans = [plan.changed(folds=len(split.folds)) for plan in spec.plans]
-    arrays = featurised(spec.datasets[0], split, plans[0])
+    arrays = featurised(spec.datasets, split, plans[0])
     workspace = None if plans[1:] else workspace  # A checkpoint has room for one network.
     learnt = [
         fit_learners(dataset, own_split, plan, arrays, workspace)

@@ -35,6 +35,8 @@ class History:
         with read_checkpoint(path) as state:
             if len(state["best"]["raw"]) != len(self.task.validation_rows):
                 return  # An earlier release held out other rows, so training starts again.
+            if _size_of(state["weights"]) != _size_of(self.networks.state_dict()):
+                return  # It gave each value of a large category a column.
             self.networks.load_state_dict(state.pop("weights"))
         self._resumed, self.lines, self.best = state, state["history"], state["best"]
         self.skipped_steps = state.get("skipped_steps", 0)
@@ -119,3 +121,7 @@ class History:
         write_checkpoint(self.path, state)
         now = time.monotonic()
         self._next_checkpoint = now + max(_LEAST_SECONDS_BETWEEN_CHECKPOINTS, 20 * (now - start))
+
+
+def _size_of(weights: dict[str, torch.Tensor]) -> int:
+    return sum(each.numel() for each in weights.values())
