@@ -1,19 +1,15 @@
 """The quicker kernels, bfloat16, and an encoder that is cut short."""
 
-import mmap
 import platform
-import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_exports, encoder_of, expects, spotted_frame
+from support import assert_exports, encoder_of, expects, python, spotted_frame
 
 import rung
-from rung._core import memory
 from rung.encoders import image_encoders, kernels
 
 
@@ -177,17 +173,25 @@ def test_the_highest_patches_are_found_exactly(patches):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="is about glibc")
-def test_freed_memory_is_kept_but_not_for_long(monkeypatch):
-    def resident_megabytes():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 2**20
+def test_freed_memory_is_kept_but_not_for_long():
+    """In a new process, since what glibc does with a block depends on all earlier ones."""
+    code = """
+import mmap, time
+import numpy as np
+from rung._core import memory
 
-    monkeypatch.setattr(memory, "_SECONDS_BETWEEN_TRIMS", 1)
-    with memory.keeping_freed_memory():
-        block = np.ones(200 * 2**20, np.uint8)
-        while_used = resident_megabytes()
-        del block
-        assert resident_megabytes() > while_used - 50
-        deadline = time.monotonic() + 20
-        while resident_megabytes() > while_used - 150:
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+def resident_megabytes():
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * mmap.PAGESIZE / 2**20
+
+memory._SECONDS_BETWEEN_TRIMS = 3
+with memory.keeping_freed_memory():
+    block = np.ones(100 * 2**20, np.uint8)
+    while_used = resident_megabytes()
+    del block
+    is_kept = resident_megabytes() > while_used - 25
+    deadline = time.monotonic() + 20
+    while resident_megabytes() > while_used - 75 and time.monotonic() < deadline:
+        time.sleep(0.05)
+    print(is_kept, time.monotonic() < deadline)"""
+    assert python(code) == "True True"
