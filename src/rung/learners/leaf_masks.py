@@ -3,7 +3,7 @@
 A tree's leaves are the bits of one integer, from left to right. A split that sends a row to the
 right rules out the leaves on its left, and the row ends in the first leaf that no split rules out.
 What a column rules out depends only on the two limits between which its value lies. That is looked
-up, for many trees at once, which NumPy does thirty times as quickly as it walks.
+up, for many trees at once, which NumPy does far more quickly than it walks.
 """
 
 from dataclasses import dataclass

@@ -10,11 +10,11 @@ from rung.grading.parts import Parts
 from rung.grading.stack import image_inputs
 from rung.inputs.mixed import MixedInput
 from rung.inputs.table import TableInput
+from rung.reading.kinds import MOST_SPELLINGS
 from rung.review import reviewer
 from rung.serving import limits
 from rung.storage.contents import content_of
 
-_MOST_LISTED_VALUES = 1000  # Only so many keep their spelling, and a form could not offer more.
 _CELLS: dict[str, dict[str, Any]] = {
     "number": {"type": ["number", "string", "null"]},
     "category": {"type": ["string", "number", "boolean", "null"]},
@@ -38,7 +38,8 @@ def _columns(parts: Parts) -> list[dict[str, Any]]:
             spellings = parts.shared.spellings.get(column.name, {})
             shown = (key for key in table.categories[column.name] if not table.is_hidden(key))
             values = [spellings.get(key, key) for key in shown if key]
-            about["values"] = values if len(values) <= _MOST_LISTED_VALUES else []
+            # Beyond those that keep their spelling, a form could not offer them either.
+            about["values"] = values if len(values) <= MOST_SPELLINGS else []
         elif isinstance(table, TableInput) and column.kind == "number":
             typical = table.typical()[0][0, table.column_places()[column.name][1].start]
             about["typical"] = float(f"{typical:.5g}") + table.origins.get(column.name, 0)

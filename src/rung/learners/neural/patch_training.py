@@ -122,6 +122,7 @@ def _train(module: Detectors, learner: Patches, task: Task) -> list[Epoch]:
             held_out = [probs[fold, held] for fold, (_, held) in enumerate(task.folds)]
             first = task.folds[0][0]
             epochs.append(Epoch(task.loss(probs[0, first], first), task.pooled(held_out)))
+    optimizer.zero_grad()  # Or the last step's gradients would go into any further training.
     return epochs
 
 

@@ -101,7 +101,6 @@ class _Trainer:
         self.optimizer = torch.optim.AdamW(
             groups, weight_decay=_WEIGHT_DECAY, fused=self.device.type != "mps"
         )
-        self.optimizer.zero_grad()  # The detectors still have those of their own last step.
         self.highest_rates = [group["lr"] for group in groups]
 
     def _parameter_groups(self, learner: Tuned) -> list[dict[str, Any]]:
