@@ -41,6 +41,20 @@ def drop(page, *paths):
         session.send("Input.dispatchDragEvent", {"type": kind, "x": 30, "y": 20, "data": data})
 
 
+@contextmanager
+def held_request(page):
+    """The next request for grades waits until the block ends."""
+    held = []
+    page.route("**/predict*", lambda route: held.append(route), times=1)
+    yield
+    # The page may send it after the block's last step.
+    for _ in range(1500):
+        if held:
+            break
+        page.wait_for_timeout(20)
+    held[0].continue_()
+
+
 def written(path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path

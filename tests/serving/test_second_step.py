@@ -20,6 +20,7 @@ from serving.browsing import (
     column,
     downloaded,
     drop,
+    held_request,
     opened,
     saved,
     settled,
@@ -107,12 +108,10 @@ def test_a_photograph_is_graded_only_once_it_is_shown_and_stays_so(browser, imag
     listed = written(clinic / "list.csv", "patient,file\nAnn,ann/left.png\nBob,bob/left.png\n")
     with opened(browser, image_model) as page:
         dropped(page, clinic / "ann", clinic / "bob")
-        held = []
-        page.route("**/predict*", lambda route: held.append(route), times=1)
-        page.get_by_role("button", name="ann/left.png").click()
-        page.keyboard.press("3")
-        expect(page.locator("#yours")).to_have_text("Your grade:")
-        held[0].continue_()
+        with held_request(page):
+            page.get_by_role("button", name="ann/left.png").click()
+            page.keyboard.press("3")
+            expect(page.locator("#yours")).to_have_text("Your grade:")
         expect(page.locator("#level-0")).to_be_enabled()
         page.keyboard.press("1")
         drop(page, listed)
