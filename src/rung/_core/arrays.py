@@ -36,6 +36,11 @@ class ArrayRecord:
         return cls(**{name: each if each.ndim else each.item() for name, each in values.items()})
 
 
+def union_of(*places: Array) -> Array:
+    """The places that any of the arrays holds, in order. `np.unique` takes ten times as long."""
+    return np.flatnonzero(np.bincount(np.concatenate(places)))
+
+
 def prefixed(name: str, stored: Stored) -> Stored:
     return {f"{name}.{key}": each for key, each in stored.items()}
 
@@ -84,7 +89,7 @@ def sigmoid(values: Any) -> Any:
 
 
 def product(rows: Any, weights: Any) -> Any:
-    """`rows @ weights`, of two matrices.
+    """`rows @ weights`, of two matrices or stacks of them.
 
     onnxruntime crashes on a product of no rows. ndonnx's guard takes most of an export's time, so
     the graph gets a further row in its place.
@@ -95,9 +100,12 @@ def product(rows: Any, weights: Any) -> Any:
 
     xp = namespace(rows)
     kind = xp.result_type(rows, weights)
-    padded = v21.pad(xp.astype(rows, kind).unwrap_spox(), v21.const(np.array([0, 0, 1, 0])))
+    start, end, row_axis = (v21.const(np.array([each])) for each in (0, -1, rows.ndim - 2))
+    padded = v21.pad(
+        xp.astype(rows, kind).unwrap_spox(), v21.const(np.array([0, 1])), axes=row_axis
+    )
     whole = v21.matmul(padded, xp.astype(weights, kind).unwrap_spox())
-    return xp.asarray(v21.slice(whole, v21.const(np.array([0])), v21.const(np.array([-1]))))
+    return xp.asarray(v21.slice(whole, start, end, row_axis))
 
 
 def gather(table: Any, places: Any) -> Any:

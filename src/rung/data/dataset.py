@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._core.arrays import Array
+from rung._core.arrays import Array, union_of
 from rung._core.errors import RungError
 from rung._identity import identifying
 from rung.data.entities import People
@@ -111,7 +111,7 @@ class Dataset:
     @property
     def training_rows(self) -> int:
         """How many rows are not in a given validation or test set. Repeats count once."""
-        return int((self.official[np.unique(self.firsts)] == "train").sum())
+        return int((self.official[union_of(self.firsts)] == "train").sum())
 
     @cached_property
     def owners(self) -> Array:

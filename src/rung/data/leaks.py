@@ -16,7 +16,7 @@ from rung.data.schema import Rows, Schema
 from rung.reading.columns import Column
 from rung.scales.scale import Scale
 
-_MOST_ROWS = 5000
+_MOST_ROWS, _FIRST_ROWS = 5000, 400
 _FEWEST_UNUSUAL_ROWS = 10  # Those that lack the commonest label.
 _MISSED_SHARE = 0.02  # Of those.
 _MOST_CANDIDATES = 60  # The columns that follow the label most closely.
@@ -129,14 +129,15 @@ def _combined(numbers: pd.DataFrame, labels: Array, scale: Scale) -> Leak | None
     ranked = np.argsort(-closeness, kind="stable")[:_MOST_CANDIDATES]
     # A score may skip levels, so the sum is of the labels themselves where they are numbers.
     target = labels if isinstance(scale.levels[0], str) else scale.labels(labels).astype(float)
-    for places, score in _combinations(matrix[:, ranked], target):
-        columns = numbers.iloc[:, np.sort(ranked[places])]
-        filled = columns.notna().all(axis=1).to_numpy()
+    is_present = numbers.notna().to_numpy().T.copy()
+    for places, score in _combinations(np.asfortranarray(matrix[:, ranked]), target):
+        columns = np.sort(ranked[places])
+        filled = is_present[columns].all(axis=0)
         known = labels[filled]
         if len(known) < _ROWS_PER_TERM * len(places):
             continue
         if (misses := _misses_by_rank(score[filled], known)) <= _allowed_misses(known):
-            return Leak(tuple(columns), (len(known) - misses) / len(labels))
+            return Leak(tuple(numbers.columns[columns]), (len(known) - misses) / len(labels))
     return None
 
 
@@ -199,5 +200,10 @@ def _misses_by_value(values: Array, labels: Array, most_values: float) -> int:
 
 def _misses_by_rank(values: Array, labels: Array) -> int:
     """The rows whose label is out of place when they are sorted by the value."""
+    if len(labels) > 3 * _FIRST_ROWS:  # The rows are shuffled, so a few rule out most columns.
+        first = labels[:_FIRST_ROWS]
+        far_too_many = _FEWEST_UNUSUAL_ROWS + 20 * _allowed_misses(first)
+        if 0 < far_too_many < _misses_by_rank(values[:_FIRST_ROWS], first):
+            return len(labels)
     by_value, in_order = labels[values.argsort(kind="stable")], np.sort(labels)
     return int(min((by_value != in_order).sum(), (by_value != in_order[::-1]).sum()))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rung._core.arrays import Array
+from rung._core.arrays import Array, union_of
 from rung._core.errors import RungError, counted, warn
 from rung.data.dataset import Dataset
 from rung.data.folders import SPLITS
@@ -44,12 +44,12 @@ class Split:
     @property
     def fitting(self) -> Array:
         """The rows that any fold trains on."""
-        return np.unique(np.concatenate([train for train, _ in self.folds]))
+        return union_of(*(train for train, _ in self.folds))
 
     @property
     def validation(self) -> Array:
         """The rows that any fold holds out."""
-        return np.unique(np.concatenate([held for _, held in self.folds]))
+        return union_of(*(held for _, held in self.folds))
 
     def folds_for(self, unseen: Array | None) -> list[tuple[Array, Array]]:
         """Those of the validation rows, or else one fold that holds out these rows alone."""
@@ -207,9 +207,11 @@ def _places(
     labels = observations.labels
     groups = observations.group_numbers
     sizes = np.bincount(groups)
-    holders = np.unique(np.column_stack([labels, groups]), axis=0)
+    some_holder = np.zeros(labels.max() + 1, int)
+    some_holder[labels] = groups
+    has_other_holders = np.bincount(labels, groups != some_holder[labels]) > 0
     is_sole = np.zeros(len(sizes), dtype=bool)
-    is_sole[holders[np.bincount(holders[:, 0])[holders[:, 0]] == 1, 1]] = spares_sole_holders
+    is_sole[groups[~has_other_holders[labels]]] = spares_sole_holders
 
     level = np.round(np.bincount(groups, labels) / sizes)
     order = np.lexsort((generator.random(len(sizes)), level))

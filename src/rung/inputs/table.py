@@ -73,9 +73,10 @@ class TableInput(Input):
         origins = _origins(inputs, numbers)
         values = _numbers(inputs, numbers, origins)
         centre, spread, medians = [], [], []
-        for column in values.T:
+        for column in values.T.copy():
             present = present_values(column)
-            low, middle, high = np.percentile(present, [25, 50, 75])
+            # NumPy sorts more quickly than it finds several percentiles of unsorted numbers.
+            low, middle, high = np.percentile(np.sort(present), [25, 50, 75])
             width = (high - low) / 1.35 if robust and high > low else present.std()
             centre.append(float(middle if robust else present.mean()) * standardize)
             medians.append(float(middle))
@@ -257,7 +258,9 @@ class TableFeed(ArrayFeed):
     def __init__(self, table: TableInput, numbers: Array, codes: Array, is_blank: Array) -> None:
         """`is_blank` marks the categories that are missing."""
         super().__init__(numbers, codes)
-        is_blank = is_blank & ~np.isin(list(table.categories), table.groupings)
+        is_blank = is_blank & np.array(
+            [name not in table.groupings for name in table.categories], bool
+        )
         firsts = [place.start for which, place in table.column_places().values() if not which]
         self.missing = np.hstack([is_blank, np.isnan(numbers[:, firsts])])  # In that order.
 
@@ -281,7 +284,7 @@ def _origins(inputs: pd.DataFrame, columns: tuple[Column, ...]) -> dict[str, flo
     origins = {}
     for name in (column.name for column in columns if column.kind == "number"):
         present = present_values(inputs[name].to_numpy(dtype=np.float64))
-        low, middle, high = np.percentile(present, [25, 50, 75])
+        low, middle, high = np.percentile(present[:: 1 + len(present) // 5000], [25, 50, 75])
         if 0 < _FARTHEST * (high - low or np.ptp(present)) < abs(middle):
             origins[name] = float(middle)
     return origins

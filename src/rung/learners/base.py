@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from rung._core.arrays import Array, ArrayRecord, Arrays, Stored
+from rung._core.arrays import Array, ArrayRecord, Arrays, Stored, union_of
 from rung._core.errors import RungError
 from rung._core.range import Range
 from rung._core.records import Record
@@ -161,6 +161,10 @@ class Task:
         return self.part_feed or self.feed
 
     @property
+    def is_quick(self) -> bool:
+        return self.featuriser.options.effort == "quick"
+
+    @property
     def level_count(self) -> int:
         """The number of levels on the scale."""
         return len(self.decider.counts)
@@ -174,11 +178,11 @@ class Task:
 
     @cached_property
     def training_rows(self) -> Array:
-        return np.unique(np.concatenate([rows for rows, _ in self.folds]))
+        return union_of(*(rows for rows, _ in self.folds))
 
     @cached_property
     def validation_rows(self) -> Array:
-        return np.unique(np.concatenate([rows for _, rows in self.folds]))
+        return union_of(*(rows for _, rows in self.folds))
 
     @cached_property
     def column_directions(self) -> Array | None:

@@ -15,19 +15,21 @@ import numpy as np
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
-from rung._core.arrays import Array, namespace, sigmoid, softmax
+from rung._core.arrays import Array, namespace, product, sigmoid, softmax
 from rung._core.range import Range
 from rung._core.threads import allowed_threads
 from rung.inputs.base import ArrayFeed
-from rung.learners.base import Fitted, Learner, Task
+from rung.learners.base import Epoch, Fitted, Learner, Task, history_of
 from rung.learners.chain_rule import log_probabilities
 from rung.learners.trees import Trees, packed
 
 _MOST_BANDS = 16  # The trees see neighbouring cuts as one, so many levels cost no more than 17.
 _BINS, _SAMPLED_ROWS = 255, 50_000
 _DEPTH = 14
-_USUAL, _QUICK = (0.1, 63), (0.25, 31)  # The rate and the leaves.
-_SMALL_TABLE, _LEAVES_IF_SMALL = 5000, 12
+_SMALL_TABLE, _LARGE_TABLE = 5000, 100_000
+_MOST_CELLS = 250_000_000  # Of the examples of one fold, at eight bytes each.
+_HIGHEST_RATE = 0.35
+_EPOCHS = 5  # Of the learning curve.
 _LEAF_EXAMPLES = 20
 _L2 = 1.0
 _COLUMN_SHARE = 0.5  # For each split.
@@ -40,12 +42,46 @@ class CornTreesModel(Trees):
     bands: Array  # For each cut, the value of the further column.
     biases: Array  # For each cut, how far its log odds lie from those of its band.
     band_count: int
+    ranks: Array  # As `_category_ranks` gives them.
 
     def probabilities(self, *arrays: Any) -> Any:
         endings = np.arange(self.band_count, dtype=np.float32)[:, None]
-        sums = self.sums(arrays[0], endings)
+        sums = self.sums(_with_ranks(arrays[0], self.ranks), endings)
         logits = namespace(sums).take(sums, self.bands, axis=1) + self.biases
         return softmax(log_probabilities(sigmoid(logits)))
+
+
+def _category_ranks(task: Task) -> Array:
+    """Each value's rank by its mean level, as (values of all categories, categories).
+
+    A tree takes as long for each 0-or-1 column as for a whole category's ranks. A small table keeps
+    those columns, since its ranks would tell too much about the validation rows.
+    """
+    rows = task.training_rows
+    if not task.table or not task.table[1].categories or len(rows) < _SMALL_TABLE:
+        return np.empty((0, 0), np.float32)
+    sizes = [len(values) for values in task.table[1].categories.values()]
+    sample = _sample(rows)
+    has_value = task.matrix[sample, -sum(sizes) :]
+    means = task.labels[sample] @ has_value / has_value.sum(0).clip(1)
+    ranks = np.zeros((sum(sizes), len(sizes)), np.float32)
+    for category, (start, end) in enumerate(pairwise([0, *np.cumsum(sizes)])):
+        # An unknown value has no 1, so its rank is 0. That lies in the middle.
+        ranks[start:end, category] = means[start:end].argsort().argsort() - (end - start - 1.5) / 2
+    return ranks
+
+
+def _with_ranks(matrix: Any, ranks: Any) -> Any:
+    """The matrix with a column of ranks in the place of each category's 0-or-1 columns."""
+    if not ranks.shape[0]:
+        return matrix
+    first = matrix.shape[1] - ranks.shape[0]
+    parts = [matrix[:, :first], product(matrix[:, first:], ranks)]
+    return namespace(matrix).concat(parts if first else parts[1:], axis=1)
+
+
+def _sample(rows: Array) -> Array:
+    return np.random.default_rng(0).permutation(rows)[:_SAMPLED_ROWS]
 
 
 class Examples(NamedTuple):
@@ -53,6 +89,12 @@ class Examples(NamedTuple):
     cuts: Array
     is_above: Array
     weights: Array
+
+    def at_most(self, count: int) -> "Examples":
+        if len(self.rows) <= count:
+            return self
+        kept = np.random.default_rng(0).choice(len(self.rows), count, replace=False)
+        return Examples(*(each[kept] for each in self))
 
 
 class _Tree(NamedTuple):
@@ -92,12 +134,11 @@ class Binned(NamedTuple):
     limits: Array  # For each column and bin, its highest value. The last column is the band.
 
     @classmethod
-    def of(cls, task: Task, bands: Array) -> Self:
-        sample = np.random.default_rng(0).permutation(task.training_rows)[:_SAMPLED_ROWS]
-        limits = np.full((task.matrix.shape[1] + 1, _BINS - 1), np.inf, np.float32)
+    def of(cls, matrix: Array, sample: Array, bands: Array) -> Self:
+        limits = np.full((matrix.shape[1] + 1, _BINS - 1), np.inf, np.float32)
         limits[-1] = np.arange(_BINS - 1)
-        bins = np.empty(task.matrix.shape, np.uint8)
-        for place, column in enumerate(task.matrix.T):
+        bins = np.empty(matrix.shape, np.uint8)
+        for place, column in enumerate(matrix.T):
             values = np.unique(column[sample])
             if len(values) > _BINS:
                 shares = np.linspace(0, 1, _BINS)
@@ -108,34 +149,52 @@ class Binned(NamedTuple):
         return cls(bins, bands, limits)
 
     def matrix_of(self, examples: Examples) -> Array:
-        return np.column_stack([self.bins[examples.rows], self.bands[examples.cuts].astype(float)])
+        bands = self.bands.astype(np.uint8)[examples.cuts]
+        return np.column_stack([self.bins.take(examples.rows, axis=0), bands]).astype(float)
 
 
 class CornTrees(Learner):
     predictor = CornTreesModel
     search_space: ClassVar = {"rate": Range(0.03, 0.3, log=True), "leaves": Range(4, 64, log=True)}
 
-    # By default, these two follow the effort and the number of rows.
+    # By default, these follow the effort and the number of rows.
     rate: float | None = Field(None, gt=0, le=1)
     leaves: float | None = Field(None, ge=2, le=4096)
-    rounds: int = Field(1000, ge=1, le=100_000)  # The most trees per fold.
+    rounds: int | None = Field(None, ge=1, le=100_000)  # The most trees per fold.
 
     def fit(self, task: Task) -> Fitted:
         cuts = _cut_fields(task)
-        binned = Binned.of(task, cuts["bands"])
+        ranks = _category_ranks(task)
+        matrix = _with_ranks(task.matrix, ranks)
+        binned = Binned.of(matrix, _sample(task.training_rows), cuts["bands"])
 
         def model_of(folds: Sequence[list[_Tree]]) -> CornTreesModel:
             trees = [tree for fold in folds for tree in fold]
             values = [tree.values[:, None] / len(folds) for tree in trees]
-            return CornTreesModel(**packed(trees, values), **cuts)
+            return CornTreesModel(**packed(trees, values), **cuts, ranks=ranks)
 
-        def fold(rows: Array, held: Array, seed: int) -> tuple[list[_Tree], Array]:
+        def fold(rows: Array, held: Array, seed: int) -> list[_Tree]:
             training, validation = (stacked_examples(task, each, seed) for each in (rows, held))
-            trees = self._grown(task, binned, training, validation, seed)
-            return trees, model_of([trees]).over(ArrayFeed(task.matrix), held)
+            training = training.at_most(_MOST_CELLS // len(binned.limits))
+            return self._grown(task, binned, training, validation, seed)
 
-        per_fold, held_out = zip(*task.per_fold(fold), strict=True)
-        return Fitted(model_of(per_fold), task.pooled(held_out))
+        per_fold = task.per_fold(fold)
+        feed = ArrayFeed(task.matrix)
+
+        def epoch(share: float) -> Epoch:
+            """With this share of each fold's trees."""
+            models = [model_of([trees[: math.ceil(share * len(trees))]]) for trees in per_fold]
+            rows = _sample(task.folds[0][0])[:_SMALL_TABLE]
+            return Epoch(task.loss(models[0].over(feed, rows), rows), task.over_folds(models, feed))
+
+        def history() -> list[dict[str, float]]:
+            earlier = (epoch(number / _EPOCHS) for number in range(1, _EPOCHS))
+            return history_of(task, [*earlier, last])
+
+        last = epoch(1)
+        return Fitted(
+            model_of(per_fold), last.held_out, None if task.is_quick else history, _EPOCHS
+        )
 
     def _grown(
         self, task: Task, binned: Binned, training: Examples, held: Examples, seed: int
@@ -143,21 +202,19 @@ class CornTrees(Learner):
         """One fold's trees, as far as they lower the loss of its validation rows."""
         from sklearn.ensemble import HistGradientBoostingClassifier
 
-        rate, leaves = _QUICK if task.featuriser.options.effort == "quick" else _USUAL
-        rate = self.rate or rate
-        if len(task.training_rows) < _SMALL_TABLE:
-            leaves = _LEAVES_IF_SMALL
+        usual = _usual_growth(task)
+        rate = self.rate or usual.rate
         booster = HistGradientBoostingClassifier(
             learning_rate=rate,
-            max_iter=self.rounds,
-            max_leaf_nodes=round(self.leaves or leaves),
+            max_iter=self.rounds or usual.rounds,
+            max_leaf_nodes=round(self.leaves or usual.leaves),
             max_depth=_DEPTH,
             min_samples_leaf=min(_LEAF_EXAMPLES, len(training.rows) // 20 + 1),
             l2_regularization=_L2,
             max_features=_COLUMN_SHARE,
             early_stopping=True,
             n_iter_no_change=math.ceil(_PATIENCE / rate),
-            tol=_LEAST_GAIN,
+            tol=_LEAST_GAIN * (5 if len(task.training_rows) < _SMALL_TABLE else 1),
             random_state=seed,
         )
         with threadpool_limits(max(1, allowed_threads() // len(task.folds)), "openmp"):
@@ -170,6 +227,22 @@ class CornTrees(Learner):
                 sample_weight_val=held.weights,
             )
         return _trees_of(booster, binned.limits)
+
+
+class _Growth(NamedTuple):
+    rate: float
+    leaves: int
+    rounds: int
+
+
+def _usual_growth(task: Task) -> _Growth:
+    rows = len(task.training_rows)
+    # With more rows, a tree's values are surer, so a longer step loses next to nothing.
+    rate = 0.1 * max(1, rows / _LARGE_TABLE) ** 0.4
+    rate, leaves = (0.2, 12) if rows < _SMALL_TABLE else (rate, 63)
+    if task.is_quick:
+        return _Growth(min(2 * rate, _HIGHEST_RATE), leaves, int(np.clip(rows / 500, 55, 1000)))
+    return _Growth(min(rate, _HIGHEST_RATE), leaves, 1000)
 
 
 def _cut_fields(task: Task) -> dict[str, Any]:

@@ -22,8 +22,9 @@ from rung.learners.scaling import centre_and_spread, softened
 
 _BATCH, _RATE, _DECAY = 128, 0.02, 0.05
 _SPARSITY = 0.05  # Draws all weights of a useless input to 0 together.
-_PASSES, _FEWEST_STEPS, _MOST_STEPS = 25, 800, 20_000
-_CHECKS, _PATIENCE = 25, 8
+_USUAL, _QUICK = (25, 25), (4, 5)  # The passes over the rows, and the checks on validation rows.
+_FEWEST_STEPS, _MOST_STEPS = 800, 20_000
+_PATIENCE = 8  # Checks.
 _RAMPS, _MOST_RAMPS, _FEWEST_VALUES_FOR_RAMPS, _SAMPLED_ROWS = 8, 600, 4, 10_000
 _MOST_WEIGHT = 10  # Of a rare level's row, against that of the commonest level.
 _LAYERS = ("first", "first_bias", "second", "second_bias", "last", "last_bias")
@@ -56,13 +57,11 @@ class PerceptronModel(ArrayPredictor):
 
     def probabilities(self, *arrays: Any) -> Any:
         xp = namespace(arrays[0])
-        folds = self.last.shape[0]
+        folds, _, cuts = self.last.shape
         inputs = xp.astype(self.expanded(arrays[0]), xp.float64)
-        total = 0.0
-        for fold in range(folds):
-            *_, above = _forward([getattr(self, name)[fold, ...] for name in _LAYERS], inputs)
-            total = total + softmax(log_probabilities(above) + self.level_bias)
-        return total / folds
+        *_, above = _forward([getattr(self, name) for name in _LAYERS], inputs[None, ...])
+        probs = softmax(log_probabilities(xp.reshape(above, (-1, cuts))) + self.level_bias)
+        return xp.sum(xp.reshape(probs, (folds, -1, cuts + 1)), axis=0) / folds
 
 
 def _forward(layers: list[Any], inputs: Any) -> tuple[list[Any], list[Any], Any]:
@@ -80,7 +79,7 @@ class Perceptron(Learner):
     search_space: ClassVar = {"units": Range(16, 256, log=True)}
 
     units: float = Field(64, ge=1, le=2048)  # In each hidden layer.
-    steps: int | None = Field(None, ge=1, le=10_000_000)  # The most. By default 25 passes' worth.
+    steps: int | None = Field(None, ge=1, le=10_000_000)  # The most.
 
     def fit(self, task: Task) -> Fitted:
         """The folds train side by side, so that their pooled validation rows say when to stop."""
@@ -88,12 +87,13 @@ class Perceptron(Learner):
         blank, labels = _untrained(task), task.labels
         row_weights = (task.training_weights * np.exp(-blank.level_bias)[labels]).astype(np.float32)
         adam = Adam(self._first_layers(task, blank, generator), _DECAY)
-        usual = np.clip(_PASSES * len(task.training_rows) // _BATCH, _FEWEST_STEPS, _MOST_STEPS)
+        passes, checks = _QUICK if task.is_quick else _USUAL
+        usual = np.clip(passes * len(task.training_rows) // _BATCH, _FEWEST_STEPS, _MOST_STEPS)
         steps = self.steps or int(usual)
         rates = _RATE * (1 + np.cos(np.pi * np.arange(steps) / steps)) / 2
 
         errors: list[float] = []
-        for stretch in np.array_split(rates, min(_CHECKS, steps)):
+        for stretch in np.array_split(rates, min(checks, steps)):
             for rate in stretch.tolist():
                 rows = np.stack(
                     [own[generator.integers(len(own), size=_BATCH)] for own, _ in task.folds]

@@ -255,7 +255,7 @@ class _Builder:
                 f"{self.dataset.ids.iat[row]}, where {listing(cells)}. Shift it, as in log(x + 1)."
             )
         # As in R, a basis rests on every row that has its columns, whatever else that lacks.
-        has_them = self.offered.dropna(subset=factor.expression.columns)
+        has_them = self.offered.filter(factor.expression.columns).dropna()
         values = evaluated(factor.expression, columns_of(self.table, has_them), np)[:, 0]
         basis = fitted_basis(factor, values[np.abs(values) < 1e100])
         width = len(basis.matrix[0])

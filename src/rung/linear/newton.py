@@ -11,6 +11,7 @@ among all cuts under proportional odds, has one for each where that is relaxed, 
 is left out.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from rung._core.arrays import Array
 from rung.linear.links import Link, density_growth, quantile, tail_and_density
 
 FAR = 700.0  # Stands for the infinite cuts at the ends of the scale.
+_WELL_CONDITIONED = 1e12
 _MOST_STEPS, _MOST_HALVINGS = 100, 30
 
 
@@ -55,13 +57,16 @@ class Blocks(NamedTuple):
     across: Array  # Between each cut and the next.
 
     def over(self, structure: Array) -> Array:
-        total = np.zeros((structure.max() + 2,) * 2)
+        """The matrix over the structure's parameters. A last row and column collect those at -1."""
+        size = structure.max() + 2
+        total = np.zeros((size, size))
         for cut, own in enumerate(structure):
-            total[np.ix_(own, own)] += self.within[cut]
+            columns = np.zeros((len(own), size))
+            columns[:, own] = self.within[cut] / 2
             if cut:
-                total[np.ix_(structure[cut - 1], own)] += self.across[cut - 1]
-                total[np.ix_(own, structure[cut - 1])] += self.across[cut - 1]
-        return total[:-1, :-1]
+                columns[:, structure[cut - 1]] += self.across[cut - 1]
+            total[own] += columns
+        return np.asarray(total + total.T)[:-1, :-1]
 
 
 @dataclass(frozen=True)
@@ -149,6 +154,11 @@ class Point:
 
 def inverse(information: Array) -> Array:
     """A direction about which the rows say nothing gets a vast variance, and no error."""
+    with suppress(np.linalg.LinAlgError):  # Most are far from singular, and that is quicker.
+        np.linalg.cholesky(information)
+        plain = np.linalg.inv(information)
+        if 0 < plain.trace() * information.trace() < _WELL_CONDITIONED:
+            return (plain + plain.T) / 2
     values, vectors = np.linalg.eigh(information)
     return np.asarray(vectors / values.clip(1e-15 * values.max() + 1e-100) @ vectors.T)
 
@@ -158,20 +168,19 @@ def maximum(
     structure: Array,
     penalties: Array | float = 0.0,
     tolerance: float = 1e-10,
-    information: Blocks | None = None,
+    covariance: Array | None = None,
 ) -> Point:
     """Climb by Newton's method from a point that has the structure: step = I^-1 gradient.
 
     `penalties` are the precisions of a normal prior, per parameter. The information I costs the
-    most, so the one at hand is kept while the steps shrink quickly.
+    most, so the inverse at hand is kept while the steps shrink quickly. `covariance` is the first.
     """
     sharing = gathered(np.ones(structure.shape), structure)
     parameters = gathered(point.coefficients, structure) / sharing
     prior = np.diag(penalties * np.ones(len(sharing)))
-    covariance, last_gain = (
-        inverse((information or point.information).over(structure) + prior),
-        np.inf,
-    )
+    if covariance is None:
+        covariance = inverse(point.information.over(structure) + prior)
+    last_gain = np.inf
     for _ in range(_MOST_STEPS):
         slope = gathered(point.slope, structure) - prior @ parameters
         if slope @ covariance @ slope > last_gain / 20:

@@ -80,18 +80,18 @@ class Tester:
     @cached_property
     def covariance(self) -> Array:
         """Of the structure's parameters, and then of any scale effects or standard deviations."""
-        return self.covariance_under(self.fit.structure)
+        structure = self.fit.structure
+        return self._sandwich(structure, inverse(self.fit.point.information.over(structure)))
 
-    def covariance_under(self, structure: Array) -> Array:
+    def _sandwich(self, structure: Array, bread: Array) -> Array:
         """The covariance V of the parameters that `structure` numbers, at the fit's maximum.
 
             model-based:  V = I^-1
             robust:       V = I^-1 (sum_g u_g u_g') I^-1 * G / (G - 1)
 
         The second is the sandwich estimator (White 1982). u_g is the part of U that comes from
-        cluster g of G. Without clusters, each row is one.
+        cluster g of G. Without clusters, each row is one. `bread` is I^-1.
         """
-        bread = inverse(self.fit.point.information.over(structure))
         if not self.is_robust:
             return bread / self.fit.mean_weight
         if self.clusters is None:
@@ -136,7 +136,7 @@ class Tester:
         smaller = structure_of(len(fit.structure), fit.is_used & ~terms, fit.is_relaxed)
         start = self._start_without(tested, smaller)
         # Near the fit, its information saves the smaller model from computing its own.
-        known = None if start is fit.start else fit.point.information
+        known = None if start is fit.start else inverse(fit.point.information.over(smaller))
         fall = fit.point.value - maximum(start, smaller, 0, _TOLERANCE, known).value
         return Statistics(len(tested), max(2 * fall * fit.mean_weight, 0), wald)
 
@@ -178,8 +178,8 @@ class Tester:
         identity = np.eye(larger.max() + 1)
         contrasts = identity[by_cut[1:].ravel()] - identity[by_cut[:-1].ravel()]
         differences = contrasts @ bread @ gathered(fit.point.slope, larger)
-        score = chi_square(differences, contrasts @ self.covariance_under(larger) @ contrasts.T)
-        point = maximum(fit.point, larger, 0, _TOLERANCE)
+        score = chi_square(differences, contrasts @ self._sandwich(larger, bread) @ contrasts.T)
+        point = maximum(fit.point, larger, 0, _TOLERANCE, bread)
         rise = max(2 * (point.value - fit.point.value) * fit.mean_weight, 0)
         return Statistics(df, rise, score, crossings(fit, point.coefficients) > 0)
 

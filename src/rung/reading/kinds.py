@@ -126,7 +126,7 @@ class _Finder:
         is_whole = bool((read == np.floor(read)).all())
         distinct = len(np.unique(read if is_whole else read[:_MOST_COUNTED]))
         # An infinity or a spreadsheet's #DIV/0! shows a column of numbers, however many there are.
-        words = int((~is_failed_number(values[is_unread])).sum())
+        words = int((~is_failed_number(values[is_unread])).sum()) if is_unread.any() else 0
         if len(read) and (not words or (words <= (1 - _READABLE_SHARE) * filled and distinct >= 8)):
             column = self._code(read, distinct, filled) if is_whole else None
             if not column and words and is_whole and are_codes(read):

@@ -10,6 +10,7 @@ from rung.reading.table import Table
 from rung.reading.values import read_numbers
 
 _SAMPLE = 2000
+_SAMPLE_OF_FRACTIONS = 20  # They are slow to write, and can be nothing but numbers.
 
 
 def spread_rows(count: int) -> slice:
@@ -19,7 +20,10 @@ def spread_rows(count: int) -> slice:
 
 def sample_of(values: pd.Series) -> pd.Series:
     """Some non-missing cells as text, from all over the column."""
-    text = cells.as_text(values.iloc[spread_rows(len(values))]).str.strip()
+    some = values.iloc[spread_rows(len(values))]
+    if some.dtype in (np.float64, np.float32) and (np.modf(some.to_numpy())[0] > 0).any():
+        some = some.dropna().drop_duplicates()[:_SAMPLE_OF_FRACTIONS]
+    text = cells.as_text(some).str.strip()
     return text[~text.str.lower().isin(cells.MISSING)]
 
 
@@ -30,6 +34,8 @@ def holds_images(values: pd.Series) -> bool:
 def looks_like_images(values: pd.Series) -> bool:
     if holds_images(values):
         return True
+    if pd.api.types.is_numeric_dtype(values):
+        return False
     sample = sample_of(values)
     return len(sample) > 0 and sample.str.lower().str.endswith(SUFFIXES).mean() > 0.8
 

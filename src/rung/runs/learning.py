@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rung._core.arrays import Array
+from rung._core.arrays import Array, union_of
 from rung._disk.products import CHECKPOINT
 from rung.data.dataset import Dataset
 from rung.data.splits import Split
@@ -66,7 +66,7 @@ def featurised(datasets: Sequence[Dataset], split: Split, plan: Plan) -> Featuri
     rows = split.fitting
     if plan.settings.formula:  # Its last fit has the validation rows too, with their groups.
         rows = np.union1d(rows, split.folds[0][1])
-    featuriser = plan.featuriser.fit(dataset, np.unique(dataset.firsts[rows]))
+    featuriser = plan.featuriser.fit(dataset, union_of(dataset.firsts[rows]))
     effect_feed = None
     if isinstance(table := featuriser.preprocessing, TableInput):
         is_alone = len(plan.learners) == 1

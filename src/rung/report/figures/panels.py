@@ -225,7 +225,8 @@ def learning_curves(figure: FigureBase, entry: Entry) -> None:
     bottom.axvline(run["best_epoch"], color=ORANGE, linestyle=":")
     top.set_ylabel("Loss")
     learner = run.get("history_of", "network")
-    unit = "Boosting, in steps of 10 trees" if learner == "boosting" else "Epoch"
+    units = {"boosting": "Boosting, in steps of 10 trees", "corn-trees": "Fifths of the trees"}
+    unit = units.get(learner, "Epoch")
     bottom.set(xlabel=unit, ylabel=_with_unit(name) if name in METRICS else "Cost")
     bottom.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     _legend(top, 3)
