@@ -1,4 +1,4 @@
-"""AutoGluon's tree models, bagged over five folds, for `table_speed.py`.
+"""AutoGluon's tree models, bagged over five folds, for `large_tables.py`.
 
 It runs in an environment of its own, made with
 `pip install 'autogluon.tabular[lightgbm,catboost,xgboost]'`. Leave Ray out: it contacts cloud

@@ -82,12 +82,12 @@ class Case:
         return pd.get_dummies(frame[self.inputs]).to_numpy(float), frame["y0"]
 
     def boosted(self):
-        """The peer: LightGBM's classifier, with a hundred trees for each level and target."""
+        """The peer: LightGBM's classifier, on one thread, with a hundred trees for each level."""
         from lightgbm import LGBMClassifier
 
         matrix, labels = self.numbers(self.train)
         count = len(self.labels.get("targets", "").split(","))
-        return [LGBMClassifier(verbosity=-1).fit(matrix, labels) for _ in range(count)]
+        return [LGBMClassifier(verbosity=-1, n_jobs=1).fit(matrix, labels) for _ in range(count)]
 
     @cached_property
     def peers(self):

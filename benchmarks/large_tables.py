@@ -3,9 +3,10 @@
     python benchmarks/large_tables.py [--beside OTHER/src] [--only MODEL,MODEL] [TABLE ...]
     python benchmarks/large_tables.py --grading
 
-Set AUTOGLUON_PYTHON to add AutoGluon. Each fit has a process of its own, and is timed from a table
-in memory to the grades of the test rows, without the imports. The peers stop early on a tenth of
-the training rows. The defaults were chosen within the training rows, with `--seed 1`.
+Set AUTOGLUON_PYTHON to add AutoGluon, which is stopped after AUTOGLUON_SECONDS if that is set.
+Each fit has a process of its own, and is timed from a table in memory to the grades of the test
+rows, without the imports. LightGBM stops early on a tenth of the training rows.
+The defaults were chosen within the training rows, with `--seed 1`.
 """
 
 import argparse
@@ -156,7 +157,10 @@ def measured(name, model, seed):
     for module in _IMPORTS:
         importlib.import_module(module)
     start = cpu_seconds()
-    predicted = MODELS[model](train, test.drop(columns=LABEL), levels, 0)
+    try:
+        predicted = MODELS[model](train, test.drop(columns=LABEL), levels, 0)
+    except subprocess.TimeoutExpired as stop:
+        return [None, stop.timeout]
     seconds = cpu_seconds() - start
     errors = np.clip(np.round(predicted), levels[0], levels[-1]) - test[LABEL]
     return [float(errors.abs().mean()), seconds]
@@ -169,6 +173,10 @@ def in_a_process(name, model, seed, source):
     return json.loads(subprocess.check_output(command, env=environment))
 
 
+def cell(error, seconds):
+    return f"over {seconds:.0f}" if error is None else f"{error:.4f} in {seconds:.2f}"
+
+
 def compare(names, models, beside, seed):
     jobs = {model: (model, seed, None) for model in models}
     jobs |= {"the other": ("default", seed, beside)} if beside else {}
@@ -178,7 +186,7 @@ def compare(names, models, beside, seed):
             remembered(f"large tables/{name} {title} {seed}", in_a_process, name, *job)
             for title, job in jobs.items()
         )
-        rows.append([name, *(f"{error:.4f} in {seconds:.1f}" for error, seconds in found)])
+        rows.append([name, *(cell(*each) for each in found)])
         print(*rows[-1], sep=" | ", file=sys.stderr)
     show(["MAE and CPU seconds", *jobs], rows)
 

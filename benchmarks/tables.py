@@ -57,7 +57,7 @@ def by_autogluon(train, test, levels, seed):
         train.to_csv(f"{folder}/train.csv", index=False)
         test.to_csv(f"{folder}/test.csv", index=False)
         command = [os.environ["AUTOGLUON_PYTHON"], HERE / "autogluon_peer.py", folder, LABEL]
-        subprocess.run(command, check=True)
+        subprocess.run(command, check=True, timeout=float(os.getenv("AUTOGLUON_SECONDS", 86400)))
         return np.loadtxt(f"{folder}/predicted.txt")
 
 

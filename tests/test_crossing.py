@@ -24,6 +24,7 @@ FEATURES = {
     "targets": {"targets": "grade,band"},
     "formula": {"formula": "x + z + (1 | patient)"},
     "inputs": {"use": "x,z,note", "effort": "quick"},
+    "trees": {"learner": "corn-trees", "effort": "quick"},  # With a category of many values.
     "referral": {"refer": 2},
     "intervals": {"coverage": 0.8},
     "hand-over": {"hand_over": 0.2},
@@ -31,6 +32,7 @@ FEATURES = {
 REFUSALS = {
     ("weights", "formula"): "Random intercepts go with neither",
     ("targets", "inputs"): "not several inputs",
+    ("formula", "trees"): "formula",
     ("formula", "inputs"): "A formula names all inputs",
 }
 COLUMNS = {
@@ -43,6 +45,7 @@ COLUMNS = {
     "targets": ["band"],
     "formula": ["patient"],
     "inputs": ["note"],
+    "trees": ["shop"],
 }
 
 
@@ -71,6 +74,7 @@ def rows_for(cell, seed, patients=50):
     frame["note"] = frame["tone"].map({0: "calm ", 1: "fair ", 2: "grim "}) + list(
         map(" ".join, filler)
     )
+    frame["shop"] = [f"S{each}" for each in np.random.default_rng(seed + 9).permutation(photo) % 70]
     if "raters" in cell:
         frame = pd.concat([frame, frame.assign(reader="B")]).sort_index(kind="stable")
     noise = rng.normal(0, 0.5, (2, len(frame)))
@@ -135,7 +139,8 @@ def assert_one_value_in_a_fit(results):
         assert own["rule"] == own["matched_rule"]
         matched = own["by_rule"]["matched"]
         assert_same(matched, {name: own["test"][name] for name in matched})
-        assert own["learners"]["linear"]["valid"] == own["valid"]
+        (learner,) = own["learners"].values()
+        assert learner["valid"] == own["valid"]
 
 
 def assert_scores_are_those_of_the_predictions(cell, model, new, result):
@@ -208,7 +213,10 @@ def assert_copies_add_no_confidence(model, new):
 
 def assert_each_target_equals_its_own_fit(cell, train, new):
     """With given splits, since the first target's levels decide those that Rung makes."""
-    settings = settings_for(cell) | {"valid": rows_for(cell, 2), "test": new, "refer": None}
+    # A large category is encoded from the labels of all targets, so that one is left out.
+    parts = (train, rows_for(cell, 2), new)
+    train, valid, new = (each.drop(columns="shop", errors="ignore") for each in parts)
+    settings = settings_for(cell) | {"valid": valid, "test": new, "refer": None}
     together = rung.fit(train, **settings)
     for name, other in (("grade", "band"), ("band", "grade")):
         if name == "band" and "intervals" in cell:

@@ -30,7 +30,7 @@ def fit(data=None, **settings):
 
 def test_a_small_table_gets_a_blend_and_is_told_so(cli, table_csv, tmp_path):
     done = cli("fit", table_csv, "--target", "grade", "--out", tmp_path)
-    assert "under 10,000 rows, Rung chooses boosting, forest, ridge, linear, perceptron" in done.err
+    assert "2,000 rows, Rung chooses corn-trees, forest, ridge, linear, perceptron" in done.err
     assert "epochs" not in done.err
     page = (tmp_path / "report.html").read_text()
     for name, each in json.loads((tmp_path / "run.json").read_text())["learners"].items():
@@ -57,9 +57,10 @@ print([name for name in ("torch", "sklearn", "scipy") if name in sys.modules])""
 @pytest.mark.parametrize(
     ("rows", "columns", "expected"),
     [
-        (9999, 2, "boosting forest ridge linear perceptron"),
-        (10_000, 2, "network boosting ridge"),
-        (100_001, 1, "network"),
+        (1999, 2, "corn-trees forest ridge linear perceptron"),
+        (9999, 2, "corn-trees ridge linear perceptron"),
+        (10_000, 2, "corn-trees perceptron"),
+        (100_001, 1, "corn-trees perceptron"),
         (50, 300, "ridge boosting"),
     ],
 )
@@ -256,7 +257,7 @@ def test_quick_trains_no_network_for_many_category_values():
     values = np.random.default_rng(0).integers(200, size=(20_000, 3)).astype(str)
     frame = pd.DataFrame(values).add_prefix("x").assign(y=np.arange(20_000) % 3)
     dataset = read_dataset(frame, DataSettings(target="y", category=["x0", "x1", "x2"]))
-    assert default_learners(dataset, "quick").learners == ("boosting", "perceptron")
+    assert default_learners(dataset, "quick").learners == ("corn-trees", "perceptron")
 
 
 def test_quick_grows_fewer_trees():

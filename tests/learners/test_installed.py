@@ -68,7 +68,7 @@ def test_an_option_reaches_the_default_blend():
         rung.fit(table(90), "grade", option=each, quiet=True) for each in (None, "leaves=2")
     )
     assert list(small.results["learners"]) == list(usual.results["learners"])
-    assert small.results["learners"]["boosting"]["options"]["leaves"] == 2
+    assert small.results["learners"]["corn-trees"]["options"]["leaves"] == 2
     assert small.results["history"] != usual.results["history"]
 
 

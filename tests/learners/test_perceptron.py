@@ -33,11 +33,11 @@ def test_its_options_count():
 @pytest.mark.parametrize(
     ("rows", "columns", "effort", "learners", "folds"),
     [
-        (500, 2, "quick", "boosting perceptron", 3),
-        (10_000, 2, "quick", "boosting perceptron", 1),
-        (500, 2, "best", "network boosting forest ridge perceptron linear", 5),
-        (10_000, 2, "best", "network boosting forest ridge perceptron", 5),
-        (10_000, 2, "normal", "network boosting ridge", 1),
+        (500, 2, "quick", "corn-trees perceptron", 3),
+        (10_000, 2, "quick", "corn-trees perceptron", 1),
+        (500, 2, "best", "network corn-trees boosting forest ridge perceptron linear", 5),
+        (10_000, 2, "best", "network corn-trees boosting forest ridge perceptron", 5),
+        (10_000, 2, "normal", "corn-trees perceptron", 3),
         (10_000, 201, "normal", "ridge boosting", 4),
     ],
 )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeRegressor
-from support import assert_exports, expects
+from support import assert_exports, expects, table
 
 import rung
 from rung.learners.boosting import BoostedTrees
@@ -58,3 +58,29 @@ def test_a_hundred_levels_are_learnt_and_exported(tmp_path):
     model = rung.fit(frame, "grade", learner="corn-trees", folds=1, quiet=True)
     assert model.results["test"]["mae"] < 3.5  # The noise alone costs 1.8, and guessing 25.
     assert_exports(model, frame[:50], tmp_path)
+
+
+@expects("should get a person's review", "of duplicate")
+@pytest.mark.parametrize("use", ["x,ward,shift", "ward,shift"])
+def test_a_large_tables_categories_are_ranked_and_exported(tmp_path, use):
+    rng = np.random.default_rng(0)
+    ward, shift = rng.integers(40, size=8000), rng.integers(2, size=8000)
+    frame = pd.DataFrame({"x": rng.normal(size=8000), "ward": ward, "shift": shift})
+    frame["grade"] = ward % 3 + shift
+    frame = frame.astype({"ward": "category", "shift": "category"})
+    model = rung.fit(frame, "grade", use=use, learner="corn-trees", folds=1, quiet=True)
+    assert model._parts.predictor.stored()["corn-trees.ranks"].shape == (42, 2)
+    assert model.results["test"]["mae"] == 0
+    losses = [line["valid_loss"] for line in model.results["history"]]
+    assert len(losses) == 5
+    assert losses == sorted(losses, reverse=True)
+    assert_exports(model, frame[:50], tmp_path)
+
+
+def test_the_examples_of_a_vast_table_are_sampled(monkeypatch):
+    def error():
+        return rung.fit(table(), "grade", learner="corn-trees", quiet=True).results["test"]["rps"]
+
+    whole = error()
+    monkeypatch.setattr("rung.learners.corn_trees._MOST_CELLS", 200)
+    assert error() > 1.2 * whole

@@ -118,7 +118,7 @@ def gather(table: Any, places: Any) -> Any:
 def picked(matrix: Any, columns: Any) -> Any:
     """From each row of the matrix, the values that the same row of `columns` names."""
     if isinstance(matrix, np.ndarray):
-        return matrix[np.arange(len(matrix))[:, None], columns]
+        return matrix.ravel().take(columns + matrix.shape[1] * np.arange(len(matrix))[:, None])
     return _onnx("gather_elements", matrix, columns, axis=1)
 
 

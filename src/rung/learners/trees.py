@@ -14,6 +14,7 @@ from rung.learners.leaf_masks import LeafMasks, Leaves
 MOST_DEPTH = 20
 _VALUES_AT_ONCE = 2048  # Per row.
 _ROWS_OF_A_BATCH = 256
+_COLUMNS_OF_A_STEP = 30
 _NO_ENDING = np.empty((1, 0), np.float32)
 
 
@@ -48,7 +49,8 @@ class Trees(ArrayPredictor):
     @cached_property
     def _masks(self) -> LeafMasks | None:
         leaves = Leaves.of(self.roots, self.children, self.depth)
-        if not leaves.fit_in_masks:
+        # A mask is looked up for every column, so over many of those a walk is quicker.
+        if not leaves.fit_in_masks or len(np.unique(self.column)) > _COLUMNS_OF_A_STEP * self.depth:
             return None
         values = self.values[self.leaf, 0]
         return LeafMasks.of(leaves, self.children[::2], self.column, self.limit, values)

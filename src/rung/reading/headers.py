@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -79,25 +79,23 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or is_date(cell)
 
 
-def _evidence(row: Cells, below: list[Cells]) -> list[bool]:
+def _evidence(row: Cells, below: list[Cells]) -> Iterator[bool]:
     """Whether each of the row's cells is foreign to the column below it.
 
     `age` is foreign to numbers, and `sex` to a column of `f` and `m`. A column of free text or of
     names shows nothing either way, and gets no entry.
     """
-    foreign = []
     for place, cell in enumerate(row[:_MOST_COLUMNS]):
         column = [key(each[place]) for each in below if place < len(each)]
         column = [each for each in column if each not in MISSING_AMONG_NUMBERS]
         if not column or key(cell) in MISSING_AMONG_NUMBERS:
             continue
         if sum(map(_is_value, column)) >= _SHARE_OF_VALUES * len(column):
-            foreign.append(not _is_value(cell) and key(cell) not in column)
+            yield not _is_value(cell) and key(cell) not in column
         elif key(cell).startswith("__label__") or key(cell) in column:
-            foreign.append(False)
+            yield False
         elif len(set(column)) <= len(column) / 4:
-            foreign.append(True)
-    return foreign
+            yield True
 
 
 def _is_header(row: Cells, below: list[Cells]) -> bool:
@@ -106,7 +104,7 @@ def _is_header(row: Cells, below: list[Cells]) -> bool:
         return True  # What pandas writes for unnamed columns.
     if not below:
         return not all(map(_is_value, row))
-    foreign = _evidence(row, below)
+    foreign = list(_evidence(row, below))
     # A header may name most columns by number, as for years, but then it repeats no name.
     distinct = len({key(cell) for cell in row if cell.strip()}) == sum(
         bool(cell.strip()) for cell in row
@@ -145,9 +143,11 @@ def _is_second_header(first: Cells, rows: list[Cells]) -> bool:
         return True
     if any(map(_is_value, second[:_MOST_COLUMNS])) and len(rows) < _ENOUGH_ROWS:
         return False
-    foreign = _evidence(second, body)
-    enough = len(foreign) if len(rows) >= _ENOUGH_ROWS else _words_over_numbers(second, body)
-    return enough >= 3 and all(foreign)
+    if not all(_evidence(second, body)):
+        return False
+    if len(rows) < _ENOUGH_ROWS:
+        return _words_over_numbers(second, body) >= 3
+    return sum(_evidence(second, body)) >= 3
 
 
 def merged_header(first: Cells, second: Cells) -> Cells:
