@@ -242,6 +242,8 @@ def assert_each_target_equals_its_own_fit(cell, train, new):
 )
 def test_a_pair_of_features(cell, tmp_path, monkeypatch):
     monkeypatch.setattr("rung.report._page._encoded", lambda figure: "")  # Drawing is slow.
+    if "trees" in cell:  # They gain from the other target, and so differ from a fit alone.
+        monkeypatch.setattr("rung.runs.together.adjustment_if_it_pays", lambda *given: None)
     train = rows_for(cell, 0)
     new = rows_for(cell, 1)
     run = tmp_path / "run"

@@ -112,3 +112,14 @@ def test_the_plain_linear_model_still_estimates_each_value():
     frame = orders(3000, 0).drop(columns="product")
     terms = [each["column"] for each in fit(frame, learner="linear").results["coefficients"]]
     assert terms.count("store type") == 59
+
+
+def test_a_new_value_is_the_reference_and_needs_no_review():
+    frame = orders(4000, 0, products=80, strength=0.6).rename(columns={"product": "product_id"})
+    model = fit(frame)
+    assert not [each for each in model.results["warnings"] if "--group" in each]
+    new = frame[:40].assign(product_id=["P7"] * 30 + ["unheard of"] * 10)
+    assert (model.predict_table(new)["review"] == "").all()
+    reasons = model.explain(new)["product_id"]
+    assert (reasons[30:] == 0).all()
+    assert (reasons[:30] != 0).all()

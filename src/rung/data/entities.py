@@ -92,6 +92,9 @@ def find_entities(table: Table, columns: Sequence[Column], labels: Array) -> lis
         agreement = _agreement(entities, labels[rows][is_filled])
         is_evident = _is_evident(column, values[is_filled], agreement)
         is_likely = agreement > (_SOME_AGREEMENT if is_named else _CLEAR_AGREEMENT)
+        is_lasting = _LASTING_NAME.search(column.name) and total >= _FEWEST_ROWS_OF_A_CODE * count
+        if is_lasting and not is_entity and agreement <= _STRONG_AGREEMENT:
+            continue  # New rows will have the same products and places, so nothing leaks.
         if is_evident or is_likely or column.kind == "identifier":
             rank = is_evident, is_entity, is_named, round(agreement, 2), count
             ranked.append((rank, Entity(column.name, is_evident, count, total)))

@@ -152,12 +152,17 @@ class TableInput(Input):
         missing = tuple(place for place in self.sometimes_missing if place < width)
         return self.changed(numbers=numbers, sometimes_missing=missing, **cut)
 
+    @property
+    def open_categories(self) -> list[str]:
+        """Those in which a new value is usual, and has the mean effect."""
+        return [*self.groupings, *self.effects]
+
     def typical(self) -> Arrays:
-        """One row, with each number's median and each category's most frequent value."""
+        """One row, with each number's median and each category's most frequent or a new value."""
         codes = np.full((1, len(self.categories)), -1)
         pairs = zip(self.categories.items(), self.modes or (), strict=False)
         for place, ((name, known), mode) in enumerate(pairs):
-            codes[0, place] = -1 if name in self.groupings else known.index(mode)
+            codes[0, place] = -1 if name in self.open_categories else known.index(mode)
         return np.array([self.medians or self.centre], np.float32), codes
 
     def arrays(self, inputs: pd.DataFrame) -> Arrays:

@@ -41,7 +41,7 @@ from rung.reading.values import (
 )
 from rung.reading.vectors import vector_width
 
-MOST_SPELLINGS = 1000
+_MOST_SPELLINGS = 50_000
 _MOST_NOMINAL_VALUES = 30
 _MOST_COUNTED = 20_000  # Of a column's fractions, to tell how many differ.
 _READABLE_SHARE = 0.8
@@ -79,7 +79,7 @@ def find_kinds(
 def spellings_of(table: Table, name: str, found: pd.Series) -> dict[str, str]:
     """How the user first wrote each of a category's most frequent values. `found` has its keys."""
     codes, values = pd.factorize(found)
-    usual = np.bincount(codes).argsort()[::-1][:MOST_SPELLINGS]
+    usual = np.bincount(codes).argsort()[::-1][:_MOST_SPELLINGS]
     firsts = np.flatnonzero(~found.duplicated())[usual]
     words = table.value_labels.get(name, {})
     texts = (

@@ -32,10 +32,10 @@ class TableNorm(Cloud, Norm):
         step = np.where(high > low, step, np.nan)  # A constant column has no effect on a grade.
         # Good and Turing: a new value is about as likely as one that was seen once.
         rare = [(each < 0).sum() + (np.bincount(each + 1)[1:] == 1).sum() for each in codes.T]
-        order, is_closed = np.argsort(rare), np.zeros(len(rare), bool)
-        is_closed[order] = np.cumsum(np.sort(rare)) <= _UNSEEN_SHARE * len(codes)
+        is_closed = np.zeros(len(rare), bool)
+        is_closed[np.argsort(rare)] = np.cumsum(np.sort(rare)) <= _UNSEEN_SHARE * len(codes)
         table: TableInput = sample.preprocessing
-        is_closed &= ~np.isin(list(table.categories), table.groupings)
+        is_closed &= ~np.isin(list(table.categories), table.open_categories)
         some = np.random.default_rng(0).permutation(len(numbers))[:MOST_ROWS]
         return cls(
             **Cloud.fields_for(_softened(sample.preprocessing, places, numbers[some]), 0.05),

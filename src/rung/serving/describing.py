@@ -10,7 +10,6 @@ from rung.grading.parts import Parts
 from rung.grading.stack import image_inputs
 from rung.inputs.mixed import MixedInput
 from rung.inputs.table import TableInput
-from rung.reading.kinds import MOST_SPELLINGS
 from rung.review import reviewer
 from rung.serving import limits
 from rung.storage.contents import content_of
@@ -28,6 +27,8 @@ _CELLS: dict[str, dict[str, Any]] = {
     },
 }
 
+_MOST_LISTED_VALUES = 1000  # A form could not offer more.
+
 
 def _columns(parts: Parts) -> list[dict[str, Any]]:
     inputs = parts.preprocessing
@@ -38,8 +39,7 @@ def _columns(parts: Parts) -> list[dict[str, Any]]:
             spellings = parts.shared.spellings.get(column.name, {})
             shown = (key for key in table.categories[column.name] if not table.is_hidden(key))
             values = [spellings.get(key, key) for key in shown if key]
-            # Beyond those that keep their spelling, a form could not offer them either.
-            about["values"] = values if len(values) <= MOST_SPELLINGS else []
+            about["values"] = values if len(values) <= _MOST_LISTED_VALUES else []
         elif isinstance(table, TableInput) and column.kind == "number":
             typical = table.typical()[0][0, table.column_places()[column.name][1].start]
             about["typical"] = float(f"{typical:.5g}") + table.origins.get(column.name, 0)
