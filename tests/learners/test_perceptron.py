@@ -37,7 +37,8 @@ def test_its_options_count():
         (10_000, 2, "quick", "corn-trees perceptron", 1),
         (500, 2, "best", "network corn-trees boosting forest ridge perceptron linear", 5),
         (10_000, 2, "best", "network corn-trees boosting forest ridge perceptron", 5),
-        (10_000, 2, "normal", "corn-trees perceptron", 3),
+        (10_000, 2, "normal", "corn-trees perceptron", 5),
+        (20_000, 2, "normal", "corn-trees perceptron", 3),
         (10_000, 201, "normal", "ridge boosting", 4),
     ],
 )

@@ -26,9 +26,10 @@ from rung.learners.trees import Trees, packed
 _MOST_BANDS = 16  # The trees see neighbouring cuts as one, so many levels cost no more than 17.
 _BINS, _SAMPLED_ROWS = 255, 50_000
 _DEPTH = 14
-_SMALL_TABLE, _LARGE_TABLE = 5000, 100_000
+_SMALL_TABLE, _MANY_EXAMPLES = 5000, 40_000
 _MOST_CELLS = 250_000_000  # Of the examples of one fold, at eight bytes each.
-_HIGHEST_RATE = 0.35
+_HIGHEST_RATE, _HIGHEST_QUICK_RATE = 0.25, 0.35
+_QUICK_WORK = 5_000_000  # Examples times trees.
 _EPOCHS = 5  # Of the learning curve.
 _LEAF_EXAMPLES = 20
 _L2 = 1.0
@@ -202,7 +203,7 @@ class CornTrees(Learner):
         """One fold's trees, as far as they lower the loss of its validation rows."""
         from sklearn.ensemble import HistGradientBoostingClassifier
 
-        usual = _usual_growth(task)
+        usual = _usual_growth(task, len(training.rows))
         rate = self.rate or usual.rate
         booster = HistGradientBoostingClassifier(
             learning_rate=rate,
@@ -235,14 +236,15 @@ class _Growth(NamedTuple):
     rounds: int
 
 
-def _usual_growth(task: Task) -> _Growth:
+def _usual_growth(task: Task, examples: int) -> _Growth:
     rows = len(task.training_rows)
-    # With more rows, a tree's values are surer, so a longer step loses next to nothing.
-    rate = 0.1 * max(1, rows / _LARGE_TABLE) ** 0.4
+    # With more examples, a tree's values are surer, so a longer step loses next to nothing.
+    rate = min(0.1 * max(1, examples / _MANY_EXAMPLES) ** 0.5, _HIGHEST_RATE)
     rate, leaves = (0.2, 12) if rows < _SMALL_TABLE else (rate, 63)
     if task.is_quick:
-        return _Growth(min(2 * rate, _HIGHEST_RATE), leaves, int(np.clip(rows / 500, 55, 1000)))
-    return _Growth(min(rate, _HIGHEST_RATE), leaves, 1000)
+        rounds = max(rows // 500, min(_QUICK_WORK // examples, 120), 40)
+        return _Growth(min(2 * rate, _HIGHEST_QUICK_RATE), leaves, min(rounds, 1000))
+    return _Growth(rate, leaves, 1000)
 
 
 def _cut_fields(task: Task) -> dict[str, Any]:

@@ -73,7 +73,8 @@ def _for_a_table(dataset: Dataset, effort: str) -> Choice:
         folds = 5 if is_small else 4 if rows < 2 * SMALL_TABLE else 3
         return Choice(("ridge", "boosting"), "a wide table", folds)
     if not is_small:
-        return Choice((_TREES, "perceptron"), f"a table of {SMALL_TABLE:,} rows or more", 3)
+        folds = 5 if rows < 2 * SMALL_TABLE else 3
+        return Choice((_TREES, "perceptron"), f"a table of {SMALL_TABLE:,} rows or more", folds)
     if not is_narrow:
         return Choice((_TREES, "ridge", "perceptron"), "a table with many category values")
     smooth = ("ridge", "linear", "perceptron")

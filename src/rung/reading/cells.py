@@ -53,6 +53,8 @@ def tidy(text: object) -> str:
 
 def key(text: object) -> str:
     """What makes two labels or categories the same: `2`, `2.0` and ` 2`; `Mild` and `mild `."""
+    if isinstance(text, str) and text.isascii() and text.isalnum() and text[0].isalpha():
+        return text.lower()  # The same as below, for most categories, in a tenth of the time.
     plain = undo_spreadsheet_text(tidy(text)).translate(NARROW).casefold().replace("\u2019", "'")
     signed = plain.replace("\u2212", "-")
     if re.fullmatch(r"[+-]?\d{1,40}", signed):
