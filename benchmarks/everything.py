@@ -22,7 +22,7 @@ from subprocess import run
 import numpy as np
 import pandas as pd
 import serving
-from common import command, race, show
+from common import command, race, remembered, show
 
 import rung
 
@@ -218,6 +218,10 @@ def measured(shape, names):
     return found
 
 
+def listed(shape, names):
+    return [[*key, own] for key, own in measured(shape, names).items()]
+
+
 def ranked(times):
     start = seconds(lambda: run([sys.executable, "-c", "import pandas"], check=True))
     with serving.server("-c", serving.EMPTY) as port:
@@ -241,7 +245,12 @@ if __name__ == "__main__":
     parser.add_argument("--shapes", default=",".join(SHAPES))
     asked = parser.parse_args()
     shapes = dict.fromkeys(["small", *asked.shapes.split(",")])
-    times = {shape: measured(shape, asked.jobs) for shape in shapes}
+    times = {}
+    for shape in shapes:
+        lines = remembered(
+            f"everything/{' '.join([shape, *asked.jobs])}", listed, shape, asked.jobs
+        )
+        times[shape] = {(job, interface): own for job, interface, own in lines}
     keys = sorted(times["small"], key=lambda each: each[1])
     show(["Seconds", "", *times], [[*key, *(own[key] for own in times.values())] for key in keys])
     show(["Job", "Interface", "Table", "Seconds", "Needed", "Distance"], ranked(times)[:25])

@@ -33,6 +33,9 @@ KINDS = {
     "between": "Items lie between the levels",
     "cuts": "Borders of their own, and wild errors",
     "confusion": "A random confusion matrix each",
+    "constant": "A quarter always give the middle",
+    "lopsided": "Nine items in ten have one level",
+    "copies": "Two further runs of the noisiest",
 }
 
 
@@ -40,6 +43,8 @@ def simulated_ratings(kind, per_item, rater_count, item_count, seed):
     """A table of ratings, and each item's true level."""
     rng = np.random.default_rng(seed)
     truth = rng.choice(LEVELS, item_count, p=rng.dirichlet(np.full(LEVELS, 3.0)))
+    if kind == "lopsided":
+        truth[rng.random(item_count) < 0.9] = LEVELS - 2
     items = np.repeat(np.arange(item_count), per_item)
     steps = rng.integers(1, 1 + (rater_count - 1) // per_item, (item_count, per_item)).cumsum(1)
     raters = ((rng.integers(rater_count, size=(item_count, 1)) + steps) % rater_count).ravel()
@@ -50,6 +55,12 @@ def simulated_ratings(kind, per_item, rater_count, item_count, seed):
     given = np.round(places[items] + rng.normal(shifts[raters], blurs[raters])).clip(0, LEVELS - 1)
     if kind == "guessing":
         given = np.where(raters % 4 == 0, rng.integers(LEVELS, size=len(given)), given)
+    elif kind == "constant":
+        given = np.where(raters % 4 == 0, LEVELS // 2, given)
+    elif kind == "copies":
+        rows = np.flatnonzero(raters == blurs.argmax())
+        items, given = (np.r_[each, each[rows], each[rows]] for each in (items, given))
+        raters = np.r_[raters, np.repeat([rater_count, rater_count + 1], len(rows))]
     elif kind == "backwards":
         given = np.where(raters % 7 == 6, LEVELS - 1 - given, given)
     elif kind == "cuts":
@@ -71,11 +82,15 @@ def of_rung(ratings):
 
 
 def errors(ratings, truth):
-    """The MAE of Rung, the median vote and Dawid-Skene. `truth` is a Series by item."""
-    own = of_rung(ratings)["consensus"].astype({"task": int}).set_index("task")["consensus"]
+    """The MAE of Rung, its mean doubt, and the MAE of the median vote and of Dawid-Skene.
+
+    `truth` is a Series by item.
+    """
+    own = of_rung(ratings)["consensus"].astype({"task": int}).set_index("task")
     median = ratings.groupby("task")["label"].median()
     peer = DawidSkene().fit_predict(ratings).astype(int)
-    return [float((each - truth).abs().mean()) for each in (own, median, peer)]
+    found = [float((each - truth).abs().mean()) for each in (own["consensus"], median, peer)]
+    return [found[0], float(own["doubt"].mean()), *found[1:]]
 
 
 def of_kind(kind, per_item):
@@ -93,10 +108,12 @@ def simulated():
 
     def cell(kind, count):
         found = remembered(f"raters/{kind} {count}", of_kind, kind, count)
-        return ", ".join(f"{each:.3f}" for each in found)
+        return "{:.3f} ({:.2f}), {:.3f}, {:.3f}".format(*found)
 
     rows = [[title, *(cell(kind, count) for count in counts)] for kind, title in KINDS.items()]
-    show(["MAE: Rung, median, Dawid-Skene", *(f"{count} ratings" for count in counts)], rows)
+    show(
+        ["MAE: Rung (doubt), median, Dawid-Skene", *(f"{count} ratings" for count in counts)], rows
+    )
 
 
 def real_sets():
@@ -128,7 +145,7 @@ def real():
         counts = pd.crosstab(ratings["task"], ratings["label"]).to_numpy()
         theirs = krippendorff.alpha(value_counts=counts, level_of_measurement="ordinal")
         alpha = of_rung(ratings)["alpha"]
-        rows.append([name, alpha, f"{abs(alpha - theirs):.0e}", *found.tolist()])
+        rows.append([name, alpha, f"{abs(alpha - theirs):.0e}", *np.delete(found, 1).tolist()])
     show(["", "Alpha", "Its gap to krippendorff's", "MAE: Rung", "Median", "Dawid-Skene"], rows)
 
 
@@ -143,6 +160,11 @@ def million():
         own, theirs = middle - start, time.perf_counter() - middle
         rows.append([rater_count, own, theirs, theirs / own])
     show(["Raters", "Rung, s", "crowd-kit, s", "Ratio"], rows)
+    rng = np.random.default_rng(0)
+    scores = rng.normal(rng.integers(100, size=(60, 1)), 5, (60, 4)).round().clip(0, 99)
+    start = time.perf_counter()
+    rung.raters(pd.DataFrame(scores, columns=[*"abcd"]), raters="a,b,c,d", order=range(100))
+    show(["60 items, 4 raters and 100 levels, s"], [[time.perf_counter() - start]])
 
 
 def learnt(name, seed, settings):
@@ -203,6 +225,10 @@ def intervals(panels=400, item_count=200):
         rater = next(each for each in found["raters"] if each["rater"] == "0")
         return {
             "alpha": (found["alpha"], found["alpha_interval"]),
+            **{
+                name: (found["agreement"][name], found["agreement"][f"{name}_interval"])
+                for name in ("exact", "within_one", "ac2", "fleiss_kappa", "icc")
+            },
             "a pair's kappa": (pair["kappa"], pair["interval"]),
             "a severity": (rater["severity"], rater["severity_interval"]),
             "model against rater": (versus["difference"], versus["interval"]),

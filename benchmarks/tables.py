@@ -84,8 +84,9 @@ def compared():
         name: [mean_error(model, name, frame) for model in (by_rung, by_catboost)]
         for name, frame in sets().items()
     }
-    means = [statistics.geometric_mean(column) for column in zip(*errors.values(), strict=True)]
-    rows = [[name, *row] for name, row in {**errors, "Geometric mean": means}.items()]
+    noisy = [own for name, own in errors.items() if name != "car"]  # Its error may be 0.
+    means = [statistics.geometric_mean(column) for column in zip(*noisy, strict=True)]
+    rows = [[name, *row] for name, row in {**errors, "Geometric mean, without car": means}.items()]
     show(["Test MAE", "Rung", "CatBoost"], rows)
 
 

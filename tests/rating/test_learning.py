@@ -15,6 +15,8 @@ from rung.encoders.image_encoders import ImageEncoder
 from rung.encoders.text_encoders import Transformer
 from rung.evaluation.agreement import model_against_raters
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*counts from 0")  # The last rater does not.
+
 LONG = {"item": "id", "rater": "who", "quiet": True}
 
 

@@ -75,6 +75,7 @@ def test_raters_need_no_names(found):
     assert other["alpha"] == pytest.approx(found["alpha"])
 
 
+@expects("look like copies")  # Repeated rows overstate the evidence for that.
 def test_groups_widen_the_interval(found):
     copies = pd.concat([panel()[0]] * 4, ignore_index=True)
     plain, grouped = (

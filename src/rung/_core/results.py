@@ -272,6 +272,9 @@ class RaterResults(TypedDict):
     skipped: int
     alpha: float | Any
     alpha_interval: list[float] | Any
+    agreement: Details
+    counts: list[int]
+    copies: list[list[str]]
     pairs: list[Details]
     raters: list[Details]
     doubtful: list[Details]

@@ -54,6 +54,10 @@ def _texts(value: Any) -> Any:
     return [str(item) for item in items] if isinstance(items, list | tuple) else items
 
 
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
 def _repeated(value: Any) -> Any:
     return _texts([value] if isinstance(value, str) else value)
 
@@ -271,7 +275,9 @@ class RatingSettings(Settings):
     """Where the labels are, and how to find several raters' labels of one item."""
 
     target: Name | None = _setting(None, "The column of labels.")
-    item: Name | None = _setting(None, "With a row for each rating: the column of what was rated.")
+    item: Annotated[Name, BeforeValidator(_joined)] | None = _setting(
+        None, "With a row for each rating: the column of what was rated, or several as a,b."
+    )
     rater: Name | None = _setting(None, "With --item: the column of who rated it.")
     raters: Listed | None = _setting(None, "With a column for each rater: those columns, a,b,c.")
 
@@ -292,6 +298,11 @@ class RatingSettings(Settings):
 
 class PanelSettings(RatingSettings, ScaleSettings):
     """The settings of `rung raters`."""
+
+    text: Name | None = _setting(None, "The column of the text that was rated, to show it.")
+    images: Path | None = _setting(None, "The folder of the images that were rated, to show them.")
+    image_column: Name | None = _setting(None, "The column of image names.")
+    examples: bool = _setting(True, "Show the doubtful items' texts and images.")
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)

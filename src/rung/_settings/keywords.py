@@ -74,13 +74,17 @@ class DriftKeywords(ReadKeywords, total=False):
 class RatingKeywords(TypedDict, total=False):
     """Without `target`, which some functions take by position."""
 
-    item: Name | None
+    item: Names | None
     rater: Name | None
     raters: Names | None
 
 
 class PanelKeywords(RatingKeywords, ScaleKeywords, total=False):
-    pass
+    text: Name | None
+    images: str | Path | None
+    image_column: Name | None
+    examples: bool | None
+    no_examples: bool | None
 
 
 class LabelKeywords(RatingKeywords, ReadKeywords, RowKeywords, total=False):

@@ -267,7 +267,9 @@ def score(
 @app.command(sort_key=5.5)
 @with_flags(data=PanelSettings)
 def raters(
-    data: Annotated[Path, Parameter(help="A table of ratings.")],
+    data: Annotated[
+        list[Path], Parameter(help="A table of ratings, or a file for each rater or their folder.")
+    ],
     /,
     *,
     out: Annotated[

@@ -74,8 +74,9 @@ def table(content: Table) -> None:
     styles = {"best": "bold", "second": "underline", "": ""}
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(content.header):
+        is_figure = index and name not in ("How to read it", "What was rated")
         grid.add_column(
-            Text(printable(name)), justify="right" if index else "left", overflow="fold"
+            Text(printable(name)), justify="right" if is_figure else "left", overflow="fold"
         )
     for row in content.rows:
         grid.add_row(
@@ -199,7 +200,8 @@ def _screening(scored: Results, referral: Results | None) -> None:
 def panel(found: Results, folder: Path | None) -> None:
     from rung.report.tables import raters
 
-    for each in (*raters.raters_tables(found, 20), *raters.pairs_tables(found, 10)):
+    table(raters.agreement_table(found))
+    for each in (*raters.raters_tables(found, 20), *raters.pairs_tables(found, 28)):
         table(each)
     table(raters.doubtful_table(found, 5))
     line("\n" + "\n".join(raters.summary(found)))

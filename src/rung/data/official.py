@@ -6,6 +6,7 @@ from typing import Any
 from rung._settings import DataSettings
 from rung.data.annotations import with_labels_in
 from rung.data.folders import SPLITS
+from rung.data.items import with_items
 from rung.data.roles import Roles
 from rung.data.schema import Schema
 from rung.data.sources import Chunk, chunks
@@ -21,7 +22,8 @@ def read_splits(source: Any, settings: DataSettings, expected: list[str]) -> dic
     for split, parts in by_split.items():
         chunk = replace(parts[0], table=joined(each.table for each in parts))
         target = settings.target or chunk.target or "label"
-        whole[split] = with_labels_in(chunk, target, settings.order or ())
+        chunk = with_labels_in(chunk, target, settings.order or ())
+        whole[split] = with_items(chunk, settings.item, target)
     return whole
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from rung._core.arrays import Array
 from rung._core.errors import RungError, choices, listing
 from rung._core.progress import say
-from rung._settings import LabelSettings, ReadSettings
+from rung._settings import LabelSettings, PanelSettings, ReadSettings
 from rung.data.annotations import with_labels_in
 from rung.data.roles import Roles
 from rung.data.sources import Chunk, chunks, folder_chunks, holds_loose_images, may_have_splits
@@ -387,7 +387,7 @@ def _optional(chunk: Chunk, column: Column, missing: Iterable[str]) -> tuple[pd.
     return images.mask(is_absent, ""), np.where(is_absent, "", np.array(named, object))
 
 
-def image_column_in(chunk: Chunk, settings: ReadSettings) -> str | None:
+def image_column_in(chunk: Chunk, settings: ReadSettings | PanelSettings) -> str | None:
     table, folder = chunk.table, chunk.folder
     if settings.image_column:
         return table.column(settings.image_column, "--image-column")

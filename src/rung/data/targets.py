@@ -11,8 +11,10 @@ from rung._core.errors import RungError, listing
 from rung._settings import DataSettings
 from rung.data import known
 from rung.data.dataset import Dataset
+from rung.data.items import repeat_warnings
 from rung.data.leaks import find_leaks
 from rung.data.off_scale import column_scores, top_level_warnings
+from rung.data.rater_scales import scale_warnings
 from rung.data.schema import Rows, Schema
 from rung.data.sources import Chunk
 from rung.scales.labels import Labels, label_columns
@@ -47,7 +49,11 @@ def read_labels(splits: dict[str, Chunk], schema: Schema, settings: DataSettings
     }
     named = [(splits[split].table, name) for split in splits for name in names[split]]
     columns = label_columns(named, ignored, settings)
-    scale, origin, warnings = _scale(columns, splits["train"], settings)
+    warnings = repeat_warnings(splits["train"].table, schema.roles, schema.target)
+    if settings.order is None:
+        warnings += scale_warnings(columns, schema.roles)
+    scale, origin, of_scale = _scale(columns, splits["train"], settings)
+    warnings += of_scale
     encoded = map(scale.encode, columns)
     labels = {split: np.column_stack([next(encoded) for _ in names[split]]) for split in splits}
     for split, chunk in splits.items():

@@ -16,6 +16,7 @@ from rung.data.annotations import with_labels_in
 from rung.data.copies import Likeness
 from rung.data.downloads import label_versions
 from rung.data.folders import SPLITS
+from rung.data.items import with_items
 from rung.data.observations import Observations
 from rung.data.roles import Roles, Selection, is_no_group
 from rung.data.schema import Rows, Schema
@@ -75,6 +76,8 @@ class Labelled:
         for chunk in whole_file():
             for target in self.parts.targets[1:]:
                 chunk = with_labels_in(chunk, target.name, target.scale.levels)
+            item = self.settings.item or self.parts.schema.roles.item
+            chunk = with_items(chunk, item, self.settings.target or self.parts.schema.target)
             chunk = replace(chunk, numbers=read + chunk.row_numbers)
             read = int(chunk.row_numbers[-1])
             roles = self._roles_in(chunk)

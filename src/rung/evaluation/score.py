@@ -13,6 +13,7 @@ from rung._settings import ScoreSettings
 from rung._settings.config import settings_of
 from rung._settings.keywords import ScoreKeywords, documented
 from rung.data.annotations import with_labels_in
+from rung.data.rater_scales import scale_warnings
 from rung.data.roles import Roles
 from rung.data.sources import Chunk
 from rung.decisions.scored import Scored
@@ -66,8 +67,9 @@ def score(
     names = table.column(truth, "--truth"), table.column(predicted, "--predicted")
     ignored = (*chosen.ignore_label, *chosen.missing)
     columns = label_columns([(table, name) for name in names], ignored, chosen)
-    scale, origin, warnings = find_scale(columns, chosen.order)
-    for message in warnings:
+    warnings = scale_warnings(columns, Roles(raters=names)) if chosen.order is None else []
+    scale, origin, of_scale = find_scale(columns, chosen.order)
+    for message in warnings + of_scale:
         warn(message)
     true, guessed = map(scale.encode, columns)
     is_excused = table.keys(names[1]).isin(set(map(key, ignored))).to_numpy() & (true != UNLABELLED)

@@ -78,7 +78,7 @@ class ImageInput(Input):
         ):  # For a close look, with the detail that the model does without.
             canvas = self.model_copy(update={"size": side}).picture(source)
         shown = {"image": canvas, **({"heat_map": heat_map(picture, heat, canvas)} if heat else {})}
-        return {name: _embedded(each, side) for name, each in shown.items()}
+        return {name: embedded(each, side) for name, each in shown.items()}
 
     def write_heat_map(self, row: pd.Series, heat: Heat, path: Path) -> None:
         with staged(path, tidies=False) as draft:
@@ -95,7 +95,7 @@ def typical_side(dataset: Dataset, at_most: int) -> int:
     return min(int(np.median(sides)), at_most)
 
 
-def _embedded(picture: Image.Image, side: int) -> str:
+def embedded(picture: Image.Image, side: int) -> str:
     picture.thumbnail((side, side))
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=85)

@@ -100,7 +100,8 @@ def estimate(
     products = values.T @ values
     left_out = aliases(products, design.terms)
     spread = np.where(products.diagonal() > 0, np.sqrt(products.diagonal() / len(rows)), 1)
-    matrix = np.ones((len(rows), len(spread) + 1))
+    matrix = np.empty((len(rows), len(spread) + 1), order="F")  # As `values` is.
+    matrix[:, 0] = 1
     np.divide(values, spread, out=matrix[:, 1:])
     mean_weight = float(weights[rows].mean())
     likelihood = Likelihood(link, matrix, weights[rows] / mean_weight, np.r_[starts, len(rows)])

@@ -1,58 +1,40 @@
 """`rung.raters`."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError, counted, listing, require, warn
+from rung._core.errors import counted, listing, require, warn
 from rung._core.jsonable import jsonable
-from rung._core.progress import say
 from rung._core.results import RaterResults
 from rung._disk.files import RESULTS_FORMAT
 from rung._disk.guard import about_to_replace
 from rung._settings import PanelSettings
 from rung._settings.config import settings_of
 from rung._settings.keywords import Name, PanelKeywords, documented
-from rung.data.annotations import with_labels_in
-from rung.data.grouping import first_rows
 from rung.data.observations import UNNAMED, Observations
-from rung.data.roles import Roles
-from rung.data.sources import Chunk
 from rung.decisions.scored import Decisions
-from rung.evaluation.agreement import level_counts, ordinal_alpha, pairwise_kappas
+from rung.evaluation.agreement import ordinal_alpha, pairwise_kappas
+from rung.evaluation.coefficients import agreement_of
 from rung.rating import folder
+from rung.rating.model import median_level
 from rung.rating.panel import Panel, fit_panel
-from rung.reading.cells import as_text
-from rung.reading.table import Table
-from rung.reading.tables import read_table
-from rung.scales.labels import label_columns
-from rung.scales.ordering import find_scale
-from rung.scales.scale import Scale
+from rung.rating.reading import Rated, read_ratings
+from rung.rating.showing import contents
 
 _MOST_PAIRED_RATERS, _DOUBTFUL_ITEMS = 30, 50
 # A finding must be large enough to matter, as well as beyond chance.
-_LEAST_SEVERITY, _ERRATIC, _FEWEST_RATINGS = 0.1, 1.5, 20
-_LAYOUTS = (
-    "Say how the ratings are laid out. With a row for each, give --item COL --target COL, and "
-    "--rater COL if raters are named. With a column for each rater, give --raters a,b,c."
-)
-
-
-class _Rated(NamedTuple):
-    ratings: Observations
-    scale: Scale
-    ids: pd.Series  # Of the items.
-    skipped: int
-    warnings: list[str]
+_LEAST_SEVERITY, _ERRATIC, _LEAST_NOISE, _FEWEST_RATINGS = 0.1, 1.5, 0.4, 20
+_MOSTLY_ALIKE = 0.8
 
 
 @documented(PanelSettings)
 def raters(
-    data: str | Path | pd.DataFrame,
+    data: str | Path | pd.DataFrame | Sequence[str | Path],
     target: Name | None = None,
     *,
     out: str | Path | None = None,
@@ -63,15 +45,16 @@ def raters(
 
     Args:
         data: A table file or a DataFrame, with a row for each rating or a column for each rater.
+            Or a file for each rater, as a list or a folder.
         target: With a row for each rating, the column of ratings.
         out: A folder for `consensus.csv`, `raters.json` and `report.html`.
         overwrite: Replace an earlier result in `out`.
         **settings: The flags of `rung raters`.
 
     Returns:
-        What `rung raters --json` prints: Krippendorff's `alpha`, the weighted kappa of the `pairs`,
-        the `raters` with their `severity` and `noise`, and the most `doubtful` items. Python also
-        gets the `consensus`, as a DataFrame with a row for each item.
+        What `rung raters --json` prints: Krippendorff's `alpha`, other measures of `agreement`,
+        the weighted kappa of the `pairs`, the `raters` with their `severity` and `noise`, and the
+        most `doubtful` items. Python also gets the `consensus`, with a row for each item.
 
     Examples:
         >>> table = pd.DataFrame({"a": [1, 2, 3, 3], "b": [1, 2, 3, 2], "c": [1, 2, None, 3]})
@@ -85,39 +68,40 @@ def raters(
         require("jinja2", "matplotlib")
         folder.require_room(place, overwrite)
     with about_to_replace(folder.files_of(place) if place else ()):
-        rated = _read(data, chosen)
+        rated = read_ratings(data, chosen)
     ratings = rated.ratings
-    items = ratings.items
-    people = ratings.raters
     names = ratings.rater_names
-    levels = ratings.labels
-    scale = rated.scale
-
-    # Raters who are not named share one entry in the model, after the named ones.
-    entries = np.where(people == UNNAMED, len(names), people)
-    panel = fit_panel(items, entries, levels, _opinion_shares(rated.ratings), len(scale))
-    counts = level_counts(items, levels, len(scale))
+    panel = fit_panel(ratings)
     alpha, interval = ordinal_alpha(ratings)
-    given = np.bincount(people[people != UNNAMED], minlength=len(names))
+    agreement = agreement_of(ratings)
+    given = np.bincount(ratings.raters[ratings.raters != UNNAMED], minlength=len(names))
     busiest = np.sort(np.argsort(-given, kind="stable")[:_MOST_PAIRED_RATERS])
     pairs = pairwise_kappas(ratings, busiest)
-    consensus = _consensus(rated, panel.probs, counts.sum(1))
+    consensus = _consensus(rated, panel.probs)
 
-    warnings = rated.warnings + _warnings(rated)
+    warnings = rated.warnings + _design_warnings(ratings) + _panel_warnings(names, panel)
+    if not panel.has_signal and agreement["exact"] < _MOSTLY_ALIKE:
+        warnings.append(
+            "The items differ no more than chance, once the raters' habits are allowed for. So the "
+            "consensus does not tell them apart, and must not be used to rank them."
+        )
     for message in warnings:
         warn(message)
     results = {
         "format_version": RESULTS_FORMAT,
-        "name": Path(data).name if isinstance(data, str | Path) else "DataFrame",
-        "levels": scale.levels,
-        "ratings": len(levels),
-        "items": len(counts),
+        "name": _name_of(data),
+        "levels": rated.scale.levels,
+        "counts": np.bincount(ratings.labels, minlength=len(rated.scale)),
+        "ratings": len(ratings),
+        "items": len(consensus),
         "skipped": rated.skipped,
         "alpha": alpha,
         "alpha_interval": interval,
+        "agreement": agreement,
         "pairs": [each | {"raters": [names[one] for one in each["raters"]]} for each in pairs],
-        "raters": _described(names, given, panel),
-        "doubtful": _doubtful(rated, consensus),
+        "raters": _described(names, given, panel, has_verdict=interval is not None),
+        "copies": [[names[one] for one in each] for each in panel.copies],
+        "doubtful": _doubtful(rated, consensus, chosen),
         "warnings": warnings,
     }
     found = jsonable(results)
@@ -126,93 +110,27 @@ def raters(
     return cast(RaterResults, found | {"consensus": consensus})
 
 
-def _read(data: Any, settings: PanelSettings) -> _Rated:
-    named = (settings.target, settings.item, settings.rater, *(settings.raters or ()))
-    table = read_table(data, settings, [name for name in named if name])
-    roles = Roles().with_flags(table, settings)
-    if not (roles.has_ratings or settings.target):
-        raise RungError(_LAYOUTS)
-    names = roles.raters or (_rating_column(table, settings, roles),)
-    chunk = Chunk(table)
-    if not roles.raters:
-        chunk = with_labels_in(chunk, names[0], settings.order or ())
-        roles = roles.found_in(chunk.table)
-    if not roles.has_ratings:
-        raise RungError(_LAYOUTS)
-    chunk = roles.written_out(chunk, settings)
-    table = chunk.table
-    if roles.item in names or roles.rater in names or (roles.item and roles.item == roles.rater):
-        raise RungError(
-            "The items, the raters and the ratings need a column each. Check the flags."
-        )
-    ignored = (*settings.ignore_label, *settings.missing)
-    columns = label_columns([(table, name) for name in names], ignored, settings)
-    scale, origin, warnings = find_scale(columns, settings.order)
-    for note in (*table.notes, f"Scale, from {origin}: {listing(scale.levels, 24)}"):
-        say(note)
-
-    levels = np.column_stack([scale.encode(each) for each in columns])
-    selection = roles.select(chunk, levels, settings)
-    if not len(selection.rows):
-        raise RungError(f"{table.source} has no ratings in {listing(map(repr, names))}.")
-    ratings = _without_idle_raters(roles.observations([selection], len(scale)), warnings)
-    if np.bincount(ratings.items).max() < 2:
-        raise RungError(
-            f"{table.source}: no item has two ratings, so there is no agreement to measure. "
-            "Check --item or --raters."
-        )
-    firsts = selection.rows[first_rows(ratings.items)]
-    ids = pd.Series(chunk.row_numbers[firsts], name="row")
-    if roles.item:
-        ids = as_text(table.cells[roles.item].iloc[firsts]).str.strip()
-    return _Rated(ratings, scale, ids, selection.skipped, warnings)
+def _name_of(data: Any) -> str:
+    paths = data if isinstance(data, list | tuple) else [data]
+    is_named = all(isinstance(each, str | Path) for each in paths)
+    return listing([Path(each).resolve().name for each in paths], 3) if is_named else "DataFrame"
 
 
-def _rating_column(table: Table, settings: PanelSettings, roles: Roles) -> str:
-    if settings.target:
-        return table.column(settings.target, "--target")
-    if len(left := [name for name in table.names if name not in roles.columns]) != 1:
-        raise RungError(
-            f"{table.source}: name the column of ratings with --target. It has: "
-            f"{listing(table.names, 30)}."
-        )
-    return left[0]
-
-
-def _without_idle_raters(ratings: Observations, warnings: list[str]) -> Observations:
-    is_active = np.isin(np.arange(len(ratings.rater_names)), ratings.raters)
-    if is_active.all():
-        return ratings
-    names = np.array(ratings.rater_names, object)
-    warnings.append(f"Left out {listing(map(repr, names[~is_active]))}, with no ratings.")
-    raters = (is_active.cumsum() - 1)[ratings.raters]
-    return replace(ratings, raters=raters, rater_names=tuple(names[is_active]))
-
-
-def _opinion_shares(ratings: Observations) -> Array:
-    """Each rating's weight. A rater who rates an item again gives no independent second opinion."""
-    pairs = pd.factorize(ratings.items * (len(ratings.rater_names) + 1) + ratings.raters)[0]
-    return np.where(ratings.raters == UNNAMED, 1, 1 / np.bincount(pairs)[pairs])
-
-
-def _warnings(rated: _Rated) -> list[str]:
+def _design_warnings(ratings: Observations) -> list[str]:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    items = rated.ratings.items
-    people = rated.ratings.raters
-    names = rated.ratings.rater_names
+    count = len(ratings.rater_names)
+    if not count:
+        return []
     found = []
-    if rated.skipped:
-        found.append(f"Skipped {counted(rated.skipped, 'row')} with no rating.")
-    if not names:
-        return found
-    is_named = people != UNNAMED
-    if not is_named.all():
-        found.append(f"No rater is named for {counted(int((~is_named).sum()), 'rating')}.")
-    size, ends = len(names) + items.max() + 1, (people[is_named], len(names) + items[is_named])
-    links = coo_array((np.ones(is_named.sum(), bool), ends), shape=(size, size))
-    if (teams := len(set(connected_components(links, directed=False)[1][: len(names)]))) > 1:
+    named = ratings.raters != UNNAMED
+    if not named.all():
+        found.append(f"No rater is named for {counted(int((~named).sum()), 'rating')}.")
+    size = count + ratings.items.max() + 1
+    ends = ratings.raters[named], count + ratings.items[named]
+    links = coo_array((np.ones(named.sum(), bool), ends), shape=(size, size))
+    if (teams := len(set(connected_components(links, directed=False)[1][:count]))) > 1:
         found.append(
             f"The raters fall into {teams} teams that share no item. Between teams, a harsh rater "
             "cannot be told from one who got other items."
@@ -220,53 +138,86 @@ def _warnings(rated: _Rated) -> list[str]:
     return found
 
 
-def _consensus(rated: _Rated, probs: Array, sizes: Array) -> pd.DataFrame:
-    """The consensus is the median level, which has the least expected error."""
-    grades = (probs.cumsum(1)[:, :-1] < 0.5).sum(1)
-    columns = {
-        "consensus": rated.scale.labels(grades),
-        **{f"p_{level}": probs[:, place] for place, level in enumerate(rated.scale.levels)},
-        "ratings": sizes,
-        "doubt": Decisions(probs, grades).doubt,
-    }
-    name = "id" if rated.ids.name in columns else rated.ids.name
-    return pd.DataFrame({name: rated.ids.to_numpy(), **columns})
+def _panel_warnings(names: tuple[str, ...], panel: Panel) -> list[str]:
+    def named(raters: Iterable[int]) -> str:
+        return listing([repr(names[each]) for each in raters], 8)
 
-
-def _described(names: tuple[str, ...], given: Array, panel: Panel) -> list[dict[str, Any]]:
-    from scipy.special import ndtri
-
-    found = []
-    usual_noise = np.median(panel.noise)
-    beyond_chance = ndtri(1 - 0.025 / max(len(names), 1))  # Allowing for the number of raters.
-    for place, name in enumerate(names):
-        severity, error, findings = panel.severity[place], panel.severity_error[place], []
-        if abs(severity) > max(beyond_chance * error, _LEAST_SEVERITY):
-            findings.append("higher" if severity > 0 else "lower")
-        if panel.noise[place] > _ERRATIC * usual_noise and given[place] >= _FEWEST_RATINGS:
-            findings.append("erratic")
+    found = [
+        f"{named(each)} look like copies or runs of one rater. "
+        + (
+            "If so, their agreement shows only that it repeats itself, and the doubt is too low."
+            if len(each) == len(names)
+            else "They count once in the consensus, but raise the measures of agreement."
+        )
+        for each in panel.copies
+    ]
+    if panel.is_uninformative.any():
         found.append(
-            {
-                "rater": name,
-                "ratings": given[place],
-                "severity": severity,
-                "severity_interval": [severity - 1.96 * error, severity + 1.96 * error],
-                "noise": panel.noise[place],
-                "findings": findings,
-            }
+            f"The ratings of {named(np.flatnonzero(panel.is_uninformative))} are nearly all alike "
+            "or do not follow the others'. They count for nothing in the consensus, but still "
+            "lower the measures of agreement."
         )
     return found
 
 
-def _doubtful(rated: _Rated, consensus: pd.DataFrame) -> list[dict[str, Any]]:
+def _consensus(rated: Rated, probs: Array) -> pd.DataFrame:
+    """The consensus is the median level, which has the least expected error."""
+    grades = median_level(probs)
+    columns = {
+        "consensus": rated.scale.labels(grades),
+        **{f"p_{level}": probs[:, place] for place, level in enumerate(rated.scale.levels)},
+        "ratings": np.bincount(rated.ratings.items),
+        "doubt": Decisions(probs, grades).doubt,
+    }
+    other_name = "id" if rated.ids.shape[1] == 1 else "item_{}"
+    ids = rated.ids.rename(columns=lambda x: other_name.format(x) if x in columns else x)
+    return pd.concat([ids, pd.DataFrame(columns)], axis=1)
+
+
+def _described(
+    names: tuple[str, ...], given: Array, panel: Panel, has_verdict: bool
+) -> list[dict[str, Any]]:
+    from scipy.special import ndtri
+
+    beyond_chance = ndtri(1 - 0.025 / max(len(names), 1))  # Allowing for the number of raters.
+    least_severity = np.maximum(beyond_chance * panel.severity_error, _LEAST_SEVERITY)
+    is_noisy = panel.noise > max(_ERRATIC * panel.usual_noise, _LEAST_NOISE)
+    is_judged = ~panel.is_uninformative & has_verdict
+    findings = {
+        "higher": is_judged & (panel.severity > least_severity),
+        "lower": is_judged & (panel.severity < -least_severity),
+        "erratic": is_judged & is_noisy & panel.is_told_apart & (given >= _FEWEST_RATINGS),
+        "uninformative": panel.is_uninformative,
+    }
+    ends = panel.severity[:, None] + np.outer(panel.severity_error, [-1.96, 1.96])
     return [
         {
-            "item": consensus.iat[item, 0],
-            "ratings": rated.scale.labels(
-                np.sort(rated.ratings.labels[rated.ratings.items == item])
-            ),
+            "rater": name,
+            "ratings": given[place],
+            "severity": panel.severity[place],
+            "severity_interval": ends[place],
+            "noise": panel.noise[place],
+            "is_noise_shared": not (panel.is_told_apart[place] or panel.is_uninformative[place]),
+            "findings": [finding for finding, holds in findings.items() if holds[place]],
+        }
+        for place, name in enumerate(names)
+    ]
+
+
+def _doubtful(
+    rated: Rated, consensus: pd.DataFrame, settings: PanelSettings
+) -> list[dict[str, Any]]:
+    items = np.argsort(-consensus["doubt"].to_numpy(), kind="stable")[:_DOUBTFUL_ITEMS]
+    ratings = rated.ratings.take(np.isin(rated.ratings.items, items))
+    shown = contents(rated, items, settings) if settings.examples else [{}] * len(items)
+    ids = rated.ids.iloc[items].to_numpy().tolist()
+    return [
+        {
+            "item": ", ".join(parts) if parts[1:] else parts[0],
+            "ratings": rated.scale.labels(np.sort(ratings.labels[ratings.items == item])),
             "consensus": consensus["consensus"].iat[item],
             "doubt": consensus["doubt"].iat[item],
+            **content,
         }
-        for item in np.argsort(-consensus["doubt"].to_numpy(), kind="stable")[:_DOUBTFUL_ITEMS]
+        for item, parts, content in zip(items, ids, shown, strict=True)
     ]

@@ -47,14 +47,18 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def tidy(text: object) -> str:
     """The text without the spaces and invisible marks that people do not see."""
+    if isinstance(text, str) and text.isascii() and text.isalnum():
+        return text
     visible = re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFC", cell_text(text)))
     return " ".join(printable(visible).split())
 
 
 def key(text: object) -> str:
     """What makes two labels or categories the same: `2`, `2.0` and ` 2`; `Mild` and `mild `."""
-    if isinstance(text, str) and text.isascii() and text.isalnum() and text[0].isalpha():
-        return text.lower()  # The same as below, for most categories, in a tenth of the time.
+    if isinstance(text, str) and text.isascii() and text.isalnum():
+        is_plain_number = text.isdigit() and text[0] != "0" and len(text) <= 40
+        if is_plain_number or text[0].isalpha():
+            return text.lower()  # The same as below, for most cells, in a tenth of the time.
     plain = undo_spreadsheet_text(tidy(text)).translate(NARROW).casefold().replace("\u2019", "'")
     signed = plain.replace("\u2212", "-")
     if re.fullmatch(r"[+-]?\d{1,40}", signed):

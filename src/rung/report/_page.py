@@ -44,6 +44,12 @@ class Shown(NamedTuple):
     narrow: Figure | None = None  # For a phone.
 
 
+class Cards(NamedTuple):
+    title: str
+    note: str
+    entries: list[Results]  # Each has a title, a note, texts by their names, and an image or None.
+
+
 @dataclass
 class Section:
     """The answer first, then the figures, then the details."""
@@ -53,6 +59,7 @@ class Section:
     warnings: list[str] = field(default_factory=list)
     opening: list[Shown] = field(default_factory=list)
     answers: list[Table] = field(default_factory=list)
+    cards: Cards | None = None
     entries: list[Entry] = field(default_factory=list)
     left_out: tuple[str, ...] = ()  # Figures of the entries.
     details: list[Table] = field(default_factory=list)

@@ -3,12 +3,15 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from rung.report._page import Section, Shown, rendered_page
+from rung._core.errors import listing
+from rung.rating.showing import thumbnail
+from rung.report._page import Cards, Section, Shown, rendered_page
 from rung.report.figures.style import BLUE, GREY, ORANGE, label, styled
 from rung.report.tables import raters
 from rung.report.tables.overview import Results
 
 _MOST_RATERS, _MOST_PAIRS, _MOST_ITEMS = 30, 45, 20
+_PICTURE_SIDE = 400
 
 
 def raters_page(found: Results) -> str:
@@ -16,15 +19,30 @@ def raters_page(found: Results) -> str:
         lead=raters.summary(found),
         warnings=found["warnings"],
         answers=[
+            raters.agreement_table(found),
             *raters.raters_tables(found, _MOST_RATERS),
-            raters.doubtful_table(found, _MOST_ITEMS),
             *raters.pairs_tables(found, _MOST_PAIRS),
         ],
     )
+    doubtful = found["doubtful"][:_MOST_ITEMS]
+    if any("texts" in each or "image" in each for each in doubtful):
+        section.cards = Cards(raters.DOUBTFUL_TITLE, raters.DOUBT_NOTE, list(map(_card, doubtful)))
+    else:
+        section.answers.append(raters.doubtful_table(found, _MOST_ITEMS))
     if found["raters"]:
         reading = "Bars are 95% intervals of severity. An orange diamond is a rater who stands out."
         section.opening = [Shown("Who grades higher, and who is erratic", reading, _figure(found))]
     return rendered_page(f"The raters of {found['name']}", [section], explains_metrics=False)
+
+
+def _card(item: Results) -> Results:
+    note = f"Rated {listing(item['ratings'], 10)}. The consensus is {item['consensus']}"
+    return {
+        "title": item["item"],
+        "note": f"{note}, with a doubt of {item['doubt']:.2f}.",
+        "texts": item.get("texts", {}),
+        "image": thumbnail(item["image"], _PICTURE_SIDE) if "image" in item else None,
+    }
 
 
 def _figure(found: Results) -> Figure:
@@ -45,5 +63,5 @@ def _figure(found: Results) -> Figure:
         severity.set_yticks(range(len(shown)), [label(each["rater"]) for each in shown])
         severity.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Levels above the mean rater")
         noise.set(xlabel="Noise, in levels (dashed: the median rater)")
-        noise.set_xlim(0, 1.1 * max(each["noise"] for each in shown))
+        noise.set_xlim(0, 0.01 + 1.1 * max(each["noise"] for each in shown))
     return figure

@@ -1,5 +1,7 @@
 """In plain words and tables: how raters agree with each other, and a model with them."""
 
+from pathlib import PurePath
+
 from rung._core.errors import listing
 from rung.report.tables.formats import Cell, Table
 from rung.report.tables.overview import Results, heading_with_unit, number, span
@@ -14,7 +16,18 @@ _FINDINGS = {
     "higher": "Graded higher than the others",
     "lower": "Graded lower than the others",
     "erratic": "Erratic, with over 1.5 times the noise of the usual rater",
+    "uninformative": "Gave one level or did not follow the others",
 }
+_MEASURES = {
+    "exact": ("Exact agreement", "The share of pairs of ratings that are the same."),
+    "within_one": ("Within one level", "The share that differ by one level at most."),
+    "alpha": ("Krippendorff's alpha", "Ordinal. 1 is perfect, and 0 is chance."),
+    "ac2": ("Gwet's AC2", "Quadratic weights. It stays high where one level is common."),
+    "fleiss_kappa": ("Fleiss' kappa", "It counts a near miss like a far one."),
+    "icc": ("ICC", "Of a single rating, for absolute agreement."),
+}
+_COMMON_LEVEL, _WIDE_GAP = 0.6, 0.2
+_SHOWN_CHARACTERS = 60
 _VERDICTS = {"better": "better", "worse": "less well", "unclear": "equally well within chance"}
 _METRICS = {
     "mae": "the mean error",
@@ -30,22 +43,58 @@ def _table(title: str, header: list[str], rows: list[list[object]], note: str) -
 def summary(found: Results) -> list[str]:
     counted = f"{found['ratings']:,} ratings of {found['items']:,} items"
     if (alpha := found["alpha"]) is None:
-        return [f"The agreement of the {counted} is undefined, since they do not vary."]
-    ends = span(found["alpha_interval"], ".2f")
+        return [f"Alpha is undefined, since the {counted} do not vary where an item has several."]
+    agreement = found["agreement"]
+    opening = f"In {counted}, the raters agree with an alpha of {alpha:.2f}"
     words = next(text for least, text in _WORDS_FOR_ALPHA if round(alpha, 2) >= least)
+    ends = span(found["alpha_interval"], ".2f")
     lines = [
-        f"In {counted}, the raters agree with an alpha of {alpha:.2f}"
-        + (f" (95% interval {ends})" if ends else "")
-        + f", {words}.",
-        "Krippendorff's alpha is 1 where raters always agree, and 0 where they do so only by "
-        "chance.",
+        f"{opening} (95% interval {ends}), {words}."
+        if ends
+        else f"{opening}. Too few items have several ratings that vary for a verdict.",
+        f"Two ratings of an item are the same in {agreement['exact']:.0%} of the pairs, and within "
+        f"one level in {agreement['within_one']:.0%}.",
+        *_why_measures_differ(found),
     ]
     for finding, text in _FINDINGS.items():
         if names := [each["rater"] for each in found["raters"] if finding in each["findings"]]:
             lines.append(f"{text}: {listing(names, _MOST_NAMED)}.")
-    if found["raters"] and not any(each["findings"] for each in found["raters"]):
+    if shared := [each["rater"] for each in found["raters"] if each["is_noise_shared"]]:
+        lines.append(
+            f"The ratings cannot tell who is the noisy one among {listing(shared, _MOST_NAMED)}. "
+            "That needs ten items with a third, independent rater. So they are given the same "
+            "noise, and the consensus takes no side."
+        )
+    elif ends and found["raters"] and not any(each["findings"] for each in found["raters"]):
         lines.append("No rater stands out as higher, lower or erratic.")
     return lines
+
+
+def _why_measures_differ(found: Results) -> list[str]:
+    share = max(found["counts"]) / found["ratings"]
+    if share < _COMMON_LEVEL or (found["agreement"]["ac2"] or 0) - found["alpha"] < _WIDE_GAP:
+        return []
+    level = found["levels"][found["counts"].index(max(found["counts"]))]
+    return [
+        f"Alpha is far below that, since {share:.0%} of all ratings are {level}: raters who "
+        "ignored the items would agree nearly as often. Alpha, kappa and the ICC ask whether "
+        "raters agree on which items are the exceptions. AC2 gives credit for the common level too."
+    ]
+
+
+def agreement_table(found: Results) -> Table:
+    values = {
+        **found["agreement"],
+        "alpha": found["alpha"],
+        "alpha_interval": found["alpha_interval"],
+    }
+    rows: list[list[object]] = []
+    for name, (title, reading) in _MEASURES.items():
+        form = ".0%" if name in ("exact", "within_one") else ".2f"
+        rows.append(
+            [title, number(values[name], form), span(values[f"{name}_interval"], form), reading]
+        )
+    return _table("Agreement", ["Measure", "Value", "95% interval", "How to read it"], rows, "")
 
 
 def shown_raters(found: Results, most: int) -> list[Results]:
@@ -87,30 +136,51 @@ def pairs_tables(found: Results, most: int) -> list[Table]:
             each["items"],
             number(each["kappa"], ".2f"),
             span(each["interval"], ".2f"),
+            number(each["exact"], ".0%"),
+            number(each["within_one"], ".0%"),
         ]
         for each in pairs[:most]
     ]
     note = "Quadratic weighted kappa: 1 is perfect, and 0 is chance." + _part(len(rows), len(pairs))
-    header = ["Pair", "Shared items", "Kappa", "95% interval"]
+    header = ["Pair", "Shared items", "Kappa", "95% interval", "Exact", "Within one"]
     return [_table("Pairs, the least agreeing first", header, rows, note)] if rows else []
 
 
+DOUBTFUL_TITLE = "Items that most need another opinion"
+DOUBT_NOTE = (
+    "Doubt is by how many levels the consensus is expected to be off. It is high where ratings "
+    "differ, are few, or come from erratic raters. consensus.csv has it for every item."
+)
+
+
 def doubtful_table(found: Results, most: int) -> Table:
+    shown = found["doubtful"][:most]
+    header = ["Item", "Ratings", "Consensus", "Doubt"]
     rows: list[list[object]] = [
         [each["item"], listing(each["ratings"], 10), each["consensus"], f"{each['doubt']:.2f}"]
-        for each in found["doubtful"][:most]
+        for each in shown
     ]
-    note = (
-        "Doubt is by how many levels the consensus is expected to be off. It is high where ratings "
-        "differ, are few, or come from erratic raters. consensus.csv has it for every item."
-    )
-    header = ["Item", "Ratings", "Consensus", "Doubt"]
-    return _table("Items that most need another opinion", header, rows, note)
+    if any(contents := list(map(_in_brief, shown))):
+        header.append("What was rated")
+        rows = [[*row, content] for row, content in zip(rows, contents, strict=True)]
+    return _table(DOUBTFUL_TITLE, header, rows, DOUBT_NOTE)
+
+
+def _in_brief(item: Results) -> str:
+    """The longest of its texts, or else its image's name."""
+    text = " ".join(max(item.get("texts", {}).values(), key=len, default="").split())
+    text = text or PurePath(item.get("image", "")).name
+    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"
 
 
 def model_verdicts(scored: Results) -> list[str]:
     if not (found := scored.get("raters")):
         return []
+    if found["finding"] == "too_few":
+        return [
+            "There are too few items with several ratings to set the model beside a rater: "
+            f"{found['items']:,}, where a verdict needs ten that are independent."
+        ]
     mae, parts = found["mae"], []
     for finding, words in _VERDICTS.items():
         if names := [text for name, text in _METRICS.items() if found[name]["finding"] == finding]:

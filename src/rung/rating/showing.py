@@ -1,0 +1,67 @@
+"""What was rated: an item's text and picture, for those who must look at it again."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from rung._core.arrays import Array
+from rung._core.errors import RungError
+from rung._settings import PanelSettings
+from rung.data.folders import ImageFolder
+from rung.data.schema import image_column_in
+from rung.data.sources import Chunk
+from rung.rating.reading import Rated
+from rung.reading.cells import cell_text
+from rung.reading.pictures import spelled
+from rung.reading.samples import looks_like_phrases, looks_like_prose
+
+_MOST_TEXTS, _MOST_CHARACTERS, _MOST_COLUMNS = 3, 600, 100
+
+
+def contents(rated: Rated, items: Array, settings: PanelSettings) -> list[dict[str, Any]]:
+    """For each of these items, its `texts` by column and the path of its `image`, if it has any."""
+    is_shown = np.isin(rated.ratings.items, items)
+    cells = rated.table.cells.iloc[rated.rows[is_shown]]
+    by_item = cells.groupby(rated.ratings.items[is_shown])
+    folder = ImageFolder(settings.images or rated.folder)
+    image = image_column_in(Chunk(rated.table, folder=folder), settings)
+    names = [rated.table.column(settings.text, "--text")] if settings.text else _texts_in(rated)
+    # A rater's own comment differs within an item.
+    names = [name for name in names if settings.text or by_item[name].nunique().max() <= 1]
+    firsts = by_item[list(dict.fromkeys(filter(None, [*names, image])))].first()
+    found = []
+    for item in items:
+        texts = {name: _cut(cell_text(firsts.at[item, name])) for name in names if name != image}
+        content: dict[str, Any] = (
+            {"texts": dict(list(texts.items())[:_MOST_TEXTS])} if texts else {}
+        )
+        if image and isinstance(name := firsts.at[item, image], str):
+            paths = folder.candidates(name)
+            content |= {"image": spelled(paths[0])} if len(paths) == 1 else {}
+        found.append(content)
+    return found
+
+
+def _texts_in(rated: Rated) -> list[str]:
+    columns = rated.table.cells.iloc[:, :_MOST_COLUMNS].select_dtypes(["object", "string"])
+    return [
+        str(name)
+        for name, column in columns.items()
+        if name not in rated.table.aliases.values() or "," not in name
+        if looks_like_prose(column) or looks_like_phrases(column)
+    ]
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"
+
+
+def thumbnail(path: str, side: int) -> str | None:
+    """As a JPEG file in base64. None if it cannot be read, which must not cost the report."""
+    from rung.inputs.image import embedded
+    from rung.reading.pictures import open_picture
+
+    with suppress(RungError):
+        return embedded(open_picture(path, side).convert("RGB"), side)
+    return None

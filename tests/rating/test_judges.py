@@ -1,0 +1,178 @@
+"""Ratings as they are kept, numbers off the scale, and the measures of agreement."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import case, expects, picture, save
+
+import rung
+
+NONE = np.nan
+# Gwet's `cac.raw4raters`, and the table of Shrout and Fleiss (1979), with a row for each rater.
+GWET = [
+    [1, 2, 3, 3, 2, 1, 4, 1, 2, NONE, NONE, NONE],
+    [1, 2, 3, 3, 2, 2, 4, 1, 2, 5, NONE, NONE],
+    [NONE, 3, 3, 3, 2, 3, 4, 2, 2, 5, 1, 3],
+    [1, 2, 3, 3, 2, 4, 4, 1, 2, 5, 1, NONE],
+]
+SHROUT = [[9, 6, 8, 7, 10, 6], [2, 1, 4, 1, 5, 2], [5, 3, 6, 2, 6, 4], [8, 2, 8, 6, 9, 7]]
+
+
+def wide(by_rater):
+    return pd.DataFrame(np.transpose(by_rater)).add_prefix("r")
+
+
+def test_the_coefficients_are_the_published_ones():
+    found = rung.raters(wide(GWET), raters="r0,r1,r2,r3")["agreement"]
+    expected = {"exact": 0.81818, "within_one": 0.95455, "ac2": 0.914, "fleiss_kappa": 0.76117}
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+    named = rung.raters(wide(SHROUT), raters="r0,r1,r2,r3")
+    unnamed = rung.raters(
+        wide(SHROUT).melt(ignore_index=False).reset_index(), "value", item="index"
+    )
+    assert named["agreement"]["icc"] == pytest.approx(0.2898, abs=1e-4)
+    assert unnamed["agreement"]["icc"] == pytest.approx(0.1657, abs=1e-4)
+
+
+def test_the_intervals_are_near_those_of_irrcac_and_psych():
+    found = rung.raters(
+        case("repeated-judge-runs/ratings.csv"), raters="expert1,expert2,judge_run1"
+    )
+    for name, value, interval in (
+        ("ac2", 0.74947, [0.68716, 0.81178]),
+        ("fleiss_kappa", 0.38625, [0.28788, 0.48461]),
+        ("icc", 0.7355416, [0.6446659, 0.8112383]),
+    ):
+        assert found["agreement"][name] == pytest.approx(value, abs=1e-5)
+        assert found["agreement"][f"{name}_interval"] == pytest.approx(interval, abs=0.01)
+
+
+def test_a_low_alpha_of_ratings_that_are_nearly_all_alike_is_explained(cli):
+    text = cli("raters", case("alpha-on-lopsided-ratings/ratings.csv"), "--raters", "a,b").out
+    assert "the same in 89% of the pairs" in text
+    assert "since 94% of all ratings are 5" in text
+
+
+def test_three_items_give_no_verdict(cli, tmp_path):
+    wide([[1, 2, 3], [1, 2, 3], [2, 3, 3]]).to_csv(tmp_path / "few.csv", index=False)
+    text = cli("raters", tmp_path / "few.csv", "--raters", "r0,r1,r2").out
+    assert "Too few items" in text
+    assert "usually called" not in text
+    assert "stands out" not in text
+    flags = "--raters", "judge,human", "--text", "answer", "--effort", "quick"
+    text = cli("fit", case("judge-rates-all/answers.csv"), *flags, "--out", tmp_path / "run").out
+    assert "too few items with several ratings" in text
+    assert "equally well" not in text
+
+
+def both_layouts(name):
+    """The case's table and flags with a column for each rater, and with a row for each rating."""
+    rows = pd.read_csv(case(f"{name}/ratings.csv"))
+    long = rows.melt(var_name="who", value_name="score", ignore_index=False).reset_index()
+    return [
+        (rows, {"raters": list(rows)}),
+        (long, {"item": "index", "rater": "who", "target": "score"}),
+    ]
+
+
+@pytest.mark.parametrize("layout", [0, 1])
+@pytest.mark.parametrize("command", [rung.raters, rung.inspect])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("stray-judge-score", "'judge_b' alone gives 10.*--ignore-label 5 --ignore-label 10"),
+        ("raters-on-two-scales", "'judge' rates from 0 to 1, and 'human' rates from 1 to 5"),
+    ],
+)
+def test_numbers_off_the_scale_stop_it(layout, command, name, message):
+    rows, settings = both_layouts(name)[layout]
+    with pytest.raises(rung.RungError, match=message):
+        command(rows.assign(x=np.arange(len(rows)) % 7 / 2), **settings)
+
+
+@pytest.mark.parametrize("factor", [2, 20])
+def test_a_longer_scale_stops_it_unless_the_order_is_given(factor):
+    human = np.arange(60) % 5 + 1
+    rows = pd.DataFrame({"human": human, "judge": factor * human - np.arange(60) % 2})
+    with pytest.raises(rung.RungError, match="'human' rates from 1 to 5"):
+        rung.score(rows, "human", "judge")
+    with expects("is undefined", "No row has"):
+        assert rung.score(rows, "human", "judge", order=range(1, 101))["rows"] == 60
+
+
+@pytest.mark.parametrize("layout", [0, 1])
+def test_a_code_for_failure_is_named(layout):
+    rows, settings = both_layouts("judge-failure-as-zero")[layout]
+    with pytest.warns(rung.RungWarning, match="'judge' gives 0 to 6 items.*--ignore-label 0"):
+        rung.raters(rows, **settings)
+    with expects("Skipped"):
+        found = rung.raters(rows, ignore_label=0, **settings)
+    assert found["alpha"] == pytest.approx(0.76, abs=0.005)
+
+
+def test_a_judge_that_counts_from_zero_is_named():
+    human = np.arange(60) % 5 + 1
+    with pytest.warns(rung.RungWarning, match="If one of them counts from 0"):
+        rung.raters(pd.DataFrame({"human": human, "judge": human - 1}), raters="human,judge")
+
+
+@expects("does not tell them apart", "was trained on")
+def test_an_item_may_be_named_by_two_columns(tmp_path):
+    file = case("item-of-two-columns/ratings.csv")
+    settings = {"rater": "rater", "target": "score"}
+    with pytest.warns(rung.RungWarning, match="pass --item prompt,system"):
+        rung.raters(file, item="prompt", **settings)
+    found = rung.raters(file, item=["prompt", "system"], **settings)
+    assert (found["items"], round(found["alpha"], 2)) == (36, 0.91)
+    assert found["consensus"].iloc[0].tolist()[:2] == ["1", "A"]
+    model = rung.fit(file, item="prompt,system", learner="ridge", quiet=True, **settings)
+    assert model.evaluate(file)["raters"]["items"] == 36
+    assert len(model.predict(pd.read_csv(file)[["prompt", "system"]])) == 108
+
+
+def test_each_file_may_be_a_rater(cli):
+    folder = case("one-file-per-judge/judges")
+    for data in ([folder], sorted(folder.iterdir())):
+        found = cli("raters", *data, "--item", "c3", "--target", "c4", "--json").json
+        assert [each["rater"] for each in found["raters"]] == ["a", "b"]
+        assert found["alpha"] == pytest.approx(0.705, abs=0.001)
+    assert "give --item" in cli("raters", folder, "--target", "c4").err
+
+
+@expects("Skipped")
+def test_a_rejected_rating_is_left_out_but_not_a_rejected_item():
+    rows = pd.DataFrame({"paper": np.arange(60) // 3, "who": [*"abc"] * 20})
+    rows["score"] = rows["paper"] % 4 + (rows.index % 7 == 0)
+    for is_rejected, count in ((rows.index % 6 == 0, 50), (rows["paper"] < 5, 60)):
+        marked = rows.assign(status=np.where(is_rejected, "Rejected", "done"))
+        assert rung.raters(marked, "score", item="paper", rater="who")["ratings"] == count
+
+
+def test_doubtful_items_show_their_text_and_picture(cli, tmp_path):
+    rows = pd.DataFrame({"id": np.arange(60) // 3, "who": [*"abc"] * 20})
+    rows["score"] = rows["id"] % 4 + (rows.index % 7 == 0)
+    rows["answer"] = "<b>An answer with the number " + rows["id"].astype(str)
+    rows["comment"] = "What the rater thought in row " + rows.index.astype(str)
+    rows["photo"] = rows["id"].astype(str) + ".png"
+    for item in range(1, 20):  # The first is missing.
+        save(picture(item % 4, item), tmp_path / f"{item}.png")
+    rows.to_csv(tmp_path / "ratings.csv", index=False)
+    command = (
+        "raters",
+        tmp_path / "ratings.csv",
+        "--item",
+        "id",
+        "--rater",
+        "who",
+        "--target",
+        "score",
+    )
+    for each in cli(*command, "--json").json["doubtful"]:
+        assert each["texts"] == {"answer": f"<b>An answer with the number {each['item']}"}
+    assert "<b>An answer with" in cli(*command, "--out", tmp_path / "shown").out
+    page = (tmp_path / "shown/report.html").read_text()
+    assert page.count("data:image/jpeg") == 19
+    assert page.count("&lt;b&gt;An answer") == 20
+    assert "What the rater thought" in cli(*command, "--text", "comment").out
+    cli(*command, "--no-examples", "--out", tmp_path / "hidden")
+    assert all("An answer" not in each.read_text() for each in (tmp_path / "hidden").iterdir())
