@@ -220,6 +220,7 @@ def intervals(panels=400, item_count=200):
     def figures(rows):
         found, (items, raters, levels) = of_rung(rows), rows.to_numpy().T
         rated = replace(Observations.of(levels, LEVELS, groups=items), items=items, raters=raters)
+        rated = replace(rated, rater_names=tuple("01234"))
         versus = model_against_raters(Scored.of_grades(rated, grades[items]))["mae"]
         pair = next(each for each in found["pairs"] if set(each["raters"]) == {"0", "1"})
         rater = next(each for each in found["raters"] if each["rater"] == "0")

@@ -176,3 +176,52 @@ def test_doubtful_items_show_their_text_and_picture(cli, tmp_path):
     assert "What the rater thought" in cli(*command, "--text", "comment").out
     cli(*command, "--no-examples", "--out", tmp_path / "hidden")
     assert all("An answer" not in each.read_text() for each in (tmp_path / "hidden").iterdir())
+
+
+def people_and_judge(seed=0):
+    """A row for each rating. cy nearly always gives 3."""
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(5, size=(200, 1))
+    rows = pd.DataFrame(rng.normal(truth, 0.5, (200, 4)).round().clip(0, 4))
+    rows.columns = ["ann", "bo", "cy", "judge"]
+    rows = rows.assign(
+        cy=np.where(rng.random(200) < 0.9, 3, 2), x=truth + rng.normal(0, 1, (200, 1))
+    )
+    return rows.reset_index().melt(["index", "x"], var_name="annotator", value_name="score")
+
+
+@pytest.mark.parametrize("rater", [None, "annotator"])
+@expects("do not follow the others'")
+def test_an_export_of_people_may_lie_beside_a_judges_file(tmp_path, rater):
+    rows = people_and_judge()
+    is_judge = rows["annotator"] == "judge"
+    rows[~is_judge].to_csv(tmp_path / "people.csv", index=False)
+    rows[is_judge][["index", "score"]].to_json(
+        tmp_path / "judge.jsonl", orient="records", lines=True
+    )
+    found = rung.raters(tmp_path, "score", item="index", rater=rater)
+    assert [each["rater"] for each in found["raters"]] == ["judge", "ann", "bo", "cy"]
+    without = rung.raters(rows[rows["annotator"] != "cy"], "score", item="index", rater="annotator")
+    assert found["independent"]["alpha"] == pytest.approx(without["alpha"])
+    assert found["independent"]["agreement"]["icc"] == pytest.approx(without["agreement"]["icc"])
+
+
+def test_a_model_is_not_set_beside_a_rater_who_gives_one_level():
+    settings = {"item": "index", "rater": "annotator", "learner": "linear", "quiet": True}
+    with pytest.warns(rung.RungWarning, match="The ratings of 'cy' are nearly all alike"):
+        model = rung.fit(people_and_judge(), "score", **settings)
+    found = model.evaluate(people_and_judge(1))["raters"]
+    assert (found["left_out"], found["finding"]) == (["cy"], "worse")
+
+
+def test_fractions_of_one_rater_stop_it():
+    rows = pd.DataFrame({"human": np.arange(60) % 5 + 1, "judge": 1 + np.arange(60) % 10 * 4 / 9})
+    with pytest.raises(rung.RungError, match="'judge' gives fractions"):
+        rung.raters(rows, raters="human,judge")
+
+
+def test_a_split_vote_goes_to_the_usual_level_and_a_constant_judge_is_named():
+    rows = pd.DataFrame({"ann": [4] * 16 + [5] * 84, "judge": [4] * 3 + [5] * 97})
+    assert set(rung.raters(rows, raters="ann,judge")["consensus"]["consensus"][3:]) == {5}
+    with pytest.warns(rung.RungWarning, match="Every rating of 'judge' is the same"):
+        rung.raters(rows.assign(judge=5), raters="ann,judge")

@@ -22,6 +22,7 @@ LONG = {"item": "id", "rater": "who", "quiet": True}
 
 def against_raters(items, raters, levels, grades):
     ratings = replace(Observations.of(levels, 3, groups=items), items=items, raters=raters)
+    ratings = replace(ratings, rater_names=tuple(map(str, range(max(raters) + 1))))
     return model_against_raters(Scored.of_grades(ratings, grades))
 
 
@@ -69,7 +70,7 @@ def test_an_item_stays_on_one_side_and_is_no_duplicate(tmp_path):
     assert (pd.read_csv(tmp_path / "predictions.csv").groupby("id")["split"].nunique() == 1).all()
     assert model.results["data"]["duplicates"]["sets"] == 0
     assert model.results["evaluation"]["raters"]["finding"] == "better"
-    assert "agrees with a rater better by the mean error" in (tmp_path / "report.html").read_text()
+    assert "agrees with a rater better by MAE" in (tmp_path / "report.html").read_text()
 
 
 def test_raters_who_agree_are_no_suspects(tmp_path):

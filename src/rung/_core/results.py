@@ -273,6 +273,7 @@ class RaterResults(TypedDict):
     alpha: float | Any
     alpha_interval: list[float] | Any
     agreement: Details
+    independent: Details | Any
     counts: list[int]
     copies: list[list[str]]
     pairs: list[Details]

@@ -84,7 +84,6 @@ class PanelKeywords(RatingKeywords, ScaleKeywords, total=False):
     images: str | Path | None
     image_column: Name | None
     examples: bool | None
-    no_examples: bool | None
 
 
 class LabelKeywords(RatingKeywords, ReadKeywords, RowKeywords, total=False):

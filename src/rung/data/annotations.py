@@ -33,6 +33,10 @@ _BOOKKEEPING = {
 }
 
 
+def names_raters(column: str) -> bool:
+    return bool(_RATER.fullmatch(column.split(".")[-1]))
+
+
 def bookkeeping(table: Table) -> set[str]:
     """The columns that say how a label was made. New rows to grade will not have them."""
     names = table.names
@@ -80,7 +84,7 @@ def _one_row_per_entry(chunk: Chunk, name: str, entries: list[list[str]]) -> Chu
     table = replace(table, beside_labels=table.beside_labels | lists.keys() - {name})
     if max(sizes) > 1:
         table.note(f"The lists in {name!r} are read as several ratings of their row.")
-        raters = (each for each in lists if each != name and _RATER.fullmatch(each.split(".")[-1]))
+        raters = (each for each in lists if each != name and names_raters(each))
         table = replace(table, lists_ratings=True, listed_rater=next(raters, None))
     return replace(chunk, table=table)
 

@@ -30,7 +30,7 @@ def scale_warnings(columns: Sequence[Labels], roles: Roles) -> list[str]:
     panel = _Numbers(columns, roles)
     if len(panel.rows) < 2 * _FEWEST_RATINGS or len(panel.names) < 2:
         return []
-    return [*panel.other_scales(), *panel.failure_codes(), *panel.strays()]
+    return [*panel.other_scales(), *panel.fractions(), *panel.failure_codes(), *panel.strays()]
 
 
 def _numbers_of(labels: Labels) -> pd.Series:
@@ -44,7 +44,8 @@ class _Numbers:
 
     def __init__(self, columns: Sequence[Labels], roles: Roles) -> None:
         self.columns, self.roles = columns, roles
-        self.source = columns[0].table.source
+        sources = {each.table.source for each in columns}
+        self.source = sources.pop() if len(sources) == 1 else "The files"
         values = pd.concat(map(_numbers_of, columns), keys=range(len(columns)))
         if roles.raters:
             codes, names = pd.factorize(np.array([each.column for each in columns]))
@@ -94,11 +95,26 @@ class _Numbers:
             varies = len(set(own)) > 1 and len(set(other[other > top])) > 1
             if varies and len(at_top) > 1 and np.median(at_top) >= max(far, np.median(other) + 1):
                 fault = f"{self.source}: {self._range_of(short)}, and {self._range_of(long)}."
-                remedy = "Put them on one scale. If they are, list its levels with --order."
+                remedy = "Convert one and round it. If they share a scale, list it with --order."
                 if len(self.names) <= _MOST_COMPARED_RATERS:
                     raise RungError(f"{fault} {remedy}")
                 yield f"{fault} {remedy}"
                 return
+
+    def fractions(self) -> Iterator[str]:
+        """One rater's fractions would become levels, and so stretch everyone's distances."""
+        parts = self.rows["value"] % 1
+        users = self.rows["rater"][parts > 0].unique()
+        if not len(users) or self._busy.index.isin(users).all():
+            return
+        message = (
+            f"{self.source}: {self.names[users[0]]!r} gives fractions such as "
+            f"{self.rows['value'][parts > 0].iat[0]:g}, and others whole numbers. Each fraction "
+            "would be a level. Round them, or list the levels with --order."
+        )
+        if not parts.isin([0, 0.5]).all():
+            raise RungError(message)
+        yield message
 
     def failure_codes(self) -> Iterator[str]:
         """An end of the scale that some raters never use, not even where the others do."""
@@ -108,19 +124,16 @@ class _Numbers:
             if code not in _FAILURE_CODES or is_user.all() or not is_user.any():
                 continue
             others = self._by_item[is_user.index[~is_user]]
-            usual, nearest = others.stack().mean(), others.stack().agg(end)
+            means = others.mean(axis=1)
             for rater in is_user.index[is_user]:
                 has_code = self._by_item[rater] == code
-                beside = others[has_code].mean(axis=1).dropna()
-                if len(beside) < 3 or usual == nearest:
-                    continue
-                if (beside.mean() - usual) / (nearest - usual) < 0.5:
+                if _is_unrelated(code, self._by_item[rater], means):
                     yield (
                         f"{self.names[rater]!r} gives {code:g} to "
                         f"{counted(int(has_code.sum()), 'item')} that others rate as usual, so it "
                         f"may be a code for a failure. To skip it, pass {_skipping(code)}."
                     )
-                elif code == 0 and nearest == 1 and self._counts_from_zero(rater, others):
+                elif code == 0 and self._counts_from_zero(rater, others):
                     yield (
                         f"{self._range_of(rater)}, and {self._range_of(others.columns[0])}. If "
                         "one of them counts from 0, put them on one scale."
@@ -128,6 +141,7 @@ class _Numbers:
 
     def _counts_from_zero(self, rater: int, others: pd.DataFrame) -> bool:
         is_lower = self.ranges["max"][self.ranges["min"] == 0].max() + 1 == others.stack().max()
+        is_lower &= others.min(axis=None) == 1
         return bool(is_lower and (others.mean(axis=1) - self._by_item[rater]).mean() > 0.75)
 
     def strays(self) -> Iterator[str]:
@@ -159,6 +173,20 @@ class _Numbers:
             if gaps[place] > max(width, 3 * step):
                 raise RungError(message)
             yield message
+
+
+def _is_unrelated(code: float, own: pd.Series, others: pd.Series) -> bool:
+    """Whether the others are far from where this rater's other scores would put them."""
+    beside = others[own == code].dropna()
+    rest = pd.DataFrame({"own": own, "others": others})[own != code].dropna()
+    if len(beside) < 3 or rest["own"].nunique() < 2:
+        return False
+    slope = rest["own"].cov(rest["others"]) / rest["own"].var()
+    expected = slope * (code - rest["own"].mean())
+    found = beside.mean() - rest["others"].mean()
+    error = rest["others"].std() / len(beside) ** 0.5
+    is_telling = abs(expected) > max(2.5 * error, rest["others"].std())
+    return bool(is_telling and found / expected < 0.35)
 
 
 def _skipping(value: float) -> str:

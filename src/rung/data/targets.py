@@ -13,10 +13,12 @@ from rung.data import known
 from rung.data.dataset import Dataset
 from rung.data.items import repeat_warnings
 from rung.data.leaks import find_leaks
+from rung.data.observations import Observations
 from rung.data.off_scale import column_scores, top_level_warnings
 from rung.data.rater_scales import scale_warnings
 from rung.data.schema import Rows, Schema
 from rung.data.sources import Chunk
+from rung.rating.opinions import uninformative_raters
 from rung.scales.labels import Labels, label_columns
 from rung.scales.ordering import FoundScale, find_scale
 from rung.scales.scale import UNLABELLED, Scale
@@ -80,6 +82,8 @@ def with_target(
     rows = training.take(is_labelled)
     training_labels = labels[: len(training.inputs)][is_labelled]
     warnings = [*target.warnings, *dataset.warnings]
+    if dataset.observations.rater_names:
+        warnings += _rater_warnings(dataset.observations.with_labels(labels, len(target.scale)))
     leaks = []
     if not dataset.known_set:
         leaks = find_leaks(schema, dataset.left_out, rows, training_labels, target.scale, settings)
@@ -98,3 +102,14 @@ def with_target(
         leaking=tuple(name for leak in leaks for name in leak.columns),
         warnings=tuple(warnings),
     )
+
+
+def _rater_warnings(ratings: Observations) -> list[str]:
+    void = np.flatnonzero(uninformative_raters(ratings.take(ratings.is_labelled)))
+    if not len(void):
+        return []
+    return [
+        f"The ratings of {listing([repr(ratings.rater_names[each]) for each in void], 8)} are "
+        "nearly all alike or do not follow the others'. A model learns from them too, so take "
+        "them out. rung raters shows more."
+    ]

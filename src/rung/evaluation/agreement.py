@@ -19,6 +19,7 @@ from rung.evaluation.blocks import (
     resampled,
 )
 from rung.metrics.confusion import distances, ratio
+from rung.rating.opinions import uninformative_raters
 
 _MOST_CELLS = 20_000_000
 
@@ -125,9 +126,13 @@ def model_against_raters(scored: Scored) -> dict[str, Any] | None:
     raters.
     """
     ratings = scored.observations
-    items = np.unique(ratings.items, return_inverse=True)[1]
-    if items.max() + 1 == len(items):
+    if np.bincount(ratings.items).max() < 2:
         return None
+    # A model easily beats a rater who guesses.
+    void = np.flatnonzero(uninformative_raters(ratings))
+    scored = scored.take(~np.isin(ratings.raters, void))
+    ratings = scored.observations
+    items = np.unique(ratings.items, return_inverse=True)[1]
     raters = ratings.raters
     levels = ratings.labels
     level_count = ratings.level_count
@@ -164,6 +169,7 @@ def model_against_raters(scored: Scored) -> dict[str, Any] | None:
     model, panel = (scores(each.sum(0)) for each in sums)
     model_samples, panel_samples = (scores(resampled(each)) for each in sums)
     result: dict[str, Any] = {"items": len(np.unique(items[is_paired]))}
+    result["left_out"] = [ratings.rater_names[each] for each in void]
     for name in model:
         interval = interval_of(model_samples[name] - panel_samples[name], len(sums[0]))
         result[name] = {

@@ -1,6 +1,7 @@
 """`rung.raters`."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -18,7 +19,7 @@ from rung._settings.config import settings_of
 from rung._settings.keywords import Name, PanelKeywords, documented
 from rung.data.observations import UNNAMED, Observations
 from rung.decisions.scored import Decisions
-from rung.evaluation.agreement import ordinal_alpha, pairwise_kappas
+from rung.evaluation.agreement import level_counts, ordinal_alpha, pairwise_kappas
 from rung.evaluation.coefficients import agreement_of
 from rung.rating import folder
 from rung.rating.model import median_level
@@ -72,15 +73,14 @@ def raters(
     ratings = rated.ratings
     names = ratings.rater_names
     panel = fit_panel(ratings)
-    alpha, interval = ordinal_alpha(ratings)
-    agreement = agreement_of(ratings)
+    measures = _measures(ratings)
     given = np.bincount(ratings.raters[ratings.raters != UNNAMED], minlength=len(names))
     busiest = np.sort(np.argsort(-given, kind="stable")[:_MOST_PAIRED_RATERS])
     pairs = pairwise_kappas(ratings, busiest)
     consensus = _consensus(rated, panel.probs)
 
-    warnings = rated.warnings + _design_warnings(ratings) + _panel_warnings(names, panel)
-    if not panel.has_signal and agreement["exact"] < _MOSTLY_ALIKE:
+    warnings = rated.warnings + _design_warnings(ratings) + _panel_warnings(ratings, panel)
+    if not panel.has_signal and measures["agreement"]["exact"] < _MOSTLY_ALIKE:
         warnings.append(
             "The items differ no more than chance, once the raters' habits are allowed for. So the "
             "consensus does not tell them apart, and must not be used to rank them."
@@ -95,11 +95,10 @@ def raters(
         "ratings": len(ratings),
         "items": len(consensus),
         "skipped": rated.skipped,
-        "alpha": alpha,
-        "alpha_interval": interval,
-        "agreement": agreement,
+        **measures,
+        "independent": _of_independent_raters(ratings, panel),
         "pairs": [each | {"raters": [names[one] for one in each["raters"]]} for each in pairs],
-        "raters": _described(names, given, panel, has_verdict=interval is not None),
+        "raters": _described(names, given, panel, has_verdict=bool(measures["alpha_interval"])),
         "copies": [[names[one] for one in each] for each in panel.copies],
         "doubtful": _doubtful(rated, consensus, chosen),
         "warnings": warnings,
@@ -108,6 +107,22 @@ def raters(
     if place:
         folder.write(place, found, consensus)
     return cast(RaterResults, found | {"consensus": consensus})
+
+
+def _measures(ratings: Observations) -> dict[str, Any]:
+    alpha, interval = ordinal_alpha(ratings)
+    return {"alpha": alpha, "alpha_interval": interval, "agreement": agreement_of(ratings)}
+
+
+def _of_independent_raters(ratings: Observations, panel: Panel) -> dict[str, Any] | None:
+    """The measures without further copies and uninformative raters, if there are any."""
+    copies = [rater for each in panel.copies for rater in each[1:]]
+    left_out = sorted({*copies, *np.flatnonzero(panel.is_uninformative).tolist()})
+    kept = ratings.take(~np.isin(ratings.raters, left_out))
+    if not left_out or np.bincount(kept.items).max() < 2:
+        return None
+    kept = replace(kept, items=pd.factorize(kept.items)[0])
+    return {"left_out": [ratings.rater_names[each] for each in left_out], **_measures(kept)}
 
 
 def _name_of(data: Any) -> str:
@@ -138,7 +153,9 @@ def _design_warnings(ratings: Observations) -> list[str]:
     return found
 
 
-def _panel_warnings(names: tuple[str, ...], panel: Panel) -> list[str]:
+def _panel_warnings(ratings: Observations, panel: Panel) -> list[str]:
+    names = ratings.rater_names
+
     def named(raters: Iterable[int]) -> str:
         return listing([repr(names[each]) for each in raters], 8)
 
@@ -157,6 +174,15 @@ def _panel_warnings(names: tuple[str, ...], panel: Panel) -> list[str]:
             "or do not follow the others'. They count for nothing in the consensus, but still "
             "lower the measures of agreement."
         )
+    is_named = ratings.raters != UNNAMED
+    if is_named.any():
+        counts = level_counts(
+            ratings.raters[is_named], ratings.labels[is_named], ratings.level_count
+        )
+        is_constant = (np.count_nonzero(counts, axis=1) == 1) & (counts.sum(1) >= _FEWEST_RATINGS)
+        is_constant &= len(ratings) - counts.sum(0)[counts.argmax(1)] >= _FEWEST_RATINGS / 2
+        if len(constant := np.flatnonzero(is_constant & ~panel.is_uninformative)):
+            found.append(f"Every rating of {named(constant)} is the same, though others' differ.")
     return found
 
 
@@ -195,7 +221,7 @@ def _described(
             "rater": name,
             "ratings": given[place],
             "severity": panel.severity[place],
-            "severity_interval": ends[place],
+            "severity_interval": ends[place] if has_verdict else None,
             "noise": panel.noise[place],
             "is_noise_shared": not (panel.is_told_apart[place] or panel.is_uninformative[place]),
             "findings": [finding for finding, holds in findings.items() if holds[place]],

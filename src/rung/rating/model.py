@@ -91,7 +91,8 @@ class RaterModel:
         evidence = self.given @ logs / self._discord(means)[:, None]
         probs = _posterior(evidence + prior)[0].reshape(len(evidence), len(self.scale), -1).sum(2)
         usual = np.median(self.chances[self.is_active].cumsum(1), axis=0)
-        names = (usual[:-1] < 0.5).sum(0)
+        # A level keeps its name unless the usual rater's median is clearly another.
+        names = self.scale.clip(*((usual[:-1] < share).sum(0) for share in (0.44, 0.56)))
         probs = self._with_votes(probs @ np.eye(len(names))[names])
         return self._with_unanimity(probs, means - np.median(means[self.is_active], axis=0))
 

@@ -120,6 +120,12 @@ def is_uninformative(opinions: Opinions, following: Following) -> Array:
     return np.asarray(is_judged & is_near_zero & is_unusual)
 
 
+def uninformative_raters(ratings: Observations) -> Array:
+    """For each named rater, whether they give one level or guess."""
+    opinions = Opinions.of(ratings, np.arange(len(ratings.rater_names) + 1))
+    return is_uninformative(opinions, Following.of(opinions))[:-1]
+
+
 def _is_constant_beside_variety(opinions: Opinions) -> Array:
     """Whether a voice gives one level only, while the others spread their ratings."""
     level_count = opinions.levels.max() + 1

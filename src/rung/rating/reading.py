@@ -12,7 +12,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, counted, listing
 from rung._core.progress import say
 from rung._settings import PanelSettings
-from rung.data.annotations import with_labels_in
+from rung.data.annotations import names_raters, with_labels_in
 from rung.data.grouping import first_rows
 from rung.data.items import item_columns, repeat_warnings, with_items
 from rung.data.observations import Observations
@@ -29,7 +29,7 @@ from rung.scales.labels import label_columns
 from rung.scales.ordering import find_scale
 from rung.scales.scale import Scale
 
-_FILE = "the file's name"  # The column of raters, where each has a file.
+_RATERS = "the raters of all files"  # A column that is added to each of several.
 _NO_TABLES = (*SUFFIXES, ".md", ".html", ".pdf", ".py", ".ipynb")
 _LAYOUTS = (
     "Say how the ratings are laid out. With a row for each, give --item COL --target COL, and "
@@ -50,13 +50,15 @@ class Rated(NamedTuple):
 
 def read_ratings(data: Any, settings: PanelSettings) -> Rated:
     sources = _sources_of(data)
-    is_file_a_rater = len(sources) > 1 and not (settings.rater or settings.raters)
+    is_file_a_rater = len(sources) > 1 and not settings.raters
     if is_file_a_rater and not settings.item:
         raise RungError("With a file for each rater, give --item COL, which says what was rated.")
     rater_names = _rater_names(sources) if is_file_a_rater else [None] * len(sources)
     chunks, roles, names = zip(
         *(_read(*each, settings) for each in zip(sources, rater_names, strict=True)), strict=True
     )
+    if settings.rater and not any(chunk.table.find(settings.rater) for chunk in chunks):
+        chunks[0].table.column(settings.rater, "--rater")
     named = [(chunk.table, name) for chunk, own in zip(chunks, names, strict=True) for name in own]
     columns = label_columns(named, (*settings.ignore_label, *settings.missing), settings)
     warnings = scale_warnings(columns, roles[0]) if settings.order is None else []
@@ -84,7 +86,7 @@ def read_ratings(data: Any, settings: PanelSettings) -> Rated:
             "Check --item or --raters."
         )
     if whole.skipped:
-        warnings.append(f"Skipped {counted(whole.skipped, 'row')} with no rating.")
+        warnings.append(f"Skipped {counted(whole.skipped, 'row')} with no rating that counts.")
     ids = _ids(chunks, roles, whole.rows[first_rows(ratings.items)])
     folder = on_this_disk(sources[0]).parent if isinstance(sources[0], str | Path) else Path()
     return Rated(ratings, scale, ids, table, whole.rows, folder, whole.skipped, warnings)
@@ -117,10 +119,13 @@ def _rater_names(files: list[Any]) -> Sequence[str | None]:
 def _read(
     source: Any, rater: str | None, settings: PanelSettings
 ) -> tuple[Chunk, Roles, tuple[str, ...]]:
-    """One file, its roles and its columns of ratings. `rater` names it, if it is one rater's."""
+    """One file, its roles and its columns of ratings. `rater` stands in if it names no raters."""
     named = (settings.target, settings.rater, *(settings.raters or ()))
     expected = [*filter(None, named), *(settings.item.split(",") if settings.item else ())]
     chunk = with_items(Chunk(read_table(source, settings, expected)), settings.item, None)
+    if rater is not None:
+        chunk = _with_raters(chunk, rater, settings)
+        settings = settings.changed(rater=_RATERS)
     roles = Roles().with_flags(chunk.table, settings)
     if not (roles.has_ratings or settings.target):
         raise RungError(_LAYOUTS)
@@ -136,17 +141,33 @@ def _read(
         raise RungError(
             "The items, the raters and the ratings need a column each. Check the flags."
         )
-    if rater is not None:
-        table = chunk.table.with_cells(chunk.table.cells.assign(**{_FILE: rater}))
-        chunk = replace(chunk, table=table)
-        roles = roles.changed(rater=_FILE)
     return roles.written_out(chunk, settings), roles, names
+
+
+def _with_raters(chunk: Chunk, name: str, settings: PanelSettings) -> Chunk:
+    """One file of several. People's export may lie beside a file for each judge."""
+    table = chunk.table
+    column = table.find(settings.rater or "")
+    item = table.column(str(settings.item), "--item")
+    if not column and table.cells[item].duplicated().any():
+        column = next(filter(names_raters, table.names), None)
+        table.note(
+            f"{table.source}: the raters are those of {column!r}."
+            if column
+            else f"{table.source} rates some items again. If it has several raters, pass --rater."
+        )
+    raters = table.cells[column] if column else name
+    return replace(chunk, table=table.with_cells(table.cells.assign(**{_RATERS: raters})))
 
 
 def _rating_column(table: Table, settings: PanelSettings, roles: Roles) -> str:
     if settings.target:
         return table.column(settings.target, "--target")
-    taken = {*roles.columns, *(item_columns(table, roles.item) if roles.item else ())}
+    taken = {
+        *roles.columns,
+        *filter(names_raters, table.names),
+        *(item_columns(table, roles.item) if roles.item else ()),
+    }
     if len(left := [name for name in table.names if name not in taken]) != 1:
         raise RungError(
             f"{table.source}: name the column of ratings with --target. It has: "

@@ -14,7 +14,7 @@ from rung.data.sources import Chunk
 from rung.rating.reading import Rated
 from rung.reading.cells import cell_text
 from rung.reading.pictures import spelled
-from rung.reading.samples import looks_like_phrases, looks_like_prose
+from rung.reading.samples import holds_images, looks_like_phrases, looks_like_prose
 
 _MOST_TEXTS, _MOST_CHARACTERS, _MOST_COLUMNS = 3, 600, 100
 
@@ -23,21 +23,22 @@ def contents(rated: Rated, items: Array, settings: PanelSettings) -> list[dict[s
     """For each of these items, its `texts` by column and the path of its `image`, if it has any."""
     is_shown = np.isin(rated.ratings.items, items)
     cells = rated.table.cells.iloc[rated.rows[is_shown]]
-    by_item = cells.groupby(rated.ratings.items[is_shown])
     folder = ImageFolder(settings.images or rated.folder)
     image = image_column_in(Chunk(rated.table, folder=folder), settings)
     names = [rated.table.column(settings.text, "--text")] if settings.text else _texts_in(rated)
+    cells = cells[list(dict.fromkeys(filter(None, [*names, image])))]
+    by_item = cells.map(cell_text).groupby(rated.ratings.items[is_shown])
     # A rater's own comment differs within an item.
     names = [name for name in names if settings.text or by_item[name].nunique().max() <= 1]
-    firsts = by_item[list(dict.fromkeys(filter(None, [*names, image])))].first()
+    firsts = by_item.first()
     found = []
     for item in items:
-        texts = {name: _cut(cell_text(firsts.at[item, name])) for name in names if name != image}
+        texts = {name: _cut(firsts.at[item, name]) for name in names if name != image}
         content: dict[str, Any] = (
             {"texts": dict(list(texts.items())[:_MOST_TEXTS])} if texts else {}
         )
-        if image and isinstance(name := firsts.at[item, image], str):
-            paths = folder.candidates(name)
+        if image and not holds_images(cells[image]):
+            paths = folder.candidates(firsts.at[item, image])
             content |= {"image": spelled(paths[0])} if len(paths) == 1 else {}
         found.append(content)
     return found
@@ -48,7 +49,7 @@ def _texts_in(rated: Rated) -> list[str]:
     return [
         str(name)
         for name, column in columns.items()
-        if name not in rated.table.aliases.values() or "," not in name
+        if rated.table.aliases.get(name) != name  # That one only joins the columns of --item.
         if looks_like_prose(column) or looks_like_phrases(column)
     ]
 

@@ -27,7 +27,7 @@ MOST_STYLES = len(_SHIFTS) * len(_SLOPES) * len(_BLURS) * len(_SLIPS)
 
 # The priors, each as strong as so many imagined observations.
 _IMAGINED_RATERS = 3.0
-_IMAGINED_RATINGS = 4.0  # For each level of the scale.
+_IMAGINED_RATINGS = 20.0  # Or four for each level of a longer scale.
 _RATERS_AT_ONCE = 500
 
 
@@ -92,6 +92,6 @@ def raters_chances(counts: Array, styles: Styles, shares: Array) -> tuple[Array,
         raters_of_style = raters_of_style + (some.sum(1) > 0) @ belief
     # A panel may show how far raters lie apart, but not that most of them are too high.
     totals = np.bincount(styles.kinds, raters_of_style) / np.bincount(styles.kinds).clip(1)
-    chances = counts + _IMAGINED_RATINGS * level_count * np.concatenate(by_style)
+    chances = counts + max(_IMAGINED_RATINGS, 4 * level_count) * np.concatenate(by_style)
     chances = chances.reshape(-1, level_count, level_count)
     return chances / chances.sum(1, keepdims=True), totals[styles.kinds] / raters_of_style.sum()

@@ -56,7 +56,7 @@ def _figure(found: Results) -> Figure:
         for place, each in enumerate(shown):
             is_shifted = bool({"higher", "lower"} & set(each["findings"]))
             colour, mark = (ORANGE, "D") if is_shifted else (BLUE, "o")
-            severity.plot(each["severity_interval"], [place, place], color=colour)
+            severity.plot(each["severity_interval"] or [np.nan] * 2, [place, place], color=colour)
             severity.plot(each["severity"], place, mark, color=colour)
             colour, mark = (ORANGE, "D") if "erratic" in each["findings"] else (BLUE, "o")
             noise.plot(each["noise"], place, mark, color=colour)

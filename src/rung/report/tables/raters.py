@@ -30,8 +30,8 @@ _COMMON_LEVEL, _WIDE_GAP = 0.6, 0.2
 _SHOWN_CHARACTERS = 60
 _VERDICTS = {"better": "better", "worse": "less well", "unclear": "equally well within chance"}
 _METRICS = {
-    "mae": "the mean error",
-    "amae": "the error with all levels weighted alike",
+    "mae": "MAE",
+    "amae": "AMAE",
     "qwk": "QWK",
 }
 
@@ -54,6 +54,7 @@ def summary(found: Results) -> list[str]:
         else f"{opening}. Too few items have several ratings that vary for a verdict.",
         f"Two ratings of an item are the same in {agreement['exact']:.0%} of the pairs, and within "
         f"one level in {agreement['within_one']:.0%}.",
+        *_of_independent_raters(found),
         *_why_measures_differ(found),
     ]
     for finding, text in _FINDINGS.items():
@@ -62,12 +63,23 @@ def summary(found: Results) -> list[str]:
     if shared := [each["rater"] for each in found["raters"] if each["is_noise_shared"]]:
         lines.append(
             f"The ratings cannot tell who is the noisy one among {listing(shared, _MOST_NAMED)}. "
-            "That needs ten items with a third, independent rater. So they are given the same "
+            "That needs ten items that three independent raters share. So they are given the same "
             "noise, and the consensus takes no side."
         )
     elif ends and found["raters"] and not any(each["findings"] for each in found["raters"]):
         lines.append("No rater stands out as higher, lower or erratic.")
     return lines
+
+
+def _of_independent_raters(found: Results) -> list[str]:
+    if not (own := found["independent"]) or own["alpha"] is None:
+        return []
+    ends = span(own["alpha_interval"], ".2f")
+    return [
+        f"Without {listing(own['left_out'], _MOST_NAMED)}, who add no opinion of their own, alpha "
+        f"is {own['alpha']:.2f}{f' ({ends})' if ends else ''}, and exact agreement "
+        f"{own['agreement']['exact']:.0%}."
+    ]
 
 
 def _why_measures_differ(found: Results) -> list[str]:
@@ -78,7 +90,8 @@ def _why_measures_differ(found: Results) -> list[str]:
     return [
         f"Alpha is far below that, since {share:.0%} of all ratings are {level}: raters who "
         "ignored the items would agree nearly as often. Alpha, kappa and the ICC ask whether "
-        "raters agree on which items are the exceptions. AC2 gives credit for the common level too."
+        "raters agree on which items are the exceptions. AC2 gives credit for the common level. "
+        "It rises with the number of levels, so give the whole scale with --order."
     ]
 
 
@@ -184,12 +197,13 @@ def model_verdicts(scored: Results) -> list[str]:
     mae, parts = found["mae"], []
     for finding, words in _VERDICTS.items():
         if names := [text for name, text in _METRICS.items() if found[name]["finding"] == finding]:
-            parts.append(f"{words} by {' and '.join(names)}")
+            parts.append(f"{words} by {listing(names)}")
     return [
         f"Beside another rater, the model agrees with a rater {'; '.join(parts)}. "
         f"On {found['items']:,} items with several ratings, it is "
         f"{mae['model']:.2f} levels from a rating on average, and another rater "
         f"{mae['raters']:.2f}."
+        + (f" That leaves out {listing(void)}." if (void := found.get("left_out")) else "")
     ]
 
 
