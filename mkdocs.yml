@@ -48,6 +48,7 @@ nav:
       - Essays: essays.md
       - A clinical trial: linear.md
       - Your own PyTorch model: own-model.md
+      - A model that you already have: existing-model.md
   - How-to guides:
       - Install: install.md
       - Tables: your-data.md

@@ -32,6 +32,7 @@ INPUTS = {
     "essays": [ESSAYS],
     "linear": [DATA / "repeated/schizophrenia.csv"],
     "own-model": [CEMENT],
+    "existing-model": [CEMENT],
     "raters": [DATA / "raters/anesthesia.csv", ESSAYS],
     "targets": [IDRID],
 }

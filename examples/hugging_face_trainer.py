@@ -1,6 +1,6 @@
 """Fine-tune a language model on star ratings, with the Trainer of transformers.
 
-python examples/hugging_face_trainer.py [MODEL [LEARNING_RATE]]
+python examples/hugging_face_trainer.py [MODEL [LEARNING_RATE [METHOD]]]
 """
 
 import sys
@@ -13,7 +13,7 @@ from transformers import (
     TrainingArguments,
 )
 
-from rung.compat.transformers import OrdinalObjective
+from rung.compat.transformers import OrdinalObjective, pipeline
 
 name = sys.argv[1] if sys.argv[1:] else "distilbert/distilbert-base-uncased"
 opinions = ["awful", "poor", "fine", "good", "great"]
@@ -23,8 +23,8 @@ reviews = [
     for stars, word in enumerate(opinions)
 ]
 
-objective = OrdinalObjective("corn", num_classes=5)
-model = AutoModelForSequenceClassification.from_pretrained(name, num_labels=objective.num_labels)
+objective = OrdinalObjective(sys.argv[3] if sys.argv[3:] else "corn", levels=opinions)
+model = AutoModelForSequenceClassification.from_pretrained(name, **objective.config)
 tokenizer = AutoTokenizer.from_pretrained(name)
 rows = [{**tokenizer(text), "labels": level} for text, level in reviews]
 
@@ -48,4 +48,6 @@ with tempfile.TemporaryDirectory() as folder:
     trainer.train()
     scores = trainer.evaluate()
     grades = objective.predict(trainer.predict(rows).predictions)
-print(f"MAE {scores['eval_mae']:.2f}, grades {grades.tolist()}")
+    trainer.save_model(folder)
+    graded = pipeline(folder)([text for text, _ in reviews])
+print(f"MAE {scores['eval_mae']:.2f}, grades {[each['label'] for each in graded]}")

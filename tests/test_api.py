@@ -135,7 +135,7 @@ def test_the_typed_results_are_the_records():
     model = rung.fit(table(), "grade", learner="linear", refer="high", coverage=0.8, quiet=True)
     judged = {"by": "colour", "per": "id", "against": model}
     scored = model.with_rule(hand_over=0.1).evaluate(table(seed=1), **judged)
-    scored |= rung.score(table(), "grade", "grade")
+    scored |= rung.score(pd.DataFrame({"a": [1, 2, 3], "b": [1, 2.2, 3]}), "a", "b")
     scored |= model.evaluate(table(seed=1), weights="age")
     scored |= model.evaluate(table(seed=1), item="colour")
     both = rung.fit(

@@ -24,6 +24,7 @@ FEATURES = {
     "targets": {"targets": "grade,band"},
     "formula": {"formula": "x + z + (1 | patient)"},
     "inputs": {"use": "x,z,note", "effort": "quick"},
+    "outputs": {"score": "x", "learner": "outputs"},
     "trees": {"learner": "corn-trees", "effort": "quick"},  # With a category of many values.
     "referral": {"refer": 2},
     "intervals": {"coverage": 0.8},
@@ -33,6 +34,10 @@ REFUSALS = {
     ("weights", "formula"): "Random intercepts go with neither",
     ("targets", "inputs"): "not several inputs",
     ("formula", "trees"): "formula",
+    ("targets", "outputs"): "--score does not work with --targets",
+    ("formula", "outputs"): "the only inputs",
+    ("inputs", "outputs"): "the only inputs",
+    ("outputs", "trees"): "train nothing",
     ("formula", "inputs"): "A formula names all inputs",
 }
 COLUMNS = {

@@ -20,7 +20,16 @@ from rung.learners.linear import Linear
 from rung.learners.registry import LEARNERS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_REAL_OUTPUT = ("survey", "retinopathy", "essays", "linear", "own-model", "raters", "targets")
+WITH_REAL_OUTPUT = (
+    "survey",
+    "retinopathy",
+    "essays",
+    "linear",
+    "own-model",
+    "existing-model",
+    "raters",
+    "targets",
+)
 BLOCK = re.compile(r"(<!-- needs .*? -->\n)?```(python|sh|toml)\n(.*?)```", re.DOTALL)
 
 

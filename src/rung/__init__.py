@@ -11,6 +11,7 @@ from rung.storage.old_pickles import provide_gone_modules as _provide_gone_modul
 if TYPE_CHECKING:
     from rung import compat, learners, methods, metrics, report
     from rung.data.audit import inspect
+    from rung.estimators.calibrated import CalibratedClassifier
     from rung.estimators.classifier import OrdinalClassifier
     from rung.estimators.corn import CornClassifier
     from rung.estimators.linear import LinearClassifier
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `import rung.methods` and `rung --help` stay light.
 _HOMES = {
+    "CalibratedClassifier": "estimators.calibrated",
     "CornClassifier": "estimators.corn",
     "LinearClassifier": "estimators.linear",
     "Model": "model.model",
@@ -41,6 +43,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "CalibratedClassifier",
     "CornClassifier",
     "LinearClassifier",
     "Model",

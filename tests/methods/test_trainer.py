@@ -4,23 +4,45 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+import transformers
 from support import ROOT, expects, tiny_bert
 from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments
 
 import rung
-from rung.compat.transformers import OrdinalObjective
+from rung.compat.transformers import OrdinalObjective, pipeline
 
 
+@pytest.mark.parametrize("method", ["corn", "coral"])
 @expects("pin_memory")
-def test_the_example_learns(tmp_path, monkeypatch):
+def test_the_example_learns_and_its_pipeline_grades(tmp_path, monkeypatch, method):
     bert = tiny_bert(tmp_path, "awful poor fine good great a the film was")
-    monkeypatch.setattr("sys.argv", ["example", str(bert), "0.02"])
+    monkeypatch.setattr("sys.argv", ["example", str(bert), "0.02", method])
     done = runpy.run_path(str(ROOT / "examples/hugging_face_trainer.py"))
     assert done["scores"]["eval_mae"] < 0.9  # No constant grade is under 1.2.
     assert done["scores"]["eval_mae"] == rung.metrics.mae([*range(5)] * 2, done["grades"], 5)
+    assert [done["opinions"].index(each["label"]) for each in done["graded"]] == [*done["grades"]]
+    assert sum(done["graded"][0]["probabilities"].values()) == pytest.approx(1)
+    last = done["model"].classifier
+    assert torch.allclose(last.weight, last.weight[:1], atol=1e-5) == (method == "coral")
+    if method == "coral":
+        assert not torch.allclose(last.bias.diff(), torch.tensor(-2.0), atol=0.01)
 
 
-@pytest.mark.parametrize("method", ["corn", "exp-mse"])
+@pytest.mark.parametrize("method", ["corn", "ce", None])
+def test_the_plain_pipeline_gives_a_grade_only_where_it_is_one(method, bert, tmp_path):
+    config = OrdinalObjective(method, levels=[1, 2, 3]).config if method else {}
+    AutoModelForSequenceClassification.from_pretrained(bert, **config).save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(bert).save_pretrained(tmp_path)
+    if not method:
+        with pytest.raises(rung.RungError, match="does not record"):
+            pipeline(tmp_path)
+        return
+    (plain,) = transformers.pipeline("text-classification", str(tmp_path))("good")
+    assert plain["label"].startswith("not a grade") == (method == "corn")
+    assert sorted(each["label"] for each in pipeline(tmp_path)("good", top_k=None)) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("method", ["corn", "coral", "exp-mse"])
 def test_accumulating_changes_neither_the_loss_nor_the_step(method, bert, tmp_path):
     objective, found = OrdinalObjective(method, 5, class_weight=[1, 2, 1, 3, 1]), []
     rows = [{"input_ids": [2, 4 + row % 3, 3], "labels": row % 5} for row in range(14)]
@@ -59,7 +81,7 @@ def test_options_weights_and_unlabelled_tokens_count():
 
 
 def test_what_cannot_work_is_refused():
-    for method, message in (("coral", "weights of its own"), ("kappa", "added up")):
+    for method, message in (("clm", "weights of its own"), ("kappa", "added up")):
         with pytest.raises(rung.RungError, match=message):
             OrdinalObjective(method, 5)
     with pytest.raises(rung.RungError, match="num_labels=4"):

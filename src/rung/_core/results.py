@@ -149,6 +149,9 @@ class Evaluation(TypedDict):
     skipped: NotRequired[int]
     rule: NotRequired[str]
     order_from: NotRequired[str]
+    baseline: NotRequired[Details]
+    curves: NotRequired[Details]
+    unrounded: NotRequired[Metrics]
     coverage: NotRequired[CoverageScores]
     refer: NotRequired[ReferralScores]
     review: NotRequired[ReviewShare]
@@ -202,6 +205,7 @@ class ModelResults(TypedDict, total=False):
     scored_rows: str
     baseline: Details
     by_rule: dict[str, Metrics]
+    as_given: Metrics | Any
     matched_rule: str
     evaluation: Evaluation
     by: dict[str, dict[str, SubgroupScores]]

@@ -194,6 +194,14 @@ class Settings(BaseModel):
         return self.changed(**{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
 
+def _require_several(probabilities: tuple[str, ...] | None) -> None:
+    if probabilities and not 2 <= len(probabilities) == len(set(probabilities)):
+        raise RungError(
+            "--probabilities lists a different column for each level, as in p1,p2,p3. A single "
+            "number is given as --score to rung fit, and as --predicted to rung score."
+        )
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -269,6 +277,14 @@ class ScaleSettings(FileSettings, RowSettings):
 
 class ScoreSettings(SubgroupSettings, ScaleSettings):
     """The settings of `rung score`."""
+
+    probabilities: Listed | None = _setting(
+        None, "The columns of predicted probabilities, the lowest level first."
+    )
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        _require_several(self.probabilities)
 
 
 class RatingSettings(Settings):
@@ -497,12 +513,27 @@ class FitSettings(JudgeSettings, CaseSettings, TrainSettings):
     formula: str | None = _setting(
         None, "The terms of a linear model: 'drug * week + bs(age, df=4) + (1 | patient)'."
     )
+    probabilities: Listed | None = _setting(
+        None, "Calibrate another model: its columns of probabilities, the lowest level first."
+    )
+    score: Name | None = _setting(None, "Calibrate another model: the column of its one number.")
     method: str | None = _setting(None, "The method of the network or of patches, such as corn.")
     option: Options = _setting({}, "An option of the method or a learner: lam=0.1. Repeatable.")
     test_folds: Annotated[str | int, BeforeValidator(_count_or_name)] | None = _setting(
         None, "Score every row once, in this many folds or those of a column, and then fit on all."
     )
     seed: int = _setting(0, "Seeds the splits and the training.", ge=0, lt=2**32)
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if self.probabilities and self.score:
+            raise RungError("Give --probabilities or --score, and not both.")
+        _require_several(self.probabilities)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The columns of another model's outputs, if it is one that is calibrated."""
+        return self.probabilities or ((self.score,) if self.score else ())
 
     @property
     def learner_names(self) -> tuple[str, ...]:

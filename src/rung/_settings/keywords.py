@@ -49,6 +49,7 @@ class ScaleKeywords(FileKeywords, RowKeywords, total=False):
 
 
 class ScoreKeywords(ScaleKeywords, total=False):
+    probabilities: Names | None
     by: Names | None
 
 
@@ -166,6 +167,8 @@ class FitKeywords(JudgeKeywords, CaseKeywords, DataKeywords, TrainKeywords, tota
     per_target: Mapping[str, Mapping[str, Any]] | Iterable[str] | None
     learner: Iterable[str] | None
     formula: str | None
+    probabilities: Names | None
+    score: Name | None
     method: str | None
     option: Mapping[str, Any] | Iterable[str] | None
     test_folds: int | str | None

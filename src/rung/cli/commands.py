@@ -51,6 +51,7 @@ Saved = Annotated[Path, Parameter(help="The folder of a run, a study or a model,
 Out = Annotated[Path, Parameter(help="The folder to write.", group=MAIN)]
 Json = Annotated[bool, _switch("Print one JSON object and nothing else.")]
 Resume = Annotated[bool, _switch("Go on with unfinished work in --out.")]
+ReportFolder = Annotated[Path | None, Parameter(help="A folder for a report.", group=MAIN)]
 Overwrite = Annotated[bool, _switch("Replace an earlier result.")]
 Preset = Annotated[
     str | None, Parameter(help="A paper's protocol: dr-paper, corn-paper, corn-faces or corn-talk.")
@@ -196,6 +197,8 @@ def evaluate(
     against: Annotated[
         Path | None, Parameter(help="Another model, to compare with on the same rows.")
     ] = None,
+    out: ReportFolder = None,
+    overwrite: Overwrite = False,
     accelerator: Accelerator = "auto",
     json: Json = False,
     **settings: Any,
@@ -204,7 +207,9 @@ def evaluate(
     ruled = _ruled(model, accelerator, settings)
     other = rung.load(against, accelerator=accelerator) if against else None
     terminal.show(
-        lambda: ruled.evaluate(data, against=other, **settings), json, terminal.evaluation
+        lambda: ruled.evaluate(data, against=other, out=out, overwrite=overwrite, **settings),
+        json,
+        lambda result: terminal.evaluation(result, out),
     )
 
 
@@ -256,12 +261,20 @@ def score(
     /,
     *,
     truth: Annotated[str, Parameter(help="The column of true labels.")],
-    predicted: Annotated[str, Parameter(help="The column of predicted labels.")],
+    predicted: Annotated[
+        str | None, Parameter(help="The column of predicted labels, which may be fractions.")
+    ] = None,
+    out: ReportFolder = None,
+    overwrite: Overwrite = False,
     json: Json = False,
     **settings: Any,
 ) -> None:
     """Score predictions from any source."""
-    terminal.show(lambda: rung.score(file, truth, predicted, **settings), json, terminal.evaluation)
+    terminal.show(
+        lambda: rung.score(file, truth, predicted, out=out, overwrite=overwrite, **settings),
+        json,
+        lambda result: terminal.evaluation(result, out),
+    )
 
 
 @app.command(sort_key=5.5)

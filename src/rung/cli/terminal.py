@@ -155,19 +155,26 @@ def _by_target(results: Results, describe: Callable[[Results], None]) -> None:
             line(text)
 
 
-def evaluation(scored: Results) -> None:
+def evaluation(scored: Results, folder: Path | None) -> None:
     _by_target(scored, _evaluation)
+    if folder:
+        _places(folder, {"Report": "report.html"})
 
 
 def _evaluation(scored: Results) -> None:
     from rung.report.tables import judging
-    from rung.report.tables.overview import cuts_table, grades_table, metrics_table, unit_of
-
-    table(
-        metrics_table(
-            scored, f"{scored['rows']} {unit_of(scored)} scored, {scored['skipped']} skipped"
-        )
+    from rung.report.tables.overview import (
+        cuts_table,
+        grades_table,
+        metrics_table,
+        unit_of,
+        unrounded_scores,
     )
+
+    title = f"{scored['rows']} {unit_of(scored)} scored, {scored['skipped']} skipped"
+    table(metrics_table(scored, title, baseline=scored["baseline"]))
+    for text in unrounded_scores(scored):
+        line(text)
     table(grades_table(scored))
     table(cuts_table(scored))
     _screening(scored, None)

@@ -257,8 +257,8 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
             f"The target has {len(counts)} levels in {counts.sum()} rows. If it is continuous, "
             "bin it."
         )
-    # Neither uneven levels nor equal rows harm the estimates of a formula.
-    is_for_prediction = "formula" not in given
+    # Neither uneven levels nor equal rows harm the estimates of a formula, or a calibration.
+    is_for_prediction = not given & {"formula", "probabilities", "score"}
     if is_for_prediction and (audit.imbalance["ir"] or 0) > 1.5:
         message = f"The levels are highly imbalanced (ratio {audit.imbalance['ir']:.2f})."
         if not given & {"optimize", "rule", "costs"}:

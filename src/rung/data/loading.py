@@ -21,9 +21,10 @@ from rung.data.entities import People, find_entities, recurring_codes, split_col
 from rung.data.folders import SPLITS
 from rung.data.inputs import Columns, find_columns, named_columns
 from rung.data.official import read_splits, split_by_column, unlabelled_sets, with_given_sets
+from rung.data.outputs import require_outputs
 from rung.data.roles import Roles, Selection, is_no_group
 from rung.data.schema import Rows, Schema
-from rung.data.sides import Sides, with_formula, with_sides, without_sides
+from rung.data.sides import Sides, with_formula, with_outputs, with_sides, without_sides
 from rung.data.sources import Chunk
 from rung.data.targets import TargetLabels, read_labels, with_target
 from rung.reading.cells import as_text, key
@@ -59,7 +60,9 @@ def read_datasets(
 
     With `infers_roles`, Rung finds the patients, the splits and a table's copies by itself.
     """
-    per_target = [with_formula(each, asked.formula) for each in per_target]
+    per_target = [
+        with_outputs(with_formula(each, asked.formula), asked.outputs) for each in per_target
+    ]
     others = [str(each.target) for each in per_target[1:]]
     splits, roles, settings = _read_splits(source, per_target[0], asked, others, infers_roles)
     first = splits["train"]
@@ -80,7 +83,11 @@ def read_datasets(
             first, columns, labels["train"].max(1), settings, asked
         )
         warnings += doubts
-    if infers_roles and (codes := recurring_codes(first.table, columns.left_out)):
+    if (
+        infers_roles
+        and not asked.outputs
+        and (codes := recurring_codes(first.table, columns.left_out))
+    ):
         columns = _with_categories(first, columns, codes, settings)
     parts = {
         split: _part(chunk, columns.schema, labels[split], settings)
@@ -98,12 +105,28 @@ def read_datasets(
     people = People([each.chunk.table for each in rows], asked.groupings)
     dataset = replace(dataset, people=people)
     dataset = with_sides(dataset, [each.chunk.table for each in rows], settings, asked)
+    if asked.outputs:
+        return [_of_outputs(dataset, targets[0], asked.outputs)]
     dataset = with_copies(dataset, rows, ties_equal_rows=groups_itself)
     by_target = np.concatenate([part.selection.labels for part in parts.values()]).T.copy()
     return [
         with_target(dataset, target, own_labels, rows[0], own_settings)
         for target, own_labels, own_settings in zip(targets, by_target, per_target, strict=True)
     ]
+
+
+def _of_outputs(dataset: Dataset, target: TargetLabels, outputs: Sequence[str]) -> Dataset:
+    """Equal outputs are no copies, and outputs that give the label are no leak."""
+    warnings = [*target.warnings, *dataset.warnings]
+    if column := dataset.roles.split:
+        warnings.append(
+            f"Rung calibrates on the rows that {column!r} marks for training. If the model was "
+            "trained on those, its outputs there are too good, so take them out of the file."
+        )
+    schema = dataset.schema.model_copy(update=target.reading)
+    dataset = replace(dataset, schema=schema, warnings=tuple(warnings))
+    require_outputs(dataset, outputs)
+    return dataset
 
 
 def _read_splits(

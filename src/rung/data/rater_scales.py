@@ -33,7 +33,13 @@ def scale_warnings(columns: Sequence[Labels], roles: Roles) -> list[str]:
     return [*panel.other_scales(), *panel.fractions(), *panel.failure_codes(), *panel.strays()]
 
 
-def _numbers_of(labels: Labels) -> pd.Series:
+def require_one_range(columns: Sequence[Labels]) -> None:
+    """Of the truth and the predictions, as two raters."""
+    list(_Numbers(columns, Roles(raters=tuple(each.column for each in columns))).other_scales())
+
+
+def numbers_of(labels: Labels) -> pd.Series:
+    """Each row's number, or NaN."""
     keys = [key(text) for text in labels.distinct]
     numbers = [float(x) if is_numeric(x) and not labels.is_absent(x) else np.nan for x in keys]
     return pd.Series(np.array(numbers)[labels.rows])
@@ -46,7 +52,7 @@ class _Numbers:
         self.columns, self.roles = columns, roles
         sources = {each.table.source for each in columns}
         self.source = sources.pop() if len(sources) == 1 else "The files"
-        values = pd.concat(map(_numbers_of, columns), keys=range(len(columns)))
+        values = pd.concat(map(numbers_of, columns), keys=range(len(columns)))
         if roles.raters:
             codes, names = pd.factorize(np.array([each.column for each in columns]))
             raters = codes.repeat([len(each.rows) for each in columns])

@@ -33,6 +33,7 @@ class Sides(NamedTuple):
     per: str | None = None
     test_folds: str | int | None = None
     formula: FormulaColumns | None = None
+    outputs: Sequence[str] = ()  # Of another model, which are then the only inputs.
 
     @property
     def groupings(self) -> Sequence[str]:
@@ -52,6 +53,17 @@ def with_formula(settings: DataSettings, formula: FormulaColumns | None) -> Data
     )
 
 
+def with_outputs(settings: DataSettings, outputs: Sequence[str]) -> DataSettings:
+    if not outputs:
+        return settings
+    if settings.use or settings.text or settings.image_column:
+        raise RungError(
+            "With --probabilities or --score, those are the only inputs. Leave out --formula, "
+            "--use, --text and --image-column. To learn from further columns, use --use alone."
+        )
+    return settings.changed(use=tuple(outputs))
+
+
 def without_sides(
     table: Table, settings: DataSettings, asked: Sides, other_targets: Sequence[str]
 ) -> DataSettings:
@@ -60,6 +72,8 @@ def without_sides(
     found = [table.column(name, flag) for flag, name in named.items() if isinstance(name, str)]
     if settings.target and table.find(settings.target) in found:
         raise RungError(f"{settings.target!r} holds the labels, so it cannot name cases or folds.")
+    for name in asked.outputs:
+        table.column(name, "--probabilities" if asked.outputs[1:] else "--score")
     if asked.formula is not None:
         used = [table.column(name, "in the formula or its scale") for name in settings.use or ()]
         if settings.target and table.find(settings.target) in used:

@@ -27,6 +27,7 @@ class Splitting(NamedTuple):
     seed: int = 0
     coverage: float | None = None
     refer: str | None = None
+    outputs: tuple[str, ...] = ()
 
     @property
     def test_seed(self) -> int:
@@ -73,7 +74,9 @@ def make_split(dataset: Dataset, splitting: Splitting, test_fold: Array | None =
     interval = pool[:0]
     validates_by_folds = count > 1 and not len(valid)
     refers_later_rows = splitting.refer is not None and dataset.roles.time is not None
-    if splitting.coverage or (refers_later_rows and validates_by_folds):
+    # Another model's outputs are only calibrated, so their validation rows can set intervals too.
+    needs_own_rows = splitting.coverage and (not splitting.outputs or dataset.roles.time)
+    if needs_own_rows or (refers_later_rows and validates_by_folds):
         pool, interval = _hold_out(
             dataset, pool, min(_INTERVAL_SHARE, _MOST_HELD_OUT / len(pool)), seed
         )

@@ -33,8 +33,10 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             clone._encodings = encodings
         return clone
 
-    def _encode(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array | None]:
-        """Learn the scale. Returns each row's index, and its checked weight."""
+    def _encode(
+        self, X: Any, y: Any, sample_weight: Any, known: Any = ()
+    ) -> tuple[Array, Array | None]:
+        """Learn the scale, which has the `known` labels too. Returns the indices and weights."""
         declared: Any = self.order
         if declared is None:
             declared = declared_order(y)
@@ -56,7 +58,7 @@ class OrdinalEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     "stars, list them with order=[...]."
                 )
             check_classification_targets(y)
-            declared = order_of(np.unique(y))
+            declared = order_of(np.union1d(y, known) if len(known) else np.unique(y))
         levels = pd.Index(declared)
         if len(levels) < 2 or not levels.is_unique:
             raise RungError(

@@ -17,6 +17,8 @@ from rung.planning.wording import unused_warning
 from rung.runs.spec import RunSpec
 from rung.runs.train import train
 
+_OPTION = "option__"
+
 
 class OrdinalClassifier(TableEstimator):
     """Rung's table models as a scikit-learn classifier. None leaves a choice to Rung.
@@ -91,13 +93,50 @@ class OrdinalClassifier(TableEstimator):
         self.settings = settings
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters.
+
+        Args:
+            deep: Also give each option by itself, as in `option__leaves`.
+
+        Returns:
+            The parameters by name.
+
+        Examples:
+            >>> rung.OrdinalClassifier(option={"leaves": 8}).get_params()["option__leaves"]
+            8
+        """
+        options = self.option if deep and isinstance(self.option, Mapping) else {}
+        return super().get_params(deep) | {_OPTION + name: options[name] for name in options}  # type: ignore[no-any-return]
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as a search does.
+
+        Args:
+            **params: Those of the constructor, or single options, as in `option__leaves`.
+
+        Returns:
+            This estimator.
+
+        Examples:
+            >>> rung.OrdinalClassifier().set_params(option__leaves=8).option
+            {'leaves': 8}
+        """
+        names = [name for name in params if name.startswith(_OPTION)]
+        options = {name.removeprefix(_OPTION): params.pop(name) for name in names}
+        super().set_params(**params)
+        if options:
+            self.option = {**(self.option or {}), **options}
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model on every row.
 
         Args:
             X: The inputs, one row each.
             y: Each row's label.
             sample_weight: How much each row counts.
+            groups: Each row's patient or the like. A group's rows stay in one fold.
 
         Returns:
             This estimator.
@@ -106,7 +145,7 @@ class OrdinalClassifier(TableEstimator):
             >>> fitted = rung.OrdinalClassifier(learner="ridge").fit(X, y)
         """
         with quietly():
-            dataset = with_equal_rows(self._dataset(X, y, sample_weight))
+            dataset = with_equal_rows(self._dataset(X, y, sample_weight, groups))
         given = {
             name: value
             for name, value in self.get_params(deep=False).items()

@@ -17,6 +17,7 @@ from rung.decisions.scored import joined_if_any
 from rung.evaluation.against import add_comparison, add_joint_comparison, matched_targets
 from rung.evaluation.labelled import Labelled
 from rung.evaluation.outcome import Outcome, scores_of
+from rung.evaluation.reporting import add_context
 from rung.grading.description import hash_of_labels
 from rung.grading.parts import Parts
 from rung.grading.rows import graded, require_all
@@ -41,6 +42,7 @@ def evaluate(
     for place, (target, result) in enumerate(zip(parts.targets, scores.by_target, strict=True)):
         result["skipped"] = labelled.skipped(place)
         result["rule"] = target.decider.rule
+        add_context(result, counted.by_target[place].labelled(), target.scale.levels)
     if other:
         theirs = _of_other_model(other, labelled, matches, pools)
         names = labelled.names

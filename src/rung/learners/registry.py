@@ -14,6 +14,7 @@ from rung.learners.corn_trees import CornTrees
 from rung.learners.forest import Forest
 from rung.learners.linear import Linear
 from rung.learners.network import NetworkLearner
+from rung.learners.outputs import Outputs
 from rung.learners.patches import Patches
 from rung.learners.perceptron import Perceptron
 from rung.learners.pool import Pool
@@ -23,7 +24,7 @@ from rung.learners.words import Words
 
 LearnerClass = TypeVar("LearnerClass", bound=type[Learner])
 NETWORK, PATCHES, TUNED, WORDS = "network", "patches", "tuned", "words"
-CORN_TREES = "corn-trees"
+CORN_TREES, OUTPUTS = "corn-trees", "outputs"
 ENTRY_POINTS = "rung.learners"
 LEARNERS: dict[str, type[Learner]] = {
     NETWORK: NetworkLearner,
@@ -37,6 +38,7 @@ LEARNERS: dict[str, type[Learner]] = {
     PATCHES: Patches,
     TUNED: Tuned,
     WORDS: Words,
+    OUTPUTS: Outputs,
 }
 
 

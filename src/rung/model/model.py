@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias, Unpack, cast
 
@@ -40,6 +41,7 @@ from rung._settings.keywords import (
     documented,
 )
 from rung.evaluation import drifting, evaluating
+from rung.evaluation.reporting import reported
 from rung.grading import explaining, ruling, tabulating
 from rung.grading.parts import Parts
 from rung.grading.predictions import failed_rows, write_csv
@@ -326,6 +328,8 @@ class Model:
         data: Data,
         *,
         against: "Model | str | Path | None" = None,
+        out: str | Path | None = None,
+        overwrite: bool = False,
         **settings: Unpack[EvaluateKeywords],
     ) -> Evaluation:
         """Score the model on labelled rows. Of official splits, only the last counts.
@@ -333,6 +337,8 @@ class Model:
         Args:
             data: Rows with labels, which the model did not train on.
             against: Another model, or its folder or file, to compare with on the same rows.
+            out: A folder for `report.html` and `evaluation.json`.
+            overwrite: Replace an earlier result in `out`.
             **settings: The flags of `rung evaluate` that say how to read them.
 
         Returns:
@@ -345,7 +351,10 @@ class Model:
         """
         chosen = settings_of(EvaluateSettings, settings)
         other = load(against) if isinstance(against, str | Path) else against
-        return evaluating.evaluate(self._parts, data, chosen, other._parts if other else None)
+        work = partial(
+            evaluating.evaluate, self._parts, data, chosen, other._parts if other else None
+        )
+        return reported(work, data, out, overwrite)
 
     @documented(DriftSettings)
     def drift(self, data: Data, **settings: Unpack[DriftKeywords]) -> Drift:

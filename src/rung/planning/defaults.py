@@ -7,12 +7,11 @@ from rung._core.errors import counted
 from rung.data.dataset import Dataset
 from rung.inputs.prose import WORD
 from rung.learners.effects import categories_to_encode
-from rung.learners.registry import NETWORK, PATCHES, TUNED, WORDS
+from rung.learners.registry import CORN_TREES, NETWORK, PATCHES, TUNED, WORDS
 
 SMALL_TABLE = 10_000  # Under so many rows, each is validated once in five folds.
 ON_FROZEN_IMAGES = ("ridge", PATCHES)
 _TINY_TABLE, _LARGE_TABLE, _WIDE_TABLE = 2000, 100_000, 200
-_TREES = "corn-trees"
 _WHERE_TUNING_PAYS = ((1000, 80), (5000, 200))  # The fewest texts, and their most words on average.
 _SAMPLED_TEXTS = 2000
 
@@ -58,29 +57,29 @@ def _for_a_table(dataset: Dataset, effort: str) -> Choice:
     is_small = rows < SMALL_TABLE
     is_wide = columns > _WIDE_TABLE
     if effort == "quick":
-        names = ("boosting", "ridge") if is_wide else (_TREES, "perceptron")
+        names = ("boosting", "ridge") if is_wide else (CORN_TREES, "perceptron")
         return Choice(names, "a table in little time", 3 if is_small else 1)
     is_narrow = is_small and columns + _plain_values(dataset) <= _WIDE_TABLE
     if effort == "best":
         if rows > _LARGE_TABLE:
-            return Choice((NETWORK, _TREES, "perceptron"), "the best model of a large table")
-        most = (NETWORK, _TREES, "boosting", "forest", "ridge", "perceptron")
+            return Choice((NETWORK, CORN_TREES, "perceptron"), "the best model of a large table")
+        most = (NETWORK, CORN_TREES, "boosting", "forest", "ridge", "perceptron")
         return Choice((*most, "linear") if is_narrow else most, "the best model of a table", 5)
     if rows > _LARGE_TABLE:
-        return Choice((_TREES, "perceptron"), f"a table of over {_LARGE_TABLE:,} rows")
+        return Choice((CORN_TREES, "perceptron"), f"a table of over {_LARGE_TABLE:,} rows")
     if is_wide:
         # With a single fold, a table just over the limit would be five times as quick.
         folds = 5 if is_small else 4 if rows < 2 * SMALL_TABLE else 3
         return Choice(("ridge", "boosting"), "a wide table", folds)
     if not is_small:
         folds = 5 if rows < 2 * SMALL_TABLE else 3
-        return Choice((_TREES, "perceptron"), f"a table of {SMALL_TABLE:,} rows or more", folds)
+        return Choice((CORN_TREES, "perceptron"), f"a table of {SMALL_TABLE:,} rows or more", folds)
     if not is_narrow:
-        return Choice((_TREES, "ridge", "perceptron"), "a table with many category values")
+        return Choice((CORN_TREES, "ridge", "perceptron"), "a table with many category values")
     smooth = ("ridge", "linear", "perceptron")
     if rows < _TINY_TABLE:
-        return Choice((_TREES, "forest", *smooth), f"a table of under {_TINY_TABLE:,} rows")
-    return Choice((_TREES, *smooth), f"a table of under {SMALL_TABLE:,} rows")
+        return Choice((CORN_TREES, "forest", *smooth), f"a table of under {_TINY_TABLE:,} rows")
+    return Choice((CORN_TREES, *smooth), f"a table of under {SMALL_TABLE:,} rows")
 
 
 def _plain_values(dataset: Dataset) -> int:

@@ -18,6 +18,7 @@ from rung.learners.base import Learner
 from rung.learners.featurisers import TABLE_ENCODERS, Featuriser, featuriser_for
 from rung.learners.linear_formula import LinearWithFormula
 from rung.learners.network import NetworkLearner, Schedule
+from rung.learners.outputs import Outputs
 from rung.learners.registry import NETWORK
 
 
@@ -67,6 +68,8 @@ class Plan:
                 return registry.configured(
                     LinearWithFormula, settings.option, formula=settings.formula
                 )
+            if settings.outputs:
+                return Outputs(columns=settings.outputs)
             if registry.lookup(name).reads_patches:
                 own = registry.create(name, settings.option | {"method": settings.method})
                 return own.model_copy(update={"method_options": method_options})

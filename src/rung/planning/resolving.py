@@ -15,7 +15,7 @@ from rung.learners import registry
 from rung.learners.featurisers import TABLE_ENCODERS, TFIDF, featuriser_for
 from rung.learners.linear_formula import OWN_OPTIONS
 from rung.learners.patches import DEFAULT_METHOD
-from rung.learners.registry import CORN_TREES, NETWORK, PATCHES, TUNED, WORDS
+from rung.learners.registry import CORN_TREES, NETWORK, OUTPUTS, PATCHES, TUNED, WORDS
 from rung.linear.formula import quoted
 from rung.planning.base_models import base_encoders
 from rung.planning.defaults import ON_FROZEN_IMAGES, SMALL_TABLE, Choice, default_learners
@@ -23,6 +23,7 @@ from rung.planning.plan import Plan
 from rung.planning.wording import learners_in, options_in
 
 _FEWEST_UNITS_FOR_FOLDS = 15
+_FOLDS_OF_OUTPUTS = 10
 
 # Without --learner, any of these asks for the network alone.
 _NETWORK_SETTINGS = (
@@ -94,21 +95,44 @@ class Request:
                 f"{encoded[0].kind}s. If it has a few values, write it within C()."
             )
         every_column = " + ".join(quoted(each.name) for each in dataset.schema.inputs)
-        request = self.changed(learner=("linear",)).filled(formula=every_column)
+        return self.changed(learner=("linear",)).filled(formula=every_column)._fitted_on_all()
+
+    def _with_outputs(self) -> "Request":
+        """Its learner is the calibration, so none follows it."""
+        given = self.given
+        if given.learner not in (None, (OUTPUTS,)) or given.method or given.option:
+            raise RungError(
+                "--probabilities and --score train nothing. Leave out --learner, --method and "
+                "--option."
+            )
+        if self._is_monotone or given.balance != "none":
+            raise RungError(
+                "--probabilities and --score go with neither --increasing, --decreasing nor "
+                "--balance. For rare levels, pass --optimize amae."
+            )
+        if "calibrate" in given.model_fields_set and not given.calibrate:
+            raise RungError("Leave out --no-calibrate. rung score scores outputs as they are.")
+        folds = 1 if given.valid_share else _FOLDS_OF_OUTPUTS
+        request = self.changed(learner=(OUTPUTS,), calibrate=False).filled(folds=folds)
+        return request._fitted_on_all()
+
+    def _fitted_on_all(self) -> "Request":
+        """Unless a split is asked for, folds score every row, and the model then gets them all."""
+        given, dataset = self.given, self.dataset
         is_split_open = not (
             given.model_fields_set & {"test_share", "test_folds", "valid_share"}
             or dataset.roles.time is not None
             or (dataset.official != "train").any()
         )
         if is_split_open and dataset.observations.group_count >= _FEWEST_UNITS_FOR_FOLDS:
-            return request.changed(test_folds=5)
-        return request.changed(test_share=0) if is_split_open else request
+            return self.changed(test_folds=5)
+        return self.changed(test_share=0) if is_split_open else self
 
     @property
     def leaves_learners_open(self) -> bool:
         """Whether the user has named no learner, and no setting that only the network has."""
         given = self._for_the_top().given if self.dataset.schema.has_several_inputs else self.given
-        if given.learner or self._has_formula:
+        if given.learner or given.outputs or self._has_formula:
             return False
         named = {name for name in given.model_fields_set if getattr(given, name) is not None}
         if given.option and not registry.options_left_by(self.default.learners, given.option):
@@ -164,6 +188,10 @@ class Request:
 
     def plan(self) -> Plan:
         """Make every open choice. What cannot work is refused."""
+        if self.given.outputs:
+            return Plan.of(self.dataset.schema, self._with_outputs()._resolved())
+        if OUTPUTS in (self.given.learner or ()):
+            raise RungError(f"The learner {OUTPUTS} needs --probabilities or --score.")
         if self._has_formula:
             return Plan.of(self.dataset.schema, self._with_formula()._resolved())
         if self.dataset.schema.has_several_inputs:

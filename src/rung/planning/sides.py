@@ -6,7 +6,9 @@ from rung.linear.formula import parse_formula
 
 
 def sides_of(settings: FitSettings) -> Sides:
-    sides = Sides(by=settings.by, per=settings.per, test_folds=settings.test_folds)
+    sides = Sides(
+        by=settings.by, per=settings.per, test_folds=settings.test_folds, outputs=settings.outputs
+    )
     if settings.formula is None:
         return sides
     formula = parse_formula(settings.formula)

@@ -1,5 +1,6 @@
 """`rung.raters`."""
 
+import io
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,8 @@ from rung._core.jsonable import jsonable
 from rung._core.results import RaterResults
 from rung._disk.files import RESULTS_FORMAT
 from rung._disk.guard import about_to_replace
+from rung._disk.products import REPORT
+from rung._disk.small_results import CONSENSUS, RATERS
 from rung._settings import PanelSettings
 from rung._settings.config import settings_of
 from rung._settings.keywords import Name, PanelKeywords, documented
@@ -21,7 +24,7 @@ from rung.data.observations import UNNAMED, Observations
 from rung.decisions.scored import Decisions
 from rung.evaluation.agreement import level_counts, ordinal_alpha, pairwise_kappas
 from rung.evaluation.coefficients import agreement_of
-from rung.rating import folder
+from rung.grading.predictions import write_csv
 from rung.rating.model import median_level
 from rung.rating.panel import Panel, fit_panel
 from rung.rating.reading import Rated, read_ratings
@@ -67,8 +70,8 @@ def raters(
     place = None if out is None else Path(out).expanduser()
     if place:
         require("jinja2", "matplotlib")
-        folder.require_room(place, overwrite)
-    with about_to_replace(folder.files_of(place) if place else ()):
+        RATERS.require_room(place, overwrite)
+    with about_to_replace(RATERS.files_in(place)):
         rated = read_ratings(data, chosen)
     ratings = rated.ratings
     names = ratings.rater_names
@@ -105,7 +108,10 @@ def raters(
     }
     found = jsonable(results)
     if place:
-        folder.write(place, found, consensus)
+        from rung.report.raters_page import raters_page
+
+        write_csv(consensus, table := io.StringIO())
+        RATERS.write(place, found, {CONSENSUS: table.getvalue(), REPORT: raters_page(found)})
     return cast(RaterResults, found | {"consensus": consensus})
 
 

@@ -21,7 +21,7 @@ def _read(table: Table, column: Column, settings: FileSettings) -> Array:
     return np.asarray(values.to_numpy(np.float64))
 
 
-def _numbers(table: Table, name: str, settings: FileSettings, remedy: str) -> Array:
+def numbers_in(table: Table, name: str, settings: FileSettings, remedy: str) -> Array:
     readings = table.numbers([name], settings.missing)[0]
     _refuse(
         table,
@@ -43,14 +43,14 @@ def _refuse(table: Table, name: str, is_faulty: Array, remedy: str) -> None:
 
 def weights_in(table: Table, name: str, settings: FileSettings) -> Array:
     remedy = "--weights needs a number of 0 or more in each row."
-    weights = _numbers(table, name, settings, remedy)
+    weights = numbers_in(table, name, settings, remedy)
     _refuse(table, name, ~(weights >= 0), remedy)
     return weights
 
 
 def counts_in(table: Table, name: str, settings: FileSettings) -> Array:
     remedy = "--counts needs a whole number of 0 or more in each row. Fractions go in --weights."
-    counts = _numbers(table, name, settings, remedy)
+    counts = numbers_in(table, name, settings, remedy)
     _refuse(table, name, ~(counts >= 0) | (counts != np.floor(counts)), remedy)
     return counts
 
@@ -67,7 +67,7 @@ def times_in(table: Table, name: str, settings: FileSettings) -> Array:
     if (column := found.column).kind == "unreadable":
         raise RungError(found.fault)
     if column.kind != "date":
-        return _numbers(table, name, settings, remedy)
+        return numbers_in(table, name, settings, remedy)
     times = _read(table, column, settings)
     _refuse(table, name, np.isnan(times), remedy)
     return times

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from rung._core.errors import require
 
 if TYPE_CHECKING:
+    from rung._core.results import Evaluation
     from rung.model.model import Model
     from rung.report import figures
 
@@ -14,7 +15,7 @@ __all__ = ["figures", "write"]
 
 
 def write(
-    *folders: "str | Path | Model",
+    *folders: "str | Path | Model | Evaluation",
     out: str | Path | None = None,
     examples: bool = True,
     figures: Literal["pdf", "svg", "png"] | None = None,
@@ -23,7 +24,7 @@ def write(
     """Draw the report of a run, a study or a fitted model, or compare several.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, or folders of runs or studies. Or one evaluation, or its folder.
         out: The HTML file. By default `report.html` in a sole folder, and else `comparison.html`.
         examples: Show examples and identifiers of rows.
         figures: Also save each figure in this format, in a folder beside the report.

@@ -1,9 +1,9 @@
 """The HTML page: one file that needs no network and runs no script."""
 
 import base64
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -17,10 +17,12 @@ from rung._disk.guard import refuse_inputs
 from rung._disk.products import files_of
 from rung._version import __version__
 from rung.metrics.confusion import GRADE_METRICS, RATER_METRICS
+from rung.report.evaluation_page import evaluation_sections
 from rung.report.figures.panels import PANELS
 from rung.report.figures.style import rendered
 from rung.report.results import (
     Entry,
+    Evaluated,
     Lacking,
     Results,
     Source,
@@ -29,42 +31,11 @@ from rung.report.results import (
     read_runs,
     read_study,
 )
+from rung.report.sections import Section, Shown, error_sentence
 from rung.report.tables import estimates, judging, nesting, overview, paper, raters, screening
 from rung.report.tables.formats import Cell, Table
 
 _FOLDED_ROWS = 20
-
-
-class Shown(NamedTuple):
-    """A figure that belongs to the answer."""
-
-    title: str
-    reading: str
-    figure: Figure
-    narrow: Figure | None = None  # For a phone.
-
-
-class Cards(NamedTuple):
-    title: str
-    note: str
-    entries: list[Results]  # Each has a title, a note, texts by their names, and an image or None.
-
-
-@dataclass
-class Section:
-    """The answer first, then the figures, then the details."""
-
-    title: str = ""
-    lead: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    opening: list[Shown] = field(default_factory=list)
-    answers: list[Table] = field(default_factory=list)
-    cards: Cards | None = None
-    entries: list[Entry] = field(default_factory=list)
-    left_out: tuple[str, ...] = ()  # Figures of the entries.
-    details: list[Table] = field(default_factory=list)
-    named: list[Table] = field(default_factory=list)  # These name rows, as the notes may.
-    notes: list[str] = field(default_factory=list)
 
 
 def write_page(
@@ -76,7 +47,8 @@ def write_page(
 ) -> Path:
     if figures not in (None, "pdf", "svg", "png"):
         raise RungError(f"Figures cannot be saved as {figures!r}. Use pdf, svg or png.")
-    own = folders[0] if out is None and len(folders) == 1 and isinstance(folders[0], Path) else None
+    first = folders[0].folder if isinstance(folders[0], Evaluated) else folders[0]
+    own = first if out is None and len(folders) == 1 and isinstance(first, Path) else None
     name = "comparison.html" if len(folders) > 1 else "report.html"
     path = own / name if own else Path(out or name).expanduser()
     refuse_existing_file(path, overwrite or bool(own))
@@ -173,6 +145,12 @@ def _content(folders: list[Source]) -> tuple[str, list[Section]]:
             folders[0], study
         )
     entries = read_entries(folders)
+    if evaluated := [each for each in folders if isinstance(each, Evaluated)]:
+        if folders[1:]:
+            raise RungError("An evaluation's report stands alone. To compare, use --against.")
+        first, *others = evaluation_sections(evaluated[0].result, entries)
+        first.warnings += evaluated[0].warnings
+        return f"Scores on {evaluated[0].name}", [first, *others]
     if len(folders) > 1:
         return f"{len(entries)} runs compared", [_several(entries)]
     data = entries[0].runs[0]["data"]
@@ -235,17 +213,12 @@ def _sections(entry: Entry) -> list[Section]:
 
 def _run(entry: Entry) -> Section:
     run = entry.runs[0]
-    scored, metric, data = run["evaluation"], entry.metric, run["data"]
-    error, baseline = (each["metrics"]["mae"] for each in (scored, run["baseline"]))
+    scored, data = run["evaluation"], run["data"]
     encoder = run["settings"]["encoder"]
     model_name = overview.model_name(run) + (f" on {encoder}" if encoder else "")
     lead = [
         judging.summary(scored, run["scored_on"]),
-        (
-            f"A grade is off by {error:.2f} levels on average{_in_points(error, entry.levels)}. "
-            f"Always giving the median level, {run['baseline']['level']}, would be off by "
-            f"{baseline:.2f} levels."
-        ),
+        error_sentence(scored, run["baseline"]),
         *estimates.scored_groups(run),
         *raters.model_verdicts(scored),
         *judging.referral_summary(scored),
@@ -268,7 +241,7 @@ def _run(entry: Entry) -> Section:
             "results are too good."
         )
     ]
-    headline = [*overview.headline(metric), "coverage", "width"]
+    headline = overview.headline_keys(run)
     settings = [
         [Cell(name), Cell(str(value))]
         for name, value in run["settings"].items()
@@ -280,7 +253,14 @@ def _run(entry: Entry) -> Section:
         + ([] if run["scored_on"] == "test" else flattered)
         + run["warnings"],
         answers=[
-            overview.metrics_table(scored, "Results", headline, run["baseline"], explained=True),
+            overview.metrics_table(
+                scored,
+                "Results",
+                headline,
+                run["baseline"],
+                explained=True,
+                as_given=run.get("as_given"),
+            ),
             *raters.model_tables(scored),
             *screening.referral_tables(scored, run.get("referral")),
             *judging.subgroup_tables(scored),
@@ -310,13 +290,6 @@ def _run(entry: Entry) -> Section:
         named=overview.duplicates_tables(data),
         notes=data["notes"],
     )
-
-
-def _in_points(error: float, levels: list[Any]) -> str:
-    """On a scale by halves, a level is half a point."""
-    steps = np.diff(levels) if not isinstance(levels[0], str | bool) else np.ones(1)
-    is_even = np.allclose(steps, steps[0]) and not np.isclose(abs(steps[0]), 1)
-    return f", which is {error * abs(steps[0]):.2f} points" if is_even else ""
 
 
 def _several(entries: list[Entry]) -> Section:

@@ -5,8 +5,9 @@ from matplotlib.figure import Figure
 
 from rung._core.errors import listing
 from rung.rating.showing import thumbnail
-from rung.report._page import Cards, Section, Shown, rendered_page
+from rung.report._page import rendered_page
 from rung.report.figures.style import BLUE, GREY, ORANGE, label, styled
+from rung.report.sections import Cards, Section, Shown
 from rung.report.tables import raters
 from rung.report.tables.overview import Results
 

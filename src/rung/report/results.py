@@ -1,7 +1,7 @@
 """Reading runs and studies back from their folders."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,26 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung._disk.files import RESULTS_FORMAT, RUN, STUDY, read_json
 from rung._disk.replacing import settle
+from rung._disk.small_results import EVALUATION
 
 Results = dict[str, Any]
-Source = Path | tuple[Results, Results]  # A folder, or a run's record and diagnostics.
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """What `evaluate` or `score` gave."""
+
+    name: str
+    result: Results
+    warnings: Sequence[str] = ()
+    folder: Path | None = None
+
+    def entries(self) -> list["Entry"]:
+        by_name = self.result.get("targets") or {self.name: self.result}
+        return [_entry_of_scores(name, scored) for name, scored in by_name.items()]
+
+
+Source = Path | Evaluated | tuple[Results, Results]  # The last is a run's record and diagnostics.
 
 
 @dataclass(frozen=True)
@@ -42,6 +59,22 @@ class Entry:
 
     def each(self, key: str) -> list[Any]:
         return [found[key] for found in self.diagnostics if key in found]
+
+
+def _entry_of_scores(name: str, scored: Results) -> Entry:
+    """As much of a run as the figures of scores read."""
+    coverage = scored.get("coverage", {})
+    settings = {
+        "optimize": "mae",
+        "coverage": coverage.get("asked"),
+        "coverage_per_level": "failed_levels" in coverage,
+    }
+    run = {"levels": scored["levels"], "evaluation": scored, "settings": settings, "history": []}
+    diagnostics = dict(scored.get("curves", {}))
+    if diagnostics:
+        diagnostics["raw_distributions"] = diagnostics["distributions"]
+        diagnostics["reliability"] = {"after": diagnostics["reliability"]}
+    return Entry(name, [run], [diagnostics])
 
 
 class Lacking(KeyError):
@@ -91,14 +124,24 @@ def entries_of_set(folder: Path, study: Results, name: str, prefix: str = "") ->
 
 
 def sources_of(given: Iterable[Any]) -> list[Source]:
-    """The results of each given folder or model."""
-    found = [each._run() if hasattr(each, "_run") else Path(each).expanduser() for each in given]
-    if not found:
-        raise RungError("Give a model, or the folder of a run or a study.")
-    for each in found:
-        if isinstance(each, Path):
-            settle(each)
+    """The results of each given folder, model or evaluation."""
+    if not (found := list(map(_source_of, given))):
+        raise RungError("Give a model, an evaluation, or the folder of a run or a study.")
     return found
+
+
+def _source_of(given: Any) -> Source:
+    if isinstance(given, Mapping):
+        if "confusion" not in next(iter(given.get("targets", {"": given}).values())):
+            raise RungError("Give the results of evaluate or score, or else the model itself.")
+        return Evaluated("the labelled rows", dict(given))
+    source: Source = given._run() if hasattr(given, "_run") else Path(given).expanduser()
+    if isinstance(source, Path):
+        settle(source)
+        if EVALUATION.is_in(source):
+            record = _read(source / EVALUATION.record)
+            return Evaluated(record["name"], record["evaluation"], record["warnings"], source)
+    return source
 
 
 def read_entries(folders: list[Source]) -> list[Entry]:
@@ -113,17 +156,23 @@ def read_entries(folders: list[Source]) -> list[Entry]:
     return entries
 
 
+def _name_of(source: Source) -> str:
+    if isinstance(source, tuple):
+        return str(source[0]["method"])
+    return source.resolve().name if isinstance(source, Path) else source.name
+
+
 def read_runs(folders: list[Source]) -> list[Entry]:
-    names = [
-        each.resolve().name if isinstance(each, Path) else each[0]["method"] for each in folders
-    ]
+    names = list(map(_name_of, folders))
     names = [
         f"{name} ({place})" if names.count(name) > 1 else name
         for place, name in enumerate(names, 1)
     ]
     entries = []
     for name, folder in zip(names, folders, strict=True):
-        if not isinstance(folder, Path):
+        if isinstance(folder, Evaluated):
+            entries += replace(folder, name=name).entries()
+        elif not isinstance(folder, Path):
             entries.append(Entry(name, [folder[0]], [folder[1]]))
         elif study := read_study(folder):
             for each in study["sets"]:

@@ -19,7 +19,7 @@ from rung.planning.resolving import Request
 from rung.planning.sides import sides_of
 from rung.runs.identity import data_key
 
-_ABOUT_COLUMNS = ("by", "per", "test_folds", "formula", "option")
+_ABOUT_COLUMNS = ("by", "per", "test_folds", "formula", "option", "probabilities", "score")
 
 
 def require_known_methods(names: list[str]) -> None:

@@ -10,6 +10,7 @@ from rung._core.jsonable import jsonable
 from rung._disk.files import RESULTS_FORMAT
 from rung._predictor import Predictor
 from rung.data.observations import Observations
+from rung.data.outputs import as_given
 from rung.decisions.scored import Scored
 from rung.evaluation.diagnostics import mean_distributions, reliability, remaining_error
 from rung.evaluation.scores import probability_metrics
@@ -51,6 +52,9 @@ def diagnose(scored: ScoredSplits, place: int, explain: bool) -> dict[str, Any]:
     blend = trained.blend
     main = scored.main.rows.by_target[place]
     raw = Scored.of_probs(main.observations, witness.parts.raw_by_target(scored.main.raw)[place])
+    outputs = trained.description.settings.outputs
+    if len(outputs) > 1 and (given := as_given(dataset, outputs, scored.main.rows.places)):
+        raw = Scored(main.observations, given)
     raw = raw.labelled()
     final = main.labelled()
     rows = scored.witness_rows[dataset.observations.is_labelled[scored.witness_rows]]
@@ -70,6 +74,9 @@ def diagnose(scored: ScoredSplits, place: int, explain: bool) -> dict[str, Any]:
         ),
         "feature_labels": dataset.labels[sample],
     }
+    if outputs:  # There are no features, and one probability cannot change without the others.
+        del diagnostics["features"], diagnostics["feature_labels"]
+        explain = explain and not outputs[1:]
     if blend.contradicts(*feed.take(sample[:1])) is not None:
         contradictions = feed.map(lambda *arrays: np.asarray(blend.contradicts(*arrays)), sample)
         diagnostics["rank_inconsistent"] = float(contradictions.mean())

@@ -37,9 +37,9 @@ def with_promises_set(training: Training) -> Training:
 
     for_intervals = []
     if asked.coverage:
-        set_aside = evidence(_held_out(training, split.interval))
+        set_aside = evidence(_held_out(training, split.interval if len(split.interval) else None))
         for_intervals = [set_aside.of_target(place) for place in range(len(parts.targets))]
-    if asked.coverage_per_level:
+    if asked.coverage_per_level and len(split.interval):
         further = evidence(validation)
         for_intervals = [
             _with_rare_levels(kinds, further.of_target(place))

@@ -44,6 +44,7 @@ class RunRecord(Record):
     scored_rows: str | None = None  # A hash of their places in their file, and of their labels.
     baseline: Baseline
     by_rule: dict[str, Metrics]
+    as_given: Metrics | None = None  # Of another model's outputs, before their calibration.
     matched_rule: str
     evaluation: dict[str, Any]
     by: dict[str, Any] = {}  # noqa: RUF012

@@ -8,16 +8,20 @@ import numpy as np
 from rung._core.arrays import Array
 from rung._core.errors import by_owner, warn
 from rung._core.jsonable import jsonable
+from rung._core.records import Metrics
 from rung._core.results import Evaluation
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
+from rung.data.outputs import as_given
 from rung.decisions.rules import RULE_FOR_METRIC
 from rung.decisions.scored import Scored
 from rung.evaluation.outcome import scores_of
+from rung.evaluation.reporting import baseline_of
+from rung.evaluation.scores import probability_metrics
 from rung.grading.description import hash_of_labels
 from rung.runs.identity import identity_of, key_of
 from rung.runs.record import Baseline, LearnerResult, RowCounts, RunRecord, TargetsRecord
-from rung.runs.scoring import ScoredSplits, grade_metrics, validation_scores
+from rung.runs.scoring import HeldOut, ScoredSplits, grade_metrics, validation_scores
 from rung.runs.stacking import what_inputs_add
 from rung.runs.training import Training
 
@@ -111,6 +115,7 @@ def _of_target(
             rule: grade_metrics(outcome.by_target[place].labelled())
             for rule, outcome in main.by_rule.items()
         },
+        as_given=_as_given(training, main),
         matched_rule=RULE_FOR_METRIC[settings.optimize],
         evaluation=evaluated,
         by=evaluated.get("by", {}),
@@ -131,6 +136,20 @@ def _of_target(
     )
 
 
+def _as_given(training: Training, main: HeldOut) -> Metrics | None:
+    """The scores of another model's outputs, before Rung calibrated them."""
+    columns = training.parts.shared.settings.outputs
+    decisions = as_given(training.spec.datasets[0], columns, main.rows.places) if columns else None
+    if decisions is None:
+        return None
+    rows = Scored(main.rows.by_target[0].observations, decisions)
+    grades = rows
+    if pools := training.pools:
+        levels = rows.observations.with_labels(rows.grades, rows.level_count).pooled(pools[0])
+        grades = Scored.of_grades(rows.observations.pooled(pools[0]), levels.labels)
+    return grade_metrics(grades) | probability_metrics(grades)
+
+
 def _shown(summary: dict[str, Any] | None, examples: bool) -> dict[str, Any] | None:
     """A group's name may be a patient's."""
     if not summary or examples:
@@ -143,10 +162,7 @@ def _baseline(training: Training, place: int, scored: Scored) -> Baseline:
     seen = trained.task.observations.take(trained.task.training_rows)
     if pools := training.pools:
         seen = seen.pooled(pools[place])
-    reached = seen.level_weights().cumsum()
-    median = int(reached.searchsorted(reached[-1] / 2))
-    always = Scored.of_grades(scored.observations, np.full(len(scored), median))
-    return Baseline(level=trained.dataset.scale.levels[median], metrics=grade_metrics(always))
+    return Baseline(**baseline_of(seen, scored, trained.dataset.scale.levels))
 
 
 def _hash_of_rows(dataset: Dataset, rows: Array) -> str:

@@ -17,7 +17,7 @@ from rung.runs.announcing import resolve_and_announce
 from rung.runs.spec import RunSpec, shown
 
 _MOST_TARGETS = 50
-_FOR_ONE_TARGET = ("raters", "logger")
+_FOR_ONE_TARGET = ("raters", "logger", "probabilities", "score")
 _OF_THE_WHOLE = ("refer", "sensitivity", "prevalence")
 
 

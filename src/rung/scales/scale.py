@@ -76,6 +76,10 @@ class Scale:
             )
         return cut
 
+    @property
+    def is_numeric(self) -> bool:
+        return not isinstance(self.levels[0], str | bool)
+
     def encode(self, labels: Labels) -> Array:
         """Each row's index, or UNLABELLED where its label is missing or ignored."""
         indices = []

@@ -1,5 +1,5 @@
-"""The report's figures, for a paper. Each takes fitted models, or folders of runs or studies, and
-draws one panel per run or method. A notebook shows it, and `savefig` saves it."""
+"""The report's figures, for a paper. Each takes fitted models, the results of `evaluate` or
+`score`, or folders of those or of studies. A notebook shows it, and `savefig` saves it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -11,9 +11,10 @@ from rung.report.figures.panels import PANELS
 from rung.report.results import read_entries, sources_of
 
 if TYPE_CHECKING:
+    from rung._core.results import Evaluation
     from rung.model.model import Model
 
-_Source: TypeAlias = "str | Path | Model"
+_Source: TypeAlias = "str | Path | Model | Evaluation"
 
 __all__ = [
     "class_counts",
@@ -47,7 +48,7 @@ def confusion(*folders: _Source) -> Figure:
     """Confusion matrices normalised by row, summed over seeds.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -62,7 +63,7 @@ def class_counts(*folders: _Source) -> Figure:
     """True against predicted counts, the latter split into right and wrong.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -77,7 +78,7 @@ def distributions(*folders: _Source) -> Figure:
     """The mean predicted distribution for each true level, up to seven evenly spread ones.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -92,7 +93,7 @@ def tsne(*folders: _Source) -> Figure:
     """A seeded t-SNE of the encoder's features, for a sample of the held-out rows.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -107,7 +108,7 @@ def learning_curves(*folders: _Source) -> Figure:
     """Loss and validation metric by epoch, for the first seed.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -122,7 +123,7 @@ def tuning(*folders: _Source) -> Figure:
     """The score of each trial of a tuned study.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -137,7 +138,7 @@ def reliability(*folders: _Source) -> Figure:
     """Predicted against observed P(level >= k), before and after calibration.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -152,7 +153,7 @@ def intervals(*folders: _Source) -> Figure:
     """Coverage and width of the intervals by true level, for a fit with `coverage`.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -167,7 +168,7 @@ def importance(*folders: _Source) -> Figure:
     """Permutation importance of a table's columns.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -182,7 +183,7 @@ def effects(*folders: _Source) -> Figure:
     """The expected level against each of a table's most important columns.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -197,7 +198,7 @@ def remaining_error(*folders: _Source) -> Figure:
     """The MAE that remains as more of the least certain rows go to a person.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -212,7 +213,7 @@ def coefficients(*folders: _Source) -> Figure:
     """A forest plot of the estimates of `--learner linear`.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.
@@ -242,7 +243,7 @@ def roc(*folders: _Source) -> Figure:
     """The ROC curve of a fit with `refer`, and the model's own threshold on it.
 
     Args:
-        *folders: Fitted models, or folders of runs or studies.
+        *folders: Fitted models, evaluations, or their folders, or those of studies.
 
     Returns:
         A matplotlib figure, with a panel for each run or method.

@@ -248,7 +248,10 @@ def reliability(figure: FigureBase, entry: Entry) -> None:
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     stages = [("before", ORANGE, "s--"), ("after", BLUE, "o-")]
-    for stage, colour, form in stages if entry.runs[0]["settings"]["calibrate"] else stages[:1]:
+    settings = entry.runs[0]["settings"]
+    if not (settings.get("calibrate") or settings.get("probabilities")):
+        stages = stages[1:]
+    for stage, colour, form in stages:
         parts = {
             key: np.array([each[stage][key] for each in entry.each("reliability")], dtype=float)
             for key in ("rows", "predicted", "observed")
@@ -260,7 +263,8 @@ def reliability(figure: FigureBase, entry: Entry) -> None:
         )
         axes.plot(x, y, form, color=colour, markersize=4, label=f"{stage} calibration")
     axes.set(xlabel="Predicted P(level ≥ k)", ylabel="Observed share")
-    _legend(axes, 2)
+    if stages[1:]:
+        _legend(axes, 2)
 
 
 def intervals(figure: FigureBase, entry: Entry) -> None:
@@ -418,6 +422,7 @@ PANELS = {
             "Learning curves",
             "A validation loss that rises while the training loss falls is overfitting. The "
             "metric is on validation rows, with the model's calibration and rule.",
+            lambda entry: entry.runs[0]["history"],
             is_worth_showing=lambda entry: len(entry.runs[0]["history"]) > 1,
         ),
         Panel(

@@ -90,6 +90,7 @@ def metrics_table(
     keys: Collection[str] = METRICS,
     baseline: Results | None = None,
     explained: bool = False,
+    as_given: Results | None = None,
 ) -> Table:
     rows = []
     for key in (key for key in keys if key in scored["metrics"]):
@@ -98,22 +99,23 @@ def metrics_table(
             number(scored["metrics"][key]),
             span(scored["intervals"].get(key)),
         ]
-        row += (
-            [number(baseline["metrics"][key]) if key in baseline["metrics"] else ""]
-            if baseline
-            else []
-        )
+        others = (each for each in (as_given, baseline and baseline["metrics"]) if each)
+        row += [number(each[key]) if key in each else "" for each in others]
         rows.append(_cells(*row, *([METRICS[key][1]] if explained else [])))
     header = [
         "Metric",
         "Model",
         "95% interval",
+        *(["As it came"] if as_given else []),
         *(["Baseline"] if baseline else []),
         *(["How to read it"] if explained else []),
     ]
     notes = (
         [f"The baseline always predicts the median level, {baseline['level']}."] if baseline else []
     )
+    if as_given:
+        grade = "most probable level" if "rps" in as_given else "rounded score"
+        notes.append(f"As it came, a grade is the {grade}.")
     left_out = {
         key: why for key, why in scored.get("intervals_left_out", {}).items() if key in keys
     }
@@ -123,11 +125,28 @@ def metrics_table(
     return Table(title, header, rows, " ".join(notes))
 
 
+def headline_keys(run: Results) -> list[str]:
+    """A calibration is there for the probabilities' sake."""
+    of_probabilities = ["rps", "nll", "ece"] if run["method"] == "outputs" else []
+    return [*headline(run["settings"]["optimize"]), *of_probabilities, "coverage", "width"]
+
+
 def headline_table(run: Results) -> Table:
-    scored, keys = run["evaluation"], [*headline(run["settings"]["optimize"]), "coverage", "width"]
+    scored = run["evaluation"]
     rows = f"{scored['rows']} {run['scored_on']}"
     title = f"{model_name(run)} with the {run['rule']} rule, on {rows} {unit_of(scored)}"
-    return metrics_table(scored, title, keys, run["baseline"])
+    keys = headline_keys(run)
+    return metrics_table(scored, title, keys, run["baseline"], as_given=run.get("as_given"))
+
+
+def unrounded_scores(scored: Results) -> list[str]:
+    if not (own := scored.get("unrounded")):
+        return []
+    return [
+        "Predictions are rounded to the nearest level. Unrounded, and in the labels' own units, "
+        f"their MAE is {number(own['mae'])}, their RMSE {number(own['rmse'])} and Spearman's rho "
+        f"{number(own['spearman_rho'])}."
+    ]
 
 
 def targets_table(run: Results) -> Table:
