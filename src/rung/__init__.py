@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from rung.estimators.corn import CornClassifier
     from rung.estimators.linear import LinearClassifier
     from rung.estimators.scorers import scorer
-    from rung.evaluation.score import score
     from rung.inputs.preparing import prepare
     from rung.model.model import Model, load
+    from rung.model.score import score
     from rung.rating.analysis import raters
     from rung.runs.fit import fit
     from rung.serving.server import serve
@@ -37,7 +37,7 @@ _HOMES = {
     "load": "model.model",
     "prepare": "inputs.preparing",
     "raters": "rating.analysis",
-    "score": "evaluation.score",
+    "score": "model.score",
     "scorer": "estimators.scorers",
     "serve": "serving.server",
 }

@@ -123,6 +123,7 @@ def test_probabilities_are_scored_as_shares_or_percentages():
         assert found["cuts"][0]["auc"] > 0.9
 
 
+@pytest.mark.pictures
 @pytest.mark.parametrize("command", ["evaluate", "score"])
 def test_an_evaluation_writes_a_report_and_gives_its_figures(cli, tmp_path, command):
     scored(120, 1).to_csv(file := tmp_path / "new.csv", index=False)

@@ -9,6 +9,7 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung.data.grouping import first_rows
 from rung.data.observations import UNNAMED, Observations
+from rung.data.opinions import uninformative_raters
 from rung.decisions.scored import Scored
 from rung.evaluation.blocks import (
     MOST_BLOCKS,
@@ -19,7 +20,6 @@ from rung.evaluation.blocks import (
     resampled,
 )
 from rung.metrics.confusion import distances, ratio
-from rung.rating.opinions import uninformative_raters
 
 _MOST_CELLS = 20_000_000
 

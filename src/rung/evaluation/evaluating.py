@@ -15,9 +15,9 @@ from rung._settings import EvaluateSettings
 from rung.data.schema import Rows
 from rung.decisions.scored import joined_if_any
 from rung.evaluation.against import add_comparison, add_joint_comparison, matched_targets
+from rung.evaluation.context import add_context
 from rung.evaluation.labelled import Labelled
 from rung.evaluation.outcome import Outcome, scores_of
-from rung.evaluation.reporting import add_context
 from rung.grading.description import hash_of_labels
 from rung.grading.parts import Parts
 from rung.grading.rows import graded, require_all

@@ -9,8 +9,9 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, listing
 from rung._settings import ScoreSettings
 from rung.data.observations import Observations
-from rung.data.outputs import nearest_levels, require_probabilities
+from rung.data.outputs import require_probabilities
 from rung.data.rater_scales import numbers_of
+from rung.evaluation.as_given import nearest_levels
 from rung.reading.cells import tidy
 from rung.reading.side_columns import numbers_in
 from rung.reading.table import Table

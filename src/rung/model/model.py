@@ -41,12 +41,12 @@ from rung._settings.keywords import (
     documented,
 )
 from rung.evaluation import drifting, evaluating
-from rung.evaluation.reporting import reported
 from rung.grading import explaining, ruling, tabulating
 from rung.grading.parts import Parts
 from rung.grading.predictions import failed_rows, write_csv
 from rung.grading.rows import require_all
 from rung.model import calibrating
+from rung.report.evaluated import reported
 from rung.scales.scale import Level
 from rung.storage import pickling
 from rung.storage.folder import read_model, write_model

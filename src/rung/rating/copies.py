@@ -10,8 +10,8 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung.data.grouping import components
 from rung.data.observations import UNNAMED, Observations
+from rung.data.opinions import BEYOND_CHANCE, FEWEST_ITEMS, correlation_of, fisher_z
 from rung.evaluation.agreement import without_repeats
-from rung.rating.opinions import BEYOND_CHANCE, FEWEST_ITEMS, correlation_of, fisher_z
 
 _FEWEST_SHARED_ITEMS = 20  # Of two copies.
 _MOST_COMPARED_RATERS, _MOST_COMPARED_RATINGS = 60, 200_000

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rung._core.arrays import Array, softmax
-from rung.rating.opinions import Opinions
+from rung.data.opinions import Opinions
 from rung.rating.styles import raters_chances, step_of, styles_of
 
 _MOST_ROUNDS, _LEAST_GAIN = 60, 3e-5  # In the log-likelihood of one rating.

@@ -7,9 +7,9 @@ import numpy as np
 from rung._core.arrays import Array
 from rung._core.errors import RungError
 from rung.data.observations import Observations
+from rung.data.opinions import Following, Opinions, is_told_apart, is_uninformative, items_differ
 from rung.rating.copies import find_copies
 from rung.rating.model import RaterModel
-from rung.rating.opinions import Following, Opinions, is_told_apart, is_uninformative, items_differ
 from rung.rating.styles import MOST_STYLES
 
 _MOST_CELLS = 100_000_000

@@ -1,12 +1,10 @@
 """What was rated: an item's text and picture, for those who must look at it again."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError
 from rung._settings import PanelSettings
 from rung.data.folders import ImageFolder
 from rung.data.schema import image_column_in
@@ -56,13 +54,3 @@ def _texts_in(rated: Rated) -> list[str]:
 
 def _cut(text: str) -> str:
     return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"
-
-
-def thumbnail(path: str, side: int) -> str | None:
-    """As a JPEG file in base64. None if it cannot be read, which must not cost the report."""
-    from rung.inputs.image import embedded
-    from rung.reading.pictures import open_picture
-
-    with suppress(RungError):
-        return embedded(open_picture(path, side).convert("RGB"), side)
-    return None

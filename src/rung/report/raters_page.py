@@ -1,10 +1,11 @@
 """The report of `rung raters`."""
 
+from contextlib import suppress
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from rung._core.errors import listing
-from rung.rating.showing import thumbnail
+from rung._core.errors import RungError, listing
 from rung.report._page import rendered_page
 from rung.report.figures.style import BLUE, GREY, ORANGE, label, styled
 from rung.report.sections import Cards, Section, Shown
@@ -42,8 +43,18 @@ def _card(item: Results) -> Results:
         "title": item["item"],
         "note": f"{note}, with a doubt of {item['doubt']:.2f}.",
         "texts": item.get("texts", {}),
-        "image": thumbnail(item["image"], _PICTURE_SIDE) if "image" in item else None,
+        "image": _thumbnail(item["image"]) if "image" in item else None,
     }
+
+
+def _thumbnail(path: str) -> str | None:
+    """As a JPEG file in base64. None if it cannot be read, which must not cost the report."""
+    from rung.inputs.image import embedded
+    from rung.reading.pictures import open_picture
+
+    with suppress(RungError):
+        return embedded(open_picture(path, _PICTURE_SIDE).convert("RGB"), _PICTURE_SIDE)
+    return None
 
 
 def _figure(found: Results) -> Figure:

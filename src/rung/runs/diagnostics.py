@@ -10,8 +10,8 @@ from rung._core.jsonable import jsonable
 from rung._disk.files import RESULTS_FORMAT
 from rung._predictor import Predictor
 from rung.data.observations import Observations
-from rung.data.outputs import as_given
 from rung.decisions.scored import Scored
+from rung.evaluation.as_given import as_given
 from rung.evaluation.diagnostics import mean_distributions, reliability, remaining_error
 from rung.evaluation.scores import probability_metrics
 from rung.inputs.base import ArrayFeed

@@ -12,11 +12,11 @@ from rung._core.records import Metrics
 from rung._core.results import Evaluation
 from rung.data.audit import Audit
 from rung.data.dataset import Dataset
-from rung.data.outputs import as_given
 from rung.decisions.rules import RULE_FOR_METRIC
 from rung.decisions.scored import Scored
+from rung.evaluation.as_given import as_given
+from rung.evaluation.context import baseline_of
 from rung.evaluation.outcome import scores_of
-from rung.evaluation.reporting import baseline_of
 from rung.evaluation.scores import probability_metrics
 from rung.grading.description import hash_of_labels
 from rung.runs.identity import identity_of, key_of

@@ -19,14 +19,15 @@ from rung.data.rater_scales import require_one_range
 from rung.data.roles import Roles
 from rung.data.sources import Chunk
 from rung.decisions.scored import Decisions, Scored
+from rung.evaluation.context import add_context
 from rung.evaluation.predicted import grades_in, probabilities_in, unrounded_metrics
-from rung.evaluation.reporting import add_context, reported
 from rung.evaluation.scores import evaluation
 from rung.evaluation.subgroups import add_subgroups
 from rung.metrics.confusion import RATER_METRICS
 from rung.reading.cells import key
 from rung.reading.subgroups import column_of, subgroups_in
 from rung.reading.tables import read_table
+from rung.report.evaluated import reported
 from rung.scales.labels import label_columns
 from rung.scales.ordering import find_scale
 from rung.scales.scale import UNLABELLED
