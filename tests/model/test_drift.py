@@ -48,7 +48,7 @@ def test_ordinary_files_and_trifles_raise_no_alarm(model):
     assert sum(bool(model.drift(table(300, seed))["shifted"]) for seed in range(1, 41)) <= 2
     large = table(60_000, seed=1)
     assert model.drift(large.assign(age=large["age"] + 1))["shifted"] == []
-    assert "so few rows" in model.drift(NEW[:3])["verdict"]
+    assert "cannot tell" in model.drift(NEW[:3])["verdict"]
 
 
 def test_a_rare_value_that_has_vanished_is_a_stuck_column():

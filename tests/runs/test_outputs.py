@@ -148,3 +148,34 @@ def test_an_evaluation_writes_a_report_and_gives_its_figures(cli, tmp_path, comm
     theirs = plant(tmp_path / "theirs", ["report.html"])
     assert cli(*line, "--out", tmp_path / "theirs", "--overwrite").code == 2
     assert files_in(tmp_path / "theirs") == theirs
+
+
+@pytest.mark.parametrize(("code", "scale"), [(-1, 100), (-1, 1), (999, 10)])
+def test_a_mark_of_failure_is_no_score(code, scale):
+    frame = scored(150, 0)
+    frame["judge"] = (frame["near"].rank(pct=True) * scale).round(2)
+    frame.loc[:3, "judge"] = code
+    with pytest.raises(rung.RungError, match=f"--missing={code}"):
+        fit(frame, score="judge")
+    model = fit(frame, score="judge", missing=[str(code)])
+    assert model.predict_table(frame[:5])["review"].ne("").tolist() == [True] * 4 + [False]
+
+
+def test_a_scale_may_start_at_minus_one():
+    frame = scored(150, 0)
+    frame["judge"] = frame["near"].rank(pct=True).mul(3).round() - 1
+    assert fit(frame, score="judge").predict(pd.DataFrame({"judge": [-1]})).tolist() == [1]
+
+
+def test_the_inputs_are_in_the_order_of_the_levels():
+    frame = scored(150, 0)
+    model = fit(frame[frame.columns[::-1]], probabilities=COLUMNS)
+    assert [each.name for each in model._parts.schema.inputs] == list(COLUMNS)
+    assert model.predict_proba(frame) == pytest.approx(
+        fit(frame, probabilities=COLUMNS).predict_proba(frame)
+    )
+
+
+def test_drift_gives_no_all_clear_after_few_labels():
+    model = fit(scored(100, 0), score="near")
+    assert "cannot tell" in model.drift(scored(2000, 1))["verdict"]

@@ -123,10 +123,12 @@ def _of_outputs(dataset: Dataset, target: TargetLabels, outputs: Sequence[str]) 
             f"Rung calibrates on the rows that {column!r} marks for training. If the model was "
             "trained on those, its outputs there are too good, so take them out of the file."
         )
-    schema = dataset.schema.model_copy(update=target.reading)
-    dataset = replace(dataset, schema=schema, warnings=tuple(warnings))
     require_outputs(dataset, outputs)
-    return dataset
+    # An exported graph takes its inputs in the schema's order, which must be the levels'.
+    names = [dataset.schema.input_named(name, "its outputs") for name in outputs]
+    inputs = sorted(dataset.schema.inputs, key=lambda column: names.index(column.name))
+    schema = dataset.schema.model_copy(update={**target.reading, "inputs": tuple(inputs)})
+    return replace(dataset, schema=schema, inputs=dataset.inputs[names], warnings=tuple(warnings))
 
 
 def _read_splits(

@@ -12,6 +12,7 @@ from rung.reading.cells import key
 from rung.scales.scale import Scale
 
 _ROUNDING = 0.06  # Of a row's sum.
+_FAILURE_CODES = (-1, -9, -99, -999, -9999, 99, 999, 9999)
 
 
 def require_outputs(dataset: Dataset, columns: Sequence[str]) -> None:
@@ -25,6 +26,11 @@ def require_outputs(dataset: Dataset, columns: Sequence[str]) -> None:
     outputs = dataset.inputs[names].to_numpy(float)
     if len(names) == 1 and dataset.inputs[names[0]].nunique() < 2:
         raise RungError(f"{dataset.name}: {names[0]!r} has one value only. Check --score.")
+    if len(names) == 1 and (code := _failure_code(outputs[~np.isnan(outputs)])):
+        raise RungError(
+            f"{dataset.name}: in {names[0]!r}, {code} looks like the mark of a failure, and not "
+            f"like a score. If it is, pass --missing={code}. If not, add 0.5 to every score."
+        )
     if len(names) > 1:
         rows = np.flatnonzero(~np.isnan(outputs).all(1))
         require_probabilities(
@@ -34,6 +40,18 @@ def require_outputs(dataset: Dataset, columns: Sequence[str]) -> None:
             dataset.scale,
             lambda place: f"{dataset.name}, {dataset.name_of(rows[place])}",
         )
+
+
+def _failure_code(scores: Array) -> int | None:
+    """The one negative value, such as -1, or a value such as 999 far above the rest."""
+    for code in _FAILURE_CODES:
+        others = scores[scores != code]
+        if len(others) == len(scores) or others.min() < 0 or not np.ptp(others):
+            continue
+        is_next_step = code == -1 and np.isin(others, range(6)).all() and others.min() == 0
+        if (code < 0 and not is_next_step) or code > others.max() + 2 * np.ptp(others):
+            return code
+    return None
 
 
 def require_probabilities(

@@ -144,14 +144,15 @@ class CalibratedClassifier(MetaEstimatorMixin, OrdinalEstimator):  # type: ignor
             outputs = pd.Index(self.levels_).get_indexer(outputs)
         if outputs.ndim == 1 or (outputs.shape[1] == 1 and method == "predict"):
             return pd.DataFrame({"score": outputs.ravel().astype(float)})
-        places = pd.Index(self.levels_).get_indexer(estimator.classes_)
+        classes = getattr(estimator, "classes_", self.levels_)  # A native booster names none.
+        places = pd.Index(self.levels_).get_indexer(classes)
         if (places < 0).any() or len(places) != outputs.shape[1]:
             raise RungError(
                 f"The estimator's {method} must have a column for each of its classes, "
-                f"{listing(estimator.classes_)}, and order must list them all."
+                f"{listing(classes)}, and order must list them all."
             )
         probs = np.zeros((len(outputs), len(self.levels_)))
-        probs[:, places] = outputs if method == "predict_proba" else softmax(outputs)
+        probs[:, places] = softmax(outputs) if method == "decision_function" else outputs
         return pd.DataFrame(probs, columns=[f"p{place}" for place in range(probs.shape[1])])
 
     def _model_of(self, outputs: pd.DataFrame, labels: Array, weights: Any, groups: Any) -> Model:

@@ -24,6 +24,8 @@ def is_frozen(estimator: Any) -> bool:
 
 def with_inputs_of(estimator: Any, tags: Any) -> Any:
     """The tags, with the kinds of input that the estimator takes."""
+    if isinstance(estimator, FrozenEstimator):
+        estimator = estimator.estimator
     if hasattr(estimator, "__sklearn_tags__"):
         inner = get_tags(estimator).input_tags
         tags.input_tags.sparse = inner.sparse

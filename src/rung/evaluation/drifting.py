@@ -22,7 +22,7 @@ from rung.review.signals import Signal, signals_of
 from rung.scales.scale import UNLABELLED
 
 _SAMPLED_ROWS_OF_A_CHUNK = 500
-_LARGEST_USEFUL_GAP = 0.35  # About that of a shift of one standard deviation.
+_LARGEST_USEFUL_GAP = 0.2  # About that of a shift of half a standard deviation.
 
 
 class _Seen(NamedTuple):
@@ -225,5 +225,8 @@ def _verdict(shifted: list[str], has_moved: bool, least_gap: float) -> str:
     if has_moved:
         return f"No single input has shifted, but the grades' shares have. {remedy}"
     if least_gap > _LARGEST_USEFUL_GAP:
-        return "No shift is clear, but with so few rows only a very large one would be."
+        return (
+            "Rung cannot tell whether anything has shifted. With so few independent rows, here or "
+            f"in training, chance can explain a gap of up to {min(least_gap, 1):.0%}."
+        )
     return "No input has shifted by enough to matter, nor have the grades."

@@ -45,10 +45,12 @@ def grades_in(column: Labels, rows: Array, scale: Scale) -> tuple[Array, Array |
     if is_off.any():
         place = column.table.place(rows[is_off.argmax()], column.column)
         text = tidy(column.distinct[own[is_off.argmax()]])
+        remedy = f"If it marks a failure, pass --ignore-label {shlex.quote(text)}."
+        if is_off.mean() > 0.5:
+            remedy = "If the column is a score in other units, rung fit --score makes grades of it."
         raise RungError(
-            f"{place}: the prediction {text!r} "
-            f"is not on the scale ({listing(scale.levels)}). If it is a level, list all with "
-            f"--order. If it marks a failure, pass --ignore-label {shlex.quote(text)}."
+            f"{place}: the prediction {text!r} is not on the scale ({listing(scale.levels)}). "
+            f"If it is a level, list all with --order. {remedy}"
         )
     return nearest_levels(numbers, scale), numbers
 
@@ -58,7 +60,7 @@ def probabilities_in(table: Table, labels: Array, scale: Scale, settings: ScoreS
     names = [table.column(name, "--probabilities") for name in settings.probabilities or ()]
     if not names:
         return np.empty((len(labels), 0))
-    remedy = "--probabilities needs a number in each labelled row."
+    remedy = "Leaving it out would flatter the score, so fill it in or remove the row."
     probs = np.column_stack([numbers_in(table, name, settings, remedy) for name in names])
     require_probabilities(probs, labels, names, scale, table.place)
     return np.asarray(probs / probs.sum(1, keepdims=True))

@@ -166,7 +166,8 @@ class ColumnReader:
         else:
             reason = (
                 f"is not a usable {column.kind}. Correct it, pass --missing {shlex.quote(text)} if "
-                f"it means a missing value, or train with --category {shlex.quote(column.name)}"
+                "it means a missing value, or, if the column holds categories, train with "
+                f"--category {shlex.quote(column.name)}"
             )
         raise RungError(f"{table.place(position, str(texts.name))}: {text!r} {reason}.")
 

@@ -9,7 +9,7 @@ from rung.report.tables.overview import Results, metric_name, number, unit_of, w
 _FEWEST_ROWS = 3  # A level with fewer is often missed by luck alone.
 _FAILED = (
     "The promise has failed, since the whole 95% interval lies under it. These rows may differ "
-    "from the training rows; see rung calibrate."
+    "from those that it was set on, or those were too few; see rung calibrate."
 )
 
 
