@@ -15,6 +15,7 @@ NAMES = [
         name
         for name, kind in LEARNERS.items()
         if not (kind.needs_base_models or kind.reads_patches or kind.reads_tokens)
+        if name != "outputs"  # It learns from another model's outputs alone.
     ),
     "ridge,boosting,network",
 ]

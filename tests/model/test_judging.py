@@ -55,6 +55,7 @@ def test_a_subgroup_that_differs_is_named_and_a_small_one_is_not_judged(cli, tmp
         "truth",
         "--predicted",
         "guess",
+        "--order=0,1,2,3,4",
         "--by",
         "SITE",
     )
@@ -73,9 +74,11 @@ def test_a_subgroup_that_differs_is_named_and_a_small_one_is_not_judged(cli, tmp
 def test_like_subgroups_are_not_named_nor_are_rows_repeated_within_groups():
     frame = sites(240).assign(patient=range(240))
     repeated = pd.concat([frame] * 30)
-    found = rung.score(repeated, "truth", "guess", by=["site", "age"], group="patient")["by"]
+    found = rung.score(
+        repeated, "truth", "guess", by=["site", "age"], group="patient", order=range(5)
+    )["by"]
     assert not any(each["findings"] for column in found.values() for each in column.values())
-    ungrouped = rung.score(repeated, "truth", "guess", by=["site", "age"])["by"]
+    ungrouped = rung.score(repeated, "truth", "guess", by=["site", "age"], order=range(5))["by"]
     assert any(each["findings"] for column in ungrouped.values() for each in column.values())
 
 
@@ -108,7 +111,7 @@ def test_numbers_and_dates_are_banded(by, names):
 
 def test_many_values_are_capped_and_bad_bands_are_refused():
     frame = sites().assign(clinic=lambda each: "c" + (each.index % 300).astype(str))
-    found = rung.score(frame, "truth", "guess", by="clinic")["by"]["clinic"]
+    found = rung.score(frame, "truth", "guess", by="clinic", order=range(5))["by"]["clinic"]
     assert len(found) == 50
     assert found["(all others)"]["rows"] == 900 - 49 * 3
     for by, message in (
@@ -117,7 +120,7 @@ def test_many_values_are_capped_and_bad_bands_are_refused():
         ("x", "no column"),
     ):
         with pytest.raises(rung.RungError, match=message):
-            rung.score(frame, "truth", "guess", by=by)
+            rung.score(frame, "truth", "guess", by=by, order=range(5))
 
 
 @pytest.mark.pictures

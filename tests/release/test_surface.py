@@ -66,5 +66,6 @@ def surface():
 
 def test_the_surface_is_as_released():
     now, pinned = set(surface()), set(PINNED.read_text().splitlines())
-    assert pinned - now == set(), "a release promised these"
+    # A parameter may gain a default, since every call that worked still does.
+    assert pinned - now - {line.split("=")[0] for line in now} == set(), "a release promised these"
     assert now - pinned == set(), "add these to surface.txt if they are to be public for good"

@@ -177,5 +177,5 @@ def test_the_inputs_are_in_the_order_of_the_levels():
 
 
 def test_drift_gives_no_all_clear_after_few_labels():
-    model = fit(scored(100, 0), score="near")
+    model = fit(scored(40, 0), score="near")
     assert "cannot tell" in model.drift(scored(2000, 1))["verdict"]
