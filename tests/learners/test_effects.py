@@ -121,5 +121,5 @@ def test_a_new_value_is_the_reference_and_needs_no_review():
     new = frame[:40].assign(product_id=["P7"] * 30 + ["unheard of"] * 10)
     assert (model.predict_table(new)["review"] == "").all()
     reasons = model.explain(new)["product_id"]
-    assert (reasons[30:] == 0).all()
-    assert (reasons[:30] != 0).all()
+    assert (reasons[30:].abs() < 1e-6).all()  # Some processors round each row of a batch apart.
+    assert (reasons[:30].abs() > 1e-4).all()
