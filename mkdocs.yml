@@ -64,6 +64,7 @@ nav:
       - Studies and clusters: studies.md
       - PyTorch: pytorch.md
       - Your own method or learner: extending.md
+      - Large data: large-data.md
       - Deployment: deployment.md
   - Explanation:
       - Why order matters, and what to choose: choosing.md

@@ -185,6 +185,16 @@ def assert_scores_are_those_of_the_predictions(cell, model, new, result):
         assert table["refer"][table[f"{prefix}prediction"] >= 2].all()
 
 
+def assert_parts_are_graded_as_one_table(model, new, folder):
+    (folder / "parts").mkdir()
+    for place, part in enumerate((new[:77], new[:0], new[77:])):
+        part.to_parquet(folder / f"parts/{place}.parquet")
+    model.write_predictions(folder / "parts", folder / "graded")
+    found = pd.read_parquet(folder / "graded")
+    wanted = model.predict_table(new)
+    pd.testing.assert_frame_equal(found, wanted, check_dtype=False, atol=1e-6)
+
+
 def assert_ones_and_counts_change_nothing(cell, model, train, new, result):
     """The twin has weights of 1, and its rows written out, or else counts of 1."""
 
@@ -267,6 +277,7 @@ def test_a_pair_of_features(cell, tmp_path, monkeypatch):
         assert f"off by {own['metrics']['mae']:.2f} levels" in page
 
     model = rung.load(run)
+    assert_parts_are_graded_as_one_table(model, new, tmp_path)
     model.export(tmp_path / "model.onnx")
     exported = rung.load(tmp_path / "model.onnx")
     both = pd.concat([train[:20], new])  # Known patients, and new ones.

@@ -11,10 +11,10 @@ from support import QUICK, start_rung, table, wait_for
 import rung
 from rung import methods
 from rung._core.errors import Interruption
+from rung._core.workers import environment
 from rung.data.observations import Observations
 from rung.evaluation.comparison import paired_differences
 from rung.study import jobs, statistics
-from rung.study.workers import environment
 
 pytestmark = pytest.mark.usefixtures("no_report")
 STUDY = {**QUICK, "target": "grade", "methods": ["ce", "exp-mse:power=1"], "seeds": 2, "trials": 5}

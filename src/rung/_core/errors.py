@@ -24,6 +24,7 @@ _ALONE = (
     "openpyxl",
     "xlrd",
     "xlsxwriter",
+    "fsspec",
     "pyarrow",
     "pyreadstat",
     "pydicom",

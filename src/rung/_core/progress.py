@@ -13,6 +13,7 @@ from rung._core import notebook
 from rung._core.text import printable
 
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+_held: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 _SECONDS_BETWEEN_LOG_LINES, _SECONDS_BETWEEN_DRAWINGS = 30, 0.3
 _SECONDS_FOR_A_FORECAST = 3
@@ -46,11 +47,25 @@ def quietly(quiet: bool = True) -> Iterator[None]:
         _quiet.reset(token)
 
 
+@contextmanager
+def collecting_notes() -> Iterator[list[str]]:
+    """Work quietly, and keep what would have been said."""
+    notes: list[str] = []
+    token = _held.set(notes)
+    try:
+        with quietly():
+            yield notes
+    finally:
+        _held.reset(token)
+
+
 def _console() -> Console:
     return Console(stderr=True, markup=False, highlight=False, emoji=False, force_jupyter=False)
 
 
 def say(message: str) -> None:
+    if (notes := _held.get()) is not None:
+        notes.append(message)
     if _quiet.get():
         return
     if notebook.in_notebook():
@@ -60,7 +75,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file gets an occasional line in its place."""
     if _quiet.get():
         stop = _stop.get()
@@ -88,7 +103,7 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def _reporting(
-    title: str, total: int, seconds: float, report: Callable[[float, str], None]
+    title: str, total: int | None, seconds: float, report: Callable[[float, str], None]
 ) -> Callable[[int], None]:
     start = reported = time.monotonic()
     done = 0
@@ -97,7 +112,12 @@ def _reporting(
         nonlocal done, reported
         done += steps
         now = time.monotonic()
-        if 0 < done < total and now - reported > seconds:
+        if now - reported <= seconds:
+            return
+        if total is None:
+            reported = now
+            report(0, f"{title}: {done:,} so far")
+        elif 0 < done < total:
             reported, left = now, (now - start) * (total - done) / done
             clock = f"{left // 60:.0f}:{int(left % 60):02d}"
             report(done / total, f"{title}: {done / total:.0%}, up to {clock} left")

@@ -48,6 +48,11 @@ def remove(path: Path) -> None:
         path.unlink()
 
 
+def require_one_course(resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise RungError("--resume goes on and --overwrite starts again. Pass one of them.")
+
+
 def refuse_existing(path: Path, overwrite: bool, can_overwrite: bool = True) -> None:
     """Refuse to write a folder where a file, or a folder that is not empty, already is."""
     if os.path.exists(path) and not path.is_dir():

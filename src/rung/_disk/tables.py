@@ -30,16 +30,21 @@ def write_csv(
     file.write(csv_text(zip(*columns, strict=True), separator))
 
 
-def _csv_cells(column: pd.Series, decimal: str) -> list[Any]:
+def python_values(column: pd.Series, missing: Any) -> list[Any]:
     cells: list[Any]
     if column.dtype == np.float32:  # As a Python number, 0.1 would get eight more digits.
         cells = list(map(float, column.to_numpy().astype(str)))
-    elif pd.api.types.is_numeric_dtype(column):
-        cells = column.tolist()
     else:
-        cells = list(map(spreadsheet_text, column.tolist()))
+        cells = column.tolist()
     for place in np.flatnonzero(column.isna()):
-        cells[place] = ""
+        cells[place] = missing
+    return cells
+
+
+def _csv_cells(column: pd.Series, decimal: str) -> list[Any]:
+    cells = python_values(column, missing="")
+    if not pd.api.types.is_numeric_dtype(column):
+        cells = list(map(spreadsheet_text, cells))
     if decimal == ".":
         return cells
     return [str(cell).replace(".", decimal) if type(cell) is float else cell for cell in cells]

@@ -220,6 +220,7 @@ class FileSettings(Settings):
     sheet: str | None = _setting(None, "The sheet of an Excel file.")
     missing: Repeated = _setting((), "A further text that means a missing input. Repeatable.")
     _code_pages: tuple[str, ...] = ()
+    _keeps_bad_rows: bool = False
 
     @property
     def code_pages(self) -> tuple[str, ...]:
@@ -229,6 +230,16 @@ class FileSettings(Settings):
     def with_code_page(self, encoding: str | None) -> Self:
         copy = self.model_copy()
         copy._code_pages = (encoding,) if encoding else self._code_pages
+        return copy
+
+    @property
+    def keeps_bad_rows(self) -> bool:
+        """Whether a row that cannot be read joins its table's `faults`, and raises no error."""
+        return self._keeps_bad_rows
+
+    def keeping_bad_rows(self) -> Self:
+        copy = self.model_copy()
+        copy._keeps_bad_rows = True
         return copy
 
 

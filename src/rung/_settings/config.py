@@ -9,6 +9,7 @@ from typing import Any
 
 from rung._core.errors import RungError, choices
 from rung._disk.files import is_too_deep
+from rung._disk.places import is_url
 from rung._settings import FitSettings, Settings
 
 _SECTIONS = ("per_method", "datasets")
@@ -112,6 +113,8 @@ def read_toml(path: Path) -> dict[str, Any]:
             values[name] = {key: _spelled(table) for key, table in tables.items()}
     for table in (values, *values.get("datasets", {}).values()):
         for key in table.keys() & set(_PATHS):
+            if is_url(table[key]):
+                continue
             table[key] = path.parent / Path(str(table[key])).expanduser()
         for key in table.keys() & {"costs", "encoder"}:  # A path, or else a value of another kind.
             if (

@@ -30,17 +30,15 @@ def _worded(error: Exception) -> str:
             "--methods ridge,patches:method=corn,patches:method=exp-mse."
         )
     if isinstance(error, UnusedCliTokensError):
-        return (
-            f"Unexpected {' '.join(error.unused_tokens or ())!r}. Join a list with commas, quote a "
-            "name with spaces, and give a folder for several files."
-        )
+        stray = " ".join(error.unused_tokens or ())
+        return f"Unexpected {stray!r}. Join a list with commas, and quote a name with spaces."
     if isinstance(error, MissingArgumentError) and error.argument:
         return f"{error.argument.name} is required, with a value. See --help."
     return str(error) if isinstance(error, RungError) else f"{error} See --help."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 2 for a mistake in the input, 1 if some images failed, 130 if it is stopped."""
+    """Exit codes: 2 for a mistake in the input, 1 if some rows failed, 130 if it is stopped."""
     if arguments is None:
         # The process is Rung's own. Its libraries make a million lasting objects, and searching
         # those for garbage again and again, and at the exit, would take a fifth of a small fit.
@@ -73,7 +71,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 2
         except KeyboardInterrupt:
             command = next(iter(sys.argv[1:] if arguments is None else arguments), None)
-            advice = " It goes on with --resume." if command in ("fit", "compare") else ""
+            advice = (
+                " It goes on with --resume." if command in ("fit", "compare", "predict") else ""
+            )
             print(f"Stopped.{advice}", file=sys.stderr)
             return 130
         except BrokenPipeError:  # As after `| head`.

@@ -9,6 +9,7 @@ from cyclopts import App, Group, Parameter
 
 import rung
 from rung._disk.guard import about_to_replace
+from rung._disk.places import place_of
 from rung._settings import (
     DataSettings,
     DecisionSettings,
@@ -46,7 +47,20 @@ def _switch(text: str) -> Parameter:
     return Parameter(help=text, negative=(), show_default=False)
 
 
-Data = Annotated[Path, Parameter(help="A table, a folder of class folders, or a known data set.")]
+def _paths(text: str) -> Parameter:
+    return Parameter(help=text, negative_iterable=(), json_list=False)
+
+
+def _source(data: list[str]) -> Any:
+    """DATA as Python takes it. A Path would spoil a URL, and a list of texts names no files."""
+    return data[0] if len(data) == 1 else list(map(place_of, data))
+
+
+_MANY = "Tables may be many: several paths, a pattern, a folder of parts or a URL."
+Data = Annotated[
+    list[str], _paths(f"A table, a folder of class folders, or a known data set. {_MANY}")
+]
+Scheduler = Annotated[str | None, Parameter(help="The address of a Dask scheduler.")]
 Saved = Annotated[Path, Parameter(help="The folder of a run, a study or a model, or an ONNX file.")]
 Out = Annotated[Path, Parameter(help="The folder to write.", group=MAIN)]
 Json = Annotated[bool, _switch("Print one JSON object and nothing else.")]
@@ -82,7 +96,7 @@ def demo(
         "the 1996 American National Election Studies (public domain)."
     )
     fit(
-        data,
+        [str(data)],
         out=folder,
         overwrite=overwrite,
         json=json,
@@ -97,7 +111,7 @@ def demo(
 @with_flags(data=DataSettings)
 def inspect(data: Data, /, *, json: Json = False, **settings: Any) -> None:
     """Show how data is read: columns, levels, imbalance and duplicates."""
-    terminal.show(lambda: rung.inspect(data, **settings), json, terminal.inspection)
+    terminal.show(lambda: rung.inspect(_source(data), **settings), json, terminal.inspection)
 
 
 @app.command(sort_key=2)
@@ -129,7 +143,7 @@ def fit(
         **settings,
     }
     terminal.show(
-        lambda: rung.fit(data, out=out, **given).results,
+        lambda: rung.fit(_source(data), out=out, **given).results,
         json,
         lambda results: terminal.run(results, out),
     )
@@ -144,34 +158,57 @@ def _ruled(model: Path, accelerator: str, settings: dict[str, Any]) -> "rung.Mod
 @with_flags(data=PredictSettings, decisions=RuleSettings)
 def predict(
     model: Saved,
-    data: Annotated[Path, Parameter(help="A table, an image or a folder of images.")],
+    data: Annotated[list[str], _paths(f"A table, an image or a folder of images. {_MANY}")],
     /,
     *,
     out: Annotated[
-        Path | None, Parameter(help="The CSV file to write; by default standard output.")
+        str | None,
+        Parameter(
+            help="A .csv, .parquet, .xlsx or .jsonl file, or a folder for Parquet parts. By "
+            "default, CSV goes to standard output."
+        ),
     ] = None,
     heatmaps: Annotated[
         Path | None, Parameter(help="A folder for a heat map of each image.")
     ] = None,
+    workers: Annotated[
+        int | None, Parameter(help="Local processes, each on one core; by default this one grades.")
+    ] = None,
+    scheduler: Scheduler = None,
+    resume: Resume = False,
     accelerator: Accelerator = "auto",
     overwrite: Overwrite = False,
     json: Json = False,
     **settings: Any,
 ) -> int:
-    """Grade new rows, and write CSV in their order."""
-    with about_to_replace([out]):  # The costs may be in a file.
+    """Grade new rows, and write them in their order.
+
+    rung predict run new.csv --out grades.xlsx
+    rung predict run orders --out graded --workers 8 --resume
+    """
+    with about_to_replace([Path(out).expanduser() if out else None]):  # Costs may be in a file.
         ruled = _ruled(model, accelerator, settings)
+    source = _source(data)
     if json and not out:
-        if heatmaps:
-            raise rung.RungError("With --json and --heatmaps, give a file for --out too.")
+        if heatmaps or workers or scheduler or resume:
+            raise rung.RungError(
+                "With --json, --heatmaps, --workers, --scheduler and --resume need --out too."
+            )
         counts = terminal.show(
-            lambda: terminal.records(ruled.predict_table(data, **settings)), True, print
+            lambda: terminal.records(ruled.predict_table(source, **settings)), True, print
         )
     else:
-        file = out or terminal.csv_output()
-        counts = dict(
-            ruled.write_predictions(data, file, heatmaps=heatmaps, overwrite=overwrite, **settings)
+        written = ruled.write_predictions(
+            source,
+            out or terminal.csv_output(),
+            heatmaps=heatmaps,
+            workers=workers,
+            scheduler=scheduler,
+            resume=resume,
+            overwrite=overwrite,
+            **settings,
         )
+        counts = dict(written)
     if out:
         terminal.show(
             lambda: {**counts, "out": out},
@@ -179,7 +216,7 @@ def predict(
             lambda _: terminal.line(f"Wrote {counts['rows']} rows to {out}"),
         )
     if counts["failed"]:
-        things = "cases" if settings.get("per") else "images"
+        things = "cases" if settings.get("per") else "rows"
         terminal.note(
             f"{counts['failed']} of {counts['rows']} {things} have no grade. The column `error` "
             "says why."
@@ -207,7 +244,9 @@ def evaluate(
     ruled = _ruled(model, accelerator, settings)
     other = rung.load(against, accelerator=accelerator) if against else None
     terminal.show(
-        lambda: ruled.evaluate(data, against=other, out=out, overwrite=overwrite, **settings),
+        lambda: ruled.evaluate(
+            _source(data), against=other, out=out, overwrite=overwrite, **settings
+        ),
         json,
         lambda result: terminal.evaluation(result, out),
     )
@@ -217,7 +256,7 @@ def evaluate(
 @with_flags(data=DriftSettings)
 def drift(
     model: Saved,
-    data: Annotated[Path, Parameter(help="New rows or images. They need no labels.")],
+    data: Annotated[list[str], _paths("New rows or images. They need no labels.")],
     /,
     *,
     accelerator: Accelerator = "auto",
@@ -226,14 +265,14 @@ def drift(
 ) -> None:
     """Say which inputs have shifted since training, and how the grades have moved."""
     loaded = rung.load(model, accelerator=accelerator)
-    terminal.show(lambda: loaded.drift(data, **settings), json, terminal.drift)
+    terminal.show(lambda: loaded.drift(_source(data), **settings), json, terminal.drift)
 
 
 @app.command(sort_key=4.5)
 @with_flags(data=LabelSettings, decisions=DecisionSettings)
 def calibrate(
     model: Saved,
-    data: Annotated[Path, Parameter(help="Labelled rows of the new site; about 100 or more.")],
+    data: Annotated[list[str], _paths("Labelled rows of the new site; about 100 or more.")],
     /,
     *,
     out: Out,
@@ -247,7 +286,7 @@ def calibrate(
 
     def calibrated() -> dict[str, Any]:
         require_room(out.expanduser(), overwrite)
-        new = rung.load(model, accelerator=accelerator).calibrated(data, **settings)
+        new = rung.load(model, accelerator=accelerator).calibrated(_source(data), **settings)
         new.save(out, overwrite=overwrite)
         return {**(new.results or {}), "out": out}
 
@@ -257,7 +296,7 @@ def calibrate(
 @app.command(sort_key=5)
 @with_flags(data=ScoreSettings)
 def score(
-    file: Annotated[Path, Parameter(help="A table with true and predicted labels.")],
+    file: Annotated[list[str], _paths("A table with true and predicted labels.")],
     /,
     *,
     truth: Annotated[str, Parameter(help="The column of true labels.")],
@@ -271,7 +310,9 @@ def score(
 ) -> None:
     """Score predictions from any source."""
     terminal.show(
-        lambda: rung.score(file, truth, predicted, out=out, overwrite=overwrite, **settings),
+        lambda: rung.score(
+            _source(file), truth, predicted, out=out, overwrite=overwrite, **settings
+        ),
         json,
         lambda result: terminal.evaluation(result, out),
     )
@@ -311,7 +352,7 @@ def raters(
 @with_flags(study=StudySettings, data=DataSettings, training=TrainSettings)
 def compare(
     data: Annotated[
-        Path | None, Parameter(help="As for fit, or a TOML file of several data sets.")
+        list[str] | None, _paths("As for fit, or a TOML file of several data sets.")
     ] = None,
     /,
     *,
@@ -319,7 +360,7 @@ def compare(
     workers: Annotated[
         int | None, Parameter(help="Local processes; by default one per core or GPU.")
     ] = None,
-    scheduler: Annotated[str | None, Parameter(help="The address of a Dask scheduler.")] = None,
+    scheduler: Scheduler = None,
     preset: Preset = None,
     config: Config = None,
     resume: Resume = False,
@@ -336,7 +377,9 @@ def compare(
         **settings,
     }
     terminal.show(
-        lambda: rung.compare(data, out=out, workers=workers, scheduler=scheduler, **given),
+        lambda: rung.compare(
+            _source(data) if data else None, out=out, workers=workers, scheduler=scheduler, **given
+        ),
         json,
         lambda results: terminal.study(results, out),
     )

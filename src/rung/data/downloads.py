@@ -28,7 +28,8 @@ def model_columns(names: list[str]) -> list[str]:
     # Elsewhere, a `p_value` or a `review` is the user's.
     between = names[names.index(certain[0]) : names.index(certain[-1]) + 1]
     usual = f"(?s){own}(p_.+|lower|upper)|({_MODEL})*(error|review|refer|{GRADED_ON})"
-    return [name for name in between if name in certain or re.fullmatch(usual, name)]
+    found = [name for name in between if name in certain or re.fullmatch(usual, name)]
+    return [*found, "error"] if names[-1] == "error" else found
 
 
 def page_columns(names: list[str], usual: Sequence[str]) -> list[str]:

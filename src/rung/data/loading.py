@@ -26,6 +26,7 @@ from rung.data.roles import Roles, Selection, is_no_group
 from rung.data.schema import Rows, Schema
 from rung.data.sides import Sides, with_formula, with_outputs, with_sides, without_sides
 from rung.data.sources import Chunk
+from rung.data.table_files import name_of
 from rung.data.targets import TargetLabels, read_labels, with_target
 from rung.reading.cells import as_text, key
 from rung.reading.kinds import find_kinds, spellings_of
@@ -286,11 +287,10 @@ def _dataset(
     inputs = pd.concat([part.rows.inputs for part in parts.values()], ignore_index=True)
     ids = as_text(pd.concat([part.ids for part in parts.values()], ignore_index=True))
     known_set = first.known_set.title(first.table) if first.known_set else None
-    name = Path(source).resolve().name if isinstance(source, str | Path) else "DataFrame"
     notes = [note for chunk in splits.values() for note in chunk.table.notes]
     notes += [*columns.notes, *_notes_on_weights(selections, training)]
     return Dataset(
-        name=known_set or name,
+        name=known_set or name_of(source),
         schema=schema,
         scale=target.scale,
         scale_origin=target.origin,
@@ -316,7 +316,10 @@ def _dataset(
 
 def _sheet_rows(splits: dict[str, Chunk], parts: dict[str, _Part]) -> Array | None:
     tables = [chunk.table for chunk in splits.values()]
-    is_sheet = all(each.source != FRAME and each.unit in ("line", "row") for each in tables)
+    is_sheet = all(
+        each.source != FRAME and each.unit in ("line", "row") and not each.origins
+        for each in tables
+    )
     if parts["train"].rows.ids is not None or not is_sheet:
         return None
     pairs = zip(tables, parts.values(), strict=True)

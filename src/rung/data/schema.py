@@ -1,5 +1,6 @@
 """What each column is. It is saved with a model, so that new data is read the same way."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,11 +17,13 @@ from rung._settings import LabelSettings, PanelSettings, ReadSettings
 from rung.data.annotations import with_labels_in
 from rung.data.roles import Roles
 from rung.data.sources import Chunk, chunks, folder_chunks, holds_loose_images, may_have_splits
+from rung.data.table_files import TableFile, names_tables, table_files
 from rung.reading.archives import on_this_disk
 from rung.reading.cells import MISSING, as_text, cell_text, key
 from rung.reading.columns import Column
 from rung.reading.conventions import ColumnReader
 from rung.reading.held_images import file_content, images_in, is_in_memory
+from rung.reading.pictures import spelled
 from rung.reading.samples import (
     holds_images,
     looks_like_images,
@@ -46,6 +49,13 @@ class Rows:
             return self
         ids = None if self.ids is None else self.ids[is_kept]
         return Rows(self.inputs[is_kept], ids, self.problems[is_kept], self.chunk.take(is_kept))
+
+    def detached(self, rows: slice) -> "Rows":
+        """Some of them, with nothing of the others or their folder, to send to another process."""
+        table = self.chunk.table
+        table = replace(table, cells=table.cells.iloc[rows].copy(), notes=[], faults=None)
+        ids = None if self.ids is None else self.ids.iloc[rows].copy()
+        return Rows(self.inputs.iloc[rows].copy(), ids, self.problems[rows], Chunk(table))
 
 
 class Schema(BaseModel):
@@ -108,6 +118,8 @@ class Schema(BaseModel):
 
         `whole` is the reader of a larger table, of which `source` is a part.
         """
+        if self.sole_text:
+            source = _as_texts(source)
 
         def found() -> Iterator[Chunk]:
             if self.sole_image and holds_loose_images(source):
@@ -116,6 +128,10 @@ class Schema(BaseModel):
 
         reader = whole or self.column_reader(settings, found)
         return (self.rows(chunk, settings, reader) for chunk in found())
+
+    def files_in(self, source: Any) -> list[TableFile]:
+        """The files of new data, if it is many tables or a remote one."""
+        return table_files(_as_texts(source) if self.sole_text else source)
 
     def tables(self, source: Any, settings: ReadSettings) -> Iterator[Table]:
         """A table's cells in chunks, whether or not it has the model's inputs."""
@@ -129,7 +145,7 @@ class Schema(BaseModel):
             if self.sole_column:
                 names = {self.inputs[0].name: self._sole_input(chunk, table, settings)}
             else:
-                self._require_inputs(table)
+                self.require_inputs(table)
                 names = {
                     each.name: table.column(each.name, "an input of the model")
                     for each in self.inputs
@@ -287,7 +303,7 @@ class Schema(BaseModel):
         id_column = table.column(settings.id_column, "--id-column") if settings.id_column else None
         id_column = id_column or (self.id_column and table.find(self.id_column))
         if not self.sole_column:
-            self._require_inputs(table)
+            self.require_inputs(table)
             inputs = reader.read(table)
             for column in self.encoded_columns:
                 inputs[column.name], own = _optional(chunk, column, reader.settings.missing)
@@ -305,7 +321,7 @@ class Schema(BaseModel):
         ids = as_text(table.cells[id_column]).str.strip() if id_column else None
         return Rows(inputs, ids, problems, chunk)
 
-    def _require_inputs(self, table: Table) -> None:
+    def require_inputs(self, table: Table) -> None:
         if absent := [column.name for column in self.inputs if not table.find(column.name)]:
             raise RungError(
                 f"{table.source} lacks inputs of the model: {listing(map(repr, absent), 50)}. "
@@ -344,6 +360,18 @@ class Schema(BaseModel):
                 f"{self.headerless_width}. Give the same columns, with or without the label."
             )
         return table.with_cells(table.cells.set_axis(names, axis=1))
+
+
+def _as_texts(source: Any) -> Any:
+    """A list of texts is never read as files, since anyone may have written those."""
+    if not (isinstance(source, list | tuple) and source and all(type(x) is str for x in source)):
+        return source
+    if names_tables(source) and all(map(os.path.isfile, source)):
+        raise RungError(
+            f"{source[0]!r} could be a text or a file. Give files as Path objects, and such texts "
+            "in a DataFrame."
+        )
+    return pd.DataFrame({"c1": list(map(spelled, source))})
 
 
 def _images(chunk: Chunk, name: str) -> tuple[pd.Series, Array]:

@@ -1,4 +1,4 @@
-"""What DATA can be: a table, images in folders, in a file or in memory, or a known set."""
+"""What DATA can be: one table or many, images in files or in memory, or a known set."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -11,17 +11,18 @@ import pandas as pd
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError, counted, listing
+from rung._disk.places import is_url, local_copy, place_of
 from rung._settings import ReadSettings
 from rung.data import folders, known
 from rung.data.downloads import as_entered
 from rung.data.folders import IMAGE, LABEL, SPLITS, ImageFolder
-from rung.data.split_files import split_files
+from rung.data.table_files import TableFile, matching_images, table_files
 from rung.reading.archives import as_given, on_this_disk
 from rung.reading.cells import as_text
 from rung.reading.folders import find_pictures
 from rung.reading.held_images import images_in, npz_splits
 from rung.reading.pictures import is_picture, spelled
-from rung.reading.table import Table
+from rung.reading.table import NoRows, Table, no_rows
 from rung.reading.tables import read_table, table_chunks
 
 
@@ -58,7 +59,12 @@ def is_folder(source: Any) -> bool:
 
 
 def may_have_splits(source: Any) -> bool:
-    return is_folder(source) or _is_npz(source) or _is_dataset_dict(source)
+    if is_folder(source):
+        files = table_files(source)
+        return (
+            not files or files[-1].split != "train" or bool(known.label_files(on_this_disk(source)))
+        )
+    return _is_npz(source) or _is_dataset_dict(source)
 
 
 def _is_dataset_dict(source: Any) -> bool:
@@ -68,7 +74,7 @@ def _is_dataset_dict(source: Any) -> bool:
 
 def holds_loose_images(source: Any) -> bool:
     """Whether it is a folder whose images are files, and no cells of a table."""
-    return is_folder(source) and not split_files(on_this_disk(source))
+    return is_folder(source) and not table_files(source)
 
 
 def _is_npz(source: Any) -> bool:
@@ -78,6 +84,15 @@ def _is_npz(source: Any) -> bool:
 def chunks(
     source: Any, settings: ReadSettings, expected: Collection[str] = (), every_row: bool = False
 ) -> Iterator[Chunk]:
+    if is_folder(source) and (by_split := known.label_files(on_this_disk(source))):
+        for split in (each for each in SPLITS if each in by_split):
+            own = split if "train" in by_split else "train"
+            yield from _table_chunks(by_split[split], settings, expected, own)
+        return
+    if files := table_files(source):
+        yield from _file_chunks(files, settings, expected, every_row)
+        return
+    source = matching_images(source) or (place_of(source) if is_url(source) else source)
     if (
         isinstance(source, list | tuple)
         and source
@@ -118,18 +133,6 @@ def _table_of_images(images: list[Any], source: str, others: dict[str, Any]) -> 
 def _labelled_folder_chunks(
     root: Path, settings: ReadSettings, expected: Collection[str]
 ) -> Iterator[Chunk]:
-    if files := known.label_files(root):
-        for split in (each for each in SPLITS if each in files):
-            yield from _table_chunks(
-                files[split], settings, expected, split if "train" in files else "train"
-            )
-        return
-    if tables := split_files(root):
-        for split, shards in tables.items():
-            yield from _shard_chunks(
-                shards, settings, expected, split if "train" in tables else "train"
-            )
-        return
     by_folder = list(folder_chunks(root))
     files = folders.label_files_within(root)
     listed = [
@@ -154,20 +157,40 @@ def _labelled_folder_chunks(
         yield from listed
 
 
-def _shard_chunks(
-    files: list[Path], settings: ReadSettings, expected: Collection[str], split: str
+def _file_chunks(
+    files: list[TableFile], settings: ReadSettings, expected: Collection[str], every_row: bool
 ) -> Iterator[Chunk]:
-    """Several files as one table, whose rows are numbered on."""
-    if len(files) == 1:
-        yield from _table_chunks(files[0], settings, expected, split)
-        return
-    source, start = f"{as_given(files[0])} and its further shards", 1
-    for chunk in (
-        each for file in files for each in _table_chunks(file, settings, expected, split)
-    ):
-        cells = chunk.table.cells.set_axis(range(start, start + len(chunk.table.cells)))
-        start += len(cells)
-        yield replace(chunk, table=replace(chunk.table, cells=cells, source=source))
+    """The rows of each file in turn. Those of none are passed over, unless all are such."""
+    like = files[0].like
+    notes = files[0].notes
+    empty = None
+    is_empty = True
+    for file in files:
+        try:
+            for chunk in _chunks_of_file(file, settings, expected, every_row):
+                table = replace(file, like=like).completed(chunk.table)
+                like = like or tuple(table.names)
+                is_empty = False
+                for note in notes:
+                    table.note(note)
+                notes = ()
+                yield replace(chunk, table=table)
+        except NoRows as error:
+            if error.table is not None:
+                empty = file.completed(error.table)
+    if is_empty:
+        raise no_rows(listing((file.shown for file in files), 1), empty)
+
+
+def _chunks_of_file(
+    file: TableFile, settings: ReadSettings, expected: Collection[str], every_row: bool
+) -> Iterator[Chunk]:
+    with local_copy(file.place) as path:
+        try:
+            yield from _table_chunks(path, settings, expected, file.split, every_row, file.shown)
+        except RungError as error:
+            error.args = (str(error).replace(str(path), file.shown),)
+            raise
 
 
 def _listed_images(file: Path, settings: ReadSettings, split: str) -> Chunk:
@@ -195,10 +218,11 @@ def _table_chunks(
     expected: Collection[str],
     split: str,
     every_row: bool = False,
+    name: str = "",
 ) -> Iterator[Chunk]:
     file = on_this_disk(source) if isinstance(source, str | Path) else None
     folder, known_set = None, None
-    for table in map(as_entered, table_chunks(source, settings, expected, every_row)):
+    for table in map(as_entered, table_chunks(source, settings, expected, every_row, name)):
         if folder is None:
             known_set = known.set_of(table)
             beside = (

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,9 +35,13 @@ def session_of(content: bytes, is_for_reading: bool = False) -> Any:
 
 @dataclass(frozen=True)
 class Graph(Predictor):
-    session: Any
+    content: bytes = field(repr=False)
     array_names: tuple[str, ...]
     has_one_peak: bool
+    session: Any = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "session", session_of(self.content))
 
     def outputs(self, *arrays: Array) -> list[Array]:
         """The uncalibrated probabilities, and then the features of each column of images."""

@@ -1,7 +1,7 @@
 """Predictions as a table, and as CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Collection, Sequence
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,14 @@ from rung.scales.scale import Scale
 DECIMALS = 8
 # An identifier with one of these names becomes `id`.
 _OWN_COLUMNS = ("prediction", "expected", "lower", "upper", "error", "split", "truth")
+
+
+class Predictions(NamedTuple):
+    """The table of some rows, and what a file that keeps types needs beside it."""
+
+    table: pd.DataFrame
+    carried: dict[str, pd.Series]  # Its identifier and copied columns, as their source had them.
+    stored_types: dict[str, Any]  # Arrow's type of each of those, or None.
 
 
 def expected_level(scale: Scale, probs: Array) -> Array:
@@ -71,7 +79,7 @@ def identifier_name(name: str, columns: Collection[str]) -> str:
 def prediction_table(parts: Parts, ids: pd.Series, columns: dict[str, Array]) -> pd.DataFrame:
     """A row that has an `error` has nothing else but its identifier and `review`."""
     table = pd.DataFrame(columns)
-    if parts.has_several:  # `write_csv` knows only the names of a sole target's columns.
+    if parts.has_several:  # `rounded` knows only the names of a sole target's columns.
         table = table.round(
             {name: DECIMALS for name in columns if not name.endswith("_prediction")}
         )
@@ -81,7 +89,7 @@ def prediction_table(parts: Parts, ids: pd.Series, columns: dict[str, Array]) ->
         texts = [name for name in table if name.endswith(("reasons", "decided_by"))]
         table.loc[failed, texts] = ""
         table.loc[failed, table.columns.difference(["error", "review", *texts])] = np.nan
-    table.insert(0, identifier_name(str(ids.name), columns), ids.to_numpy())
+    table.insert(0, identifier_name(str(ids.name), columns), ids.array)
     return table
 
 
@@ -90,11 +98,15 @@ def failed_rows(table: pd.DataFrame) -> int:
     return int(table.iloc[:, 1].isna().sum())
 
 
-def write_csv(table: pd.DataFrame, file: IO[str], header: bool = True) -> None:
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
     decimals = {}
     for name in table.columns:
         if name in ("expected", "doubt") or str(name).startswith("p_"):
             decimals[name] = DECIMALS
         if name == "doubt":  # The user's own columns follow, and stay as they are.
             break
-    tables.write_csv(table.round(decimals), file, header)
+    return table.round(decimals)
+
+
+def write_csv(table: pd.DataFrame, file: IO[str], header: bool = True) -> None:
+    tables.write_csv(rounded(table), file, header)

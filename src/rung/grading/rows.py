@@ -1,14 +1,15 @@
 """New rows through a model: their probabilities, and why a person should look at them."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from rung._core.arrays import Array
 from rung._core.errors import RungError, counted, warn
-from rung._core.progress import progress, say
-from rung._settings import ReadSettings
+from rung._core.progress import progress
+from rung._disk.cache import storing_nothing
 from rung.data.schema import Rows
 from rung.decisions.scored import joined_if_any
 from rung.grading.parts import Parts
@@ -17,6 +18,7 @@ from rung.review.base import Sample
 from rung.review.reviewer import count_strange, source_warnings
 
 _IMAGES_HELD_AT_ONCE = 2048
+_OVERFLOW = "its values overflow the model. Check their units."
 
 
 class Graded(NamedTuple):
@@ -41,7 +43,7 @@ def samples(parts: Parts, feed: Feed, count: int) -> Iterator[tuple[Array, Sampl
 def problems_of(rows: Rows, feed: Feed, raw: Array) -> Array:
     if not np.isfinite(raw).all():
         place = rows.chunk.table.place(int((~np.isfinite(raw)).any(1).argmax()))
-        raise RungError(f"{place}: its values overflow the model. Check their units.")
+        raise RungError(f"{place}: {_OVERFLOW}")
     problems = rows.problems.copy()
     for row, reason in feed.problems.items():
         problems[row] = problems[row] or reason
@@ -55,7 +57,7 @@ def require_all(problems: Array) -> None:
         )
 
 
-def graded(parts: Parts, rows: Rows) -> Graded:
+def graded(parts: Parts, rows: Rows, keeps_bad_rows: bool = False) -> Graded:
     feed = parts.preprocessing.feed(rows.inputs)
     raws = []
     reviews = []
@@ -63,6 +65,9 @@ def graded(parts: Parts, rows: Rows) -> Graded:
         raws.append(raw)
         reviews.append(parts.reviews(sample))
     raw = np.concatenate(raws)
+    if keeps_bad_rows and not (is_finite := np.isfinite(raw).all(1)).all():
+        rows = replace(rows, problems=np.where(is_finite, rows.problems, _OVERFLOW))
+        raw[~is_finite] = uniform(parts)
     problems = problems_of(rows, feed, raw)
     reasons = joined_if_any(reviews)
     return Graded(
@@ -70,31 +75,53 @@ def graded(parts: Parts, rows: Rows) -> Graded:
     )
 
 
+def uniform(parts: Parts) -> Array:
+    """Probabilities that stand in for those of a row which gets no grade."""
+    sizes = [len(target.scale) for target in parts.targets]
+    return np.repeat(1 / np.array(sizes), sizes)
+
+
+@dataclass
+class Reviewed:
+    """How many rows were graded, and how many of them should get a person's review."""
+
+    total: int = 0
+    flagged: int = 0
+    strange: int = 0  # Those that are unlike the training rows.
+    first: str = ""
+
+    def add(self, other: "Reviewed") -> None:
+        self.total += other.total
+        self.flagged += other.flagged
+        self.strange += other.strange
+        self.first = self.first or other.first
+
+    def warn(self, shows_reviews: bool) -> None:
+        """Unless the caller shows each row's review, a warning gives the first."""
+        messages = source_warnings(self.strange, self.total)
+        if self.flagged and not shows_reviews:
+            opening = messages or [
+                f"{self.flagged} of {counted(self.total, 'row')} should get a person's review."
+            ]
+            messages = [
+                f"{opening[0]} The first is {self.first}. predict_table gives each row's reason."
+            ]
+        for message in messages:
+            warn(message)
+
+
+def _reviewed(chunk: Graded) -> Reviewed:
+    if chunk.reviews is None or not len(places := np.flatnonzero(chunk.reviews != "")):
+        return Reviewed(len(chunk.raw))
+    first = f"{chunk.rows.chunk.table.place(places[0])}: {chunk.reviews[places[0]]}"
+    return Reviewed(len(chunk.raw), len(places), count_strange(chunk.reviews[places]), first)
+
+
 def graded_chunks(
-    parts: Parts, data: Any, settings: ReadSettings, shows_reviews: bool
+    parts: Parts, chunks: Iterable[Rows], reviewed: Reviewed, keeps_bad_rows: bool
 ) -> Iterator[Graded]:
-    """Unless the caller shows each row's review, a warning gives the first."""
-    said = total = flagged = strange = 0
-    first = ""
-    for rows in parts.schema.read(data, settings):
-        table = rows.chunk.table
-        for note in table.notes[said:]:
-            say(note)
-        said, chunk = len(table.notes), graded(parts, rows)
-        total += len(chunk.raw)
-        if chunk.reviews is not None and (chunk.reviews != "").any():
-            places = np.flatnonzero(chunk.reviews != "")
-            first = first or f"{table.place(places[0])}: {chunk.reviews[places[0]]}"
-            flagged += len(places)
-            strange += count_strange(chunk.reviews[places])
+    for rows in chunks:
+        with storing_nothing():  # New rows seldom come again, and there may be millions.
+            chunk = graded(parts, rows, keeps_bad_rows)
+        reviewed.add(_reviewed(chunk))
         yield chunk
-    for note in table.notes[said:]:
-        say(note)
-    messages = source_warnings(strange, total)
-    if flagged and not shows_reviews:
-        opening = messages or [
-            f"{flagged} of {counted(total, 'row')} should get a person's review."
-        ]
-        messages = [f"{opening[0]} The first is {first}. predict_table gives each row's reason."]
-    for message in messages:
-        warn(message)

@@ -18,9 +18,11 @@ from rung._core.notebook import in_notebook
 from rung._core.progress import say
 from rung._core.results import Drift, Evaluation, Exported, ModelResults, Written
 from rung._core.text import printable
-from rung._disk.drafts import staged, tidy
-from rung._disk.files import refuse_existing, refuse_existing_file
+from rung._core.workers import require_one_way
+from rung._disk.drafts import tidy
+from rung._disk.files import refuse_existing, refuse_existing_file, require_one_course
 from rung._disk.guard import about_to_replace, refuse_inputs
+from rung._disk.places import place_of
 from rung._disk.products import PREDICTIONS, files_of, finished_record
 from rung._settings import (
     CalibrateSettings,
@@ -40,12 +42,17 @@ from rung._settings.keywords import (
     ReadKeywords,
     documented,
 )
+from rung.batch import writing
+from rung.batch.job import Workforce
 from rung.evaluation import drifting, evaluating
 from rung.grading import explaining, ruling, tabulating
+from rung.grading.heat_maps import heat_maps_in
+from rung.grading.new_rows import rows_to_grade
 from rung.grading.parts import Parts
-from rung.grading.predictions import failed_rows, write_csv
 from rung.grading.rows import require_all
 from rung.model import calibrating
+from rung.model.lazy import lazy_table
+from rung.reading.frames import is_lazy
 from rung.report.evaluated import reported
 from rung.scales.scale import Level
 from rung.storage import pickling
@@ -59,8 +66,8 @@ Data: TypeAlias = (
 class Model:
     """A trained model, from `rung.fit` or `rung.load`.
 
-    Its methods take as `data` a path, a DataFrame, a dict, or a list of dicts, texts, image paths,
-    PIL images or arrays.
+    Its methods take as `data` a path, a pattern, a URL, a DataFrame, a dict, or a list of dicts,
+    texts, paths, PIL images or arrays.
 
     After a fit with `targets`, `predict` has a column for each target. `levels` and `predict_proba`
     are then dictionaries by target, and results have their usual keys under `targets`.
@@ -75,6 +82,7 @@ class Model:
         self._diagnostics: Later | None = None  # Of the fit that made it.
         self._folder: Path | None = None  # That it was loaded from.
         self._sources: list[Path] = []  # The files that it was made from. No output replaces one.
+        self._accelerator = "auto"  # For its workers.
         self.results: ModelResults | None = None
         """What `rung fit --json` or `rung calibrate --json` prints; None for a loaded model."""
 
@@ -229,16 +237,22 @@ class Model:
 
         Returns:
             Each row's `prediction`, `expected` level, probabilities, and any reason for `review`.
-            An image that cannot be read gets no grade, and its reason in `error`.
+            A row that cannot be read gets no grade, and its reason in `error`. The table of a Dask
+            frame is a lazy one.
 
         Examples:
             >>> table = model.predict_table("new.csv")
             >>> doubtful = table[table["review"] != ""]
         """
         chosen = settings_of(PredictSettings, settings)
+        tabulating.announce(self._parts, chosen, None)
+        if is_lazy(data):
+            return lazy_table(self, data, chosen, keep_index)
         if keep_index and (chosen.per or not isinstance(data, pd.DataFrame | pd.Series)):
             raise RungError("keep_index needs a DataFrame or a Series, and no `per`. Leave it out.")
-        table = pd.concat(tabulating.tables(self._parts, data, chosen, None), ignore_index=True)
+        rows = rows_to_grade(self._parts.schema, data, chosen)
+        chunks = tabulating.streamed(self._parts, rows, chosen, None)
+        table = pd.concat((chunk.table for chunk in chunks), ignore_index=True)
         return _indexed_as(data, table) if keep_index else table
 
     @documented(ReadSettings)
@@ -276,15 +290,22 @@ class Model:
         out: str | Path | IO[str],
         *,
         heatmaps: str | Path | None = None,
+        workers: int | None = None,
+        scheduler: Any = None,
+        resume: bool = False,
         overwrite: bool = False,
         **settings: Unpack[PredictKeywords],
     ) -> Written:
-        """Write `predict_table` as CSV, a part at a time, so that a file of any size fits.
+        """Write `predict_table` a part at a time, so that data of any size fits.
 
         Args:
             data: The rows to grade.
-            out: The CSV file, or an open text stream.
+            out: A file that ends in .csv, .parquet, .xlsx or .jsonl, a folder for Parquet parts,
+                or an open text stream for CSV.
             heatmaps: A folder for a heat map of each image.
+            workers: The number of local processes, each on one core. By default this one grades.
+            scheduler: The address of a Dask scheduler, or its client.
+            resume: Grade only what an earlier job has left undone.
             overwrite: Replace files that are there.
             **settings: The flags of `rung predict`.
 
@@ -295,32 +316,33 @@ class Model:
             >>> model.write_predictions("new.csv", "grades.csv")
             {'rows': 5, 'failed': 0}
         """
-        if isinstance(out, str | Path):
-            out = Path(out).expanduser()
-            # Grades may replace the grades of a run, which nothing reads.
-            sources = [each for each in self._sources if each.name != PREDICTIONS]
-            refuse_inputs([out], [*sources, data])
-            refuse_existing_file(out, overwrite)
-            with (
-                about_to_replace([out]),
-                staged(out) as draft,
-                draft.open("w", encoding="utf-8", newline="") as file,
-            ):
-                return self.write_predictions(
-                    data, file, heatmaps=heatmaps, overwrite=overwrite, **settings
-                )
-        folder = Path(heatmaps).expanduser() if heatmaps else None
-        if folder:
-            refuse_existing(folder, overwrite)
-            tidy(folder)
-        counts = Written(rows=0, failed=0)
         chosen = settings_of(PredictSettings, settings)
-        with about_to_replace(tabulating.heat_maps_in(folder) if folder else ()):
-            for table in tabulating.tables(self._parts, data, chosen, folder):
-                write_csv(table, out, header=not counts["rows"])
-                counts["rows"] += len(table)
-                counts["failed"] += failed_rows(table)
-        return counts
+        require_one_way(workers, scheduler)
+        require_one_course(resume, overwrite)
+        workforce = Workforce(workers, scheduler, self._accelerator)
+        folder = Path(heatmaps).expanduser().absolute() if heatmaps else None
+        if folder:
+            refuse_existing(folder, overwrite or resume)
+            tidy(folder)
+        with about_to_replace(heat_maps_in(folder) if folder else ()):
+            if not isinstance(out, str | Path):
+                if workforce.is_given or resume:
+                    raise RungError("--workers, --scheduler and --resume need a name for --out.")
+                return writing.to_stream(self._parts, data, out, chosen, folder)
+            place = place_of(out)
+            if isinstance(place, Path):
+                # Grades may replace the grades of a run, which nothing reads.
+                refuse_inputs([place], [each for each in self._sources if each.name != PREDICTIONS])
+            return writing.to_place(
+                self._parts,
+                data,
+                place,
+                chosen,
+                folder,
+                workforce,
+                resume=resume,
+                overwrite=overwrite,
+            )
 
     @documented(EvaluateSettings)
     def evaluate(
@@ -407,6 +429,7 @@ class Model:
         given["hand_over"] = hand_over
         model = type(self)(ruling.with_rule(self._parts, RuleSettings.of(given)))
         model._sources = self._sources
+        model._accelerator = self._accelerator
         if isinstance(costs, str | Path):
             model._sources = [*self._sources, Path(costs).absolute()]
         return model
@@ -433,6 +456,7 @@ class Model:
         model = type(self)(parts)
         model.results = results
         model._sources = self._sources
+        model._accelerator = self._accelerator
         return model
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
@@ -493,5 +517,6 @@ def load(path: str | Path, *, accelerator: str = "auto") -> Model:
     folder = Path(path).expanduser()
     model = Model(read_model(folder, accelerator))
     model._folder = folder.absolute()
+    model._accelerator = accelerator
     model._sources = files_of(folder.absolute())
     return model

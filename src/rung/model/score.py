@@ -11,13 +11,13 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, counted, warn
 from rung._core.jsonable import jsonable
 from rung._core.results import Evaluation
-from rung._settings import ScoreSettings
+from rung._settings import ReadSettings, ScoreSettings, pick
 from rung._settings.config import settings_of
 from rung._settings.keywords import ScoreKeywords, documented
 from rung.data.annotations import with_labels_in
 from rung.data.rater_scales import require_one_range
 from rung.data.roles import Roles
-from rung.data.sources import Chunk
+from rung.data.sources import Chunk, chunks
 from rung.decisions.scored import Decisions, Scored
 from rung.evaluation.context import add_context
 from rung.evaluation.predicted import grades_in, probabilities_in, unrounded_metrics
@@ -26,7 +26,7 @@ from rung.evaluation.subgroups import add_subgroups
 from rung.metrics.confusion import RATER_METRICS
 from rung.reading.cells import key
 from rung.reading.subgroups import column_of, subgroups_in
-from rung.reading.tables import read_table
+from rung.reading.table import joined
 from rung.report.evaluated import reported
 from rung.scales.labels import label_columns
 from rung.scales.ordering import find_scale
@@ -117,7 +117,8 @@ def _read(
     data: Any, truth: str, predicted: str | None, settings: ScoreSettings
 ) -> tuple[Chunk, Roles]:
     expected = [truth, *filter(None, [predicted]), *(settings.probabilities or ())]
-    chunk = Chunk(read_table(data, settings, expected))
+    reading = pick(ReadSettings, settings.model_dump())
+    chunk = Chunk(joined(chunk.table for chunk in chunks(data, reading, expected)))
     if predicted:
         chunk = with_labels_in(chunk, predicted, settings.order or ())
     if chunk.table.lists_ratings:

@@ -17,6 +17,7 @@ from rung.reading.arrow import TEXT, integers_as_text
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", "?", "\\n"})
 NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # Full-width letters and digits.
 PLAIN_NUMBER = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?"
+_FEW_CELLS = 100
 # Keys whose spelling may carry meaning: with a digit, very short, or a genotype such as AaBb.
 _CODE = r"[^\s\d]*\d\S*|(?!(?:[ynmft]|no|ok|ja|si)$)\S{1,2}|(?:([a-z])[/|]?\1)+"
 
@@ -40,9 +41,18 @@ def as_text(column: pd.Series) -> pd.Series:
     """Any column as text, with the empty text for a missing value."""
     if isinstance(column.dtype, pd.StringDtype):
         return column.fillna("").astype(TEXT)
-    if column.dtype == np.int64:
+    if column.dtype in (np.int64, np.int32):
         return integers_as_text(column)
-    return column.astype(object).map(cell_text).astype(TEXT)
+    if len(column) < _FEW_CELLS or not _repeats_values(column):
+        return column.astype(object).map(cell_text).astype(TEXT)
+    codes, distinct = pd.factorize(column)  # A missing value's code is -1, so it takes the last.
+    texts = pd.array([*map(cell_text, distinct.astype(object)), ""], TEXT)
+    return pd.Series(texts.take(codes), column.index, TEXT, column.name)
+
+
+def _repeats_values(column: pd.Series) -> bool:
+    """Whether it is of a type whose equal values are written alike."""
+    return isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "biufM"
 
 
 def tidy(text: object) -> str:

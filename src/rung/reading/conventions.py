@@ -6,7 +6,7 @@ plainly in the other one. So no value depends on the order of the rows or on the
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,11 +15,10 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError
 from rung._settings import FileSettings
 from rung.reading import cells
 from rung.reading.columns import Column
-from rung.reading.table import Table
+from rung.reading.table import Fault, Table
 from rung.reading.values import Readings, is_dotted, usual_first_year
 from rung.reading.vectors import read_vectors
 
@@ -28,6 +27,17 @@ _FLAGS = {each: f"--decimal '{each}'" if each in ".," else f"--dates {each}" for
 TWO_READINGS = "has two readings"
 _AT_STAKE = "at stake"  # Cells that make sense as they are, and that the other convention changes.
 _ENOUGH_PROOFS = 3  # Fewer could be slips of the hand.
+
+# For each column, how many cells prove each convention, and how many are at stake.
+Evidence = Mapping[str, Mapping[str, int]]
+
+
+def summed(pieces: Iterable[Evidence]) -> Evidence:
+    total: dict[str, Counter[str]] = defaultdict(Counter)
+    for evidence in pieces:
+        for name, counts in evidence.items():
+            total[name].update(counts)
+    return {name: dict(+counts) for name, counts in total.items() if +counts}
 
 
 def _saved(column: Column) -> str:
@@ -56,6 +66,7 @@ class ColumnReader:
     columns: tuple[Column, ...]
     settings: FileSettings
     whole_file: Callable[[], Iterable[Table]]
+    surveyed: Evidence | None = None  # Of the whole, if that is known and need not be read.
 
     def read(self, table: Table) -> pd.DataFrame:
         """Numbers, dates and vectors as floats with NaN, and categories as keys."""
@@ -89,34 +100,52 @@ class ColumnReader:
                 year = self.settings.first_year or column.first_year or usual_first_year()
                 yield column, table.cells[name], table.dates(name, year, self.settings.missing)
 
+    def evidence_in(self, table: Table) -> Evidence:
+        found = {}
+        for column, values, readings in self._readings(table):
+            at_stake = readings.ambiguous & ~_doubtful(column, values, readings)
+            found[column.name] = {**readings.proofs, _AT_STAKE: int(at_stake.sum())}
+        return found
+
     @cached_property
     def _evidence(self) -> dict[str, tuple[Counter[str], Counter[str]]]:
         """For each column, its own and that of all columns that were written like it."""
+        whole = self.surveyed
+        if whole is None:
+            whole = summed(map(self.evidence_in, self.whole_file()))
         pools: dict[str, Counter[str]] = defaultdict(Counter)
-        found = {each.name: (Counter[str](), pools[_saved(each)]) for each in self.columns}
-        for table in self.whole_file():
-            for column, values, readings in self._readings(table):
-                at_stake = readings.ambiguous & ~_doubtful(column, values, readings)
-                for counts in found[column.name]:
-                    counts.update({**readings.proofs, _AT_STAKE: int(at_stake.sum())})
+        found = {}
+        for column in self.columns:
+            own = Counter(whole.get(column.name, {}))
+            pools[_saved(column)].update(own)
+            found[column.name] = own, pools[_saved(column)]
         return found
+
+    def convention_of_whole(self, column: Column) -> tuple[str, bool]:
+        """The convention, and whether the file as a whole vouches for it."""
+        saved = _saved(column)
+        other = _OTHER[saved]
+        own, pooled = self._evidence[column.name]
+        proofs = own if own[saved] or (pooled[saved] and pooled[other]) else pooled
+        if proofs[saved] or proofs[other] < (_ENOUGH_PROOFS if own[_AT_STAKE] else 1):
+            return saved, bool(proofs[saved])
+        return other, True
 
     def _convention(self, table: Table, column: Column, readings: Readings) -> tuple[str, bool]:
         """The convention, and whether a flag or the file vouches for it."""
         if flag := self.settings.decimal if column.kind == "number" else self.settings.dates:
             return flag, True
-        saved, other, here = _saved(column), _OTHER[_saved(column)], readings.proofs
-        if here[saved] or not (here[other] or readings.ambiguous.any()):
+        saved = _saved(column)
+        here = readings.proofs
+        if here[saved] or not (here[_OTHER[saved]] or readings.ambiguous.any()):
             return saved, True
-        own, pooled = self._evidence[column.name]
-        proofs = own if own[saved] or (pooled[saved] and pooled[other]) else pooled
-        if proofs[saved] or proofs[other] < (_ENOUGH_PROOFS if own[_AT_STAKE] else 1):
-            return saved, bool(proofs[saved])
-        table.note(
-            f"{table.source} has {column.kind}s written another way than in training, so they "
-            f"are read as with {_FLAGS[other]}."
-        )
-        return other, True
+        convention, is_vouched = self.convention_of_whole(column)
+        if convention != saved:
+            table.note(
+                f"{table.source} has {column.kind}s written another way than in training, so they "
+                f"are read as with {_FLAGS[convention]}."
+            )
+        return convention, is_vouched
 
     def _judged(
         self, table: Table, column: Column, texts: pd.Series, readings: Readings
@@ -144,32 +173,35 @@ class ColumnReader:
 
     def _values(self, table: Table, column: Column, texts: pd.Series, readings: Readings) -> Array:
         convention, unreadable, faulty = self._judged(table, column, texts, readings)
-        values, other = (readings.by_convention[each] for each in (convention, _OTHER[convention]))
-        flags = [_FLAGS[each] for each in (convention, _OTHER[convention])]
+        values = readings.by_convention[convention]
         is_assumed = convention == "month-first" and not self.settings.dates
         if is_assumed and is_dotted(texts[readings.ambiguous]).any():
             table.note(f"{column.name!r} is read month first, as in training; --dates overrides.")
-        if not faulty.any():
-            if (
-                column.kind == "number"
-                and convention == _saved(column)
-                and not self.settings.decimal
-            ):
-                _note_doubtful_number(table, column, texts, readings)
-            return _in_saved_percent(table, column, readings, values)
-        position = int(faulty.argmax())
-        text = cells.tidy(texts.iloc[position])[:60]
-        if not unreadable[position]:
-            reason = f"can be read in two ways. Say which with {flags[0]} or {flags[1]}"
-        elif not np.isnan(other[position]):
-            reason = self._unlike_the_others(column, convention)
-        else:
-            reason = (
-                f"is not a usable {column.kind}. Correct it, pass --missing {shlex.quote(text)} if "
-                "it means a missing value, or, if the column holds categories, train with "
-                f"--category {shlex.quote(column.name)}"
-            )
-        raise RungError(f"{table.place(position, str(texts.name))}: {text!r} {reason}.")
+        if faulty.any():
+            has_other = ~np.isnan(readings.by_convention[_OTHER[convention]])
+            bad = zip(texts[faulty].items(), unreadable[faulty], has_other[faulty], strict=True)
+            for (number, cell), is_unreadable, fits_other in bad:
+                text = cells.tidy(cell)[:60]
+                reason = self._reason(column, convention, text, is_unreadable, fits_other)
+                table.reject(number, Fault(f"{text!r} {reason}.", str(texts.name)))
+            values = np.where(faulty, np.nan, values)
+        elif column.kind == "number" and convention == _saved(column) and not self.settings.decimal:
+            _note_doubtful_number(table, column, texts, readings)
+        return _in_saved_percent(table, column, readings, values)
+
+    def _reason(
+        self, column: Column, convention: str, text: str, is_unreadable: bool, fits_other: bool
+    ) -> str:
+        if not is_unreadable:
+            flags = f"{_FLAGS[convention]} or {_FLAGS[_OTHER[convention]]}"
+            return f"can be read in two ways. Say which with {flags}"
+        if fits_other:
+            return self._unlike_the_others(column, convention)
+        return (
+            f"is not a usable {column.kind}. Correct it, pass --missing {shlex.quote(text)} if "
+            "it means a missing value, or, if the column holds categories, train with "
+            f"--category {shlex.quote(column.name)}"
+        )
 
     def _unlike_the_others(self, column: Column, convention: str) -> str:
         """A flag holds for every column, so it is advised only if it would read them all."""

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rung._core.errors import RungError
 from rung.reading import arrow, formats
 from rung.reading.cells import cell_text, key, tidy
 from rung.reading.formats import Row
 from rung.reading.headers import find_top, is_summary, merged_header, reach
-from rung.reading.table import MAX_COLUMNS, Table, chunk_rows, column_names, no_rows
+from rung.reading.table import MAX_COLUMNS, Fault, Table, chunk_rows, column_names, no_rows
 
 _MOST_SUMMARIES = 8
 
@@ -107,11 +106,11 @@ def row_chunks(
         for number, row in chunk:
             if len(row) != width:
                 if not _is_blank(row[width:]) or (separator and len(row) < width and any(row)):
-                    raise RungError(
-                        f"{source}, {unit} {number}: {len(row)} cells where the table has "
-                        f"{width}. Mend or remove the row, quote cells that hold the separator, "
-                        "or name the separator with --sep."
+                    reason = (
+                        f"{len(row)} cells where the table has {width}. Mend or remove the row, "
+                        "quote cells that hold the separator, or name the separator with --sep."
                     )
+                    blank.reject(number, Fault(reason))
                 row = (row + [""] * width)[:width]
             if row == header and top.headers:
                 blank.note(f"{source}: {unit} {number} repeats the header and is not data.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,6 +17,9 @@ from rung.reading.frames import frame_chunks
 from rung.reading.packing import check_unpacked_size, unpacked_limit
 from rung.reading.table import Table, chunk_rows
 
+_BUFFER = 2**20
+_BYTES_AT_ONCE = 2**26
+
 
 def columnar_chunks(
     path: Path, kind: str, blank: Table, expected: Collection[str]
@@ -26,6 +30,10 @@ def columnar_chunks(
             schema, batches = (_parquet if kind == "parquet" else _arrow)(path, opened)
             names = class_labels.names_in_metadata(schema.metadata or {})
             blank = _with_categories(class_labels.with_names(blank, names), schema)
+            stored = {tidy(each.name): each.type for each in schema if each.name not in names}
+            blank = replace(blank, stored_types=stored)
+            # Even a file of no rows has its columns.
+            batches = chain([next(batches, None) or schema.empty_table()], batches)
             frames = (batch.to_pandas(integer_object_nulls=True) for batch in batches)
             decoded = (class_labels.decoded(frame, names) for frame in frames)
             yield from frame_chunks(decoded, blank, expected)
@@ -37,8 +45,30 @@ def columnar_chunks(
 
 def _parquet(path: Path, opened: IO[bytes]) -> tuple[Any, Iterator[Any]]:
     _check_size(path, opened)
-    file = ParquetFile(opened)
-    return file.schema_arrow, file.iter_batches(chunk_rows(file.metadata.num_columns))
+    # With a buffer, a large group of rows is not held whole.
+    file = ParquetFile(opened, buffer_size=_BUFFER, pre_buffer=False)
+    metadata = file.metadata
+    size = sum(metadata.row_group(each).total_byte_size for each in range(metadata.num_row_groups))
+    fitting = _BYTES_AT_ONCE * metadata.num_rows // max(size, 1)  # A cell may hold an image.
+    return file.schema_arrow, file.iter_batches(
+        max(1, min(chunk_rows(metadata.num_columns), fitting))
+    )
+
+
+def outline(opened: IO[bytes]) -> tuple[int, dict[str, bool]] | None:
+    """From a Parquet file's footer: its rows, and whether each column holds numbers or dates.
+
+    None if only reading it can tell.
+    """
+    try:
+        file = ParquetFile(opened)
+    except pa.ArrowException:
+        return None
+    schema = file.schema_arrow
+    if any(pa.types.is_nested(each.type) for each in schema):
+        return None
+    is_typed = {tidy(each.name): pa.types.is_primitive(each.type) for each in schema}
+    return file.metadata.num_rows, is_typed
 
 
 def _arrow(path: Path, opened: IO[bytes]) -> tuple[Any, Iterator[Any]]:

@@ -15,7 +15,7 @@ from rung.reading.cells import key
 from rung.reading.encodings import text_blocks, text_lines
 from rung.reading.fields import Record, cells_of
 from rung.reading.formats import Row
-from rung.reading.table import Table
+from rung.reading.table import Fault, Table
 
 Numbered = Iterable[tuple[int, Record]]
 
@@ -51,13 +51,21 @@ def rows_of(records: Callable[[], Numbered], expected: Collection[str]) -> Itera
         yield number, [row.get(name) for name in names]
 
 
-def line_records(path: Path, encoding: str) -> Numbered:
+def line_records(path: Path, encoding: str, table: Table) -> Numbered:
     for number, line in enumerate(text_lines(path, encoding), start=1):
-        if line.strip():
+        if not line.strip():
+            continue
+        try:
             record = _parsed(path, line, number)
-            if not isinstance(record, dict):
-                raise RungError(f"{path}, line {number}: not an object. Write one on each line.")
+        except RungError:
+            if table.faults is None:
+                raise
+            record = None
+        if isinstance(record, dict):
             yield from ((number, row) for row in _unwrapped(record))
+        else:
+            table.reject(number, Fault("not an object. Write one on each line."))
+            yield number, {}
 
 
 def document_records(

@@ -2,17 +2,18 @@
 
 import io
 import shlex
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError, choices
+from rung._core.errors import RungError, choices, counted
 from rung.reading.cells import as_text, key, keys, tidy
 from rung.reading.values import CELLS_AT_ONCE, Readings, read_dates, read_numbers
 
@@ -35,6 +36,24 @@ class Upload:
 
     def stat(self) -> SimpleNamespace:
         return SimpleNamespace(st_size=len(self.content))
+
+
+class Fault(NamedTuple):
+    """Why a row cannot be read."""
+
+    reason: str
+    column: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.column}: {self.reason}" if self.column else self.reason
+
+
+class Origin(NamedTuple):
+    """One of the files that were joined into a table."""
+
+    offset: int  # What was added to the numbers of its rows.
+    source: str
+    unit: str
 
 
 @dataclass(frozen=True)
@@ -60,6 +79,9 @@ class Table:
     listed_rater: str | None = None  # The column that says whose each of those is.
     beside_labels: frozenset[str] = frozenset()  # The other fields of listed ratings.
     omits_empty: bool = False  # As JSON may, it lacks a column in which no row has a value.
+    stored_types: dict[str, Any] = field(default_factory=dict)  # Arrow's, where the file has them.
+    faults: dict[int, Fault] | None = None  # By row number, if bad rows are kept.
+    origins: tuple[Origin, ...] = ()  # Only of several files.
     # Finding a column's kind parses it, and reading its values must not do that again.
     _parsed: dict[tuple[Any, ...], Readings] = field(default_factory=dict, init=False)
 
@@ -109,8 +131,23 @@ class Table:
             self.notes.append(message)
 
     def place(self, position: int, column: str | None = None) -> str:
-        where = f"{self.source}, {self.unit} {self.cells.index[position]}"
+        return self.place_of_number(self.cells.index[position], column)
+
+    def place_of_number(self, number: Any, column: str | None = None) -> str:
+        where = f"{self.source}, {self.unit} {number}"
+        if self.origins:
+            origin = self.origins[bisect_left([each.offset for each in self.origins], number) - 1]
+            where = f"{origin.source}, {origin.unit} {number - origin.offset}"
         return where if column is None else f"{where}, column {column!r}"
+
+    def worded(self, number: int, fault: Fault) -> str:
+        return f"{self.place_of_number(number, fault.column)}: {fault.reason}"
+
+    def reject(self, number: int, fault: Fault) -> None:
+        """Raise an error about the row of this number, unless bad rows are kept."""
+        if self.faults is None:
+            raise RungError(self.worded(number, fault))
+        self.faults.setdefault(number, fault)
 
     def spreadsheet_rows(self) -> Array:
         """A text file counts lines, and a spreadsheet counts a cell of several lines once."""
@@ -169,16 +206,39 @@ class Table:
 
 
 def joined(chunks: Iterable[Table]) -> Table:
+    """The rows of several files are numbered on, and their places still name each file."""
     tables = list(chunks)
-    return tables[0].with_cells(pd.concat([table.cells for table in tables]))
+    if len({table.source for table in tables}) == 1 or tables[0].unit == "file":
+        return tables[0].with_cells(pd.concat([table.cells for table in tables]))
+    origins: list[Origin] = []
+    frames = []
+    last = 0
+    for table in tables:
+        if not origins or origins[-1].source != table.source:
+            origins.append(Origin(last, table.source, table.unit))
+        frames.append(table.cells.set_axis(table.cells.index + origins[-1].offset))
+        last = int(frames[-1].index[-1]) if len(table.cells) else last
+    return replace(
+        tables[0],
+        cells=pd.concat(frames),
+        source=f"{tables[0].source} and {counted(len(origins) - 1, 'more file')}",
+        notes=list(dict.fromkeys(note for table in tables for note in table.notes)),
+        origins=tuple(origins),
+    )
 
 
 def chunk_rows(width: int) -> int:
     return max(500, CELLS_AT_ONCE // max(width, 1))
 
 
-def no_rows(source: str) -> RungError:
-    return RungError(f"{source} has no rows of data. Check that it is the right file.")
+class NoRows(RungError):
+    table: Table | None = None  # Its columns, where the source declares them.
+
+
+def no_rows(source: str, table: Table | None = None) -> NoRows:
+    error = NoRows(f"{source} has no rows of data. Check that it is the right file.")
+    error.table = table
+    return error
 
 
 def column_names(header: list[Any], table: Table, expected: Collection[str]) -> list[str]:

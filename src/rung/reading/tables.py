@@ -35,21 +35,27 @@ def read_table(source: Any, settings: FileSettings, expected: Collection[str] = 
 
 
 def table_chunks(
-    source: Any, settings: FileSettings, expected: Collection[str] = (), every_row: bool = False
+    source: Any,
+    settings: FileSettings,
+    expected: Collection[str] = (),
+    every_row: bool = False,
+    name: str = "",
 ) -> Iterator[Table]:
     """At least one chunk of at least one row. `expected` names help to recognise the header.
 
     With `every_row`, a row of empty cells is kept, so that predictions line up with the file.
+    `name` is what messages call the file, if not by its path.
     """
+    blank = Table(pd.DataFrame(), FRAME, decimal=settings.decimal)
+    blank = replace(blank, faults={} if settings.keeps_bad_rows else None)
     if not isinstance(source, str | Path | Upload):
         names = class_labels.names_in_object(source)
-        blank = Table(pd.DataFrame(), FRAME, decimal=settings.decimal)
         frame = class_labels.decoded(as_frame(source), names)
         yield from frame_chunks([frame], class_labels.with_names(blank, names), expected)
         return
     path: Any = source if isinstance(source, Upload) else on_this_disk(source)
-    name = source.name if isinstance(source, Upload) else as_given(path)
-    blank = Table(pd.DataFrame(), name, decimal=settings.decimal)
+    name = name or (source.name if isinstance(source, Upload) else as_given(path))
+    blank = replace(blank, source=name)
     try:
         kind = format_of(path)
         if kind == "text":
@@ -89,7 +95,7 @@ def _record_chunks(
     path: Path, encoding: str, start: str, expected: Collection[str], blank: Table, every_row: bool
 ) -> Iterator[Table]:
     if records.is_one_per_line(start):
-        rows = records.rows_of(partial(records.line_records, path, encoding), expected)
+        rows = records.rows_of(partial(records.line_records, path, encoding, blank), expected)
     else:
         blank = replace(blank, unit="record")
         if image_tags.is_xml(start):

@@ -172,6 +172,10 @@ def short_years(column: pd.Series) -> Array:
 
 def read_dates(column: pd.Series, first_year: int, missing: Collection[str] = ()) -> Readings:
     """Days since 1970, by each date's own wall clock. Two digits mean `first_year` or later."""
+    if pd.api.types.is_datetime64_any_dtype(column) and not missing:
+        since = column.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")
+        by_order = dict.fromkeys(("day-first", "month-first"), since / np.timedelta64(1, "D"))
+        return Readings(by_order, column.notna().to_numpy())
     codes, distinct = pd.factorize(as_text(column))
     text, present = _plain(pd.Series(distinct), missing)
     text = text.str.replace("[\u00a0\u202f]", " ", regex=True)

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError
 from rung.reading.cells import MISSING, cell_text, tidy
-from rung.reading.table import Table
+from rung.reading.table import Fault, Table
 
 MOST_NUMBERS = 20_000
 _FEWEST_NUMBERS = 8  # Shorter lists are more often codes or choices than measurements.
@@ -59,8 +58,9 @@ def read_vectors(table: Table, name: str, width: int, missing: Iterable[str]) ->
             if (vector := vector_in(cell, missing)) is not None:
                 vectors[position] = vector.reshape(width)
         except ValueError:
-            raise RungError(
-                f"{table.place(position, name)}: {tidy(cell)[:40]!r} is not a list of "
-                f"{width} numbers, as the others are. Correct it, or leave the cell empty."
-            ) from None
+            reason = (
+                f"{tidy(cell)[:40]!r} is not a list of {width} numbers, as the others are. Correct "
+                "it, or leave the cell empty."
+            )
+            table.reject(table.cells.index[position], Fault(reason, name))
     return vectors

@@ -10,6 +10,7 @@ from rung._disk.files import RESULTS_FORMAT
 from rung._disk.guard import about_to_replace
 from rung._disk.products import REPORT
 from rung._disk.small_results import EVALUATION
+from rung.data.table_files import name_of
 
 
 def reported(
@@ -27,7 +28,7 @@ def reported(
         result = evaluate()
     for message in warnings:
         warn(message)
-    name = Path(data).resolve().name if isinstance(data, str | Path) else "DataFrame"
+    name = name_of(data)
     record = {
         "format_version": RESULTS_FORMAT,
         "name": name,

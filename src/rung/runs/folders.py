@@ -9,7 +9,7 @@ from typing import Any
 from rung._core.errors import Interruption, RungError
 from rung._disk import products, replacing
 from rung._disk.drafts import is_draft, write_json
-from rung._disk.files import RESULTS_FORMAT, remove, require_readable_format
+from rung._disk.files import RESULTS_FORMAT, remove, require_one_course, require_readable_format
 from rung._disk.guard import about_to_replace, refuse_inputs
 from rung._disk.products import CHECKPOINTS, STARTED, WORK, Record
 from rung._disk.replacing import DRAFT, LOCK
@@ -49,8 +49,7 @@ def check_free(folder: Path, resume: bool, overwrite: bool, inputs: Iterable[obj
 
     This is quick, so it comes before the data is read.
     """
-    if resume and overwrite:
-        raise RungError("--resume goes on and --overwrite starts again. Pass one of them.")
+    require_one_course(resume, overwrite)
     replacing.settle(folder)
     _require_free(folder, resume or overwrite)
     refuse_inputs(_replaceable(folder), inputs)

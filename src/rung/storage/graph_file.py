@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load
 
+from rung._core.arrays import Stored
 from rung._core.errors import RungError
 from rung._disk.files import damaged, require_readable_format, to_json
 from rung.grading.description import Description
@@ -18,6 +19,7 @@ from rung.grading.parts import Parts
 from rung.storage.contents import (
     FIRST_FORMAT_WITH_CHECKSUM,
     FORMAT_VERSION,
+    Described,
     content_of,
     described_by,
     packed,
@@ -81,8 +83,7 @@ def read_graph(path: Path) -> Parts:
             raise damaged(path, "it has lost its checksum")
         described = described_by(current_content(content_of_model), path)
         # Protobuf merges two messages that follow each other.
-        session = session_of(content + stored["outputs"].tobytes())
-        graph = Graph(session, tuple(described.preprocessing.free_axes), bool(stored["one_peak"]))
+        graph = graph_of(content + stored["outputs"].tobytes(), described, stored)
         parts = unpacked(described, graph, stored)
         if not entry:
             _require_sound(graph, parts, path)
@@ -91,6 +92,10 @@ def read_graph(path: Path) -> Parts:
     except Exception as error:  # Whatever edited metadata makes the libraries raise.
         raise damaged(path, f"its metadata does not fit its graph: {error}") from None
     return parts
+
+
+def graph_of(content: bytes, described: Described, stored: Stored) -> Graph:
+    return Graph(content, tuple(described.preprocessing.free_axes), bool(stored["one_peak"]))
 
 
 def _metadata_in(content: bytes, path: Path) -> dict[str, str]:

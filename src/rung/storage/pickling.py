@@ -1,20 +1,37 @@
 """A pickled model holds the saved format, so that every later release opens it."""
 
+import json
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from safetensors.numpy import load
+
+from rung._core.jsonable import jsonable
 from rung._disk.files import require_readable_format
-from rung.grading.parts import Parts
+from rung.grading.graph import Graph
+from rung.grading.parts import OneTarget, Parts
 from rung.learners import registry
 from rung.storage import old_pickles
-from rung.storage.contents import FORMAT_VERSION, as_safetensors
+from rung.storage.contents import (
+    FORMAT_VERSION,
+    as_safetensors,
+    content_of,
+    described_by,
+    packed,
+    unpacked,
+)
 from rung.storage.folder import deserialised, serialised
+from rung.storage.graph_file import graph_of
+from rung.storage.migrations import current_content
 
 _PLACE = Path("this pickle")  # For messages.
 
 
 def state_of(parts: Parts) -> dict[str, Any]:
+    if isinstance(parts.predictor, Graph):
+        return _state_of_exported(parts, parts.predictor)
     content, weights = serialised(parts)
     description = parts.shared
     learners = {name: registry.lookup(name) for name in description.learners}
@@ -32,6 +49,30 @@ def state_of(parts: Parts) -> dict[str, Any]:
     }
 
 
+def _state_of_exported(parts: Parts, graph: Graph) -> dict[str, Any]:
+    """Not just its file, since the model may have been given another rule."""
+    return {
+        "content": jsonable(content_of(parts)),
+        "weights": packed(parts, {"one_peak": np.array(graph.has_one_peak)}),
+        "graph": graph.content,
+    }
+
+
+def fingerprint(parts: Parts) -> str:
+    """A hash of all that decides the predictions."""
+    predictor = parts.predictor
+    if isinstance(predictor, OneTarget):
+        predictor = predictor.whole
+    content = jsonable(content_of(parts))
+    for fields in (content, *content.get("targets", ())):
+        fields.pop("versions", None)
+    digest = sha256(json.dumps(content).encode())
+    is_exported = isinstance(predictor, Graph)
+    digest.update(packed(parts, {} if is_exported else predictor.stored()))
+    digest.update(getattr(predictor, "content", b""))
+    return digest.hexdigest()
+
+
 def _not_rungs(classes: dict[str, Any]) -> dict[str, Any]:
     return {name: each for name, each in classes.items() if not each.__module__.startswith("rung.")}
 
@@ -47,11 +88,15 @@ def state_of_old_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def parts_of(state: dict[str, Any]) -> Parts:
+def parts_of(state: dict[str, Any], accelerator: str = "auto") -> Parts:
     require_readable_format(_PLACE, state["content"], FORMAT_VERSION)
+    if "graph" in state:
+        described = described_by(current_content(state["content"]), _PLACE)
+        stored = load(state["weights"])
+        return unpacked(described, graph_of(state["graph"], described, stored), stored)
     registry.LEARNERS.update(state["own_learners"])
     for name, method in state["own_methods"].items():
         from rung.methods import adopt  # Only if there are any, since it imports torch.
 
         adopt(name, method)
-    return deserialised(state["content"], state["weights"], _PLACE, "auto")
+    return deserialised(state["content"], state["weights"], _PLACE, accelerator)

@@ -13,6 +13,7 @@ from rung._core.errors import RungError, warn
 from rung._core.notebook import before_importing_tqdm
 from rung._core.progress import quietly, say
 from rung._core.results import StudyResults
+from rung._core.workers import Runner, require_one_way
 from rung._disk.drafts import staged, write_json, write_text
 from rung._disk.files import STUDY
 from rung._disk.products import DESCRIPTION, WEIGHTS, file_name
@@ -31,7 +32,7 @@ from rung.study import statistics
 from rung.study.contenders import StudySet, study_sets_of
 from rung.study.jobs import JobMaker
 from rung.study.record import StudyRecord
-from rung.study.workers import Runner, open_workers, run_jobs
+from rung.study.workers import open_workers, run_jobs
 
 
 @documented(StudySettings, DataSettings, TrainSettings)
@@ -84,8 +85,7 @@ def compare(
     )
     study = pick(StudySettings, layers.values())
     pick(TrainSettings, layers.values())
-    if workers is not None and (scheduler is not None or workers < 1):
-        raise RungError("Give --workers 1 or more, or else --scheduler.")
+    require_one_way(workers, scheduler)
     if out is None and scheduler is not None:
         raise RungError("A cluster needs a folder on shared storage. Give it with --out.")
 

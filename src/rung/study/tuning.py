@@ -10,11 +10,12 @@ import numpy as np
 import optuna
 
 from rung._core.range import Range
+from rung._core.workers import Runner
 from rung._settings import StudySettings
 from rung.metrics.confusion import as_loss
 from rung.study.contenders import Contender
 from rung.study.jobs import Job, JobMaker
-from rung.study.workers import Runner, run_jobs
+from rung.study.workers import run_jobs
 
 # Trials drawn before any of them is scored. Fixed, so the draws do not depend on the workers.
 _BATCH = 4

@@ -1,0 +1,1 @@
+"""Writing predictions: the formats, and large jobs in pieces that workers share."""
