@@ -111,7 +111,8 @@ def test_an_exported_model_travels_with_its_rule(model, new, tmp_path):
 def test_resume_does_only_what_is_missing(cli, saved, parts, tmp_path, graded, name):
     out = tmp_path / name
     graded.limit = 3
-    assert cli("predict", saved, parts, "--out", out).code == 130
+    stopped = cli("predict", saved, parts, "--out", out)
+    assert (stopped.code, stopped.err) == (130, "Stopped. It goes on with --resume.\n")
     assert not (out / "_SUCCESS").exists()
     assert not out.is_file()
     done = cli("predict", saved, parts, "--out", out, "--resume", "--json")
@@ -170,14 +171,45 @@ def test_numbers_of_rows_stay_apart_when_a_part_is_added(model, new, tmp_path):
     assert pd.read_parquet(out)["row"].tolist() == list(range(1, 181))
 
 
-def test_parts_that_were_renamed_are_not_graded_twice(model, parts, tmp_path):
+def test_a_partition_that_was_written_anew_is_not_graded_twice(model, new, parts, tmp_path):
     out = tmp_path / "graded"
     model.write_predictions(parts, out)
-    (parts / "shop=north/part-2.snappy.parquet").rename(parts / "shop=north/compacted.parquet")
+    north = parts / "shop=north"
+    (north / "part-2.snappy.parquet").rename(north / "part-00000-5e1f.c000.parquet")
+    shutil.copy(north / "part-10.snappy.parquet", north / "part-11.parquet")
+    shutil.copy(north / "part-9.snappy.parquet", north / "part-10.snappy.parquet")  # It is empty.
+    model.write_predictions(parts, out, resume=True)
+    assert read(out)["order_id"].tolist() == list(range(1000, 1060))
+
+
+@pytest.mark.parametrize("change", ["partition", "file", "other data"])
+def test_predictions_outlast_an_input_that_is_gone(model, parts, tmp_path, change):
+    out = tmp_path / "graded"
+    north = parts / "shop=north"
+    (north / "part-2.snappy.parquet").rename(north / "january.parquet")
+    model.write_predictions(parts, out)
+    before = stamps(out)
+    if change == "partition":
+        shutil.rmtree(parts / "shop=south%20east")
+    elif change == "file":
+        (north / "january.parquet").rename(north / "february.parquet")
+    else:
+        (north / "part-10.snappy.parquet").rename(north / "part-11.parquet")
+        parts = parts.rename(tmp_path / "other")
     with pytest.raises(rung.RungError, match="whose input is gone"):
         model.write_predictions(parts, out, resume=True)
-    model.write_predictions(parts, out, overwrite=True)
-    assert read(out)["order_id"].tolist() == list(range(1000, 1060))
+    assert stamps(out) == before
+    assert not (out / "_SUCCESS").exists()
+    rows = model.write_predictions(parts, out, overwrite=True)["rows"]
+    assert len(read(out)) == read(out)["order_id"].nunique() == rows
+
+
+def test_parts_of_different_types_are_named(model, new, parts, tmp_path):
+    new.astype({"order_id": str}).drop(columns="shop").to_parquet(parts / "shop=north/x.parquet")
+    with pytest.warns(rung.RungWarning, match="'order_id' is string in .*x.parquet and int32"):
+        model.write_predictions(parts, tmp_path / "graded")
+    with pytest.raises(rung.RungError, match="different types"):
+        model.write_predictions(f"{parts}/*/*", tmp_path / "one.parquet")
 
 
 def test_the_old_result_stays_until_the_new_one_is_whole(model, parts, tmp_path, graded):

@@ -103,6 +103,17 @@ def test_text_stays_text_in_every_format(model, new, tmp_path):
     assert [json.loads(line)["note"] for line in lines] == texts
 
 
+def test_a_column_of_a_workbook_is_all_numbers_or_all_text(model, new, tmp_path):
+    new = new[:2].assign(store=["01", "10"], code=["7", "8"])
+    new.to_csv(tmp_path / "new.csv", index=False)
+    new.to_parquet(tmp_path / "new.parquet")
+    for ending, codes in (("csv", (7, 8)), ("parquet", ("7", "8"))):
+        out = tmp_path / f"{ending}.xlsx"
+        model.write_predictions(tmp_path / f"new.{ending}", out, copy="store,code")
+        *_, store, code, _ = openpyxl.load_workbook(out).active.iter_cols(values_only=True)
+        assert (store[1:], code[1:]) == (("01", "10"), codes)
+
+
 def test_too_many_rows_for_excel_are_refused_before_any_is_graded(
     model, parts, tmp_path, monkeypatch
 ):

@@ -81,7 +81,7 @@ def run(tmp_path_factory):
 def test_a_fit_keeps_both_promises_and_reports_their_cost(run, tmp_path):
     model, new = rung.load(run), uneven(6000, 1)
     found, scored = model.predict_table(new), model.evaluate(new)
-    assert list(found)[-5:] == ["lower", "upper", "review", "refer", "doubt"]
+    assert list(found)[-6:] == ["lower", "upper", "review", "refer", "doubt", "error"]
     assert found["refer"][new["grade"] >= 2].mean() == scored["refer"]["sensitivity"] > 0.9
     assert (~found["refer"])[new["grade"] < 2].mean() == scored["refer"]["specificity"] > 0.5
     assert min(each["coverage"] for each in scored["grades"]) > 0.75
@@ -211,4 +211,4 @@ def test_a_model_of_format_1_gains_review_and_refer_by_calibrating():
         old.with_rule(refer=old.levels[1])
     labelled = pd.concat([rows] * 8).assign(label=lambda frame: old.predict(frame))
     new = old.calibrated(labelled, target="label", refer=old.levels[1])
-    assert list(new.predict_table(rows))[-3:] == ["review", "refer", "doubt"]
+    assert list(new.predict_table(rows))[-4:] == ["review", "refer", "doubt", "error"]

@@ -85,7 +85,7 @@ def test_reasons_are_in_the_users_spelling(cli, table_run, tmp_path):
     (tmp_path / "new.csv").write_text("SIZE;age;colour\n1,50;20;RED\n;95;blue\n")
     done = cli("predict", table_run, tmp_path / "new.csv", "--explain")
     found = pd.read_csv(io.StringIO(done.out))
-    assert list(found)[-2] == "reasons"
+    assert list(found)[-3] == "reasons"
     assert re.search(r"SIZE = 1,50 \(\+\d\.\d\d\)", found["reasons"][0])
     assert "age = 20 (-" in found["reasons"][0]
     assert found["reasons"][1].startswith("age = 95 (+")

@@ -99,7 +99,7 @@ def test_a_loaded_file_reads_raw_rows_and_keeps_the_documented_outputs(cli, tmp_
     )
     found = pd.read_csv(
         io.StringIO(cli("predict", path, new, "--explain", "--refer", "high").out),
-        dtype={"id": str},
+        dtype={"id": str, "error": str},
     )
     expected = model.with_rule(refer="high").predict_table(new, explain=True)
     pd.testing.assert_frame_equal(found.fillna(""), expected, atol=1e-5, check_dtype=False)

@@ -175,7 +175,7 @@ def test_against_gives_paired_differences_and_the_rows_that_changed(cli, tmp_pat
 
 def test_doubt_is_the_expected_error_and_follows_the_older_columns(model):
     found = model.with_rule(refer="high").predict_table(NEW[:50], explain=True, copy="colour")
-    assert list(found)[-5:] == ["review", "refer", "reasons", "doubt", "colour"]
+    assert list(found)[-6:] == ["review", "refer", "reasons", "doubt", "colour", "error"]
     gaps = np.abs(np.arange(3) - found["prediction"].map(WORDS.index).to_numpy()[:, None])
     np.testing.assert_allclose(found["doubt"], (found.filter(like="p_") * gaps).sum(axis=1))
 
@@ -259,7 +259,7 @@ def test_columns_are_copied_as_written(model, cli, tmp_path):
         == 0
     )
     found = pd.read_csv(tmp_path / "o.csv", dtype=str, keep_default_na=False)
-    assert list(found)[-7:] == [
+    assert list(found)[-8:-1] == [
         "size",
         "age",
         "colour",

@@ -29,6 +29,7 @@ def test_stored_predictions_are_the_models(table_run, table_csv):
         .set_index("id")
     )
     fresh = rung.load(table_run).predict_table(table_csv).set_index("id").loc[stored.index]
+    assert (fresh.pop("error") == "").all()
     assert list(fresh) == [
         "prediction",
         "expected",
@@ -96,7 +97,7 @@ def test_prediction_streams_in_order(table_run, tmp_path, monkeypatch):
     model, pieces = rung.load(table_run), []
     whole = model.predict(tmp_path / "rows.csv")
     monkeypatch.setattr("rung.reading.table.CELLS_AT_ONCE", 1)
-    monkeypatch.setattr("rung.model.model.write_csv", lambda part, *_, **__: pieces.append(part))
+    monkeypatch.setattr("rung.batch.writing.write_csv", lambda part, *_, **__: pieces.append(part))
     model.write_predictions(tmp_path / "rows.csv", io.StringIO())
     assert [len(each) for each in pieces] == [500, 500, 500, 200]
     assert pd.concat(pieces)[["row", "prediction"]].to_numpy().tolist() == [

@@ -357,8 +357,8 @@ def test_an_archive_is_read_as_its_folder(tmp_path):
 def test_a_file_within_an_archive_can_be_named(tmp_path):
     with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
         archive.writestr("a.csv", table(30).to_csv(index=False))
-        archive.writestr("../b.csv", "x,grade\n")
-    with pytest.raises(rung.RungError, match=r"Name one of its files: .*t\.zip/a\.csv"):
+        archive.writestr("../b.csv", "x,grade\n1,low\n")
+    with pytest.raises(rung.RungError, match=r"t\.zip/b\.csv lacks 'id'"):
         inspect(tmp_path / "t.zip", "grade")
     assert inspect(tmp_path / "t.zip/a.csv", "grade")["rows"] == 30
     assert [each.name for each in tmp_path.iterdir()] == ["t.zip"]

@@ -64,8 +64,9 @@ def test_what_a_command_does_not_read_may_still_be_replaced(here, cli):
 
 def test_grades_do_not_replace_a_photograph(image_run, photos, tmp_path):
     folder = shutil.copytree(photos / "low", tmp_path / "new")
+    (tmp_path / "link.csv").symlink_to(folder / "low0.png")
     with pytest.raises(rung.RungError, match="is an input"):
-        rung.load(image_run).write_predictions(folder, folder / "low0.png", overwrite=True)
+        rung.load(image_run).write_predictions(folder, tmp_path / "link.csv", overwrite=True)
 
 
 def study(**settings):

@@ -63,7 +63,7 @@ def test_predictions(run, cli, tmp_path):
     found = cli("predict", run, tmp_path / "new.csv", "--explain", "--copy", "age", "--json").json
     shown = pd.DataFrame(found["predictions"])
     assert list(shown)[:4] == ["id", "grade_prediction", "grade_expected", "grade_p_low"]
-    assert list(shown)[-6:] == [
+    assert list(shown)[-7:-1] == [
         "band_doubt",
         "review",
         "refer",

@@ -47,6 +47,9 @@ def predictions(port, rows, query=""):
 
 
 def assert_same(found, expected):
+    if "error" not in found[0]:  # A table's row has that key only if it failed.
+        assert (expected["error"] == "").all()
+        expected = expected.drop(columns="error")
     pd.testing.assert_frame_equal(pd.DataFrame(found), expected, check_dtype=False, atol=1e-6)
 
 

@@ -31,7 +31,7 @@ _SECONDS_FOR_A_MOVE = 60
 
 
 @contextmanager
-def locked(folder: Path, seconds_to_wait: float = 0) -> Iterator[None]:
+def locked(folder: Path, seconds_to_wait: float = 0, shown: object = None) -> Iterator[None]:
     lock = FileLock(folder / LOCK)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -40,10 +40,10 @@ def locked(folder: Path, seconds_to_wait: float = 0) -> Iterator[None]:
         lock.acquire(timeout=seconds_to_wait)
     except Timeout:
         raise RungError(
-            f"Another command is writing to {folder}. Wait for it, or choose another --out."
+            f"Another command is writing to {shown or folder}. Wait, or choose another --out."
         ) from None
     except OSError as error:
-        raise cannot_write(folder, error) from error
+        raise cannot_write(shown or folder, error) from error
     try:
         yield
     finally:

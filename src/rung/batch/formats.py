@@ -8,6 +8,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import IO, Any
 
 import pandas as pd
@@ -89,36 +90,52 @@ def _as_json(value: object) -> object:
 
 
 class Excel(Format):
-    """Its pieces are JSON Lines, since a workbook cannot be added to."""
+    """A workbook cannot be added to, so its pieces are JSON Lines.
+
+    An object there is a row, and a list names the columns that their source stores as text.
+    """
 
     def write(self, chunks: Iterable[Predictions], file: IO[bytes]) -> None:
-        require("xlsxwriter")
-        lines: list[str] = []
-        for chunk in chunks:
-            self.require_room(len(lines) + len(chunk.table))
-            lines += _json_lines(chunk)
-        self._write_sheet(lines, list(chunk.table), file)
+        chunks = iter(chunks)
+        first = next(chunks)
+        self.write_piece(chain([first], chunks), content := io.BytesIO())
+        self._write_sheet(content.getvalue(), list(first.table), file)
 
     def write_piece(self, chunks: Iterable[Predictions], file: IO[bytes]) -> None:
         require("xlsxwriter")
-        JsonLines(self.levels).write(chunks, file)
+        rows = 0
+        for chunk in chunks:
+            rows += len(chunk.table)
+            self.require_room(rows)
+            texts = [name for name, kind in chunk.stored_types.items() if "string" in str(kind)]
+            file.write("".join([json.dumps(texts), "\n", *_json_lines(chunk)]).encode())
 
     def join(self, pieces: Sequence[Place], columns: list[str], file: IO[bytes]) -> None:
         super().join(pieces, columns, content := io.BytesIO())
-        self._write_sheet(content.getvalue().splitlines(), columns, file)
+        self._write_sheet(content.getvalue(), columns, file)
 
-    def _write_sheet(
-        self, lines: Iterable[str | bytes], columns: list[str], file: IO[bytes]
-    ) -> None:
-        rows = (json.loads(line).values() for line in lines)
-        cells = [[str(x) if isinstance(x, list | dict) else x for x in row] for row in rows]
-        tables.write_xlsx(pd.DataFrame(cells, None, columns, object), file, codes=self.levels)
+    def _write_sheet(self, content: bytes, columns: list[str], file: IO[bytes]) -> None:
+        texts = set(self.levels)
+        rows = []
+        for record in map(json.loads, content.splitlines()):
+            if isinstance(record, list):
+                texts.update(record)
+            else:
+                rows.append([str(x) if isinstance(x, list | dict) else x for x in record.values()])
+        table = pd.DataFrame(rows, None, columns, object)
+        texts.update(name for name, cells in table.items() if any(map(_is_code, cells)))
+        tables.write_xlsx(table, file, codes=texts)
 
     def require_room(self, rows: int) -> None:
         if rows > _MOST_ROWS_OF_A_SHEET:
             raise RungError(
                 f"Excel holds at most {_MOST_ROWS_OF_A_SHEET:,} rows. Write .parquet or .csv."
             )
+
+
+def _is_code(cell: object) -> bool:
+    """Digits that a number would not keep. The rest of their column then stays text too."""
+    return isinstance(cell, str) and bool(re.fullmatch(r"0\d+|\d{16,}", cell))
 
 
 class Parquet(Format):

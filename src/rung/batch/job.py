@@ -1,7 +1,7 @@
 """A job in pieces: which are missing, who grades them, and what they come to."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -75,7 +75,7 @@ class Grading:
     output: Output
     workforce: Workforce
     _names: list[str] = field(default_factory=list)  # Of the pieces, in their order.
-    _first: tuple[str, list[str]] | None = None  # A piece and its columns.
+    _first: tuple[str, Receipt] | None = None  # The piece that the others are held against.
     _reviewed: Reviewed = field(default_factory=Reviewed)
     _failed: int = 0
     _kept: int = 0  # The rows that an earlier job graded.
@@ -83,24 +83,30 @@ class Grading:
 
     def of_files(self, files: Sequence[TableFile]) -> Written:
         def planned(run: workers.Runner) -> tuple[Iterable[Piece], int | None]:
-            found = pieces.of_files(
-                self.parts.schema, self.settings, files, self._surveys(files, run)
-            )
+            surveys = self._surveys(files, run)
+            found = pieces.of_files(self.parts.schema, self.settings, files, surveys)
             return found, sum(piece.rows for piece in found)
 
-        return self._run(planned)
+        job = self._job()
+        job.data = files[0].root
+        job.inputs = list(map(pieces.part_name, files))
+        return self._run(job, planned)
 
     def of_pieces(self, found: Iterator[Piece], rows: int | None) -> Written:
-        return self._run(lambda run: (found, rows))
+        return self._run(self._job(), lambda run: (found, rows))
 
-    def _run(
-        self, planned: Callable[[workers.Runner], tuple[Iterable[Piece], int | None]]
-    ) -> Written:
+    def _job(self) -> Job:
         chosen = self.settings.model_dump(mode="json", by_alias=True)
         chosen["heatmaps"] = self.heatmaps and str(self.heatmaps)
-        job = Job(model=fingerprint(self.parts), settings=chosen)
+        # A setting that a later release adds must not make this another job.
+        given = {name: value for name, value in chosen.items() if value not in (None, [])}
+        return Job(model=fingerprint(self.parts), settings=given)
+
+    def _run(
+        self, job: Job, planned: Callable[[workers.Runner], tuple[Iterable[Piece], int | None]]
+    ) -> Written:
         output = self.output
-        with output.opened(job):
+        with output.opened(job), _resumable():
             with output.ledger.scratch() as scratch, self.workforce.opened(self.parts) as run:
                 found, rows = planned(run)
                 self.format.require_room(rows or 0)
@@ -112,7 +118,7 @@ class Grading:
                         self._add(task.piece, _unless_died(receipt, task.piece.shown))
                         advance(task.piece.rows)
             assert self._first
-            output.finish(self._names, self._first[1], self.format)
+            output.finish(self._names, self._first[1].columns, self.format)
         if self._kept:
             say(f"An earlier job had graded {counted(self._kept, 'row')} of these.")
         self._reviewed.warn(shows_reviews=True)
@@ -138,13 +144,13 @@ class Grading:
         self, found: Iterable[Piece], job: Job, scratch: Place, advance: Callable[[int], None]
     ) -> Iterator[Task]:
         model: Parts | Parcel = self.parts
-        identity = job.model_dump_json()
+        identity = job.model_dump_json(include={"model", "settings"})
         for piece in found:
             self._names.append(piece.name)
             self.format.require_room(piece.first_number + piece.rows - 1)
             key = digest(identity + piece.key)
             if receipt := self._earlier_receipt(piece, key):
-                self._add(piece, receipt)
+                self._add(piece, receipt.model_copy(update={"notes": [], "warnings": []}))
                 self._kept += piece.rows
                 advance(piece.rows)
                 continue
@@ -177,15 +183,32 @@ class Grading:
         return frozenset(partitions_of(PurePosixPath(self.output.out.name, piece.name).parts[:-1]))
 
     def _add(self, piece: Piece, receipt: Receipt) -> None:
-        self._first = self._first or (piece.shown, receipt.columns)
-        require_same_columns(self._first, (piece.shown, receipt.columns))
+        self._first = self._first or (piece.shown, receipt)
+        shown, first = self._first
+        require_same_columns((shown, first.columns), (piece.shown, receipt.columns))
+        warnings = list(receipt.warnings)
+        for name, kind in receipt.types.items() if isinstance(self.output, PartsFolder) else ():
+            if kind != first.types[name]:
+                warnings.append(
+                    f"{name!r} is {kind} in {piece.shown} and {first.types[name]} in {shown}, and "
+                    "so in their predictions. Spark cannot read such a folder."
+                )
         self._reviewed.add(receipt.reviewed)
         self._failed += receipt.failed
-        for tell, messages in ((say, receipt.notes), (warn, receipt.warnings)):
+        for tell, messages in ((say, receipt.notes), (warn, warnings)):
             for message in messages:
                 if message not in self._said and len(self._said) < _MOST_MESSAGES:
                     self._said.add(message)
                     tell(message)
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        stop.add_note("It goes on with --resume.")
+        raise
 
 
 def _has_network(parts: Parts) -> bool:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from rung._disk.files import cannot_write
 from rung._disk.places import Place, delete, walk, written_whole
@@ -26,6 +26,8 @@ class Job(BaseModel):
     format_version: Literal[1] = 1
     model: str  # Its fingerprint.
     settings: dict[str, Any]
+    data: str = ""  # The folder of its input files.
+    inputs: list[str] = Field([], exclude=True)  # By the names of their parts, empty ones too.
     parts: list[str] = []  # The files that it writes beside the ledger. No others are Rung's.
 
     @property
@@ -54,6 +56,7 @@ class Receipt(BaseModel):
     first_number: int | None  # Of its rows, if the predictions depend on that.
     size: int  # In bytes.
     columns: list[str]
+    types: dict[str, str]  # Of the columns that came from its input.
     failed: int
     reviewed: Reviewed
     notes: list[str]

@@ -1,7 +1,8 @@
 """Where a job's pieces go: into one file at the end, or each into a folder of Parquet parts."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -16,6 +17,8 @@ from rung.batch.ledger import Job, Ledger
 
 _LEDGER = "_rung"  # Spark, Hive and pyarrow pass over names that start with an underscore.
 _SUCCESS = "_SUCCESS"  # As those mark a finished folder.
+# As Spark, Dask, DuckDB, Hive and pyarrow name the parts that they write.
+_ENGINES = re.compile(r"part[-._]\d|data_\d+\.parquet|\d{6}_\d|[0-9a-f]{32}-\d")
 
 
 @dataclass
@@ -43,9 +46,8 @@ class Output(ABC):
         return self.ledger.held_piece(name)
 
     def _require_same(self, earlier: Job, job: Job) -> None:
-        changed = [
-            name for name in job.settings if job.settings[name] != earlier.settings.get(name)
-        ]
+        names = earlier.settings | job.settings
+        changed = [name for name in names if job.settings.get(name) != earlier.settings.get(name)]
         if earlier.model != job.model:
             difference = "another model, or another rule"
         elif changed:
@@ -58,9 +60,9 @@ class Output(ABC):
         )
 
 
-def _locked(folder: Place) -> AbstractContextManager[None]:
+def _locked(folder: Place, out: Place) -> AbstractContextManager[None]:
     """A remote store has no locks."""
-    return replacing.locked(folder) if isinstance(folder, Path) else nullcontext()
+    return replacing.locked(folder, shown=out) if isinstance(folder, Path) else nullcontext()
 
 
 def require_free_file(out: Place, resume: bool, overwrite: bool) -> None:
@@ -82,7 +84,7 @@ class OneFile(Output):
     @contextmanager
     def opened(self, job: Job) -> Iterator[None]:
         try:
-            with _locked(self.ledger.folder):
+            with _locked(self.ledger.folder, self.out):
                 if self.resume and (earlier := self.ledger.job()):
                     self._require_same(earlier, job)
                 yield
@@ -109,6 +111,7 @@ class PartsFolder(Output):
     """Parts appear as they are finished. Those that replace a result wait until all are."""
 
     _is_replacing = False
+    _outdated: Sequence[str] = ()  # Parts that go once the others are whole.
 
     @property
     def _own(self) -> Ledger:
@@ -130,7 +133,7 @@ class PartsFolder(Output):
         self._require_free()
         was_absent = not self.out.exists()
         try:
-            with _locked(self._own.folder):
+            with _locked(self._own.folder, self.out):
                 self._choose_ledger(job)
                 yield
         finally:
@@ -172,6 +175,8 @@ class PartsFolder(Output):
             self._require_same(earlier, job)
         delete(self._next.folder)
         self._is_replacing = self.overwrite and self._parts_there()
+        if not self._is_replacing:  # If this job stops, some new input may have no grades.
+            delete(self.out / _SUCCESS)
 
     def begin(self, job: Job, names: Sequence[str], scratch: Place) -> None:
         earlier = self._own.job()
@@ -182,21 +187,43 @@ class PartsFolder(Output):
                     f"Rung needs the name {self.out / name}, but did not write what is there. Move "
                     "that away, or choose another --out."
                 )
-        if not self._is_replacing:
-            # Rows that moved to a file of another name would be there twice.
-            if gone := [name for name in own.difference(names) if (self.out / name).exists()]:
-                raise RungError(
-                    f"{self.out} holds {listing(sorted(gone), 3)}, whose input is gone or empty. "
-                    "Delete those predictions, or start again with --overwrite."
-                )
-            delete(self.out / _SUCCESS)
-        ledger.write(self.ledger.job_file, job.model_copy(update={"parts": list(names)}), scratch)
+        if earlier and not self._is_replacing:
+            self._outdated = sorted(name for name in own - set(names) if (self.out / name).exists())
+            self._require_rewritten(earlier, job)
+        parts = [*names, *self._outdated]
+        ledger.write(self.ledger.job_file, job.model_copy(update={"parts": parts}), scratch)
+
+    def _require_rewritten(self, earlier: Job, job: Job) -> None:
+        """Predictions go only with an input that was emptied, or written anew under other names.
+
+        Any other input that is gone may have been archived, and its predictions would be lost. Or
+        its rows may have moved to another file, and would be there twice.
+        """
+        inputs = set(job.inputs) if job.data == earlier.data else set()
+        folders = {PurePosixPath(name).parent for name in inputs}
+
+        def is_rewritten(name: str) -> bool:
+            path = PurePosixPath(name)
+            return name in inputs or (path.parent in folders and bool(_ENGINES.match(path.name)))
+
+        if gone := [name for name in self._outdated if not is_rewritten(name)]:
+            raise RungError(
+                f"{self.out} holds {listing(gone, 3)}, whose input is gone. Move or delete those "
+                "predictions, or start again with --overwrite."
+            )
 
     def finish(self, names: Sequence[str], columns: list[str], format: Format) -> None:
         if self._is_replacing:
             self._replace(names)
+        self._delete_parts(self._outdated)
         with (self.out / _SUCCESS).open("wb"):
             pass
+
+    def _delete_parts(self, names: Iterable[str]) -> None:
+        for name in names:
+            delete(self.out / name)
+            delete(self._own.receipt_file(name))
+            self._delete_empty(PurePosixPath(name).parents[:-1])
 
     def _replace(self, names: Sequence[str]) -> None:
         """If this is cut short, the receipts tell the next job which parts are whose."""
@@ -209,10 +236,7 @@ class PartsFolder(Output):
         for name in names:
             move(self._next.receipt_file(name), self._own.receipt_file(name))
             move(self._next.held_piece(name), self.out / name)
-        for name in set(earlier.own_parts).difference(names):
-            delete(self.out / name)
-            delete(self._own.receipt_file(name))
-            self._delete_empty(PurePosixPath(name).parents[:-1])
+        self._delete_parts(set(earlier.own_parts).difference(names))
         move(self._next.job_file, self._own.job_file)
         delete(self._next.folder)
 

@@ -83,6 +83,7 @@ class Count:
     rows: int = 0
     failed: int = 0
     columns: list[str] = field(default_factory=list)
+    types: dict[str, str] = field(default_factory=dict)  # Of the carried columns.
     is_numbered: bool = False
 
     def of(self, chunks: Iterable[Predictions]) -> Iterator[Predictions]:
@@ -90,8 +91,15 @@ class Count:
             self.rows += len(chunk.table)
             self.failed += failed_rows(chunk.table)
             self.columns = list(chunk.table)
+            self.types = {name: _type_name(each) for name, each in chunk.stored_types.items()}
             self.is_numbered = self.columns[0] not in chunk.carried
             yield chunk
+
+
+def _type_name(stored_type: object) -> str:
+    """Parquet stores all of Arrow's kinds of text alike."""
+    name = str(stored_type or "string")
+    return "string" if "string" in name else name
 
 
 def carry_out(task: Task) -> Receipt:
@@ -111,6 +119,7 @@ def carry_out(task: Task) -> Receipt:
         first_number=piece.first_number if count.is_numbered or task.heatmaps else None,
         size=task.target.stat().st_size,
         columns=count.columns,
+        types=count.types,
         failed=count.failed,
         reviewed=reviewed,
         notes=notes[:_MOST_MESSAGES],

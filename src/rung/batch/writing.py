@@ -49,10 +49,12 @@ def to_place(
     resume: bool,
     overwrite: bool,
 ) -> Written:
-    files = parts.schema.files_in(data)
+    replaced = [out] if isinstance(out, Path) else []
+    with about_to_replace(replaced):
+        files = parts.schema.files_in(data)
+    _require_apart(data, files, out)
     is_folder = _is_for_a_folder(data, files, out, settings)
     format = format_of(".parquet" if is_folder else ending_of(out) or ".csv", parts)
-    _require_apart(data, files, out)
     if not is_folder:
         require_free_file(out, resume, overwrite)
     tabulating.announce(parts, settings, heatmaps)
@@ -64,7 +66,7 @@ def to_place(
     is_asked = workforce.is_given or resume
     if is_folder or (files[1:] and not settings.per):
         return grading.of_files(files)
-    with about_to_replace([out] if isinstance(out, Path) else []):
+    with about_to_replace(replaced):
         rows: Iterable[Rows] = rows_to_grade(parts.schema, files or data, settings)
         if settings.per and is_asked:
             say("A case's rows may lie anywhere, so with --per one process grades all of them.")

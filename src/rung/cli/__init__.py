@@ -69,12 +69,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except (RungError, CycloptsError) as error:
             print(printable(f"Error: {_worded(error)}"), file=sys.stderr)
             return 2
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as stop:
             command = next(iter(sys.argv[1:] if arguments is None else arguments), None)
-            advice = (
-                " It goes on with --resume." if command in ("fit", "compare", "predict") else ""
-            )
-            print(f"Stopped.{advice}", file=sys.stderr)
+            advice = ["It goes on with --resume."] if command in ("fit", "compare") else []
+            print("Stopped.", *getattr(stop, "__notes__", advice), file=sys.stderr)
             return 130
         except BrokenPipeError:  # As after `| head`.
             _discard_output()

@@ -43,6 +43,11 @@ class TableFile:
     like: tuple[str, ...] = ()  # The columns of the first file.
 
     @property
+    def root(self) -> str:
+        """The folder that its name starts from."""
+        return str(self.place)[: -len(self.name)]
+
+    @property
     def stem(self) -> str:
         return _ENDING.sub("", self.name)
 
