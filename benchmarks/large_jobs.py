@@ -6,7 +6,7 @@
 
 Each worker has one core, and so has "the model alone": `predict_proba` of the same rows, which are
 in memory already. A job's time is that of the whole command. Its memory is that of its largest
-process. The models have `--effort quick`, since any other work weighs most beside a quick model.
+process. The models are quick ones, beside which any other work weighs the most.
 """
 
 import os
@@ -30,11 +30,11 @@ ROWS_OF_A_PART = 250_000
 IMAGES = 5000
 
 
-def table_model():
-    if not (OUT / "orders").exists():
-        training = million()[:20_000]
-        rung.fit(training, LABEL, effort="quick", coverage=0.9, quiet=True).save(OUT / "orders")
-    return OUT / "orders"
+def table_model(name="quick"):
+    if not (OUT / name).exists():
+        settings = {"quick": {"effort": "quick"}, "linear": {"learner": "linear"}}[name]
+        rung.fit(million()[:20_000], LABEL, coverage=0.9, quiet=True, **settings).save(OUT / name)
+    return OUT / name
 
 
 def parts(millions):
@@ -53,8 +53,8 @@ def parts(millions):
     return folder
 
 
-def model_alone(folder):
-    model = rung.load(table_model())
+def model_alone(saved, folder):
+    model = rung.load(saved)
     seconds = 0
     with threadpool_limits(1):
         for file in sorted(folder.glob("*.parquet")):
@@ -85,11 +85,14 @@ HEADER = ["One worker, seconds", "Two", "Times as quick", "Megabytes"]
 def rows(*sizes):
     found = []
     for millions in map(int, sizes or (2, 20)):
-        folder = parts(millions)
-        alone = remembered(f"large jobs/{millions} alone", model_alone, folder)
-        timed = by_workers(millions, table_model(), folder, "graded")
-        found.append([millions, *timed, alone, timed[0] / alone])
-    show(["Millions of rows", *HEADER, "The model alone", "One worker over that"], found)
+        for name in ("quick", "linear"):
+            title = f"{name} {millions}"
+            arguments = table_model(name), parts(millions)
+            alone = remembered(f"large jobs/{title} alone", model_alone, *arguments)
+            timed = by_workers(title, *arguments, "graded")
+            found.append([name, millions, *timed, alone, timed[0] / alone])
+            print(*found[-1], file=sys.stderr)
+    show(["Model", "Millions of rows", *HEADER, "The model alone", "One worker over that"], found)
 
 
 def images():

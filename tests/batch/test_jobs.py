@@ -148,12 +148,12 @@ def test_resume_refuses_other_weights(model, orders, parts, tmp_path):
 def test_the_next_night_adds_what_is_new_or_changed(model, new, parts, tmp_path, graded):
     out = tmp_path / "graded"
     north = new.drop(columns="shop")
-    north[:5].assign(order_id=range(5), size=[np.inf, 1, 1, 1, 1]).to_parquet(
+    north[:5].assign(order_id=np.int32(range(5)), size=[np.inf, 1, 1, 1, 1]).to_parquet(
         parts / "shop=north/part-0.parquet"
     )
     model.write_predictions(parts, out, resume=True)
     graded.clear()
-    north[:3].assign(order_id=[7, 8, 9]).to_parquet(parts / "shop=north/part-1.parquet")
+    north[:3].assign(order_id=np.int32([7, 8, 9])).to_parquet(parts / "shop=north/part-1.parquet")
     north[:10].assign(size=8.0).to_parquet(parts / "shop=north/part-2.snappy.parquet")
     (out / "shop=north/part-10.snappy.parquet").write_bytes(b"cut off")
     assert model.write_predictions(parts, out, resume=True) == {"rows": 68, "failed": 1}

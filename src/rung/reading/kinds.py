@@ -230,8 +230,8 @@ class _Finder:
             code for code in cells.distinct_codes(texts) if cells.key(code) not in absent
         )
         if distinct:
-            codes = listing(map(repr, distinct), 6)
-            self.notes.append(f"In {name!r}, each of these is a category as written: {codes}.")
+            listed = listing(map(repr, distinct), 6)
+            self.notes.append(f"In {name!r}, each of these is a category as written: {listed}.")
         if merged := [
             each for each in cells.shared_keys(texts).values() if each[0] not in distinct
         ]:
