@@ -200,3 +200,11 @@ def test_a_remote_file_is_named_in_errors(model, new, bucket):
     with pytest.raises(rung.RungError, match="Cannot reach nowhere://") as raised:
         model.predict_table("nowhere://me:secret@host/new.csv")
     assert "secret" not in str(raised.value)
+
+
+def test_what_every_part_has_to_say_is_said_once(cli, saved, new, tmp_path):
+    files = [tmp_path / f"{number}.csv" for number in range(3)]
+    for file in files:
+        new.assign(shop=[f"new {file.stem}", *new["shop"][1:]]).to_csv(file, index=False)
+    for flags in ([], ["--out", tmp_path / "graded"]):
+        assert cli("predict", saved, *files, *flags).err.count("training did not see") == 1

@@ -49,7 +49,7 @@ def test_an_unknown_ending_is_refused(cli, saved, parts, tmp_path, name):
 
 @expects("no grade")
 def test_parquet_keeps_the_types_whatever_a_chunk_holds(model, new, tmp_path, monkeypatch):
-    monkeypatch.setattr("rung.reading.parquet.chunk_rows", lambda width: 20)
+    monkeypatch.setattr("rung.reading.parquet.chunk_rows", lambda width: 2)
     new.loc[[25], "size"] = np.inf
     extras = {
         "count": pa.array([None] * 30 + [7] * 30, pa.int16()),

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -94,6 +95,11 @@ def collecting_warnings() -> Iterator[list[str]]:
         yield found
     finally:
         _collected.reset(token)
+
+
+def gist(message: str) -> str:
+    """What stays the same when each chunk of a file has this to say, with its own examples."""
+    return re.sub(r"such as '[^']*'|('[^']*')|\d+", r"\1", message)
 
 
 def by_owner(messages: Mapping[str, Iterable[str]]) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 from rung._core import workers
-from rung._core.errors import Interruption, counted, warn
+from rung._core.errors import Interruption, counted, gist, warn
 from rung._core.progress import progress, say
 from rung._core.results import Written
 from rung._core.threads import cores
@@ -197,8 +197,8 @@ class Grading:
         self._failed += receipt.failed
         for tell, messages in ((say, receipt.notes), (warn, warnings)):
             for message in messages:
-                if message not in self._said and len(self._said) < _MOST_MESSAGES:
-                    self._said.add(message)
+                if gist(message) not in self._said and len(self._said) < _MOST_MESSAGES:
+                    self._said.add(gist(message))
                     tell(message)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rung._core.arrays import Array
-from rung._core.errors import RungError, counted, warn
+from rung._core.errors import RungError, collecting_warnings, counted, gist, warn
 from rung._core.progress import progress
 from rung._disk.cache import storing_nothing
 from rung.data.schema import Rows
@@ -120,8 +120,14 @@ def _reviewed(chunk: Graded) -> Reviewed:
 def graded_chunks(
     parts: Parts, chunks: Iterable[Rows], reviewed: Reviewed, keeps_bad_rows: bool
 ) -> Iterator[Graded]:
+    said = set()
     for rows in chunks:
-        with storing_nothing():  # New rows seldom come again, and there may be millions.
+        # New rows seldom come again, and there may be millions, so the cache keeps none.
+        with storing_nothing(), collecting_warnings() as messages:
             chunk = graded(parts, rows, keeps_bad_rows)
+        for message in messages:
+            if gist(message) not in said:
+                said.add(gist(message))
+                warn(message)
         reviewed.add(_reviewed(chunk))
         yield chunk

@@ -18,6 +18,7 @@ from rung.reading.packing import check_unpacked_size, unpacked_limit
 from rung.reading.table import Table, chunk_rows
 
 _BUFFER = 2**20
+_TYPED_FACTOR = 8  # A typed cell takes far less memory than one of a text file.
 _BYTES_AT_ONCE = 2**26
 
 
@@ -51,7 +52,7 @@ def _parquet(path: Path, opened: IO[bytes]) -> tuple[Any, Iterator[Any]]:
     size = sum(metadata.row_group(each).total_byte_size for each in range(metadata.num_row_groups))
     fitting = _BYTES_AT_ONCE * metadata.num_rows // max(size, 1)  # A cell may hold an image.
     return file.schema_arrow, file.iter_batches(
-        max(1, min(chunk_rows(metadata.num_columns), fitting))
+        max(1, min(_TYPED_FACTOR * chunk_rows(metadata.num_columns), fitting))
     )
 
 
