@@ -139,3 +139,26 @@ def test_a_heat_map_lights_up_what_raises_the_grade(kind, vit, tmp_path):
     heat = np.asarray(Image.open(tmp_path / "maps/1-1.png"), float)
     colour = np.abs(heat - np.asarray(Image.open(tmp_path / "in/1/1.png"))).sum(2)
     assert colour[:64, 64:].mean() > 2 * colour[64:, :64].mean()
+
+
+def test_a_crop_is_anywhere_in_training_and_central_afterwards():
+    from rung.encoders.augmentation import central_crop, random_crop
+
+    pixels = torch.arange(128.0**2).reshape(1, 1, 128, 128).expand(3, 3, -1, -1)
+    crops = random_crop(pixels, torch.tensor([[0, 0.999], [0.999, 0], [0.5, 0.5]]))
+    assert torch.equal(crops[0], pixels[0, :, :120, 8:])
+    assert torch.equal(crops[1], pixels[0, :, 8:, :120])
+    assert torch.equal(crops[2], pixels[0, :, 4:124, 4:124])
+    assert torch.equal(central_crop(pixels)[0], crops[2])
+
+
+@pytest.mark.filterwarnings("ignore::rung.RungWarning")
+def test_the_faces_protocol_starts_at_random_and_reads_no_border(photos):
+    small = {"encoder": "test_resnet", "image_size": 32, "epochs": 1, "quiet": True}
+    model = rung.fit(photos, preset="corn-faces", valid_share=0.2, **small)
+    assert (model.settings["pretrained"], model.settings["batch_size"]) == (False, 16)
+    inner = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
+    framed = np.pad(inner[1:-1, 1:-1], ((1, 1), (1, 1), (0, 0)))
+    probs = model.predict_proba([inner, framed, inner[::-1]])
+    np.testing.assert_allclose(probs[0], probs[1], atol=1e-7)
+    assert not np.allclose(probs[0], probs[2], atol=1e-7, rtol=0)

@@ -1,4 +1,4 @@
-"""Every setting, declared once. Flags, TOML files, presets and keywords all fill these classes.
+"""Every setting and its meaning. Flags, TOML files, presets and keywords all fill these classes.
 
 None means "let Rung choose". The choice is announced and saved with the model.
 """
@@ -484,7 +484,7 @@ class TrainSettings(DecisionSettings):
     image_size: int | None = _setting(
         None, "The side of the square that the encoder sees.", ge=16, le=4096
     )
-    augment: Literal["none", "flips", "paper"] | None = _setting(
+    augment: Literal["none", "flips", "crop", "paper"] | None = _setting(
         None, "The augmentation of images."
     )
     skip_padding: bool | None = _setting(

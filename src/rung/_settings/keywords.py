@@ -145,7 +145,7 @@ class TrainKeywords(DecisionKeywords, total=False):
     batch_norm: bool | None
     standardize: bool | None
     image_size: int | None
-    augment: Literal["none", "flips", "paper"] | None
+    augment: Literal["none", "flips", "crop", "paper"] | None
     skip_padding: bool | None
     max_tokens: int | None
     epochs: int | None

@@ -1,4 +1,4 @@
-"""Flags made from the settings classes, so that each setting is declared once."""
+"""Flags made from the settings classes."""
 
 import inspect
 from collections.abc import Callable

@@ -19,6 +19,25 @@ def mirror_some(pixels: Tensor, draws: Tensor) -> Tensor:
     return torch.where(draws[:, :1, None, None] < 0.5, pixels.flip(-1), pixels)
 
 
+def cropped_side(side: int) -> int:
+    """The CORAL and CORN papers keep 120 of a face's 128 pixels."""
+    return round(side * 120 / 128)
+
+
+def central_crop(pixels: Tensor) -> Tensor:
+    side = cropped_side(pixels.shape[-1])
+    start = (pixels.shape[-1] - side) // 2
+    return pixels[..., start : start + side, start : start + side]
+
+
+def random_crop(pixels: Tensor, draws: Tensor) -> Tensor:
+    side = cropped_side(pixels.shape[-1])
+    starts = (draws[:, :2] * (pixels.shape[-1] - side + 1)).long()
+    rows, columns = (starts[..., None] + torch.arange(side, device=pixels.device)).unbind(1)
+    band = pixels.take_along_dim(rows[:, None, :, None], 2)
+    return band.take_along_dim(columns[:, None, None, :], 3)
+
+
 def paper_augmentation(pixels: Tensor, draws: Tensor) -> Tensor:
     """That of Stelter et al. (2026): flips, a quarter turn, colour jitter and a central zoom."""
     _, flip, turn, area, *colour = draws[:, :, None, None, None].unbind(1)

@@ -15,7 +15,7 @@ from rung.encoders.backbone import Backbone
 from rung.encoders.encoder import Encoder
 from rung.encoders.frozen import frozen_defaults
 from rung.encoders.image_encoders import ImageEncoder
-from rung.inputs.encoding import EncoderOptions
+from rung.inputs.encoding import RANDOM_AUGMENTATIONS, EncoderOptions
 from rung.inputs.image import ImageInput, typical_side
 from rung.inputs.padding import black_share
 
@@ -41,7 +41,7 @@ class ImageBackbone(Backbone):
     @classmethod
     def chosen(cls, dataset: Dataset, options: EncoderOptions, is_shared: bool) -> EncoderOptions:
         dataset.require_images()
-        can_freeze = options.pretrained and options.augment != "paper"
+        can_freeze = options.pretrained and options.augment not in RANDOM_AUGMENTATIONS
         options = options.filled(encoder=DEFAULT_ENCODER, tune="frozen" if can_freeze else "full")
         published = pretrained.load(str(options.encoder), "image", options.pretrained)
         options = options.filled(image_size=_image_size(dataset, options, published.facts))
@@ -55,8 +55,10 @@ class ImageBackbone(Backbone):
             options = options._replace(skip_padding=_is_padded(dataset, options, published.facts))
         if options.tune != "frozen":
             return options.filled(augment="paper" if dataset.schema.fundus else "flips")
-        if options.augment == "paper":
-            raise RungError("--augment paper changes the features each epoch. Add --tune full.")
+        if options.augment in RANDOM_AUGMENTATIONS:
+            raise RungError(
+                f"--augment {options.augment} changes the features each epoch. Add --tune full."
+            )
         is_cheap = len(dataset.labels) <= _MOST_ROWS_FOR_FLIPS
         # The mirrored view helps the network alone, but adds too little beside other learners.
         is_mirrored = is_cheap and not is_shared and options.effort != "quick"

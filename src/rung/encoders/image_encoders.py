@@ -10,7 +10,13 @@ import torch
 from torch import Tensor
 
 from rung._core.arrays import Array
-from rung.encoders.augmentation import mirror_some, paper_augmentation
+from rung.encoders.augmentation import (
+    central_crop,
+    cropped_side,
+    mirror_some,
+    paper_augmentation,
+    random_crop,
+)
 from rung.encoders.blocks import filled_patches, layers_without_padding, through_blocks, tokens_of
 from rung.encoders.encoder import Encoder, device_of, tensors
 from rung.encoders.pretrained import keep_frozen_statistics
@@ -21,6 +27,7 @@ _LAST_LAYERS = 4
 # The strongest and weakest patches of each channel keep a small lesion that the mean would lose.
 _EXTREME_PATCHES = 8
 _GROUP = 8
+_AUGMENTATIONS = {"flips": mirror_some, "crop": random_crop, "paper": paper_augmentation}
 
 
 def patch_depths(depth: int) -> list[int]:
@@ -84,7 +91,7 @@ class ImageEncoder(Encoder):
             self.keywords["interpolate_pos_encoding"] = True
         # Measured, since neither library has an attribute that gives this width for every model.
         with torch.no_grad():
-            maps = self._probe(size)
+            maps = self._probe(cropped_side(size) if self.augment == "crop" else size)
             self.out_features = self.pool(maps).shape[1]
         self.head_lr_factor = 20.0 if maps[0].dim() == 3 and options.pretrained else 1.0
 
@@ -104,9 +111,7 @@ class ImageEncoder(Encoder):
         views = self._views(values)
         if draws is not None and self.augment != "none":
             with torch.autocast(values.device.type, enabled=False):
-                views = [
-                    (paper_augmentation if self.augment == "paper" else mirror_some)(values, draws)
-                ]
+                views = [_AUGMENTATIONS[self.augment or "flips"](values, draws)]
         return torch.stack([self.pool(self.maps(view), self.filled(view)) for view in views], 1)
 
     def with_patches(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -129,6 +134,8 @@ class ImageEncoder(Encoder):
         return features, patches, is_filled
 
     def _views(self, values: Tensor) -> list[Tensor]:
+        if self.augment == "crop":
+            return [central_crop(values)]
         return [values, values.flip(-1)] if self.augment == "flips" else [values]
 
     def filled(self, values: Tensor) -> Tensor | None:

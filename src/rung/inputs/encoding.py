@@ -12,6 +12,10 @@ from rung._core.arrays import namespace
 may_use_bfloat16: ContextVar[bool] = ContextVar("may use bfloat16", default=True)
 
 
+# The augmentations that are new in each epoch, so that no features can be computed beforehand.
+RANDOM_AUGMENTATIONS = ("crop", "paper")
+
+
 class EncoderOptions(NamedTuple):
     """The settings about an encoder. None is a choice that is still open, or does not apply."""
 

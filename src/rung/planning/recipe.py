@@ -10,7 +10,7 @@ from rung.data.dataset import Dataset
 from rung.encoders import kernels
 from rung.encoders.backbone import Backbone, backbone_class
 from rung.encoders.devices import accelerator_and_precision, seeded
-from rung.inputs.encoding import EncoderOptions
+from rung.inputs.encoding import RANDOM_AUGMENTATIONS, EncoderOptions
 from rung.learners.registry import NETWORK, TUNED, lookup, reads_patches
 
 _FEWEST_TABLE_ROWS_FOR_A_GPU = 100_000
@@ -36,7 +36,7 @@ def neural_choices(
         _require_tunable(asked)
     if NETWORK not in settings.learner_names:
         is_shared = True
-        augment = None if asked.augment == "paper" else asked.augment
+        augment = None if asked.augment in RANDOM_AUGMENTATIONS else asked.augment
         asked = asked._replace(tune="frozen", augment=augment)
         if reads_patches(settings.learner_names):
             _require_sound_method(str(settings.method), len(dataset.scale), method_options)

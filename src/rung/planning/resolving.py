@@ -9,7 +9,7 @@ from rung._core.progress import say
 from rung._settings import USUAL_PROMISE, FitSettings, flag
 from rung.data.dataset import Dataset
 from rung.decisions import rules
-from rung.inputs.encoding import EncoderOptions
+from rung.inputs.encoding import RANDOM_AUGMENTATIONS, EncoderOptions
 from rung.inputs.text import MOST_TOKENS
 from rung.learners import registry
 from rung.learners.featurisers import TABLE_ENCODERS, TFIDF, featuriser_for
@@ -140,7 +140,8 @@ class Request:
         if self.dataset.schema.encoded_columns:
             named.discard("precision")  # A frozen encoder has one too.
         wants_gpu = given.accelerator in ("cuda", "mps") and not self.dataset.schema.encoded_columns
-        return not (named & set(_NETWORK_SETTINGS) or given.augment == "paper" or wants_gpu)
+        is_augmented = given.augment in RANDOM_AUGMENTATIONS
+        return not (named & set(_NETWORK_SETTINGS) or is_augmented or wants_gpu)
 
     def with_learners_named_as_method(self) -> "Request":
         """Results have names such as `ridge+forest:trees=50`, so `method` may be one of those."""
