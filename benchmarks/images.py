@@ -5,6 +5,7 @@
     python benchmarks/images.py few [SET ...]       # 100 training images
     python benchmarks/images.py quick|precision [SET ...]
     python benchmarks/images.py test
+    python benchmarks/images.py seeds               # IDRiD's test set, with five seeds
 
 Every fit has `--optimize amae`, and keeps each patient in one fold. ELPV is every third cell.
 """
@@ -15,7 +16,7 @@ from importlib.resources import files
 
 import numpy as np
 import pandas as pd
-from common import DATA, remembered, show
+from common import DATA, remembered, show, spread
 
 import rung
 
@@ -136,11 +137,25 @@ def compare(measure, names, first, second):
     print("Geometric means of the shares: {:.3f} and {:.3f}\n".format(*shares), flush=True)
 
 
+def seeds():
+    rows = []
+    for title, settings in {"default": {}, "ridge": {"learner": "ridge"}}.items():
+        runs = [
+            remembered(f"images/seed {seed} {title}", tested, "idrid", settings | {"seed": seed})
+            for seed in range(5)
+        ]
+        rps, amae, *_ = zip(*runs, strict=True)
+        rows.append([title, spread(rps), spread(amae)])
+    show(["IDRiD, five seeds", "RPS", "AMAE"], rows)
+
+
 if __name__ == "__main__":
     job, *names = sys.argv[1:]
     names = names or ["idrid", "odir", "knee", "elpv"]
     if job == "test":
         compare(tested, TESTS, {}, {"learner": "ridge"})
+    elif job == "seeds":
+        seeds()
     elif job == "precision":
         compare(whole, names, {}, {"precision": "32"})
     elif job == "quick":

@@ -1,6 +1,6 @@
 """The papers' experiments: test errors, and rank inconsistencies of the raw answers.
 
-python benchmarks/papers.py cement|fireman|coursera|faces [SEEDS]
+python benchmarks/papers.py cement|fireman|coursera|faces [SEEDS [METHOD ...]]
 python benchmarks/papers.py default   # Rung's default on the same faces
 python benchmarks/papers.py retinas   # the losses of Stelter et al., on a frozen encoder
 """
@@ -22,8 +22,6 @@ RETINOPATHY_METHODS = (
     *("coral", "corn"),
 )
 METHODS = ("ce", "oe", "coral", "corn")
-# The whole preset would take days on a CPU.
-SHORTENED = {"image_size": 64, "epochs": 5, "batch_size": 32, "schedule": "cosine"}
 
 
 def split(frame, target, seed):
@@ -49,7 +47,7 @@ def coursera():
 def faces():
     frame = pd.read_csv(DATA / "faces/labels.csv")
     frame["file"] = [str(DATA / "faces/images" / name) for name in frame["file"]]
-    return *split(frame, "age", 0), "age", {"preset": "corn-faces", **SHORTENED}
+    return *split(frame, "age", 0), "age", {"preset": "corn-faces"}
 
 
 def answers_of(model, rows):
@@ -77,10 +75,10 @@ def run(name, method, seed):
     return result
 
 
-def table(name, seeds):
-    runs = {method: [] for method in METHODS}
+def table(name, seeds, methods):
+    runs = {method: [] for method in methods}
     for seed in range(seeds):
-        for method in METHODS:
+        for method in methods:
             runs[method].append(
                 remembered(f"papers/{name} {method} {seed}", run, name, method, seed)
             )
@@ -98,8 +96,8 @@ def table(name, seeds):
         "pairs": "Inconsistent pairs in a row",
         "baseline": "MAE of always the median",
     }
-    rows = [[title, *(cell(method, key) for method in METHODS)] for key, title in titles.items()]
-    show([f"{name}, {seeds} seeds", *METHODS], rows)
+    rows = [[title, *(cell(method, key) for method in methods)] for key, title in titles.items()]
+    show([f"{name}, {seeds} seeds", *methods], rows)
 
 
 def default():
@@ -132,4 +130,4 @@ if sys.argv[1] == "default":
 elif sys.argv[1] == "retinas":
     retinas()
 else:
-    table(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 1)
+    table(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 1, sys.argv[3:] or METHODS)

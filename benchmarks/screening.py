@@ -2,6 +2,7 @@
 
 python benchmarks/screening.py review     # held-out and spoilt images and rows
 python benchmarks/screening.py promises   # --refer and --coverage-per-level, over repeated splits
+python benchmarks/screening.py sites      # ODIR to IDRiD and back, before and after calibrate
 python benchmarks/screening.py suspects   # moved labels, beside cleanlab
 """
 
@@ -165,6 +166,32 @@ def promises(splits=20):
     )
 
 
+def moved_to(source, target, draws=5):
+    """Each draw labels about 100 images of the new site, and scores the others."""
+    model = fit_images(images.SETS[source](), coverage=0.9, refer=2)
+    site = images.SETS[target]()
+    results = []
+    for seed in range(200, 200 + draws):
+        labelled, rest = by_patient(site, 100 / len(site), seed)
+        for each in (model, model.calibrated(labelled)):
+            scored = each.evaluate(rest)
+            results.append(
+                [
+                    *(scored["metrics"][key] for key in ("mae", "nll", "coverage", "width")),
+                    *(scored["refer"][key] for key in ("sensitivity", "specificity")),
+                ]
+            )
+    return np.reshape(results, (draws, 2, -1)).mean(0).tolist()
+
+
+def sites():
+    rows = []
+    for source, target in (("odir", "idrid"), ("idrid", "odir")):
+        before, after = remembered(f"screening/{source} to {target}", moved_to, source, target)
+        rows += [[f"{source} to {target}", *before], ["Calibrated", *after]]
+    show(["", "MAE", "NLL", "Coverage", "Width", "Sensitivity", "Specificity"], rows)
+
+
 def ranked(name, seed):
     """Average precision in finding the moved labels: Rung's, then cleanlab's three scores."""
     from cleanlab.rank import get_label_quality_scores
@@ -206,6 +233,7 @@ if __name__ == "__main__":
     jobs = {
         "review": (review, review_tables),
         "promises": (promises,),
+        "sites": (sites,),
         "suspects": (suspects,),
     }
     for job in jobs[sys.argv[1]]:
