@@ -9,6 +9,7 @@ in memory already. A job's time is that of the whole command. Its memory is that
 process. The models are quick ones, beside which any other work weighs the most.
 """
 
+import compileall
 import os
 import signal
 import subprocess
@@ -140,5 +141,6 @@ def kills():
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(Path(rung.__file__).parent, quiet=1)  # As an installation does.
     {"rows": rows, "images": images, "kills": kills}[sys.argv[1]](*sys.argv[2:])
     print(processor())

@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from pandas.testing import assert_frame_equal
 from support import expects, files_in, start_rung, wait_for
 
 import rung
+from rung._core import workers
 from rung.batch import job
 
 
@@ -306,6 +308,16 @@ def test_images_are_graded_in_pieces_and_leave_no_cache(photos, vit, tmp_path, g
     assert len(list((tmp_path / "maps").glob("*.png"))) == len(wanted)
     assert len(model.predict(folder / "*" / f"*{first.suffix}")) == len(wanted)
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+
+
+def test_a_worker_that_holds_a_large_model_is_not_restarted():
+    def work(megabytes):
+        vars(os).setdefault("held", []).append(np.ones(megabytes * 2**20, np.uint8))
+        time.sleep(1.1 if megabytes else 0)  # loky looks at the memory once a second.
+        return os.getpid()
+
+    with workers.processes([{}]) as run:
+        assert len({process for _, process in run(work, [0, 350, 0])}) == 1
 
 
 def workers_of(process):

@@ -14,6 +14,8 @@ from rung._core.processes import end_with_parent
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 _JOBS_AHEAD = 4  # For each thread of a cluster.
+# loky restarts a worker that has grown by 300 MB since its first job, as by reading a model.
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
 
 class Died:
@@ -64,7 +66,10 @@ def processes(environments: list[dict[str, str]]) -> Iterator[Runner]:
     def submit(worker: int, work: Callable[[Job], Result], job: Job) -> Future[Result]:
         if worker not in pools:
             pools[worker] = ProcessPoolExecutor(
-                1, initializer=end_with_parent, initargs=(os.getpid(),), env=environments[worker]
+                1,
+                initializer=end_with_parent,
+                initargs=(os.getpid(),),
+                env=environments[worker] | _NO_RESTARTS,
             )
         try:
             future: Future[Result] = pools[worker].submit(work, job)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from rung._core.errors import RungError, collecting_warnings
+from rung._core.memory import keeping_freed_memory
 from rung._core.progress import collecting_notes
 from rung._disk.places import Place, delete, written_whole
 from rung._settings import PredictSettings
@@ -109,7 +110,7 @@ def carry_out(task: Task) -> Receipt:
     with one_at_a_time, collecting_notes() as notes, collecting_warnings() as warnings:
         parts = _opened(task.model) if isinstance(task.model, Parcel) else task.model
         delete(task.receipt_file)
-        with written_whole(task.target, task.scratch) as file:
+        with keeping_freed_memory(), written_whole(task.target, task.scratch) as file:
             chunks = count.of(_predictions(parts, task, reviewed))
             task.format.write_piece((_without(each, task.left_to_folders) for each in chunks), file)
             if count.rows != piece.rows:
