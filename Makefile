@@ -10,7 +10,7 @@ demo: $(VENV)/.plain
 	$(BIN)/rung demo
 
 docs: $(VENV)/.dev
-	$(BIN)/mkdocs build
+	$(BIN)/zensical build --clean --strict
 
 test: $(VENV)/.dev
 	$(MAKE) --jobs 2 lint docs

@@ -24,7 +24,9 @@ markdown_extensions:
   - pymdownx.snippets: {check_paths: true}
 
 plugins:
-  - search
+  - search:
+      # A hyphen separates nothing, so that a search for --refer finds the flag, and not "Reference".
+      separator: '[\s_,;:!=\[\]()\\"`/]+|\.(?!\d)'
   - mkdocstrings:
       handlers:
         python:
