@@ -17,7 +17,16 @@ from rung.learners.ridge import Ridge
 FORMAT_1 = Path(__file__).with_name("format-1")
 FORMAT_2 = Path(__file__).with_name("format-2")
 FORMAT_3 = Path(__file__).with_name("format-3")
+FORMAT_4 = Path(__file__).with_name("format-4")
 MODELS = sorted(path.stem for path in (FORMAT_1 / "expected").glob("*.csv"))
+
+
+def assert_predicts_what_it_did(folder, name, data):
+    expected = pd.read_csv(
+        folder / f"expected/{name}.csv", dtype={"id": str}, keep_default_na=False
+    )
+    predicted = rung.load(folder / name).predict_table(data)
+    pd.testing.assert_frame_equal(predicted[list(expected)], expected, atol=1e-4, check_dtype=False)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -36,11 +45,7 @@ def test_a_saved_model_predicts_what_it_did(name):
 @expects("values that training did not see")
 def test_a_model_of_format_2_predicts_what_it_did(name):
     data = FORMAT_1 / "images" if name == "image" else FORMAT_2 / "rows.csv"
-    expected = pd.read_csv(
-        FORMAT_2 / f"expected/{name}.csv", dtype={"id": str}, keep_default_na=False
-    )
-    predicted = rung.load(FORMAT_2 / name).predict_table(data)
-    pd.testing.assert_frame_equal(predicted[list(expected)], expected, atol=1e-4, check_dtype=False)
+    assert_predicts_what_it_did(FORMAT_2, name, data)
 
 
 def test_tf_idf_weights_of_format_2_belong_to_the_same_words_and_pairs():
@@ -117,11 +122,7 @@ def test_a_model_of_format_3_predicts_what_it_did(name):
     data = {"judged": FORMAT_3 / "judged.csv", "words": FORMAT_3 / "essays.csv"}.get(
         name.split("-")[0], data
     )
-    expected = pd.read_csv(
-        FORMAT_3 / f"expected/{name}.csv", dtype={"id": str}, keep_default_na=False
-    )
-    predicted = rung.load(FORMAT_3 / name).predict_table(data)
-    pd.testing.assert_frame_equal(predicted[list(expected)], expected, atol=1e-4, check_dtype=False)
+    assert_predicts_what_it_did(FORMAT_3, name, data)
 
 
 def test_a_text_model_of_1_1_sends_a_foreign_text_for_review():
@@ -160,3 +161,15 @@ def test_a_pickled_model_of_several_targets_predicts_what_it_did():
     predicted = joblib.load(FORMAT_3 / "targets.joblib").predict_table(FORMAT_3 / "rows.csv")
     expected = pd.read_csv(FORMAT_3 / "expected/targets.csv").filter(regex="_p_|_prediction|refer")
     pd.testing.assert_frame_equal(predicted[list(expected)], expected, atol=1e-4, check_dtype=False)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_4.glob("expected/*.csv")))
+@expects("values that training did not see")
+def test_a_model_of_format_4_predicts_what_it_did(name):
+    data = FORMAT_1 / "images" if name.startswith("image") else FORMAT_4 / "rows.csv"
+    assert_predicts_what_it_did(FORMAT_4, name, data)
+
+
+@pytest.mark.parametrize(("name", "text"), [("outputs", "As it came"), ("evaluation", "Coverage")])
+def test_results_of_1_3_draw_their_report(name, text, tmp_path):
+    assert text in rung.report.write(FORMAT_4 / name, out=tmp_path / "report.html").read_text()

@@ -49,7 +49,8 @@ def names_in(content):
 def test_a_pickle_predicts_what_it_did_and_can_be_pickled_again(file):
     first, expected = opened(file), expected_of(file)
     again = pickle.dumps(first)
-    assert len(names_in(again)) <= 2
+    others = {name for name in names_in(again) if not name.startswith("rung.estimators.")}
+    assert others <= {"rung.model.model"}
     for each in (first, pickle.loads(again)):
         assert each.predict(rows_for(file)).tolist() == expected["labels"]
         probs = each.predict_proba(rows_for(file))

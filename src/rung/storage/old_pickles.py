@@ -17,8 +17,9 @@ from typing import Any
 # that pickles have from them, which `tests/release` checks.
 LIVING = """
     _settings data.dataset data.schema decisions.calibration decisions.decider decisions.referral
-    estimators.classifier estimators.corn estimators.linear inputs.image inputs.mixed inputs.table
-    inputs.text learners.base learners.blend learners.boosting learners.closed_form learners.forest
+    estimators.calibrated estimators.classifier estimators.corn estimators.linear
+    inputs.image inputs.mixed inputs.table inputs.text
+    learners.base learners.blend learners.boosting learners.closed_form learners.forest
     learners.linear learners.neural.network learners.pool learners.ridge learners.trees
     learners.words methods._softmax_heads methods._threshold_heads model.model reading.columns
     review.image review.mixed review.reviewer review.table review.text
