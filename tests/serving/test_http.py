@@ -317,6 +317,7 @@ def test_the_slim_distribution_asks_for_what_the_whole_one_does():
     assert {each for each in asked if not each.startswith("rung-slim")} <= {
         *whole["dependencies"],
         *whole["optional-dependencies"]["heic"],
+        *whole["optional-dependencies"]["onnx"],
     }
     assert "dependencies" not in slim
 
