@@ -56,7 +56,10 @@ def keep(source, target):
     }
     order = np.argsort(diagnostics["feature_labels"], kind="stable")
     diagnostics = {
-        **{key: diagnostics[key] for key in ("format_version", "distributions")},
+        **{
+            key: diagnostics[key]
+            for key in ("format_version", "distributions", "raw_distributions")
+        },
         **{
             key: np.array(diagnostics[key])[order].tolist()
             for key in ("features", "feature_labels")
@@ -80,7 +83,7 @@ def report():
     show(["Rung (the paper)", *METRICS, "Epoch kept", "Commit"], rows)
     for draw in (figures.confusion, figures.class_counts, figures.tsne, figures.distributions):
         name = draw.__name__.replace("_", "-")
-        draw(*folders).savefig(HERE.parent / f"docs/pictures/dr-paper-{name}.png", dpi=70)
+        draw(*folders).savefig(HERE.parent / f"docs/pictures/dr-paper-{name}.png", dpi=90)
 
 
 if __name__ == "__main__":
