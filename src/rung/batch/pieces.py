@@ -84,8 +84,7 @@ def _from_footer(schema: Schema, file: TableFile, changed: str) -> Survey | None
             return None
     rows, is_typed = found
     typed = {key(name) for name in is_typed if is_typed[name]}
-    parsed = {key(each.name) for each in schema.inputs if each.kind in ("number", "date")}
-    if not parsed <= typed:
+    if not schema.parsed_keys <= typed:
         return None
     return Survey(stamp=changed, rows=rows, columns=[*is_typed, *file.partitions])
 

@@ -80,6 +80,11 @@ class Schema(BaseModel):
         return tuple(each for each in self.inputs if each.kind not in ENCODED)
 
     @property
+    def parsed_keys(self) -> set[str]:
+        """The keys of the numbers and dates, which a file may write in several ways."""
+        return {key(each.name) for each in self.inputs if each.kind in ("number", "date")}
+
+    @property
     def encoded_columns(self) -> tuple[Column, ...]:
         return tuple(each for each in self.inputs if each.kind in ENCODED)
 

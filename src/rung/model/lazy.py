@@ -55,9 +55,7 @@ def _copies_of(partitions: list[Any]) -> list[Any]:
 
 def _has_written_numbers(model: "Model", frame: Any) -> bool:
     """Whether any number or date is a text, which all partitions must then read alike."""
-    parsed = {
-        key(each.name) for each in model._parts.schema.inputs if each.kind in ("number", "date")
-    }
+    parsed = model._parts.schema.parsed_keys
     return any(
         key(name) in parsed and kind.kind not in "biufM" for name, kind in frame.dtypes.items()
     )
