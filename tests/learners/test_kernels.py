@@ -68,6 +68,18 @@ def test_onednn_gives_the_usual_product(monkeypatch):
     torch.testing.assert_close(found, values @ weight.T + bias)
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize(
+    "shape", [{}, {"groups": 2, "bias": False}, {"stride": 2}, {"padding": "same"}, {"padding": 1}]
+)
+def test_onednn_gives_the_usual_convolution(shape, monkeypatch):
+    monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
+    layer, values = torch.nn.Conv2d(6, 4, 1, **shape), torch.randn(2, 6, 12, 12)
+    with torch.no_grad(), kernels.Kernels():
+        found = layer(values)
+    torch.testing.assert_close(found, layer(values))
+
+
 @pytest.mark.parametrize("mask", ["none", "boolean", "additive"])
 def test_attention_as_products_is_torchs_own(mask, monkeypatch):
     monkeypatch.setattr(kernels, "_SCORES_AT_ONCE", 200)

@@ -1,6 +1,7 @@
 """Joining groupings. A *grouping* has a number for each row, which the rows of one group share."""
 
 import numpy as np
+import pandas as pd
 
 from rung._core.arrays import Array
 
@@ -26,14 +27,20 @@ def first_rows(grouping: Array) -> Array:
     return np.unique(grouping, return_index=True)[1]
 
 
+def has_repeats(grouping: Array) -> bool:
+    """Whether any group has two rows. Sorting tells this far more quickly than hashing."""
+    ordered = np.sort(grouping)
+    return bool((ordered[1:] == ordered[:-1]).any())
+
+
 def merged(*groupings: Array) -> Array:
     """The finest grouping that keeps together whatever any of the groupings does."""
     count = len(groupings[0])
-    leaders = []
-    for grouping in groupings:
-        _, first, inverse = np.unique(grouping, return_index=True, return_inverse=True)
-        leaders.append(first[inverse])
-    return components(count, np.tile(np.arange(count), len(groupings)), np.concatenate(leaders))
+    tying = [pd.factorize(each)[0] for each in groupings if has_repeats(each)]
+    if len(tying) < 2:
+        return np.asarray(tying[0]) if tying else np.arange(count)
+    leaders = np.concatenate([first_rows(each)[each] for each in tying])
+    return components(count, np.tile(np.arange(count), len(tying)), leaders)
 
 
 def linked(codes_per_column: Array) -> Array:

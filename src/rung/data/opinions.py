@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung.data.grouping import components
+from rung.data.grouping import components, has_repeats
 from rung.data.observations import UNNAMED, Observations
 from rung.metrics.confusion import ratio
 
@@ -39,7 +39,7 @@ class Opinions:
         count = len(voices_of_raters)
         alone = -1 - np.arange(len(voices))
         pairs = np.where(ratings.raters == UNNAMED, alone, ratings.items * count + voices)
-        numbers = pd.factorize(pairs)[0]
+        numbers = pd.factorize(pairs)[0] if has_repeats(pairs) else np.arange(len(pairs))
         shares = 1 / np.bincount(numbers)[numbers]
         return cls(ratings.items, voices, ratings.labels, numbers, shares, count)
 

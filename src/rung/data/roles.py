@@ -173,7 +173,9 @@ class Roles(BaseModel):
             found = replace(found, raters=raters, rater_names=names)
         if not self.ties_rows:
             return found
-        groups = codes_of(pd.concat([each.group_keys() for each in files], ignore_index=True))
+        groups = found.groups
+        if any(each.roles.group for each in files):
+            groups = codes_of(pd.concat([each.group_keys() for each in files], ignore_index=True))
         return replace(found, groups=merged(groups, found.cases, found.items))
 
     def cases_in(self, table: Table) -> Array:
@@ -201,6 +203,8 @@ class Selection(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Selection"]) -> "Selection":
+        if len(parts) == 1:
+            return parts[0]
         starts = np.cumsum([0, *(part.offered for part in parts)])
         return parts[0]._replace(
             table=joined(part.table for part in parts),

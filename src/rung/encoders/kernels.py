@@ -1,6 +1,6 @@
-"""Quicker products, attention and dropout for a pretrained network on a CPU.
+"""Quicker products, convolutions, attention and dropout for a pretrained network on a CPU.
 
-A network's own code stays as its library wrote it. Only three of torch's functions are replaced
+A network's own code stays as its library wrote it. Only four of torch's functions are replaced
 while it runs, and each only where the replacement is the quicker.
 """
 
@@ -43,6 +43,11 @@ def prefers_onednn() -> bool:
     return "AMD" in _avx512_processor().get("cpu_name", "")
 
 
+def _gains_from_onednn(rows: int) -> bool:
+    is_plain = not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+    return is_plain and rows >= _FEWEST_ROWS_FOR_ONEDNN and prefers_onednn()
+
+
 class Kernels(TorchFunctionMode):
     """The replacements that keep the precision which the caller chose."""
 
@@ -55,6 +60,8 @@ class Kernels(TorchFunctionMode):
     ) -> Any:
         if function is F.linear:
             function = self.linear
+        elif function is F.conv2d:
+            function = _convolution
         elif function is F.scaled_dot_product_attention:
             function = _attention
         elif function is F.dropout:
@@ -62,9 +69,7 @@ class Kernels(TorchFunctionMode):
         return function(*arguments, **keywords or {})
 
     def linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        is_plain = not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
-        has_many_rows = math.prod(input.shape[:-1]) >= _FEWEST_ROWS_FOR_ONEDNN
-        if not (is_plain and has_many_rows and prefers_onednn()):
+        if not _gains_from_onednn(math.prod(input.shape[:-1])):
             return F.linear(input, weight, bias)
         bias = None if bias is None else bias.to_mkldnn()
         return F.linear(input.contiguous().to_mkldnn(), weight.to_mkldnn(), bias).to_dense()
@@ -88,6 +93,22 @@ class Bfloat16Kernels(Kernels):
         return F.linear(input.bfloat16(), self._rounded[weight], bias)
 
 
+def _convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """On one thread, torch leaves a small batch's pointwise convolutions to MKL."""
+    is_pointwise = weight.shape[2:] == (1, 1) and (stride, padding) == ((1, 1), (0, 0))
+    if is_pointwise and _gains_from_onednn(input[:, 0].numel()):
+        return torch.mkldnn_convolution(input, weight, bias, padding, stride, (1, 1), groups)
+    return F.conv2d(input, weight, bias, stride, padding, dilation, groups)
+
+
 def _attention(
     query: Tensor,
     key: Tensor,
@@ -108,7 +129,7 @@ def _attention(
     # A shift of all keys changes no weight, and leaves smaller scores to be rounded.
     key = key - key.mean(2, keepdim=True)
     query = query * (width**-0.5 if scale is None else scale)
-    parts = [query, key, value]
+    parts = [query, key.mT.contiguous(), value]
     if attn_mask is not None:
         # Not minus infinity, which would give NaN in a row that is all masked.
         shifts = (~attn_mask) * -1e4 if attn_mask.dtype == torch.bool else attn_mask
@@ -117,7 +138,7 @@ def _attention(
     pieces = zip(*(part.flatten(0, 1).split(heads_at_once) for part in parts), strict=True)
     results = []
     for queries, keys, values, *masks in pieces:
-        scores = torch.baddbmm(masks[0], queries, keys.mT) if masks else queries @ keys.mT
+        scores = torch.baddbmm(masks[0], queries, keys) if masks else queries @ keys
         results.append(_dropout(_softmax(scores), dropout_p) @ values)
     return torch.cat(results).reshape(rows, heads, tokens, -1)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rung._core.arrays import Array
-from rung.data.grouping import first_rows
+from rung.data.grouping import first_rows, has_repeats
 from rung.data.observations import UNNAMED, Observations
 from rung.data.opinions import uninformative_raters
 from rung.decisions.scored import Scored
@@ -32,9 +32,10 @@ def level_counts(items: Array, levels: Array, level_count: int) -> Array:
 
 def without_repeats(ratings: Observations) -> Observations:
     """Each named rater's first rating of an item."""
-    pairs = pd.Series(ratings.items * (len(ratings.rater_names) + 1) + ratings.raters)
-    is_repeat = pairs.duplicated().to_numpy() & (ratings.raters != UNNAMED)
-    return ratings.take(~is_repeat) if is_repeat.any() else ratings
+    pairs = ratings.items * (len(ratings.rater_names) + 1) + ratings.raters
+    if not has_repeats(pairs):
+        return ratings
+    return ratings.take(~pd.Series(pairs).duplicated().to_numpy() | (ratings.raters == UNNAMED))
 
 
 def ordinal_alpha(ratings: Observations) -> tuple[float, Interval]:
@@ -81,6 +82,7 @@ def pairwise_kappas(ratings: Observations, chosen: Array) -> list[dict[str, Any]
     given[chosen.searchsorted(ratings.raters), places] = ratings.labels
     units = np.zeros(given.shape[1], int)
     units[places] = ratings.groups
+    blocks = blocks_of(units, MOST_BLOCKS // 10)
     is_given = given >= 0
 
     found = []
@@ -88,10 +90,11 @@ def pairwise_kappas(ratings: Observations, chosen: Array) -> list[dict[str, Any]
         shared = np.flatnonzero(is_given[one] & is_given[other])
         if len(shared) < 2:
             continue
-        first, second = given[[[one], [other]], shared].astype(int)
+        first, second = (given[each][shared].astype(float) for each in (one, other))
         gaps = np.abs(first - second)
         moments = _moments(first, first**2, second, gaps, first * second)
-        sums = block_sums(moments, blocks_of(units[shared], MOST_BLOCKS // 10))
+        sums = block_sums(moments, blocks[shared])
+        sums = sums[sums[:, 0] > 0]  # The blocks that this pair has items in.
         found.append(
             {
                 "raters": (chosen[one], chosen[other]),
@@ -108,7 +111,7 @@ def pairwise_kappas(ratings: Observations, chosen: Array) -> list[dict[str, Any]
 def _moments(first: Array, first_squared: Array, second: Array, gap: Array, both: Array) -> Array:
     """The columns whose sums over pairs of grades give the MAE and the kappa."""
     ones = np.ones(len(first))
-    return np.column_stack([ones, first, first_squared, second, second**2, gap, both])
+    return np.stack([ones, first, first_squared, second, second**2, gap, both]).T
 
 
 def _scores(sums: Array) -> dict[str, Array]:
