@@ -72,18 +72,21 @@ class Following:
     def of(cls, opinions: Opinions) -> Self:
         """A voice that follows the others counts for more among them in the next round."""
         trust = np.ones(opinions.voice_count)
-        own = opinions.levels
+        own = opinions.levels.astype(float)
+        squares = own * own
+        is_active = opinions.by_voice() > 0
         for _ in range(3):
             weights = trust[opinions.voices]
             total = opinions.of_others(weights)
             others = opinions.of_others(weights * own) / total.clip(1e-9)
             weights = total.clip(0, 1).round(9)
-            moments = (1, own, others, own * own, others * others, own * others)
-            sums = [opinions.by_voice(weights * each) for each in moments]
+            moments = (1, own, others, squares, others * others, own * others)
+            weighted = replace(opinions, shares=opinions.shares * weights)
+            sums = [weighted.by_voice(each) for each in moments]
             correlation = correlation_of(*sums)
-            items = np.nan_to_num(ratio(sums[0] ** 2, opinions.by_voice(weights**2)))
+            items = np.nan_to_num(ratio(sums[0] ** 2, weighted.by_voice(weights)))
             trust = ((items * correlation + 2.5) / (items + 5)).clip(0.05) ** 2
-            trust = (trust / np.quantile(trust[opinions.by_voice() > 0], 0.9)).clip(max=1)
+            trust = (trust / np.quantile(trust[is_active], 0.9)).clip(max=1)
         misses = items * ratio(sums[3] + sums[4] - 2 * sums[5], sums[0])
         return cls(correlation, items, np.nan_to_num(misses), trust)
 

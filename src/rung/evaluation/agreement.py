@@ -50,12 +50,13 @@ def ordinal_alpha(ratings: Observations) -> tuple[float, Interval]:
     blocks = blocks_of(units, min(MOST_BLOCKS, _MOST_CELLS // level_count**2))
     order = blocks.argsort(kind="stable")
     starts = np.flatnonzero(np.diff(blocks[order])) + 1
-
-    def coincidences(rows: Array) -> Array:
-        shares = counts[rows] / (sizes[rows, None] - 1)
-        return np.asarray(shares.T @ counts[rows] - np.diag(shares.sum(0)))
-
-    sums = np.array([coincidences(rows) for rows in np.split(order, starts)])
+    counts = counts[order].astype(float)
+    shares = counts / (sizes[order, None] - 1)
+    pieces = zip(np.split(shares, starts), np.split(counts, starts), strict=True)
+    # Each block's coincidences, without those of a rating with itself.
+    sums = np.array([first.T @ second for first, second in pieces])
+    diagonal = np.arange(level_count)
+    sums[:, diagonal, diagonal] -= np.add.reduceat(shares, np.r_[0, starts])
     interval = interval_of(_alpha_of(resampled(sums)), len(sums), highest=1)
     return float(_alpha_of(sums.sum(0))), interval
 

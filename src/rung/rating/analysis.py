@@ -124,8 +124,10 @@ def _of_independent_raters(ratings: Observations, panel: Panel) -> dict[str, Any
     """The measures without further copies and uninformative raters, if there are any."""
     copies = [rater for each in panel.copies for rater in each[1:]]
     left_out = sorted({*copies, *np.flatnonzero(panel.is_uninformative).tolist()})
+    if not left_out:
+        return None
     kept = ratings.take(~np.isin(ratings.raters, left_out))
-    if not left_out or np.bincount(kept.items).max() < 2:
+    if np.bincount(kept.items).max() < 2:
         return None
     kept = replace(kept, items=pd.factorize(kept.items)[0])
     return {"left_out": [ratings.rater_names[each] for each in left_out], **_measures(kept)}
@@ -239,7 +241,7 @@ def _described(
 def _doubtful(
     rated: Rated, consensus: pd.DataFrame, settings: PanelSettings
 ) -> list[dict[str, Any]]:
-    items = np.argsort(-consensus["doubt"].to_numpy(), kind="stable")[:_DOUBTFUL_ITEMS]
+    items = consensus["doubt"].nlargest(_DOUBTFUL_ITEMS).index.to_numpy()
     ratings = rated.ratings.take(np.isin(rated.ratings.items, items))
     shown = contents(rated, items, settings) if settings.examples else [{}] * len(items)
     ids = rated.ids.iloc[items].to_numpy().tolist()

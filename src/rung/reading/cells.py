@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,15 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.text import printable
 from rung._disk.spreadsheets import undo_spreadsheet_text
-from rung.reading.arrow import TEXT, integers_as_text
+from rung.reading.arrow import TEXT, integers_as_text, text_array
 
 # "None" is absent on purpose: it is a grade and a category.
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", "?", "\\n"})
 NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # Full-width letters and digits.
 PLAIN_NUMBER = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?"
 _FEW_CELLS = 100
+# Most cells, and nearly all ids. They are tidy, and their key is their lower case.
+_PLAIN = re.compile(r"(?:[1-9][0-9]{0,39}|[A-Za-z][!-~]*)")
 # Keys whose spelling may carry meaning: with a digit, very short, or a genotype such as AaBb.
 _CODE = r"[^\s\d]*\d\S*|(?!(?:[ynmft]|no|ok|ja|si)$)\S{1,2}|(?:([a-z])[/|]?\1)+"
 
@@ -65,10 +67,8 @@ def tidy(text: object) -> str:
 
 def key(text: object) -> str:
     """What makes two labels or categories the same: `2`, `2.0` and ` 2`; `Mild` and `mild `."""
-    if isinstance(text, str) and text.isascii() and text.isalnum():
-        is_plain_number = text.isdigit() and text[0] != "0" and len(text) <= 40
-        if is_plain_number or text[0].isalpha():
-            return text.lower()  # The same as below, for most cells, in a tenth of the time.
+    if isinstance(text, str) and _PLAIN.fullmatch(text):
+        return text.lower()  # The same as below, in a tenth of the time.
     plain = undo_spreadsheet_text(tidy(text)).translate(NARROW).casefold().replace("\u2019", "'")
     signed = plain.replace("\u2212", "-")
     if re.fullmatch(r"[+-]?\d{1,40}", signed):
@@ -76,6 +76,21 @@ def key(text: object) -> str:
     if re.fullmatch(PLAIN_NUMBER, signed) and np.isfinite(float(signed)):
         return cell_text(float(f"{float(signed):.12g}"))
     return plain
+
+
+def tidied(texts: pd.Series) -> pd.Series:
+    return _with_others(texts.copy(), texts, tidy)
+
+
+def _keys_of(texts: pd.Series) -> pd.Series:
+    return _with_others(texts.str.lower(), texts, key)
+
+
+def _with_others(results: pd.Series, texts: pd.Series, change: Callable[[str], str]) -> pd.Series:
+    """`results` is right for the plain texts. Only the others need a loop."""
+    is_other = ~texts.str.fullmatch(_PLAIN.pattern).to_numpy(bool)
+    results[is_other] = text_array(list(map(change, texts[is_other].tolist())))
+    return results
 
 
 def keys(
@@ -95,13 +110,21 @@ def keys(
         return "" if found in MISSING or found in named else found
 
     codes, texts = pd.factorize(as_text(column))
-    return pd.Series(pd.array(list(map(key_of, texts)), TEXT).take(codes), column.index)
+    if len(texts) < _FEW_CELLS:
+        return pd.Series(pd.array(list(map(key_of, texts)), TEXT).take(codes), column.index)
+    found = _keys_of(pd.Series(texts, dtype=TEXT))
+    is_special = found.isin([*exact, *MISSING, *named]).to_numpy()
+    found[is_special] = text_array(list(map(key_of, texts[is_special])))
+    return pd.Series(found.array.take(codes), column.index)
 
 
 def shared_keys(column: pd.Series) -> dict[str, list[str]]:
     """The spellings of each key that has several. `2` and `2.0` are one spelling."""
+    distinct = as_text(column).drop_duplicates()
+    if len(distinct) >= _FEW_CELLS:
+        distinct = distinct[_keys_of(distinct).duplicated(keep=False).to_numpy()]
     spellings = defaultdict(list)
-    for text in dict.fromkeys(map(tidy, as_text(column).unique())):
+    for text in dict.fromkeys(map(tidy, distinct)):
         spellings[key(text)].append(text)
     return {
         found: texts
@@ -114,8 +137,9 @@ def distinct_codes(column: pd.Series) -> tuple[str, ...]:
     """The spellings that `key` would wrongly merge or drop: 250.1 and 250.10, AA and Aa, NA."""
     shared = shared_keys(column)
     codes = [text for each in shared if re.fullmatch(_CODE, each) for text in shared[each]]
-    texts = set(as_text(column).str.strip().unique())
-    if "NA" in texts:
+    stripped = as_text(column).str.strip()
+    if (stripped == "NA").any():
+        texts = set(stripped.unique())
         others = [text for text in texts if text.lower() not in MISSING]
         capitals = sum(bool(re.fullmatch("[A-Z]{2,5}", text)) for text in others)
         codes += ["NA"] if "" in texts or capitals > len(others) / 2 else []

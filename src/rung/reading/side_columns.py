@@ -6,7 +6,16 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError, listing, warn
 from rung._settings import FileSettings
-from rung.reading.cells import as_text, cell_text, codes_of, group_keys, keys, shared_keys, tidy
+from rung.reading.arrow import TEXT
+from rung.reading.cells import (
+    as_text,
+    cell_text,
+    codes_of,
+    group_keys,
+    keys,
+    shared_keys,
+    tidied,
+)
 from rung.reading.columns import Column
 from rung.reading.conventions import ColumnReader
 from rung.reading.kinds import find_kinds
@@ -78,15 +87,15 @@ def cases_in(table: Table, name: str, flag: str = "--per") -> Array:
 
     Only the same spelling is the same case, since merging 007 and 7 would make one vanish.
     """
-    cells = table.cells[name]
-    is_empty = (group_keys(cells) == "").to_numpy()
+    places, distinct = pd.factorize(as_text(table.cells[name]))
+    texts = pd.Series(distinct, dtype=TEXT)
+    is_empty = (group_keys(texts) == "").to_numpy()[places]
     _refuse(table, name, is_empty, f"{flag} needs a value in every row. Fill it in.")
-    if merged := next(iter(shared_keys(cells).values()), None):
+    if merged := next(iter(shared_keys(texts).values()), None):
         warn(
             f"In {name!r}, {listing(map(repr, merged), 4)} are different cases, since they are "
             "written differently. If they are one, write them alike."
         )
     # A program that writes whole numbers as 7.0 does so in some rows only.
-    places, texts = pd.factorize(as_text(cells))
-    plain = pd.Series(texts).map(tidy).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    plain = tidied(texts).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     return np.asarray(codes_of(plain)[places])
