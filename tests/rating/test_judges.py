@@ -225,3 +225,73 @@ def test_a_split_vote_goes_to_the_usual_level_and_a_constant_judge_is_named():
     assert set(rung.raters(rows, raters="ann,judge")["consensus"]["consensus"][3:]) == {5}
     with pytest.warns(rung.RungWarning, match="Every rating of 'judge' is the same"):
         rung.raters(rows.assign(judge=5), raters="ann,judge")
+
+
+def long_ratings(items=60, raters="abc", seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame([(q, "x", r) for q in range(items) for r in raters])
+    frame.columns = ["question", "system", "rater"]
+    noise = rng.integers(-1, 2, len(frame))
+    return frame.assign(score=(frame["question"] % 5 + noise).clip(0, 4))
+
+
+def of_files(folder, **frames):
+    for name, frame in frames.items():
+        frame.to_csv(folder / f"{name}.csv", index=False)
+    files = [folder / f"{name}.csv" for name in frames]
+    return rung.raters(files, "score", item="question,system", rater="rater")
+
+
+def test_a_later_export_that_holds_the_earlier_one_counts_once(tmp_path):
+    later = long_ratings()
+    found = of_files(tmp_path, monday=later[:120], tuesday=later)
+    alone = of_files(tmp_path, tuesday=later)
+    assert (found["ratings"], found["alpha"]) == (180, alone["alpha"])
+    pd.testing.assert_frame_equal(found["consensus"], alone["consensus"])
+
+
+def test_repeats_do_not_earn_a_better_verdict(cli, tmp_path):
+    once = long_ratings(raters="ab")
+    once.loc[:30:2, "score"] = 2
+    pd.concat([once, *[once[once["rater"] == "a"]] * 8]).to_csv(tmp_path / "r.csv", index=False)
+    flags = ["--item", "question", "--rater", "rater", "--target", "score"]
+    text = " ".join(cli("raters", tmp_path / "r.csv", *flags).out.split())
+    alpha = rung.raters(once, "score", item="question", rater="rater")["alpha"]
+    assert f"Without the 480 ratings that a rater gave an item again, alpha is {alpha:.2f}" in text
+    assert "Go by this alpha" in text
+    assert "called reliable" not in text
+
+
+def test_items_match_across_files_or_the_file_is_named(tmp_path):
+    people, judge = long_ratings(), long_ratings(raters="j", seed=1).drop(columns="rater")
+    as_floats = judge.astype({"question": float})
+    assert of_files(tmp_path, people=people, judge=as_floats)["items"] == 60
+    judge.loc[:19, "system"] = "x-v1"
+    with pytest.warns(rung.RungWarning, match="20 of its items, such as '0, x"):
+        of_files(tmp_path, people=people, judge=judge)
+
+
+def test_messages_name_the_file_at_fault_and_its_own_columns(tmp_path):
+    people, judge = long_ratings(), long_ratings(raters="j", seed=1).drop(columns="rater")
+    with pytest.raises(rung.RungError, match=r"Choose from: question, system, rating\.$"):
+        of_files(tmp_path, people=people, judge=judge.rename(columns={"score": "rating"}))
+    people["score"] += 1
+    judge["score"] = (judge["score"] + 1).mask(judge.index < 4, -1)
+    with pytest.warns(rung.RungWarning) as caught:
+        of_files(tmp_path, people=people, judge=judge)
+    assert any("judge.csv, column 'score': '-1'" in str(each.message) for each in caught)
+
+
+def test_every_pair_is_shown_and_each_vote_has_its_rater(cli, tmp_path):
+    frame = long_ratings(raters="abcdefghijkl")
+    frame.to_csv(tmp_path / "r.csv", index=False)
+    flags = ["--item", "question", "--rater", "rater", "--target", "score"]
+    text = cli("raters", tmp_path / "r.csv", *flags, "--out", tmp_path / "panel").out
+    found = rung.raters(frame, "score", item="question", rater="rater")
+    kappas = [f"{each['kappa']:.2f}" for each in found["pairs"] if "a" in each["raters"]]
+    assert " ".join(["1. a", *kappas]) in " ".join(text.split())
+    page = (tmp_path / "panel/report.html").read_text()
+    assert all(" and ".join(each["raters"]) in page for each in found["pairs"])
+    first = found["doubtful"][0]
+    given = frame[frame["question"] == int(first["item"])].set_index("rater")["score"]
+    assert dict(zip(first["raters"], first["ratings"], strict=True)) == given.to_dict()

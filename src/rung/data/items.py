@@ -11,6 +11,7 @@ from rung._core.errors import counted
 from rung.data.roles import Roles
 from rung.data.sources import Chunk
 from rung.reading.cells import as_text
+from rung.reading.side_columns import without_point_zero
 from rung.reading.table import Table
 
 _STATUS = re.compile(r"(?i)(.*[\W_])?(status|state)")
@@ -32,7 +33,7 @@ def with_items(chunk: Chunk, item: str | None, target: str | None) -> Chunk:
         return chunk
     table = chunk.table
     if not table.find(item) and len(parts := item_columns(table, item)) > 1:
-        texts = (as_text(table.cells[name]).str.strip() for name in parts)
+        texts = (without_point_zero(as_text(table.cells[name]).str.strip()) for name in parts)
         quoted = (each.mask(each.str.contains(","), '"' + each + '"') for each in texts)
         names = reduce(lambda left, right: left + ", " + right, quoted)
         cells = table.cells.assign(**{item: names.mask(names.str.strip(", ") == "", "")})

@@ -22,7 +22,7 @@ from rung._settings.config import settings_of
 from rung._settings.keywords import Name, PanelKeywords, documented
 from rung.data.observations import UNNAMED, Observations
 from rung.decisions.scored import Decisions
-from rung.evaluation.agreement import level_counts, ordinal_alpha, pairwise_kappas
+from rung.evaluation.agreement import level_counts, ordinal_alpha, pairwise_kappas, without_repeats
 from rung.evaluation.coefficients import agreement_of
 from rung.grading.predictions import write_csv
 from rung.rating.model import median_level
@@ -121,16 +121,19 @@ def _measures(ratings: Observations) -> dict[str, Any]:
 
 
 def _of_independent_raters(ratings: Observations, panel: Panel) -> dict[str, Any] | None:
-    """The measures without further copies and uninformative raters, if there are any."""
+    """The measures without repeats, further copies and uninformative raters, if there are any."""
     copies = [rater for each in panel.copies for rater in each[1:]]
     left_out = sorted({*copies, *np.flatnonzero(panel.is_uninformative).tolist()})
-    if not left_out:
+    firsts = without_repeats(ratings)
+    repeats = len(ratings) - len(firsts)
+    if not (left_out or repeats):
         return None
-    kept = ratings.take(~np.isin(ratings.raters, left_out))
+    kept = firsts.take(~np.isin(firsts.raters, left_out))
     if np.bincount(kept.items).max() < 2:
         return None
     kept = replace(kept, items=pd.factorize(kept.items)[0])
-    return {"left_out": [ratings.rater_names[each] for each in left_out], **_measures(kept)}
+    names = [ratings.rater_names[each] for each in left_out]
+    return {"left_out": names, "repeats": repeats, **_measures(kept)}
 
 
 def _name_of(data: Any) -> str:
@@ -243,12 +246,15 @@ def _doubtful(
 ) -> list[dict[str, Any]]:
     items = consensus["doubt"].nlargest(_DOUBTFUL_ITEMS).index.to_numpy()
     ratings = rated.ratings.take(np.isin(rated.ratings.items, items))
+    ratings = ratings.take(np.argsort(ratings.labels, kind="stable"))
+    names = [*ratings.rater_names, None]  # The last is that of UNNAMED.
     shown = contents(rated, items, settings) if settings.examples else [{}] * len(items)
     ids = rated.ids.iloc[items].to_numpy().tolist()
     return [
         {
             "item": ", ".join(parts) if parts[1:] else parts[0],
-            "ratings": rated.scale.labels(np.sort(ratings.labels[ratings.items == item])),
+            "ratings": rated.scale.labels(ratings.labels[ratings.items == item]),
+            "raters": [names[each] for each in ratings.raters[ratings.items == item]],
             "consensus": consensus["consensus"].iat[item],
             "doubt": consensus["doubt"].iat[item],
             **content,

@@ -15,7 +15,7 @@ from rung._settings import PanelSettings
 from rung.data.annotations import names_raters, with_labels_in
 from rung.data.grouping import first_rows
 from rung.data.items import item_columns, repeat_warnings, with_items
-from rung.data.observations import Observations
+from rung.data.observations import UNNAMED, Observations
 from rung.data.rater_scales import scale_warnings
 from rung.data.roles import Roles, Selection
 from rung.data.sources import Chunk, is_folder
@@ -30,6 +30,7 @@ from rung.scales.ordering import find_scale
 from rung.scales.scale import Scale
 
 _RATERS = "the raters of all files"  # A column that is added to each of several.
+_MANY_UNMATCHED = 0.1  # As a share of a file's items.
 _NO_TABLES = (*SUFFIXES, ".md", ".html", ".pdf", ".py", ".ipynb")
 _LAYOUTS = (
     "Say how the ratings are laid out. With a row for each, give --item COL --target COL, and "
@@ -80,16 +81,50 @@ def read_ratings(data: Any, settings: PanelSettings) -> Rated:
     whole = Selection.joined(selections)
     table = joined(chunk.table for chunk in chunks)
     ratings = _without_idle_raters(roles[0].observations(selections, len(scale)), warnings)
+    if whole.skipped:
+        warnings.append(f"Skipped {counted(whole.skipped, 'row')} with no rating that counts.")
+    ids = _ids(chunks, roles, whole.rows[first_rows(ratings.items)])
+    files = np.repeat(np.arange(len(selections)), [len(each.rows) for each in selections])
+    if is_file_a_rater:
+        warnings += _unmatched_warnings(ratings.items, files, chunks, ids)
+    rows = whole.rows
+    if (is_old := _is_in_an_earlier_file(ratings, files)).any():
+        say(f"Left out {counted(int(is_old.sum()), 'rating')} that an earlier file has too.")
+        ratings, rows = ratings.take(~is_old), rows[~is_old]
     if np.bincount(ratings.items).max() < 2:
         raise RungError(
             f"{table.source}: no item has two ratings, so there is no agreement to measure. "
             "Check --item or --raters."
         )
-    if whole.skipped:
-        warnings.append(f"Skipped {counted(whole.skipped, 'row')} with no rating that counts.")
-    ids = _ids(chunks, roles, whole.rows[first_rows(ratings.items)])
     folder = on_this_disk(sources[0]).parent if isinstance(sources[0], str | Path) else Path()
-    return Rated(ratings, scale, ids, table, whole.rows, folder, whole.skipped, warnings)
+    return Rated(ratings, scale, ids, table, rows, folder, whole.skipped, warnings)
+
+
+def _is_in_an_earlier_file(ratings: Observations, files: Array) -> Array:
+    """A later export often holds the earlier one. `files` has the number of each rating's file."""
+    if not files.any():
+        return np.zeros(len(files), bool)
+    alike = pd.Series(files).groupby([ratings.items, ratings.raters, ratings.labels], sort=False)
+    return np.asarray((files > alike.transform("min")) & (ratings.raters != UNNAMED))
+
+
+def _unmatched_warnings(
+    items: Array, files: Array, chunks: Sequence[Chunk], ids: pd.DataFrame
+) -> list[str]:
+    """A file that spells names otherwise has items that the others lack, and lacks theirs."""
+    pairs = pd.DataFrame({"item": items, "file": files}).drop_duplicates()
+    pairs["is_alone"] = ~pairs["item"].duplicated(keep=False)
+    by_file = pairs.groupby("file")["is_alone"].agg(["sum", "mean", "size"])
+    suspects = by_file[len(ids) - by_file["size"] >= by_file["sum"] / 2]
+    if not (suspects["mean"] >= _MANY_UNMATCHED).any():
+        return []
+    file = suspects["mean"].idxmax()
+    item = pairs["item"][pairs["is_alone"] & (pairs["file"] == file)].iat[0]
+    return [
+        f"{chunks[file].table.source}: {suspects.at[file, 'sum']:,} of its items, such as "
+        f"{', '.join(ids.iloc[item])!r}, are in no other file. If they should be, write their "
+        "names as the other files do."
+    ]
 
 
 def _sources_of(data: Any) -> list[Any]:
@@ -122,7 +157,10 @@ def _read(
     """One file, its roles and its columns of ratings. `rater` stands in if it names no raters."""
     named = (settings.target, settings.rater, *(settings.raters or ()))
     expected = [*filter(None, named), *(settings.item.split(",") if settings.item else ())]
-    chunk = with_items(Chunk(read_table(source, settings, expected)), settings.item, None)
+    table = read_table(source, settings, expected)
+    if settings.target and not settings.raters:
+        table.column(settings.target, "--target")  # While the choices are the file's own columns.
+    chunk = with_items(Chunk(table), settings.item, None)
     if rater is not None:
         chunk = _with_raters(chunk, rater, settings)
         settings = settings.changed(rater=_RATERS)
@@ -151,10 +189,12 @@ def _with_raters(chunk: Chunk, name: str, settings: PanelSettings) -> Chunk:
     item = table.column(str(settings.item), "--item")
     if not column and table.cells[item].duplicated().any():
         column = next(filter(names_raters, table.names), None)
+        remedy = f"call their column {settings.rater!r}" if settings.rater else "pass --rater"
         table.note(
             f"{table.source}: the raters are those of {column!r}."
             if column
-            else f"{table.source} rates some items again. If it has several raters, pass --rater."
+            else f"{table.source} counts as one rater, who rates some items again. If it has "
+            f"several raters, {remedy}."
         )
     raters = table.cells[column] if column else name
     return replace(chunk, table=table.with_cells(table.cells.assign(**{_RATERS: raters})))

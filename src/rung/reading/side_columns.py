@@ -96,6 +96,9 @@ def cases_in(table: Table, name: str, flag: str = "--per") -> Array:
             f"In {name!r}, {listing(map(repr, merged), 4)} are different cases, since they are "
             "written differently. If they are one, write them alike."
         )
-    # A program that writes whole numbers as 7.0 does so in some rows only.
-    plain = tidied(texts).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
-    return np.asarray(codes_of(plain)[places])
+    return np.asarray(codes_of(without_point_zero(tidied(texts)))[places])
+
+
+def without_point_zero(names: pd.Series) -> pd.Series:
+    """A program that writes whole numbers as 7.0 does so in some rows or files only."""
+    return names.str.replace(r"^(\d+)\.0$", r"\1", regex=True)

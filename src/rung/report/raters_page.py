@@ -5,14 +5,14 @@ from contextlib import suppress
 import numpy as np
 from matplotlib.figure import Figure
 
-from rung._core.errors import RungError, listing
+from rung._core.errors import RungError
 from rung.report._page import rendered_page
 from rung.report.figures.style import BLUE, GREY, ORANGE, label, styled
 from rung.report.sections import Cards, Section, Shown
 from rung.report.tables import raters
 from rung.report.tables.overview import Results
 
-_MOST_RATERS, _MOST_PAIRS, _MOST_ITEMS = 30, 45, 20
+_MOST_RATERS, _MOST_ITEMS = 30, 20
 _PICTURE_SIDE = 400
 
 
@@ -23,7 +23,7 @@ def raters_page(found: Results) -> str:
         answers=[
             raters.agreement_table(found),
             *raters.raters_tables(found, _MOST_RATERS),
-            *raters.pairs_tables(found, _MOST_PAIRS),
+            *raters.pairs_tables(found, len(found["pairs"])),
         ],
     )
     doubtful = found["doubtful"][:_MOST_ITEMS]
@@ -38,7 +38,7 @@ def raters_page(found: Results) -> str:
 
 
 def _card(item: Results) -> Results:
-    note = f"Rated {listing(item['ratings'], 10)}. The consensus is {item['consensus']}"
+    note = f"Rated {raters.votes(item)}. The consensus is {item['consensus']}"
     return {
         "title": item["item"],
         "note": f"{note}, with a doubt of {item['doubt']:.2f}.",

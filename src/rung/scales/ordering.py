@@ -32,12 +32,16 @@ class FoundScale(NamedTuple):
     warnings: list[str]
 
 
+def _named(labels: Labels) -> str:
+    return f"{labels.table.source}, column {labels.column!r}"
+
+
 class _Seen:
     """The labels of some columns, as keys."""
 
     def __init__(self, columns: Sequence[Labels]) -> None:
         self.columns = columns
-        self.where = f"{columns[0].table.source}, column {columns[0].column!r}"
+        self.where = _named(columns[0])
         self.counts: Counter[str] = Counter()
         self._first: dict[str, tuple[Labels, str]] = {}
         self.warnings: list[str] = []
@@ -49,6 +53,10 @@ class _Seen:
 
     def spelling(self, label: str) -> str:
         return tidy(self._first[label][1]) if label in self._first else label
+
+    def column_of(self, label: str) -> str:
+        """The first file and column that has this label."""
+        return _named(self._first[label][0]) if label in self._first else self.where
 
     def place(self, label: str) -> str:
         labels, text = self._first[label]
@@ -105,9 +113,9 @@ def _misfit_warnings(seen: _Seen, scale: Scale) -> list[str]:
         return []
     if labels[-1] in seen.counts and (known := recognise(words[:-1])):
         return [
-            f"{seen.where}: the last level, {seen.spelling(labels[-1])!r}, does not fit the "
-            f"others, which are {known[0]}. If it is no answer, pass {seen.skipping(labels[-1:])}; "
-            "if it is the highest, list all levels with --order."
+            f"{seen.column_of(labels[-1])}: the last level, {seen.spelling(labels[-1])!r}, does "
+            f"not fit the others, which are {known[0]}. If it is no answer, pass "
+            f"{seen.skipping(labels[-1:])}; if it is the highest, list all levels with --order."
         ]
     return []
 
@@ -122,7 +130,7 @@ def _declared_scale(seen: _Seen, categories: Iterable[object]) -> Scale:
     order = _in_declared_order(seen, categories)
     ends = _non_answers_at_ends(list(map(key, order)))
     if strays := [each for each in ends if each in seen.counts]:
-        seen.warnings.append(f"{seen.where}: {_may_be_codes(seen, strays)}")
+        seen.warnings.append(f"{seen.column_of(strays[0])}: {_may_be_codes(seen, strays)}")
     return scale_of([each for each in order if key(each) in seen.counts or key(each) not in ends])
 
 
@@ -370,7 +378,7 @@ def _question_codes(seen: _Seen, labels: dict[str, str]) -> None:
         far = [n for n in low + high if not main[0] - 3 <= n <= main[-1] + 3]
         if step == 1 and any(map(_is_usual_code, far)):
             _refuse_codes(seen, named)
-        seen.warnings.append(f"{seen.where}: {_may_be_codes(seen, named)}")
+        seen.warnings.append(f"{seen.column_of(named[0])}: {_may_be_codes(seen, named)}")
 
 
 def _is_usual_code(number: int) -> bool:

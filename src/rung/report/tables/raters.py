@@ -1,12 +1,15 @@
 """In plain words and tables: how raters agree with each other, and a model with them."""
 
+from itertools import groupby
+from operator import itemgetter
 from pathlib import PurePath
 
-from rung._core.errors import listing
+from rung._core.errors import counted, listing
 from rung.report.tables.formats import Cell, Table
 from rung.report.tables.overview import Results, heading_with_unit, number, span
 
 _MOST_NAMED = 8
+_RATERS_IN_A_GRID = range(6, 17)
 _WORDS_FOR_ALPHA = (
     (0.8, "which is usually called reliable"),
     (0.67, "which is usually called enough for tentative conclusions"),
@@ -41,15 +44,14 @@ def _table(title: str, header: list[str], rows: list[list[object]], note: str) -
 
 
 def summary(found: Results) -> list[str]:
-    counted = f"{found['ratings']:,} ratings of {found['items']:,} items"
+    size = f"{found['ratings']:,} ratings of {found['items']:,} items"
     if (alpha := found["alpha"]) is None:
-        return [f"Alpha is undefined, since the {counted} do not vary where an item has several."]
+        return [f"Alpha is undefined, since the {size} do not vary where an item has several."]
     agreement = found["agreement"]
-    opening = f"In {counted}, the raters agree with an alpha of {alpha:.2f}"
-    words = next(text for least, text in _WORDS_FOR_ALPHA if round(alpha, 2) >= least)
+    opening = f"In {size}, the raters agree with an alpha of {alpha:.2f}"
     ends = span(found["alpha_interval"], ".2f")
     lines = [
-        f"{opening} (95% interval {ends}), {words}."
+        f"{opening} (95% interval {ends}){_verdict(found)}."
         if ends
         else f"{opening}. Too few items have several ratings that vary for a verdict.",
         f"Two ratings of an item are the same in {agreement['exact']:.0%} of the pairs, and within "
@@ -71,15 +73,34 @@ def summary(found: Results) -> list[str]:
     return lines
 
 
+def _words_for(alpha: float) -> str:
+    return next(text for least, text in _WORDS_FOR_ALPHA if round(alpha, 2) >= least)
+
+
+def _verdict(found: Results) -> str:
+    """Copies and repeats must not earn a better verdict than the independent ratings get."""
+    own = found["independent"]
+    words = _words_for(found["alpha"])
+    is_flattered = own and own["alpha"] is not None and own["alpha"] < found["alpha"]
+    return "" if is_flattered and _words_for(own["alpha"]) != words else f", {words}"
+
+
 def _of_independent_raters(found: Results) -> list[str]:
     if not (own := found["independent"]) or own["alpha"] is None:
         return []
+    left_out = []
+    if own["repeats"]:
+        left_out.append(f"the {counted(own['repeats'], 'rating')} that a rater gave an item again")
+    if own["left_out"]:
+        left_out.append(f"{listing(own['left_out'], _MOST_NAMED)}, who add no opinion of their own")
     ends = span(own["alpha_interval"], ".2f")
-    return [
-        f"Without {listing(own['left_out'], _MOST_NAMED)}, who add no opinion of their own, alpha "
-        f"is {own['alpha']:.2f}{f' ({ends})' if ends else ''}, and exact agreement "
-        f"{own['agreement']['exact']:.0%}."
-    ]
+    line = (
+        f"Without {' and '.join(left_out)}, alpha is {own['alpha']:.2f}"
+        f"{f' ({ends})' if ends else ''}, and exact agreement {own['agreement']['exact']:.0%}."
+    )
+    if ends and not _verdict(found):
+        line += f" Go by this alpha, {_words_for(own['alpha'])}."
+    return [line]
 
 
 def _why_measures_differ(found: Results) -> list[str]:
@@ -156,7 +177,32 @@ def pairs_tables(found: Results, most: int) -> list[Table]:
     ]
     note = "Quadratic weighted kappa: 1 is perfect, and 0 is chance." + _part(len(rows), len(pairs))
     header = ["Pair", "Shared items", "Kappa", "95% interval", "Exact", "Within one"]
-    return [_table("Pairs, the least agreeing first", header, rows, note)] if rows else []
+    listed = [_table("Pairs, the least agreeing first", header, rows, note)] if rows else []
+    return _kappa_grids(pairs) + listed
+
+
+def _kappa_grids(pairs: list[Results]) -> list[Table]:
+    """All pairs at a glance, where their list is too long for that."""
+    kappas = {frozenset(each["raters"]): each["kappa"] for each in pairs}
+    names = sorted({name for each in pairs for name in each["raters"]})
+    if len(names) not in _RATERS_IN_A_GRID:
+        return []
+    rows: list[list[object]] = []
+    for place, name in enumerate(names, 1):
+        own = (kappas.get(frozenset((name, other))) for other in names)
+        rows.append([f"{place}. {name}", *("" if x is None else f"{x:.2f}" for x in own)])
+    header = ["Rater", *map(str, range(1, len(names) + 1))]
+    return [_table("The kappa of each pair", header, rows, "")]
+
+
+def votes(item: Results) -> str:
+    """An item's ratings, with who gave them."""
+    if not all(item["raters"]):
+        return listing(item["ratings"], 10)
+    by_level = groupby(zip(item["ratings"], item["raters"], strict=True), itemgetter(0))
+    return "; ".join(
+        f"{level} by {listing([name for _, name in own], _MOST_NAMED)}" for level, own in by_level
+    )
 
 
 DOUBTFUL_TITLE = "Items that most need another opinion"
@@ -170,8 +216,7 @@ def doubtful_table(found: Results, most: int) -> Table:
     shown = found["doubtful"][:most]
     header = ["Item", "Ratings", "Consensus", "Doubt"]
     rows: list[list[object]] = [
-        [each["item"], listing(each["ratings"], 10), each["consensus"], f"{each['doubt']:.2f}"]
-        for each in shown
+        [each["item"], votes(each), each["consensus"], f"{each['doubt']:.2f}"] for each in shown
     ]
     if any(contents := list(map(_in_brief, shown))):
         header.append("What was rated")
