@@ -110,6 +110,7 @@ def test_a_model_grades_alike_in_either_precision(case, processor, tmp_path, mon
     rounded = model.predict_proba(data)
     model.save(tmp_path / "m")
     assert model.export(tmp_path / "m.onnx")["largest_difference"] < 1e-4
+    assert "one grade in a hundred may differ" in capsys.readouterr().err
 
     processor(False)  # With the same cache, which must tell the two apart.
     exact = rung.load(tmp_path / "m").predict_proba(data)

@@ -64,6 +64,23 @@ def test_it_is_saved_and_exported_whole(model, spots, tmp_path, monkeypatch):
     assert_exports(model, spots[1]["image"].tolist(), tmp_path)
 
 
+def test_an_encoder_that_gets_no_weight_is_not_kept(fit, model, spots, tmp_path, monkeypatch):
+    monkeypatch.setattr("rung.learners.blend.best_weights", lambda *_: np.array([1.0, 0.0]))
+    idle = fit(out=tmp_path / "run")
+    assert "Fine-tuning did not help" in (tmp_path / "run/report.html").read_text()
+    model.save(tmp_path / "whole")
+    sizes = [
+        sum(x.stat().st_size for x in (tmp_path / m).iterdir()) for m in ("run/model", "whole")
+    ]
+    assert sizes[0] < 0.6 * sizes[1]
+    probs = idle.predict_proba(spots[1])
+    monkeypatch.setenv("RUNG_CACHE", str(tmp_path / "empty"))
+    np.testing.assert_allclose(
+        rung.load(tmp_path / "run").predict_proba(spots[1]), probs, atol=1e-6
+    )
+    assert_exports(idle, spots[1]["image"].tolist(), tmp_path)
+
+
 def test_each_option_counts_and_the_cores_do_not(model, fit):
     usual = tuned_weights(model)
     with torch_threads(2):

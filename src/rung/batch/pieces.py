@@ -17,7 +17,8 @@ from rung._core.progress import quietly
 from rung._disk.places import reaching, stamp
 from rung._settings import PredictSettings
 from rung.batch.ledger import Survey
-from rung.data.schema import Rows, Schema
+from rung.data.rows import Rows
+from rung.data.schema import Schema
 from rung.data.table_files import TableFile
 from rung.grading.new_rows import rows_to_grade
 from rung.reading.cells import key

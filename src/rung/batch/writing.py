@@ -16,7 +16,7 @@ from rung.batch.formats import ending_of, format_of
 from rung.batch.job import Grading, Workforce
 from rung.batch.outputs import OneFile, PartsFolder, require_free_file
 from rung.batch.tasks import Count
-from rung.data.schema import Rows
+from rung.data.rows import Rows
 from rung.data.table_files import TableFile
 from rung.grading import tabulating
 from rung.grading.new_rows import rows_to_grade

@@ -12,7 +12,8 @@ from rung.data.dataset import CHARACTERS_OF_A_COPY, Dataset
 from rung.data.grouping import first_rows, linked, merged
 from rung.data.image_check import check_images
 from rung.data.observations import Observations
-from rung.data.schema import Rows, Schema
+from rung.data.rows import Rows
+from rung.data.schema import Schema
 from rung.reading.cells import codes_of
 
 # How many rows like a given one chance would make, if the columns were independent.

@@ -9,7 +9,8 @@ from rung.data.annotations import bookkeeping
 from rung.data.downloads import label_versions, model_columns
 from rung.data.entities import names_entity
 from rung.data.roles import Roles
-from rung.data.schema import ENCODED, Schema, image_column_in
+from rung.data.rows import image_column_in
+from rung.data.schema import ENCODED, Schema
 from rung.data.sources import Chunk
 from rung.reading.cells import key
 from rung.reading.columns import Column

@@ -12,7 +12,8 @@ import pandas as pd
 from rung._core.arrays import Array
 from rung._core.errors import RungError, listing
 from rung._settings import ReadSettings
-from rung.data.schema import Rows, Schema
+from rung.data.rows import Rows
+from rung.data.schema import Schema
 from rung.reading.columns import Column
 from rung.scales.scale import Scale
 

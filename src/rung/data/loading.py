@@ -23,7 +23,8 @@ from rung.data.inputs import Columns, find_columns, named_columns
 from rung.data.official import read_splits, split_by_column, unlabelled_sets, with_given_sets
 from rung.data.outputs import require_outputs
 from rung.data.roles import Roles, Selection, is_no_group
-from rung.data.schema import Rows, Schema
+from rung.data.rows import Rows
+from rung.data.schema import Schema
 from rung.data.sides import Sides, with_formula, with_outputs, with_sides, without_sides
 from rung.data.sources import Chunk
 from rung.data.table_files import name_of

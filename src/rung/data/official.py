@@ -11,7 +11,8 @@ from rung.data.annotations import with_labels_in
 from rung.data.folders import SPLITS
 from rung.data.items import with_items
 from rung.data.roles import Roles
-from rung.data.schema import Schema, image_column_in
+from rung.data.rows import image_column_in
+from rung.data.schema import Schema
 from rung.data.sources import Chunk, chunks
 from rung.reading.cells import key
 from rung.reading.samples import holds_images, sample_of

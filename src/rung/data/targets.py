@@ -17,7 +17,8 @@ from rung.data.observations import Observations
 from rung.data.off_scale import column_scores, top_level_warnings
 from rung.data.opinions import uninformative_raters
 from rung.data.rater_scales import scale_warnings
-from rung.data.schema import Rows, Schema
+from rung.data.rows import Rows
+from rung.data.schema import Schema
 from rung.data.sources import Chunk
 from rung.scales.labels import Labels, label_columns
 from rung.scales.ordering import FoundScale, find_scale

@@ -12,7 +12,7 @@ from rung._core.jsonable import jsonable
 from rung._core.progress import quietly
 from rung._core.results import Evaluation
 from rung._settings import EvaluateSettings
-from rung.data.schema import Rows
+from rung.data.rows import Rows
 from rung.decisions.scored import joined_if_any
 from rung.evaluation.against import add_comparison, add_joint_comparison, matched_targets
 from rung.evaluation.context import add_context

@@ -19,7 +19,8 @@ from rung.data.folders import SPLITS
 from rung.data.items import with_items
 from rung.data.observations import Observations
 from rung.data.roles import Roles, Selection, is_no_group
-from rung.data.schema import Rows, Schema
+from rung.data.rows import Rows
+from rung.data.schema import Schema
 from rung.data.sources import Chunk
 from rung.evaluation.subgroups import Subgroups
 from rung.grading.parts import Parts

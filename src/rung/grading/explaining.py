@@ -10,7 +10,8 @@ import pandas as pd
 from rung._core.arrays import Array, Arrays
 from rung._core.errors import RungError
 from rung._core.threads import on_allowed_cores
-from rung.data.schema import ENCODED, Rows
+from rung.data.rows import Rows
+from rung.data.schema import ENCODED
 from rung.grading import shapley
 from rung.grading.parts import Parts
 from rung.grading.predictions import expected_level

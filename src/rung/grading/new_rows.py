@@ -10,7 +10,8 @@ import numpy as np
 from rung._core.errors import RungError, warn
 from rung._core.progress import say
 from rung._settings import ReadSettings
-from rung.data.schema import Rows, Schema
+from rung.data.rows import Rows
+from rung.data.schema import Schema
 from rung.reading.conventions import Evidence
 from rung.reading.table import FRAME, Table
 

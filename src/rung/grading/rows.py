@@ -10,7 +10,7 @@ from rung._core.arrays import Array
 from rung._core.errors import RungError, collecting_warnings, counted, gist, warn
 from rung._core.progress import progress
 from rung._disk.cache import storing_nothing
-from rung.data.schema import Rows
+from rung.data.rows import Rows
 from rung.decisions.scored import joined_if_any
 from rung.grading.parts import Parts
 from rung.inputs.base import Feed

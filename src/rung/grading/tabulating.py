@@ -14,7 +14,7 @@ from rung._core.progress import quietly, say
 from rung._disk.cache import storing_nothing
 from rung._settings import PredictSettings
 from rung.data.roles import Roles
-from rung.data.schema import Rows
+from rung.data.rows import Rows
 from rung.decisions.cases import Cases
 from rung.decisions.scored import Decisions, joined_if_any
 from rung.grading import explaining

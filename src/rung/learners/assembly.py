@@ -5,7 +5,7 @@ import numpy as np
 from rung._core.arrays import Stored, part_of
 from rung._predictor import Predictor
 from rung.learners.base import Fitted, Learner, Task
-from rung.learners.blend import Blend, OnMatrix, WithoutParts
+from rung.learners.blend import Blend, OnMatrix, Share, WithoutParts
 from rung.learners.contract import require_sound
 from rung.learners.effects import WithEffects
 from rung.learners.featurisers import FittedFeaturiser
@@ -28,6 +28,15 @@ def _wrapped(learner: Learner, predictor: Predictor, featuriser: FittedFeaturise
     if featuriser.frozen and featuriser.frozen.gives_parts and not reads_parts:
         return WithoutParts(predictor)
     return predictor
+
+
+def worth_keeping(learners: dict[str, Learner], shares: dict[str, Share]) -> dict[str, Learner]:
+    """An encoder that was fine-tuned in vain would only triple the model's size."""
+    return {
+        name: each
+        for name, each in learners.items()
+        if shares[name].weight or not each.reads_pixels
+    }
 
 
 def restored_learners(

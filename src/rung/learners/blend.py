@@ -75,12 +75,12 @@ class WithoutParts(Predictor):
 class Blend(Predictor):
     """Every model has one, if only of a single member."""
 
-    members: dict[str, Predictor]
+    members: dict[str, Predictor]  # One without weight may be left out.
     shares: dict[str, Share]
 
     @property
     def has_one_peak(self) -> bool:  # type: ignore[override]
-        return len(self.members) == 1 and self._heaviest.has_one_peak
+        return len(self.shares) == 1 and self._heaviest.has_one_peak
 
     @property
     def _heaviest(self) -> Predictor:
@@ -110,7 +110,7 @@ class Blend(Predictor):
     def over_with_features(
         self, feed: Feed, rows: Array, advance: Callable[[int], None] | None = None
     ) -> tuple[Array, Arrays]:
-        if len(self.members) > 1:
+        if len(self.shares) > 1:
             return super().over_with_features(feed, rows, advance)
         probs, features = self._heaviest.over_with_features(feed, rows, advance)
         return self.mixed(lambda name: probs), features
@@ -119,7 +119,7 @@ class Blend(Predictor):
         return self.mixed(lambda name: self.members[name].traced(symbols, examples))
 
     def traced_whole(self, symbols: Sequence[Any], examples: Arrays) -> Traced:
-        if len(self.members) > 1:
+        if len(self.shares) > 1:
             return super().traced_whole(symbols, examples)
         traced = self._heaviest.traced_whole(symbols, examples)
         return traced._replace(probs=self.mixed(lambda name: traced.probs))
@@ -138,11 +138,11 @@ class Blend(Predictor):
         return np.hstack(parts) if all(each.shape == widest.shape for each in parts) else widest
 
     def contradicts(self, *arrays: Array) -> Array | None:
-        return self._heaviest.contradicts(*arrays) if len(self.members) == 1 else None
+        return self._heaviest.contradicts(*arrays) if len(self.shares) == 1 else None
 
     def slope(self, features: Array) -> Array:
         slopes = [
-            each.weight * self.members[name].slope(features) for name, each in self.shares.items()
+            self.shares[name].weight * each.slope(features) for name, each in self.members.items()
         ]
         return np.asarray(np.sum(slopes, axis=0))
 

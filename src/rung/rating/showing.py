@@ -7,7 +7,7 @@ import numpy as np
 from rung._core.arrays import Array
 from rung._settings import PanelSettings
 from rung.data.folders import ImageFolder
-from rung.data.schema import image_column_in
+from rung.data.rows import image_column_in
 from rung.data.sources import Chunk
 from rung.rating.reading import Rated
 from rung.reading.cells import cell_text

@@ -17,7 +17,7 @@ from rung.grading.predictions import expected_level
 from rung.grading.text_reasons import LengthCurve, length_curve
 from rung.inputs.base import Feed, PartFeed
 from rung.inputs.table import TableInput
-from rung.learners.assembly import fit_learner
+from rung.learners.assembly import fit_learner, worth_keeping
 from rung.learners.base import Fitted, Task
 from rung.learners.blend import Blend, blended
 from rung.learners.effects import with_effects
@@ -121,6 +121,8 @@ def fit_learners(
     )
     fits = {name: fit_learner(learner, task) for name, learner in plan.learners.items()}
     blend = blended(task, fits)
+    kept = worth_keeping(plan.learners, blend.shares)
+    blend = replace(blend, members={name: blend.members[name] for name in kept})
     return Learnt(task, fits, blend, blend.mixed(lambda name: fits[name].held_out))
 
 

@@ -11,7 +11,7 @@ from rung._core.errors import RungError, collecting_warnings, warn
 from rung._core.progress import quietly
 from rung._disk.cache import storing_nothing
 from rung._settings import ReadSettings
-from rung.data.schema import Rows
+from rung.data.rows import Rows
 from rung.grading import explaining
 from rung.grading.parts import Parts
 from rung.grading.predictions import identifier_name, prediction_columns, with_handed_over

@@ -8,6 +8,7 @@ import numpy as np
 
 from rung._core.arrays import Array, Arrays
 from rung._core.errors import RungError
+from rung._core.progress import say
 from rung._core.results import Exported
 from rung._disk.drafts import staged
 from rung._disk.files import to_json
@@ -75,6 +76,12 @@ def export(parts: Parts, path: Path) -> Exported:
             difference = max(
                 _checked(graph, parts, preprocessing.probe(rows)) for rows in (1, most_rows)
             )
+    encoders = (each.encoder or {} for each in (description, *description.base_models))
+    if any(each.get("prefers_bfloat16") for each in encoders):
+        say(
+            "The file grades in full precision, and the model in bfloat16 where it can. So about "
+            "one grade in a hundred may differ. A fit with --precision 32 avoids that."
+        )
     return {
         "out": str(path),
         "inputs": [each.name for each in model.graph.input],

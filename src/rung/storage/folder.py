@@ -37,7 +37,7 @@ from rung.grading.stack import Stack
 from rung.inputs.base import Input
 from rung.inputs.mixed import MixedInput
 from rung.learners import registry
-from rung.learners.assembly import restored_learners, whole_predictor
+from rung.learners.assembly import restored_learners, whole_predictor, worth_keeping
 from rung.learners.blend import Blend
 from rung.learners.sharing import CrossTargetAdjustment, joined_blends
 from rung.planning.plan import Plan
@@ -182,7 +182,8 @@ def _predictor(
     adjustments = []
     by_target = arrays_by_target(stored, len(targets))
     for target, plan, arrays in zip(targets, plans, by_target, strict=True):
-        learners = restored_learners(plan.learners, featuriser, arrays, len(target.levels))
+        kept = worth_keeping(plan.learners, target.learners)
+        learners = restored_learners(kept, featuriser, arrays, len(target.levels))
         blends.append(Blend(learners, target.learners))
         adjustment = part_of(arrays, "loan")
         adjustments.append(CrossTargetAdjustment.restored(adjustment) if adjustment else None)

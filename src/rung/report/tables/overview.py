@@ -191,6 +191,12 @@ def learners_table(run: Results) -> Table:
         "On validation rows, which also set the weights, so the blend's row is a little "
         "flattering. The weights suit the probabilities, so by another metric a member may lead."
     )
+    if tuned := members.get("tuned"):
+        note += (
+            " The row of tuned is that of one copy. Where it has two, new images do better."
+            if tuned["weight"]
+            else " Fine-tuning did not help here, so the model does without it."
+        )
     return Table("Learners in the blend", ["Learner", "Weight", *map(_heading, keys)], rows, note)
 
 
