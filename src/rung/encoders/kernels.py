@@ -158,4 +158,5 @@ def _dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool
     numbers = torch.empty(count // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
     draws = numbers.view(torch.uint8)[:count].reshape(input.shape)
     dropped = min(round(p * 256), 255)
-    return input * (draws >= dropped).to(input.dtype).mul_(256 / (256 - dropped))
+    # In place, since torch does not vectorise a comparison that gives booleans.
+    return input * draws.ge_(dropped).to(input.dtype).mul_(256 / (256 - dropped))
