@@ -72,8 +72,7 @@ def test_onednn_gives_the_usual_product(monkeypatch):
 @pytest.mark.parametrize(
     "shape", [{}, {"groups": 2, "bias": False}, {"stride": 2}, {"padding": "same"}, {"padding": 1}]
 )
-def test_onednn_gives_the_usual_convolution(shape, monkeypatch):
-    monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
+def test_onednn_gives_the_usual_convolution(shape):
     layer, values = torch.nn.Conv2d(6, 4, 1, **shape), torch.randn(2, 6, 12, 12)
     with torch.no_grad(), kernels.Kernels():
         found = layer(values)

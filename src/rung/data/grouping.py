@@ -29,7 +29,8 @@ def first_rows(grouping: Array) -> Array:
 
 def has_repeats(grouping: Array) -> bool:
     """Whether any group has two rows. Sorting tells this far more quickly than hashing."""
-    ordered = np.sort(grouping)
+    is_sorted = (grouping[1:] >= grouping[:-1]).all()
+    ordered = grouping if is_sorted else np.sort(grouping)
     return bool((ordered[1:] == ordered[:-1]).any())
 
 

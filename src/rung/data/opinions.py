@@ -51,8 +51,11 @@ class Opinions:
 
     def of_others(self, values: Array) -> Array:
         """For each rating, the sum over the other opinions of its item."""
-        own = np.bincount(self.numbers, self.shares * values)[self.numbers]
-        return np.asarray(self.by_item(values)[self.items] - own)
+        own = self.shares * values
+        totals = np.bincount(self.items, own)[self.items]
+        if self.numbers[-1] < len(own) - 1:  # Some opinion has several ratings.
+            own = np.bincount(self.numbers, own)[self.numbers]
+        return np.asarray(totals - own)
 
     def in_company(self) -> Self:
         """Without the opinions that are the only one of their item."""

@@ -43,9 +43,15 @@ def prefers_onednn() -> bool:
     return "AMD" in _avx512_processor().get("cpu_name", "")
 
 
-def _gains_from_onednn(rows: int) -> bool:
+@cache
+def _has_onednn_for_x86() -> bool:
+    return torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+
+
+def _suits_onednn(rows: int) -> bool:
+    """Whether this is float32 without gradients, and enough of it."""
     is_plain = not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
-    return is_plain and rows >= _FEWEST_ROWS_FOR_ONEDNN and prefers_onednn()
+    return is_plain and rows >= _FEWEST_ROWS_FOR_ONEDNN
 
 
 class Kernels(TorchFunctionMode):
@@ -69,7 +75,7 @@ class Kernels(TorchFunctionMode):
         return function(*arguments, **keywords or {})
 
     def linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        if not _gains_from_onednn(math.prod(input.shape[:-1])):
+        if not (_suits_onednn(math.prod(input.shape[:-1])) and prefers_onednn()):
             return F.linear(input, weight, bias)
         bias = None if bias is None else bias.to_mkldnn()
         return F.linear(input.contiguous().to_mkldnn(), weight.to_mkldnn(), bias).to_dense()
@@ -104,7 +110,7 @@ def _convolution(
 ) -> Tensor:
     """On one thread, torch leaves a small batch's pointwise convolutions to MKL."""
     is_pointwise = weight.shape[2:] == (1, 1) and (stride, padding) == ((1, 1), (0, 0))
-    if is_pointwise and _gains_from_onednn(input[:, 0].numel()):
+    if is_pointwise and _suits_onednn(input[:, 0].numel()) and _has_onednn_for_x86():
         return torch.mkldnn_convolution(input, weight, bias, padding, stride, (1, 1), groups)
     return F.conv2d(input, weight, bias, stride, padding, dilation, groups)
 

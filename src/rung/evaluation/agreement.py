@@ -77,7 +77,8 @@ def pairwise_kappas(ratings: Observations, chosen: Array) -> list[dict[str, Any]
 
     Where a rater has rated an item again, the first rating counts.
     """
-    ratings = without_repeats(ratings.take(np.isin(ratings.raters, chosen)))
+    is_chosen = np.isin(ratings.raters, chosen)
+    ratings = without_repeats(ratings if is_chosen.all() else ratings.take(is_chosen))
     places = pd.factorize(ratings.items)[0]
     given = np.full((len(chosen), places.max(initial=0) + 1), -1, np.int16)
     given[chosen.searchsorted(ratings.raters), places] = ratings.labels
