@@ -185,7 +185,7 @@ def test_the_highest_patches_are_found_exactly(patches):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="is about glibc")
-def test_freed_memory_is_kept_but_not_for_long():
+def test_freed_memory_is_kept_until_it_grows():
     """In a new process, since what glibc does with a block depends on all earlier ones."""
     code = """
 import mmap, time
@@ -196,14 +196,18 @@ def resident_megabytes():
     with open("/proc/self/statm") as file:
         return int(file.read().split()[1]) * mmap.PAGESIZE / 2**20
 
-memory._SECONDS_BETWEEN_TRIMS = 3
+memory._SECONDS_BETWEEN_LOOKS = 1
 with memory.keeping_freed_memory():
     block = np.ones(100 * 2**20, np.uint8)
     while_used = resident_megabytes()
     del block
+    time.sleep(2.1)
     is_kept = resident_megabytes() > while_used - 25
     deadline = time.monotonic() + 20
+    size = 100
     while resident_megabytes() > while_used - 75 and time.monotonic() < deadline:
-        time.sleep(0.05)
+        size = min(size + 100, 600)
+        np.ones(size * 2**20, np.uint8)
+        time.sleep(1.1)
     print(is_kept, time.monotonic() < deadline)"""
     assert python(code) == "True True"
