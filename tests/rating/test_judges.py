@@ -295,3 +295,12 @@ def test_every_pair_is_shown_and_each_vote_has_its_rater(cli, tmp_path):
     first = found["doubtful"][0]
     given = frame[frame["question"] == int(first["item"])].set_index("rater")["score"]
     assert dict(zip(first["raters"], first["ratings"], strict=True)) == given.to_dict()
+
+
+def test_ten_shared_items_give_a_pair_its_interval_in_a_large_panel():
+    frame = long_ratings(items=600, raters="ab")
+    for number in range(20):
+        some = frame[(frame["rater"] == "a") & (frame["question"] // 10 == number)]
+        frame = pd.concat([frame, some.assign(rater=f"guest {number}")])
+    pairs = rung.raters(frame, "score", item="question", rater="rater")["pairs"]
+    assert [bool(each["interval"]) for each in pairs if each["items"] == 10] == [True] * 40

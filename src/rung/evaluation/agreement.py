@@ -22,6 +22,7 @@ from rung.evaluation.blocks import (
 from rung.metrics.confusion import distances, ratio
 
 _MOST_CELLS = 20_000_000
+_BLOCKS_OF_A_PAIR = 200
 
 
 def level_counts(items: Array, levels: Array, level_count: int) -> Array:
@@ -84,7 +85,7 @@ def pairwise_kappas(ratings: Observations, chosen: Array) -> list[dict[str, Any]
     given[chosen.searchsorted(ratings.raters), places] = ratings.labels
     units = np.zeros(given.shape[1], int)
     units[places] = ratings.groups
-    blocks = blocks_of(units, MOST_BLOCKS // 10)
+    blocks = blocks_of(units, _BLOCKS_OF_A_PAIR)
     is_given = given >= 0
 
     found = []
@@ -95,8 +96,10 @@ def pairwise_kappas(ratings: Observations, chosen: Array) -> list[dict[str, Any]
         first, second = (given[each][shared].astype(float) for each in (one, other))
         gaps = np.abs(first - second)
         moments = _moments(first, first**2, second, gaps, first * second)
-        sums = block_sums(moments, blocks[shared])
-        sums = sums[sums[:, 0] > 0]  # The blocks that this pair has items in.
+        own = blocks[shared]
+        if np.count_nonzero(np.bincount(own)) < _BLOCKS_OF_A_PAIR:
+            own = blocks_of(units[shared], _BLOCKS_OF_A_PAIR)  # So few units each get their own.
+        sums = block_sums(moments, own)
         found.append(
             {
                 "raters": (chosen[one], chosen[other]),
