@@ -50,8 +50,9 @@ def summary(found: Results) -> list[str]:
     agreement = found["agreement"]
     opening = f"In {size}, the raters agree with an alpha of {alpha:.2f}"
     ends = span(found["alpha_interval"], ".2f")
+    verdict = "" if _is_flattered(found) else f", {_words_for(alpha)}"
     lines = [
-        f"{opening} (95% interval {ends}){_verdict(found)}."
+        f"{opening} (95% interval {ends}){verdict}."
         if ends
         else f"{opening}. Too few items have several ratings that vary for a verdict.",
         f"Two ratings of an item are the same in {agreement['exact']:.0%} of the pairs, and within "
@@ -77,12 +78,12 @@ def _words_for(alpha: float) -> str:
     return next(text for least, text in _WORDS_FOR_ALPHA if round(alpha, 2) >= least)
 
 
-def _verdict(found: Results) -> str:
-    """Copies and repeats must not earn a better verdict than the independent ratings get."""
+def _is_flattered(found: Results) -> bool:
+    """Whether copies or repeats earn a better verdict than the independent ratings get."""
     own = found["independent"]
-    words = _words_for(found["alpha"])
-    is_flattered = own and own["alpha"] is not None and own["alpha"] < found["alpha"]
-    return "" if is_flattered and _words_for(own["alpha"]) != words else f", {words}"
+    if not own or own["alpha"] is None or own["alpha"] >= found["alpha"]:
+        return False
+    return _words_for(own["alpha"]) != _words_for(found["alpha"])
 
 
 def _of_independent_raters(found: Results) -> list[str]:
@@ -98,7 +99,7 @@ def _of_independent_raters(found: Results) -> list[str]:
         f"Without {' and '.join(left_out)}, alpha is {own['alpha']:.2f}"
         f"{f' ({ends})' if ends else ''}, and exact agreement {own['agreement']['exact']:.0%}."
     )
-    if ends and not _verdict(found):
+    if ends and _is_flattered(found):
         line += f" Go by this alpha, {_words_for(own['alpha'])}."
     return [line]
 
