@@ -106,6 +106,12 @@ def processor():
     return f"{name}, {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()} cores"
 
 
+def provenance():
+    """What a result that is measured once was measured with."""
+    head = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=HERE, text=True)
+    return {"commit": head.strip(), "processor": processor()}
+
+
 def fireman():
     return pd.concat(map(pd.read_csv, FIREMAN.values()), ignore_index=True)
 

@@ -1,6 +1,6 @@
 """The retinopathy paper's protocol on IDRiD, unshortened, with seed 0.
 
-    python benchmarks/dr_paper.py run METHOD [METHOD ...]   # each on one core; it can be resumed
+    python benchmarks/dr_paper.py run METHOD [METHOD ...]   # half an hour each; it can be resumed
     python benchmarks/dr_paper.py report                    # the table, and the manual's figures
 
 A run is long, so it is measured once. What the table and the figures need of it is kept in
@@ -9,11 +9,10 @@ training loop changes.
 """
 
 import json
-import subprocess
 import sys
 
 import numpy as np
-from common import DATA, HERE, OUT, processor, show
+from common import DATA, HERE, OUT, provenance, show
 
 import rung
 from rung.report import figures
@@ -34,11 +33,11 @@ PUBLISHED = {
 
 
 def run(*methods):
-    folder = OUT / f"dr-paper {' '.join(methods)}"
-    settings = {"methods": methods, "seeds": 1, "threads": 1, "examples": False}
-    study = rung.compare(DATA / "idrid", preset="dr-paper", out=folder, resume=True, **settings)
-    for each in study["runs"]:
-        keep(folder / each["folder"], RESULTS / each["method"])
+    for method in methods:
+        folder = OUT / f"dr-paper {method}"
+        settings = {"preset": "dr-paper", "methods": [method], "seeds": 1, "examples": False}
+        study = rung.compare(DATA / "idrid", out=folder, resume=True, **settings)
+        keep(folder / study["runs"][0]["folder"], RESULTS / method)
 
 
 def keep(source, target):
@@ -46,13 +45,11 @@ def keep(source, target):
     record, diagnostics = (
         json.loads((source / name).read_text()) for name in ("run.json", "diagnostics.json")
     )
-    head = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=HERE, text=True)
     keys = ("format_version", "levels", "rows", "best_epoch", "valid", "test", "history")
     record = {key: record[key] for key in keys} | {
         "evaluation": {key: record["evaluation"][key] for key in ("confusion", "intervals")},
         "settings": {key: record["settings"][key] for key in ("optimize", "option", "coverage")},
-        "commit": head.strip(),
-        "processor": processor(),
+        **provenance(),
     }
     order = np.argsort(diagnostics["feature_labels"], kind="stable")
     diagnostics = {

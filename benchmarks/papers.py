@@ -1,7 +1,6 @@
 """The papers' experiments: test errors, and rank inconsistencies of the raw answers.
 
-python benchmarks/papers.py cement|fireman|coursera|faces [SEEDS [METHOD ...]]
-python benchmarks/papers.py default   # Rung's default on the same faces
+python benchmarks/papers.py cement|fireman|coursera [SEEDS [METHOD ...]]
 python benchmarks/papers.py retinas   # the losses of Stelter et al., on a frozen encoder
 """
 
@@ -44,12 +43,6 @@ def coursera():
     return *split(frame, "LABEL_COLUMN_NAME", 0), "LABEL_COLUMN_NAME", settings
 
 
-def faces():
-    frame = pd.read_csv(DATA / "faces/labels.csv")
-    frame["file"] = [str(DATA / "faces/images" / name) for name in frame["file"]]
-    return *split(frame, "age", 0), "age", {"preset": "corn-faces"}
-
-
 def answers_of(model, rows):
     """Each row's P(level > j) for every j, as the head gives them, before anything sorts them."""
     found = []
@@ -64,15 +57,20 @@ def answers_of(model, rows):
     return answers.cumprod(1) if model.settings["method"] == "corn" else answers
 
 
+def scores_of(model, test):
+    result = {key: model.results["test"][key] for key in ("mae", "rmse")}
+    result["baseline"] = model.results["baseline"]["metrics"]["mae"]
+    if model.settings["method"] != "ce":
+        rises = (np.diff(answers_of(model, test), axis=1) > 0).sum(1)
+        result["inconsistent_rows"] = float((rises > 0).mean())
+        result["inconsistent_pairs"] = float(rises.mean())
+    return result
+
+
 def run(name, method, seed):
     train, test, target, settings = SETS[name]()
     model = rung.fit(train, target, test=test, method=method, seed=seed, quiet=True, **settings)
-    result = {key: model.results["test"][key] for key in ("mae", "rmse")}
-    result["baseline"] = model.results["baseline"]["metrics"]["mae"]
-    if method != "ce":
-        rises = (np.diff(answers_of(model, test), axis=1) > 0).sum(1)
-        result |= {"rows": float((rises > 0).mean()), "pairs": float(rises.mean())}
-    return result
+    return scores_of(model, test)
 
 
 def table(name, seeds, methods):
@@ -92,17 +90,12 @@ def table(name, seeds, methods):
     titles = {
         "mae": "Test MAE",
         "rmse": "Test RMSE",
-        "rows": "Share of rows that are inconsistent",
-        "pairs": "Inconsistent pairs in a row",
+        "inconsistent_rows": "Share of rows that are inconsistent",
+        "inconsistent_pairs": "Inconsistent pairs in a row",
         "baseline": "MAE of always the median",
     }
     rows = [[title, *(cell(method, key) for method in methods)] for key, title in titles.items()]
     show([f"{name}, {seeds} seeds", *methods], rows)
-
-
-def default():
-    train, test, target, _ = faces()
-    return rung.fit(train, target, test=test, quiet=True).results["test"]
 
 
 def on_retinas(method, seed):
@@ -122,12 +115,10 @@ def retinas(seeds=3):
     show([f"IDRiD, {seeds} seeds", *keys], rows)
 
 
-SETS = {"cement": cement, "fireman": fireman, "coursera": coursera, "faces": faces}
+SETS = {"cement": cement, "fireman": fireman, "coursera": coursera}
 
-if sys.argv[1] == "default":
-    found = remembered("papers/faces default", default)
-    show(["Test MAE", "Test RMSE"], [[found["mae"], found["rmse"]]])
-elif sys.argv[1] == "retinas":
-    retinas()
-else:
-    table(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 1, sys.argv[3:] or METHODS)
+if __name__ == "__main__":
+    if sys.argv[1] == "retinas":
+        retinas()
+    else:
+        table(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 1, sys.argv[3:] or METHODS)
