@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 
@@ -278,3 +279,49 @@ def test_a_rare_level_or_few_groups_give_no_false_verdicts(groups):
         wrong += any(each["finding"] != "unclear" for each in judged.values())
     assert wrong <= 5
     assert ("5 groups" in statistics.verdict(judged, "a", 1)) == (groups is not None)
+
+
+def test_a_study_gains_seeds_and_methods_without_training_its_runs_again(table_csv, tmp_path):
+    def study(methods, seeds, **more):
+        settings = {"methods": methods, "seeds": seeds, "workers": 1, **QUICK, **more}
+        return rung.compare(table_csv, "grade", **settings)
+
+    study(["ce"], 1, out=tmp_path)
+    (first,) = tmp_path.glob("runs/*/run.json")
+    written = first.stat().st_mtime_ns
+    grown = study(["corn", "ce"], 2, out=tmp_path, resume=True)
+    assert first.stat().st_mtime_ns == written
+    assert outcome(grown) == outcome(study(["corn", "ce"], 2))
+    assert len(pd.read_csv(tmp_path / "tables/results.csv")) == 2
+    assert rung.load(tmp_path).settings["method"] == grown["winner"]
+
+    for names, seeds, more, cause in [
+        (["ce"], 2, {}, r"start: corn is left out\."),
+        (["corn", "ce"], 1, {}, r"seeds \(2 then, 1 now\)"),
+        (["corn", "ce", "oe"], 3, {"epochs": 5}, r"start: epochs \(4 then, 5 now\)\."),
+    ]:
+        with pytest.raises(rung.RungError, match=cause):
+            study(names, seeds, out=tmp_path, resume=True, **more)
+    assert len(list(tmp_path.glob("runs/*"))) == 4
+
+
+def test_a_study_says_which_method_has_which_recipe_and_rule(cli, table_csv, tmp_path):
+    config = tmp_path / "study.toml"
+    config.write_text('rule = "median"\n[per_method.ce]\nrule = "mode"\n')
+    flags = ["--methods", "ce,oe,corn", "--seeds", 1, "--epochs", 2, "--workers", 1]
+    shown = cli(
+        "compare",
+        table_csv,
+        "--target",
+        "grade",
+        "--config",
+        config,
+        *flags,
+        "--out",
+        tmp_path / "s",
+    )
+    assert re.search(r"Recipe for ce on .*rule mode", shown.err)
+    assert re.search(r"Recipe for oe, corn on .*rule median", shown.err)
+    tables = tmp_path / "s/tables"
+    assert "The rule is mode for ce; median for oe, corn." in (tables / "results.md").read_text()
+    assert "reflect the test rows alone" in (tables / "differences.md").read_text()

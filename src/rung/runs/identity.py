@@ -30,11 +30,25 @@ def key_of(identity: dict[str, Any]) -> str:
 
 
 def require_same(folder: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
-    if changes := _changes(before, jsonable(now)):
+    now = jsonable(now)
+    if "sets" in before and "sets" in now:
+        now = _without_further_runs(now, before)
+    if changes := _changes(before, now):
         raise RungError(
             f"Cannot resume {folder}, since this differs from its start: {listing(changes, 5)}. "
             "Restore that, or start again with --overwrite."
         )
+
+
+def _without_further_runs(study: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
+    """A study may gain methods. It may gain seeds too, unless its tuning rests on them."""
+    sets = {}
+    for name, each in study["sets"].items():
+        begun = before["sets"].get(name, each)["settings"]
+        settings = {method: own for method, own in each["settings"].items() if method in begun}
+        sets[name] = each | {"settings": settings}
+    seeds = study["seeds"] if before["trials"] else min(study["seeds"], before["seeds"])
+    return study | {"methods": before["methods"], "seeds": seeds, "sets": sets}
 
 
 def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
@@ -43,6 +57,10 @@ def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
         old, new = before.get(name), now.get(name)
         if isinstance(old, dict) and isinstance(new, dict):
             changes += _changes(old, new)
+        elif isinstance(old, dict) and name not in now:
+            changes.append(f"{name} is left out")
+        elif isinstance(new, dict) and name not in before:
+            changes.append(f"{name} is new")
         elif old != new:
             changes.append("the data" if name == "data" else f"{name} ({old} then, {new} now)")
     return list(dict.fromkeys(changes))

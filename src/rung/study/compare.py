@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from rung._core.errors import RungError, warn
+from rung._core.errors import RungError, listing, warn
 from rung._core.notebook import before_importing_tqdm
 from rung._core.progress import quietly, say
 from rung._core.results import StudyResults
@@ -60,7 +60,7 @@ def compare(
         config: A TOML file of settings. Keywords beat it, and it beats the preset.
         workers: The number of local processes. By default one for each core or GPU.
         scheduler: A Dask client, or its scheduler's address, to run on a cluster.
-        resume: Go on with unfinished work in `out`.
+        resume: Go on with unfinished work in `out`, or add seeds or methods to its study.
         overwrite: Replace an earlier result in `out`.
         quiet: Print no progress.
         **settings: The flags of `rung compare`.
@@ -130,8 +130,12 @@ def _identity(study_sets: list[StudySet], study: StudySettings) -> dict[str, Any
 
 def _announce_and_prepare(study_set: StudySet) -> None:
     dataset, plans = study_set.dataset, [each.plan for each in study_set.contenders]
-    for text in dict.fromkeys(recipe_text(each, shows_method=False) for each in plans):
-        say(f"Recipe on {study_set.name}: {text}")
+    recipes: dict[str, list[str]] = {}
+    for contender in study_set.contenders:
+        text = recipe_text(contender.plan, shows_method=False)
+        recipes.setdefault(text, []).append(contender.name)
+    for text, names in recipes.items():
+        say(f"Recipe for {listing(names, 20)} on {study_set.name}: {text}")
     # Frozen features are cached once and on all cores, or each worker would compute the same.
     frozen = {
         (each.columns.inputs[0].name, each.featuriser.options): each

@@ -361,6 +361,17 @@ def study_tables(study: Results, most_metrics: int | None = None) -> dict[str, d
     }
 
 
+def _rules_used(runs: list[Results]) -> str:
+    rules = list(dict.fromkeys(run["rule"] for run in runs))
+    if len(rules) == 1:
+        return f"The rule is {rules[0]}."
+    uses = []
+    for rule in rules:
+        methods = dict.fromkeys(run["method"] for run in runs if run["rule"] == rule)
+        uses.append(f"{rule} for {listing(methods, 20)}")
+    return f"The rule is {'; '.join(uses)}."
+
+
 def _outcome_tables(study: Results, outcome: Results, most_metrics: int | None) -> dict[str, Table]:
     metric, reference = study["optimize"], study["reference"]
     summary = dict(
@@ -369,6 +380,8 @@ def _outcome_tables(study: Results, outcome: Results, most_metrics: int | None) 
             key=lambda each: as_loss(metric, each[1]["test"][metric]["mean"]),
         )
     )
+    has_seeds = study["seeds"] > 1
+    spread = "Mean ± standard deviation over seeds." if has_seeds else "One seed."
     tables = {
         "results": _from_columns(
             "Test results, best first",
@@ -378,7 +391,7 @@ def _outcome_tables(study: Results, outcome: Results, most_metrics: int | None) 
                 _heading(key): _column(summary, "test", key)
                 for key in headline(metric)[:most_metrics]
             },
-            "Mean ± standard deviation over seeds.",
+            f"{spread} {_rules_used(study['runs'])}",
         ),
         "rules": _from_columns(
             f"{metric_name(metric)} by decision rule",
@@ -410,9 +423,10 @@ def _outcome_tables(study: Results, outcome: Results, most_metrics: int | None) 
         if (each := outcome["differences"].get(name))
     ]
     if rows:
+        luck = "the test rows and the seeds" if has_seeds else "the test rows alone"
         note = (
-            "Intervals reflect the test rows and the seeds, and hold all together 95 times in "
-            "100. One that spans 0 is unclear."
+            f"Intervals reflect {luck}, and hold all together 95 times in 100. One that spans 0 "
+            "is unclear."
         )
         tables["differences"] = Table(
             f"Difference from {reference} in test {metric_name(metric)}",
