@@ -51,3 +51,15 @@ def test_given_splits_are_reported_on_and_left_alone():
     found = rung.inspect(frame[:200], **reading)
     assert (found["duplicates"]["across_splits"], found["groups_across_splits"]) == (1, 1)
     assert split_of(frame[:200], reading)[1].test.tolist() == list(range(200, 241))
+
+
+def test_the_warning_on_duplicates_says_what_becomes_of_them():
+    def fate(frame, **settings):
+        warnings = rung.inspect(frame, target="grade", **settings)["warnings"]
+        return next(each for each in warnings if "duplicate" in each).split("labels. ")[1]
+
+    frame = table().drop(columns="id")
+    copied = pd.concat([frame, frame.head(5)])
+    assert fate(copied) == "Splits that Rung makes keep each set together."
+    assert fate(copied, group="none") == "Splits may part them, since --group is none."
+    assert fate(frame[["colour", "grade"]]).startswith("Chance can explain 3 of them")

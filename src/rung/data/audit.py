@@ -103,7 +103,8 @@ def inspect(data: str | Path | pd.DataFrame, **settings: Unpack[InspectKeywords]
         >>> rung.inspect("survey.csv", target="rating")["levels"]
         ['low', 'medium', 'high']
     """
-    audit = audit_of(read_dataset(data, settings_of(DataSettings, settings)))
+    given = [name for name, value in settings.items() if value is not None]
+    audit = audit_of(read_dataset(data, settings_of(DataSettings, settings)), given)
     return cast(Inspection, audit.as_json())
 
 
@@ -271,7 +272,7 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
     if is_for_prediction and repeats.sets and not schema.roles.counts:
         warnings.append(
             f"Found {counted(repeats.sets, 'set')} of duplicate {things}, "
-            f"{repeats.conflicting} with conflicting labels. {_fate_of_duplicates(dataset)}"
+            f"{repeats.conflicting} with conflicting labels. {_fate_of_duplicates(dataset, given)}"
         )
         is_usual = repeats.extra_rows > audit.rows / 3 and repeats.conflicting > repeats.sets / 10
         if is_usual and schema.encoded_columns and not dataset.roles.has_ratings:
@@ -295,15 +296,15 @@ def _warnings(dataset: Dataset, audit: Audit, given: set[str]) -> list[str]:
     return warnings
 
 
-def _fate_of_duplicates(dataset: Dataset) -> str:
+def _fate_of_duplicates(dataset: Dataset, given: set[str]) -> str:
     is_parted = is_shared(dataset.copies, dataset.observations.groups)
     if not is_parted.any():
         return "Splits that Rung makes keep each set together."
     if dataset.schema.encoded_columns:
         return "Splits that Rung makes keep a set together unless its text is short."
-    return (
-        "Splits that Rung makes keep a set together, unless chance explains it or --group is none."
-    )
+    if "group" in given and not dataset.roles.group:
+        return "Splits may part them, since --group is none."
+    return f"Chance can explain {is_parted.sum()} of them, so splits may part those."
 
 
 def _further_raters(dataset: Dataset) -> list[str]:

@@ -117,7 +117,8 @@ def warnings(
     if spread <= _MOST_SPREAD:
         return []
     basis = f"rows ({len(scored)})"
-    if observations.is_grouped:
+    # A few copies make groups too, of which the user knows nothing.
+    if observations.group_count < 0.9 * len(scored):
         basis = f"groups ({observations.group_count}, with {len(scored)} rows)"
     elif observations.is_weighted:
         basis = (
