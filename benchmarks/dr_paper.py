@@ -9,6 +9,7 @@ training loop changes.
 """
 
 import json
+import os
 import sys
 
 import numpy as np
@@ -35,8 +36,8 @@ PUBLISHED = {
 def run(*methods):
     for method in methods:
         folder = OUT / f"dr-paper {method}"
-        settings = {"preset": "dr-paper", "methods": [method], "seeds": 1, "examples": False}
-        study = rung.compare(DATA / "idrid", out=folder, resume=True, **settings)
+        settings = {"methods": [method], "seeds": 1, "threads": os.cpu_count(), "examples": False}
+        study = rung.compare(DATA / "idrid", preset="dr-paper", out=folder, resume=True, **settings)
         keep(folder / study["runs"][0]["folder"], RESULTS / method)
 
 
