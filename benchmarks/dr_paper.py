@@ -70,15 +70,21 @@ def keep(source, target):
 
 def report():
     folders = [RESULTS / method for method in PUBLISHED if (RESULTS / method).exists()]
-    rows = []
+    rows, ours = [], []
     for folder in folders:
         record = json.loads((folder / "run.json").read_text())
         cells = [
             f"{record['test'][key]:.3f} ({mean:.3f} ± {deviation:.3f})"
             for key, (mean, deviation) in zip(METRICS, PUBLISHED[folder.name], strict=True)
         ]
-        rows.append([f"`{folder.name}`", *cells, record["best_epoch"], record["commit"]])
-    show(["Rung (the paper)", *METRICS, "Epoch kept", "Commit"], rows)
+        # How much it matters which epoch is tested, once the network has stopped improving.
+        swing = float(np.std([each["valid_auoc"] for each in record["history"][50:]]))
+        rows.append([f"`{folder.name}`", *cells, record["best_epoch"], swing, record["commit"]])
+        ours.append([record["test"][key] for key in METRICS])
+    theirs = np.mean([PUBLISHED[folder.name] for folder in folders], axis=0)[:, 0]
+    means = [f"{a:.3f} ({b:.3f})" for a, b in zip(np.mean(ours, axis=0), theirs, strict=True)]
+    header = ["Rung (the paper)", *METRICS, "Epoch kept", "SD of late valid_auoc", "Commit"]
+    show(header, [*rows, ["Mean", *means, "", "", ""]])
     for draw in (figures.confusion, figures.class_counts, figures.tsne, figures.distributions):
         name = draw.__name__.replace("_", "-")
         draw(*folders).savefig(HERE.parent / f"docs/pictures/dr-paper-{name}.png", dpi=90)
