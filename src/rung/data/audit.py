@@ -3,7 +3,7 @@
 import csv
 import io
 import shlex
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self, Unpack, cast
 
@@ -103,13 +103,12 @@ def inspect(data: str | Path | pd.DataFrame, **settings: Unpack[InspectKeywords]
         >>> rung.inspect("survey.csv", target="rating")["levels"]
         ['low', 'medium', 'high']
     """
-    given = [name for name, value in settings.items() if value is not None]
-    audit = audit_of(read_dataset(data, settings_of(DataSettings, settings)), given)
+    audit = audit_of(read_dataset(data, settings_of(DataSettings, settings)), settings)
     return cast(Inspection, audit.as_json())
 
 
-def audit_of(dataset: Dataset, given: Iterable[str] = ()) -> Audit:
-    """`given` names the user's settings, so that advice which they follow is left out."""
+def audit_of(dataset: Dataset, settings: Mapping[str, object]) -> Audit:
+    """`settings` are the user's own, so that advice which they follow is left out."""
     schema, counts = dataset.schema, dataset.counts
     frame = pd.DataFrame(
         {"label": dataset.labels, "split": dataset.official, "copy": dataset.copies}
@@ -177,7 +176,8 @@ def audit_of(dataset: Dataset, given: Iterable[str] = ()) -> Audit:
         "notes": [*dataset.notes, *_notes(dataset)],
     }
     audit = Audit(**jsonable(fields), warnings=[])
-    return audit.model_copy(update={"warnings": _warnings(dataset, audit, set(given))})
+    given = {name for name, value in settings.items() if value is not None}
+    return audit.model_copy(update={"warnings": _warnings(dataset, audit, given)})
 
 
 def _notes(dataset: Dataset) -> list[str]:

@@ -43,8 +43,7 @@ def read_and_announce(
         datasets = next((form for form in forms if data_key(form) in known), datasets)
     datasets[0].require_images()
     audits = [
-        audit_of(dataset, [name for name, value in values.items() if value is not None])
-        for dataset, values in zip(datasets, per_target, strict=True)
+        audit_of(dataset, values) for dataset, values in zip(datasets, per_target, strict=True)
     ]
     for audit in audits:
         opening = f"For {audit.target!r}, read" if audits[1:] else "Read"
