@@ -167,9 +167,9 @@ def _evaluation(scored: Results) -> None:
         cuts_table,
         grades_table,
         metrics_table,
-        unit_of,
         unrounded_scores,
     )
+    from rung.report.tables.scores import unit_of
 
     title = f"{scored['rows']} {unit_of(scored)} scored, {scored['skipped']} skipped"
     table(metrics_table(scored, title, baseline=scored["baseline"]))
@@ -263,7 +263,7 @@ def _run(results: Results) -> None:
 
 
 def study(results: Results, folder: Path) -> None:
-    from rung.report.tables.overview import study_tables
+    from rung.report.tables.rankings import study_tables
 
     for name, tables in reversed(study_tables(results, most_metrics=4).items()):
         outcome = results["sets"].get(name) or results["average"]

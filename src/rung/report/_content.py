@@ -19,8 +19,18 @@ from rung.report.results import (
     read_study,
 )
 from rung.report.sections import Section, Shown, error_sentence
-from rung.report.tables import estimates, judging, nesting, overview, paper, raters, screening
+from rung.report.tables import (
+    estimates,
+    judging,
+    nesting,
+    overview,
+    paper,
+    rankings,
+    raters,
+    screening,
+)
 from rung.report.tables.formats import Cell, Table
+from rung.report.tables.scores import METRICS, metric_name, number
 
 
 def content_of(folders: list[Source]) -> tuple[str, list[Section]]:
@@ -158,7 +168,7 @@ def _run(entry: Entry) -> Section:
             overview.metrics_table(
                 scored,
                 "Further metrics",
-                [key for key in overview.METRICS if key not in headline],
+                [key for key in METRICS if key not in headline],
                 explained=True,
             ),
             _shapes([entry]),
@@ -187,7 +197,7 @@ def _several(entries: list[Entry]) -> Section:
         ],
         warnings=_comparison_warnings(list(runs.values()))
         + list(dict.fromkeys(text for run in runs.values() for text in run["warnings"])),
-        answers=[*nesting.comparison_tables(runs), overview.runs_table(runs, entries[0].metric)],
+        answers=[*nesting.comparison_tables(runs), rankings.runs_table(runs, entries[0].metric)],
         entries=entries,
         details=[
             _shapes(entries),
@@ -219,7 +229,7 @@ def _test_split(run: Results) -> tuple[float, int] | None:
 
 def _study(folder: Path, study: Results) -> list[Section]:
     sections, metric = [], study["optimize"]
-    for name, made in overview.study_tables(study).items():
+    for name, made in rankings.study_tables(study).items():
         outcome = study["sets"].get(name) or study["average"]
         section = Section(
             title=name if len(study["sets"]) > 1 else "",
@@ -227,9 +237,9 @@ def _study(folder: Path, study: Results) -> list[Section]:
             answers=[made[kind] for kind in ("results", "differences", "rules") if kind in made],
         )
         if name in study["sets"]:
-            baseline = overview.number(outcome["baseline"]["metrics"][metric])
+            baseline = number(outcome["baseline"]["metrics"][metric])
             section.lead.append(
-                f"Always predicting the median has {overview.metric_name(metric)} {baseline} on "
+                f"Always predicting the median has {metric_name(metric)} {baseline} on "
                 f"the {outcome['rows']['test']} test rows. "
                 f"Figures pool the {study['seeds']} seeds; t-SNE and the curves show the first."
             )

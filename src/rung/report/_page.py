@@ -24,7 +24,7 @@ from rung.report.results import (
     Source,
 )
 from rung.report.sections import Section
-from rung.report.tables import overview
+from rung.report.tables.scores import METRICS
 
 _FOLDED_ROWS = 20
 
@@ -78,9 +78,7 @@ def rendered_page(
         lstrip_blocks=True,
     )
     metrics = [
-        text
-        for key, text in overview.METRICS.items()
-        if key in GRADE_METRICS or key not in RATER_METRICS
+        text for key, text in METRICS.items() if key in GRADE_METRICS or key not in RATER_METRICS
     ]
     return environment.get_template("page.html").render(
         title=title,

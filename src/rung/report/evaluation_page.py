@@ -2,7 +2,7 @@
 
 from rung.report.results import Entry, Results
 from rung.report.sections import Section, error_sentence
-from rung.report.tables import judging, overview, raters, screening
+from rung.report.tables import judging, overview, raters, scores, screening
 
 
 def evaluation_sections(scored: Results, entries: list[Entry]) -> list[Section]:
@@ -24,8 +24,8 @@ def evaluation_sections(scored: Results, entries: list[Entry]) -> list[Section]:
 def _section(entry: Entry, title: str) -> Section:
     scored = entry.runs[0]["evaluation"]
     is_compared = "against" in scored
-    headline = [*overview.headline("mae"), "coverage", "width"]
-    further = [key for key in overview.METRICS if key not in headline]
+    headline = [*scores.headline("mae"), "coverage", "width"]
+    further = [key for key in scores.METRICS if key not in headline]
     return Section(
         title=title,
         lead=[

@@ -10,7 +10,7 @@ from rung.report._page import rendered_page
 from rung.report.figures.style import BLUE, GREY, ORANGE, label, styled
 from rung.report.sections import Cards, Section, Shown
 from rung.report.tables import raters
-from rung.report.tables.overview import Results
+from rung.report.tables.scores import Results
 
 _MOST_RATERS, _MOST_ITEMS = 30, 20
 _PICTURE_SIDE = 400

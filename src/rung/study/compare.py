@@ -25,7 +25,7 @@ from rung.data.arrays import with_labels
 from rung.grading.description import library_versions
 from rung.planning.wording import recipe_text
 from rung.report.tables.formats import FORMATS
-from rung.report.tables.overview import study_tables
+from rung.report.tables.rankings import study_tables
 from rung.runs.folders import Workspace, check_free, claim, keeping_inputs, latest_record
 from rung.runs.run import draw_report
 from rung.study import statistics

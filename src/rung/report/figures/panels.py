@@ -18,7 +18,7 @@ from rung.report.figures.curves import curves_of, page_probabilities, probabilit
 from rung.report.figures.screening import has_roc, page_subgroups, roc, subgroup_count, subgroups
 from rung.report.figures.style import BLUE, GREY, ORANGE, Picture, label, level_ticks, styled
 from rung.report.results import Entry
-from rung.report.tables.overview import IN_LEVELS, METRICS, metric_name, unit_of
+from rung.report.tables.scores import IN_LEVELS, METRICS, metric_name, unit_of
 
 _MOST_WRITTEN_LEVELS = 8
 _MOST_DISTRIBUTIONS = 7

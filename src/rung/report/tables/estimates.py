@@ -2,7 +2,7 @@
 
 from rung._core.errors import listing
 from rung.report.tables.formats import Cell, Table
-from rung.report.tables.overview import Results, number
+from rung.report.tables.scores import Results, number
 
 _ERRORS = {
     "model": "",

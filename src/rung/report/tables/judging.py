@@ -6,7 +6,7 @@ from rung._core.cut import cases_text
 from rung._core.errors import counted, listing
 from rung.evaluation.subgroups import FEWEST_ROWS
 from rung.report.tables.formats import Cell, Table
-from rung.report.tables.overview import (
+from rung.report.tables.scores import (
     Results,
     heading_with_unit,
     metric_name,

@@ -5,7 +5,7 @@ from typing import Any
 
 from rung.report.tables.estimates import p_text, text_table
 from rung.report.tables.formats import Table
-from rung.report.tables.overview import Results, number
+from rung.report.tables.scores import Results, number
 
 _MOST_FACTORS = 6
 _OTHER_POINTS = "other points of quadrature, so give both --option points=1"

@@ -7,7 +7,7 @@ from rung._core.errors import counted, listing
 from rung._disk.products import ESTIMATES, GROUP_EFFECTS
 from rung.report.tables.estimates import has_odds_ratios, p_text, size_text, span_text
 from rung.report.tables.formats import Cell, Table, as_csv, as_html, as_latex_with_note, as_markdown
-from rung.report.tables.overview import Results
+from rung.report.tables.scores import Results
 
 _Z = 1.959963984540054
 _LINKS = {"logit": "logit", "probit": "probit", "cloglog": "complementary log-log"}

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from rung._core.errors import counted, listing
 from rung.report.tables.formats import Cell, Table
-from rung.report.tables.overview import Results, heading_with_unit, number, span
+from rung.report.tables.scores import Results, heading_with_unit, number, span
 
 _MOST_NAMED = 8
 _RATERS_IN_A_GRID = range(6, 17)

@@ -4,7 +4,7 @@ from rung._core.cut import cases_text
 from rung._core.errors import counted, listing
 from rung.evaluation.promises import finding_of
 from rung.report.tables.formats import Cell, Table
-from rung.report.tables.overview import Results, metric_name, number, unit_of, with_span
+from rung.report.tables.scores import Results, metric_name, number, unit_of, with_span
 
 _FEWEST_ROWS = 3  # A level with fewer is often missed by luck alone.
 _FAILED = (
