@@ -4,8 +4,8 @@
     python benchmarks/faces.py report                    # the table, and the manual's figure
     python benchmarks/faces.py default                   # Rung's default on the same faces
 
-Only the number of epochs is cut. A run is long, so it is measured once, and kept in
-`benchmarks/faces` with the commit that gave it.
+The images' size and the number of epochs are cut, to what two cores without bfloat16 can do. A run
+is long, so it is measured once, and kept in `benchmarks/faces` with the commit that gave it.
 """
 
 import json
@@ -19,7 +19,7 @@ from papers import METHODS, scores_of, split
 import rung
 
 RESULTS = HERE / "faces"
-EPOCHS = 45
+CUTS = {"image_size": 64, "epochs": 40}
 
 
 def train_and_test():
@@ -30,7 +30,7 @@ def train_and_test():
 
 def measure(method):
     train, test = train_and_test()
-    settings = {"preset": "corn-faces", "method": method, "epochs": EPOCHS, "examples": False}
+    settings = {"preset": "corn-faces", "method": method, "examples": False, **CUTS}
     model = rung.fit(train, "age", test=test, out=OUT / f"faces {method}", resume=True, **settings)
     curves = {key: model.results[key] for key in ("rows", "best_epoch", "history")}
     return scores_of(model, test) | curves | provenance()
