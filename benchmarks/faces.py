@@ -1,6 +1,6 @@
 """Age from faces with the protocol of the CORAL and CORN papers, with seed 0.
 
-    python benchmarks/faces.py run METHOD [METHOD ...]   # half an hour each; it can be resumed
+    python benchmarks/faces.py run METHOD [METHOD ...]   # 25 to 45 minutes each; it can be resumed
     python benchmarks/faces.py report                    # the table, and the manual's figure
     python benchmarks/faces.py default                   # Rung's default on the same faces
 
