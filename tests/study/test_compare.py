@@ -256,6 +256,8 @@ def test_equal_methods_are_rarely_told_apart_and_real_gaps_are():
         "Clearly better than ce: good. Clearly worse than ce: bad. The data cannot tell same "
         "apart from ce."
     )
+    assert statistics.verdict(judged, "ce", 1).startswith("In this one run, better than ce: good.")
+    assert "2 seeds, the luck of training is hardly known" in statistics.verdict(judged, "ce", 2)
 
 
 def test_trials_outlive_the_failure_of_every_run(tmp_path, monkeypatch):
@@ -289,6 +291,8 @@ def test_a_study_gains_seeds_and_methods_without_training_its_runs_again(table_c
     study(["ce"], 1, out=tmp_path)
     (first,) = tmp_path.glob("runs/*/run.json")
     written = first.stat().st_mtime_ns
+    with pytest.raises(rung.RungError, match="pass --resume to add seeds or methods"):
+        study(["corn", "ce"], 2, out=tmp_path)
     grown = study(["corn", "ce"], 2, out=tmp_path, resume=True)
     assert first.stat().st_mtime_ns == written
     assert outcome(grown) == outcome(study(["corn", "ce"], 2))
@@ -324,4 +328,6 @@ def test_a_study_says_which_method_has_which_recipe_and_rule(cli, table_csv, tmp
     assert re.search(r"Recipe for oe, corn on .*rule median", shown.err)
     tables = tmp_path / "s/tables"
     assert "The rule is mode for ce; median for oe, corn." in (tables / "results.md").read_text()
-    assert "reflect the test rows alone" in (tables / "differences.md").read_text()
+    caption = "Difference from ce in test MAE. Intervals reflect the test rows alone"
+    assert caption in (tables / "differences.md").read_text()
+    assert (tables / "differences.tex").read_text().startswith(f"% {caption}")

@@ -363,7 +363,9 @@ def compare(
     scheduler: Scheduler = None,
     preset: Preset = None,
     config: Config = None,
-    resume: Resume = False,
+    resume: Annotated[
+        bool, _switch("Go on with the study in --out, or add seeds or methods to it.")
+    ] = False,
     overwrite: Overwrite = False,
     json: Json = False,
     **settings: Any,

@@ -69,14 +69,18 @@ def _require_free(folder: Path, may_reuse: bool) -> None:
         return
     if latest_record(folder) is None:
         raise RungError(f"{folder} already exists and is not Rung's. Choose another --out.")
-    if not may_reuse:
-        is_finished = products.finished_record(folder)
-        state, go_on = (
-            ("a result", "") if is_finished else ("unfinished work", "pass --resume to go on, ")
-        )
-        raise RungError(
-            f"{folder} already holds {state}. Choose another --out, {go_on}or pass --overwrite."
-        )
+    if may_reuse:
+        return
+    finished = products.finished_record(folder)
+    if finished is None:
+        state, go_on = "unfinished work", "pass --resume to go on, "
+    elif products.is_study(finished):
+        state, go_on = "a study", "pass --resume to add seeds or methods, "
+    else:
+        state, go_on = "a result", ""
+    raise RungError(
+        f"{folder} already holds {state}. Choose another --out, {go_on}or pass --overwrite."
+    )
 
 
 def _is_empty(folder: Path) -> bool:

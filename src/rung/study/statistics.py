@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from rung._core.errors import listing
+from rung._core.errors import counted, listing
 from rung.data.observations import Observations
 from rung.evaluation.comparison import Difference, averaged, paired_differences
 from rung.metrics.confusion import as_loss
@@ -110,8 +110,10 @@ def verdict(differences: dict[str, dict[str, Any]], reference: str, seeds: int) 
         finding: [name for name, each in differences.items() if each["finding"] == finding]
         for finding in ("better", "worse", "unclear")
     }
+    # One seed compares two trained models, which says little about their methods.
+    how = "Clearly" if seeds > 1 else "In this one run,"
     sentences = [
-        f"Clearly {finding} than {reference}: {listing(named[finding], 20)}."
+        f"{how} {finding} than {reference}: {listing(named[finding], 20)}."
         for finding in ("better", "worse")
         if named[finding]
     ]
@@ -121,6 +123,9 @@ def verdict(differences: dict[str, dict[str, Any]], reference: str, seeds: int) 
         sentences.append(f"The data cannot tell {others} apart from {reference}.")
     for reason in {each["interval_left_out"] for each in differences.values()} - {None}:
         sentences.append(f"There are no intervals, since {reason}.")
-    if seeds == 1:
-        sentences.append("With one seed, the luck of training is not counted.")
+    if seeds <= 2:
+        luck = "not counted" if seeds == 1 else "hardly known, which can make an interval very wide"
+        sentences.append(
+            f"With {counted(seeds, 'seed')}, the luck of training is {luck}. Raise --seeds."
+        )
     return " ".join(sentences)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Literal, NamedTuple
 
@@ -129,4 +129,18 @@ def as_html(table: Table) -> str:
     )
 
 
-FORMATS: dict[str, Callable[[Table], str]] = {"csv": as_csv, "md": as_markdown, "tex": as_latex}
+def _as_titled_markdown(table: Table) -> str:
+    return as_markdown(replace(table, note=f"{table.title}. {table.note}"))
+
+
+def _as_titled_latex(table: Table) -> str:
+    """The caption is a comment, so that the file can be input into a paper's own float."""
+    return f"% {latex_text(f'{table.title}. {table.whole_note}')}\n{as_latex(table)}"
+
+
+# A study's files, which must say what they show with no report around them.
+FORMATS: dict[str, Callable[[Table], str]] = {
+    "csv": as_csv,
+    "md": _as_titled_markdown,
+    "tex": _as_titled_latex,
+}
