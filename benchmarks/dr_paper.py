@@ -1,7 +1,6 @@
 """The retinopathy paper's protocol on IDRiD, unshortened, with seed 0.
 
     python benchmarks/dr_paper.py run METHOD [METHOD ...]   # half an hour each; it can be resumed
-    python benchmarks/dr_paper.py repeat METHOD SEED        # a further seed, for its scores alone
     python benchmarks/dr_paper.py report                    # the table, and the manual's figures
 
 A run is long, so it is measured once. What the table and the figures need of it is kept in
@@ -14,7 +13,7 @@ import os
 import sys
 
 import numpy as np
-from common import DATA, HERE, OUT, provenance, remembered, show
+from common import DATA, HERE, OUT, provenance, show
 
 import rung
 from rung.report import figures
@@ -40,19 +39,6 @@ def run(*methods):
         settings = {"methods": [method], "seeds": 1, "threads": os.cpu_count(), "examples": False}
         study = rung.compare(DATA / "idrid", preset="dr-paper", out=folder, resume=True, **settings)
         keep(folder / study["runs"][0]["folder"], RESULTS / method)
-
-
-def repeat(method, seed):
-    """Another seed tells whether a gap from the paper's figure is luck."""
-
-    def scores():
-        folder = OUT / f"dr-paper {method} {seed}"
-        settings = {"method": method, "seed": int(seed), "examples": False}
-        model = rung.fit(DATA / "idrid", preset="dr-paper", out=folder, resume=True, **settings)
-        kept = {key: model.results[key] for key in ("rows", "best_epoch", "valid", "test")}
-        return kept | {"option": model.results["settings"]["option"]} | provenance()
-
-    remembered(f"seed-{seed}", scores, folder=RESULTS / method)
 
 
 def keep(source, target):
@@ -105,4 +91,4 @@ def report():
 
 
 if __name__ == "__main__":
-    {"run": run, "repeat": repeat, "report": report}[sys.argv[1]](*sys.argv[2:])
+    {"run": run, "report": report}[sys.argv[1]](*sys.argv[2:])
