@@ -41,8 +41,15 @@ def error(model, frame):
     return (model.predict_table(frame, keep_index=True)["prediction"] - frame["stars"]).abs().mean()
 
 
-@pytest.mark.parametrize("settings", [{"learner": "corn-trees,linear"}, NETWORK])
-@pytest.mark.parametrize("use", ["product", "all"])
+@pytest.mark.parametrize(
+    ("settings", "use"),
+    [
+        ({"learner": "corn-trees,linear"}, "product"),
+        ({"learner": "corn-trees,linear"}, "all"),
+        (NETWORK, "product"),
+        pytest.param(NETWORK, "all", marks=pytest.mark.slow),
+    ],
+)
 def test_every_value_counts_and_is_saved_and_exported(settings, use, tmp_path):
     model = fit(orders(4000, 0), use=use, out=tmp_path / "run", group="none", **settings)
     new = orders(1000, 1)

@@ -34,7 +34,7 @@ def texts():
     return pd.DataFrame({"text": texts, "grade": grades})
 
 
-@pytest.fixture(params=["images", "texts"])
+@pytest.fixture(params=["images", pytest.param("texts", marks=pytest.mark.slow)])
 def case(request, spots, texts, vit, bert):
     if request.param == "images":
         return spots, {"learner": "ridge,patches", "encoder": vit, "option": {"passes": 10}}

@@ -56,11 +56,15 @@ def test_the_encoder_learns_and_the_frozen_one_stays(model, vit):
     assert model.results["learners"]["tuned"]["weight"] > 0
 
 
-def test_it_is_saved_and_exported_whole(model, spots, tmp_path, monkeypatch):
+def test_it_is_saved_whole(model, spots, tmp_path, monkeypatch):
     probs = model.predict_proba(spots[1])
     model.save(tmp_path / "m")
     monkeypatch.setenv("RUNG_CACHE", str(tmp_path / "empty"))
     np.testing.assert_allclose(rung.load(tmp_path / "m").predict_proba(spots[1]), probs, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_it_is_exported_whole(model, spots, tmp_path):
     assert_exports(model, spots[1]["image"].tolist(), tmp_path)
 
 

@@ -51,7 +51,7 @@ def test_intervals_and_metadata_are_in_the_file(table_run, tmp_path):
     assert str(ROOT).encode() not in (tmp_path / "m.onnx").read_bytes()
 
 
-@pytest.mark.parametrize("kind", ["frozen", "tuned"])
+@pytest.mark.parametrize("kind", [pytest.param("frozen", marks=pytest.mark.slow), "tuned"])
 @expects("is undefined")
 def test_images_export(kind, image_run, photos, tmp_path):
     model = (
@@ -63,7 +63,8 @@ def test_images_export(kind, image_run, photos, tmp_path):
     assert_exports(model, paths, tmp_path)
 
 
-@pytest.mark.parametrize("kind", [pytest.param("lstm", marks=pytest.mark.slow), "transformer"])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["lstm", "transformer"])
 @expects("should get a person's review")
 def test_text_exports(kind, bert, tmp_path):
     if kind == "lstm" and torch.__version__ < "2.10":

@@ -78,6 +78,7 @@ def test_a_full_disk_keeps_the_training_for_resume(tmp_path, monkeypatch):
     assert quick_fit(out=tmp_path / "run", resume=True).results["test"] == expected
 
 
+@pytest.mark.slow
 def test_two_ranks_train_as_one_and_count_each_row_once():
     # Even batches, no dropout and a loss that is a plain mean make the two runs the same sums.
     settings = {

@@ -120,7 +120,9 @@ def moments(folder, work, monkeypatch):
     return copies
 
 
-@pytest.mark.parametrize("command", [quick_fit, study, "save"])
+@pytest.mark.parametrize(
+    "command", [quick_fit, pytest.param(study, marks=pytest.mark.slow), "save"]
+)
 def test_a_kill_at_any_point_of_an_overwrite_leaves_one_whole_result(
     command, tmp_path, monkeypatch
 ):

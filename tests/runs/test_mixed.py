@@ -127,6 +127,7 @@ def test_it_is_explained_and_calibrated(clinic, cli, tmp_path):
     assert model.calibrated(new).results["after"]["review"]["share"] < 0.1
 
 
+@pytest.mark.slow
 def test_it_is_exported_whole(clinic, tmp_path):
     _, model, new = clinic
     names = model.export(tmp_path / "model.onnx")["inputs"]

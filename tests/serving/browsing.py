@@ -12,7 +12,9 @@ from support import ROOT
 HOSTILE = "<img src=x onerror=alert(1)>"
 LAPTOP, PHONE = (1280, 720), (360, 740)
 AXE = ROOT / "node_modules/axe-core/axe.min.js"
-both_widths = pytest.mark.parametrize("size", [LAPTOP, PHONE], ids=["laptop", "phone"])
+both_widths = pytest.mark.parametrize(
+    "size", [LAPTOP, pytest.param(PHONE, marks=pytest.mark.slow)], ids=["laptop", "phone"]
+)
 
 
 @contextmanager

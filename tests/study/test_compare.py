@@ -77,6 +77,7 @@ def test_tables_hold_the_runs_means(serial):
     )
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes_on_local_workers_to_the_serial_result(serial, table_csv, tmp_path):
     flags = [
         "--target",
