@@ -4,7 +4,7 @@ VENV ?= .venv
 LOWEST ?= .venv-lowest
 BIN := $(VENV)/bin
 
-.PHONY: demo docs test test-all lint test-lowest test-gpu
+.PHONY: demo docs test test-all lint types style test-lowest test-gpu
 
 demo: $(VENV)/.plain
 	$(BIN)/rung demo
@@ -34,10 +34,14 @@ test-gpu: $(VENV)/.dev
 	$(BIN)/pytest -m gpu
 	$(BIN)/python tests/gpu_timings.py
 
-lint: $(VENV)/.dev
+lint: types style
+
+types: $(VENV)/.dev
+	$(BIN)/mypy
+
+style: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
 	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund && npm run --silent check && npm run --silent test; \
 	else echo "Without Node.js, the page's scripts are not checked."; fi

@@ -244,7 +244,15 @@ def assert_each_target_equals_its_own_fit(cell, train, new):
     return alone
 
 
-@pytest.mark.parametrize("cell", list(combinations(FEATURES, 2)), ids="+".join)
+def pairs():
+    """`make test` crosses each feature with half of the others, and `make test-all` with all."""
+    return [
+        pytest.param((one, other), marks=() if (i + j) % 2 else pytest.mark.slow)
+        for (i, one), (j, other) in combinations(enumerate(FEATURES), 2)
+    ]
+
+
+@pytest.mark.parametrize("cell", pairs(), ids="+".join)
 @expects(
     "Too few cases for --refer",
     "Intervals rest on too few",
