@@ -64,7 +64,8 @@ def test_it_is_saved_whole(model, spots, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_it_is_exported_whole(model, spots, tmp_path):
+def test_it_is_exported_whole(model, spots, tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNG_CACHE", str(tmp_path / "empty"))
     assert_exports(model, spots[1]["image"].tolist(), tmp_path)
 
 
