@@ -6,10 +6,9 @@ import io
 import math
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import groupby, pairwise, takewhile
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,14 @@ from rung._core.errors import RungError, listing
 from rung.reading.arrow import TEXT
 from rung.reading.cells import key, shared_keys, tidy
 from rung.scales.labels import Labels
+from rung.scales.missing_codes import (
+    may_be_codes,
+    non_answers_at_ends,
+    question_codes,
+    refuse_codes,
+)
 from rung.scales.scale import MAX_LEVELS, Scale, is_numeric, scale_of
+from rung.scales.seen import Seen
 from rung.scales.wordings import contradiction, is_non_answer, readings, recognise, without_number
 
 GIVEN_ORDER = "the given order"
@@ -32,42 +38,8 @@ class FoundScale(NamedTuple):
     warnings: list[str]
 
 
-def _named(labels: Labels) -> str:
-    return f"{labels.table.source}, column {labels.column!r}"
-
-
-class _Seen:
-    """The labels of some columns, as keys."""
-
-    def __init__(self, columns: Sequence[Labels]) -> None:
-        self.columns = columns
-        self.where = _named(columns[0])
-        self.counts: Counter[str] = Counter()
-        self._first: dict[str, tuple[Labels, str]] = {}
-        self.warnings: list[str] = []
-        for labels in columns:
-            for text, count in zip(labels.distinct, np.bincount(labels.rows), strict=True):
-                if not labels.is_absent(text):
-                    self.counts[key(text)] += int(count)
-                    self._first.setdefault(key(text), (labels, text))
-
-    def spelling(self, label: str) -> str:
-        return tidy(self._first[label][1]) if label in self._first else label
-
-    def column_of(self, label: str) -> str:
-        """The first file and column that has this label."""
-        return _named(self._first[label][0]) if label in self._first else self.where
-
-    def place(self, label: str) -> str:
-        labels, text = self._first[label]
-        return labels.place(text)
-
-    def skipping(self, labels: Iterable[str]) -> str:
-        return " ".join(f"--ignore-label {shlex.quote(self.spelling(each))}" for each in labels)
-
-
 def find_scale(columns: Sequence[Labels], order: Sequence[object] | None) -> FoundScale:
-    seen, first = _Seen(columns), columns[0]
+    seen, first = Seen(columns), columns[0]
     kind = first.table.cells[first.column].dtype
     if order is not None:
         scale, origin = scale_of(order), GIVEN_ORDER
@@ -104,7 +76,7 @@ def _has_ordered_codes(labels: Labels) -> bool:
     return labels.is_worded and any(map(is_numeric, labels.value_labels)) and not is_listed
 
 
-def _misfit_warnings(seen: _Seen, scale: Scale) -> list[str]:
+def _misfit_warnings(seen: Seen, scale: Scale) -> list[str]:
     """About an end of the scale whose words do not belong to the known scale of the others."""
     codes = {} if seen.columns[0].is_worded else seen.columns[0].value_labels
     labels = list(map(key, scale.levels))
@@ -120,21 +92,21 @@ def _misfit_warnings(seen: _Seen, scale: Scale) -> list[str]:
     return []
 
 
-def _in_declared_order(seen: _Seen, categories: Iterable[object]) -> list[str]:
+def _in_declared_order(seen: Seen, categories: Iterable[object]) -> list[str]:
     labels = seen.columns[0]
     renamed = (labels.renamed(tidy(each)) for each in categories)
     return _merged([each for each in renamed if not labels.is_absent(each)], seen)
 
 
-def _declared_scale(seen: _Seen, categories: Iterable[object]) -> Scale:
+def _declared_scale(seen: Seen, categories: Iterable[object]) -> Scale:
     order = _in_declared_order(seen, categories)
-    ends = _non_answers_at_ends(list(map(key, order)))
+    ends = non_answers_at_ends(list(map(key, order)))
     if strays := [each for each in ends if each in seen.counts]:
-        seen.warnings.append(f"{seen.column_of(strays[0])}: {_may_be_codes(seen, strays)}")
+        seen.warnings.append(f"{seen.column_of(strays[0])}: {may_be_codes(seen, strays)}")
     return scale_of([each for each in order if key(each) in seen.counts or key(each) not in ends])
 
 
-def _labelled_scale(seen: _Seen) -> Scale:
+def _labelled_scale(seen: Seen) -> Scale:
     labels = seen.columns[0]
     words = {
         code: text
@@ -144,13 +116,13 @@ def _labelled_scale(seen: _Seen) -> Scale:
     used = {
         code: key(text) for code, text in words.items() if key(labels.renamed(text)) in seen.counts
     }
-    _refuse_codes(seen, _non_answers_at_ends(list(dict.fromkeys(used.values()))))
-    _question_codes(seen, {code: label for code, label in used.items() if label in seen.counts})
+    refuse_codes(seen, non_answers_at_ends(list(dict.fromkeys(used.values()))))
+    question_codes(seen, {code: label for code, label in used.items() if label in seen.counts})
     span = _with_unused_ends(list(words), list(used))
     return scale_of(_in_declared_order(seen, (words[code] for code in span)))
 
 
-def _unless_alphabetical(scale: Scale, seen: _Seen) -> tuple[Scale, str]:
+def _unless_alphabetical(scale: Scale, seen: Seen) -> tuple[Scale, str]:
     """R numbers a plain factor's words by the alphabet, and saves those codes as value labels."""
     words = [str(level) for level in scale.levels]
     by_key = {key(word): word for word in words}
@@ -186,7 +158,7 @@ def _with_unused_ends(codes: list[str], used: list[str]) -> list[str]:
     return codes[start:stop]
 
 
-def _merged(order: list[str], seen: _Seen) -> list[str]:
+def _merged(order: list[str], seen: Seen) -> list[str]:
     """An order in which `--relabel` has made some neighbours the same."""
     merged = [label for label, _ in groupby(order)]
     if len(set(merged)) < len(merged):
@@ -196,7 +168,7 @@ def _merged(order: list[str], seen: _Seen) -> list[str]:
     return merged
 
 
-def _guessed_scale(seen: _Seen) -> tuple[Scale, str]:
+def _guessed_scale(seen: Seen) -> tuple[Scale, str]:
     first, labels = seen.columns[0], list(seen.counts)
     if not labels and first.table.unit == "file":
         raise RungError(
@@ -215,14 +187,14 @@ def _guessed_scale(seen: _Seen) -> tuple[Scale, str]:
         )
     if all(map(is_numeric, labels)):
         words = {x: key(first.value_labels.get(x, x)) for x in sorted(labels, key=float)}
-        strays = _non_answers_at_ends(list(words.values()))
-        _refuse_codes(seen, [code for code, text in words.items() if text in strays])
+        strays = non_answers_at_ends(list(words.values()))
+        refuse_codes(seen, [code for code, text in words.items() if text in strays])
         origin, order = "the numbers", _numeric_order(seen)
     elif len(labels) <= MAX_LEVELS and (known := recognise(labels)):
         origin, order = known
-        _refuse_codes(seen, _non_answers_at_ends(order))
+        refuse_codes(seen, non_answers_at_ends(order))
         numbers = [re.match(r"-?\d+", label) for label in labels] if "numbered" in origin else []
-        _question_codes(seen, {each[0]: each.string for each in numbers if each})
+        question_codes(seen, {each[0]: each.string for each in numbers if each})
     else:
         origin, order = _order_by_other_means(seen)
     shout = str.upper if origin in ("credit ratings", "letter grades") else str
@@ -235,7 +207,7 @@ def _guessed_scale(seen: _Seen) -> tuple[Scale, str]:
     ), origin
 
 
-def _order_by_other_means(seen: _Seen) -> tuple[str, list[str]]:
+def _order_by_other_means(seen: Seen) -> tuple[str, list[str]]:
     first = seen.columns[0]
     originals = list({key(each) for each in first.originals if not first.is_absent(each)})
     if first.relabel and 1 < len(originals) <= MAX_LEVELS:
@@ -252,14 +224,14 @@ def _order_by_other_means(seen: _Seen) -> tuple[str, list[str]]:
         not is_sorted or (first.is_worded and len(listed) == 2)
     ):
         order = [each for each in declared if not first.is_absent(each)]
-        _refuse_codes(seen, _non_answers_at_ends(order))
+        refuse_codes(seen, non_answers_at_ends(order))
         return "the file's declaration", [
             each for each in order if each in seen.counts or not is_non_answer(each)
         ]
     raise _refusal(seen)
 
 
-def _refusal(seen: _Seen) -> RungError:
+def _refusal(seen: Seen) -> RungError:
     labels = list(seen.counts)
     words = [label for label in labels if not is_numeric(label)]
     if len(words) <= len(labels) / 3:
@@ -303,7 +275,7 @@ def _refusal(seen: _Seen) -> RungError:
     )
 
 
-def _likeliest(labels: list[str], seen: _Seen) -> tuple[list[str], str]:
+def _likeliest(labels: list[str], seen: Seen) -> tuple[list[str], str]:
     """The best guess at an order, and what is doubtful about it."""
     if len(labels) > 1 and (found := readings(labels)):
         orders = [[each for each in order if each in labels] for _, order in found]
@@ -335,57 +307,7 @@ def _by_its_number(label: str) -> tuple[str, list[float], str]:
     return letter[0] if letter else "", list(map(float, numbers)), label
 
 
-def _non_answers_at_ends(order: list[str]) -> list[str]:
-    """The labels like "don't know" at either end. In the middle, such a one is a neutral level."""
-    answers = [place for place, label in enumerate(order) if not is_non_answer(label)]
-    return order[: answers[0]] + order[answers[-1] + 1 :] if len(answers) > 1 else []
-
-
-def _may_be_codes(seen: _Seen, strays: list[str]) -> str:
-    return (
-        f"{listing(repr(seen.spelling(each)) for each in strays)} may stand for a missing value, "
-        f"not a level. To skip such rows, pass {seen.skipping(strays)}."
-    )
-
-
-def _refuse_codes(seen: _Seen, strays: list[str]) -> None:
-    if strays := [each for each in strays if each in seen.counts]:
-        raise RungError(
-            f"{seen.place(strays[0])}: {_may_be_codes(seen, strays)} To keep them, list all "
-            "levels with --order."
-        )
-
-
-def _question_codes(seen: _Seen, labels: dict[str, str]) -> None:
-    """Name the usual missing-value codes that lie outside a run of levels, such as 9 or -7."""
-    if not all(re.fullmatch(r"-?(0|[1-9]\d*)", each) for each in labels):
-        return
-    numbers = sorted(map(int, labels))
-    low, main = [n for n in numbers if n < 0], [n for n in numbers if n >= 0]
-    high = list(takewhile(_is_usual_code, main[:2:-1]))[::-1]
-    main = main[: len(main) - len(high)]
-    while high and high[0] == main[-1] + 1:  # 7 and 8 may just go on from 6.
-        main.append(high.pop(0))
-    step = max((b - a for a, b in pairwise(main)), default=1)
-    if len(main) < (3 if step == 1 else 4):
-        return
-    high = [number for number in high if number - main[-1] >= 2 * step]
-    is_apart = bool(low) and main[0] - low[0] > len(low) + 1
-    is_lone = low == [-1] and (len(main) > 5 or main[0] > 0)
-    if len(low) > min(4, len(main) - 1) or not (is_apart or is_lone):
-        low = []
-    if named := [labels[str(number)] for number in low + high]:
-        far = [n for n in low + high if not main[0] - 3 <= n <= main[-1] + 3]
-        if step == 1 and any(map(_is_usual_code, far)):
-            _refuse_codes(seen, named)
-        seen.warnings.append(f"{seen.column_of(named[0])}: {_may_be_codes(seen, named)}")
-
-
-def _is_usual_code(number: int) -> bool:
-    return bool(re.fullmatch(r"[789]|9+\d|([678])\1+", str(abs(number))))
-
-
-def _numeric_order(seen: _Seen) -> list[str]:
+def _numeric_order(seen: Seen) -> list[str]:
     counts = seen.counts
     continuous = RungError(
         f"{seen.where} has {len(counts)} different numbers in {counts.total()} rows, so it looks "
@@ -393,7 +315,7 @@ def _numeric_order(seen: _Seen) -> list[str]:
     )
     if len(counts) > MAX_LEVELS:
         raise continuous
-    _question_codes(seen, {label: label for label in counts})
+    question_codes(seen, {label: label for label in counts})
     labels = sorted(counts, key=Fraction)
     values = [Fraction(label) for label in labels]
     unit = math.lcm(*(value.denominator for value in values))
